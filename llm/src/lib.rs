@@ -1,0 +1,3 @@
+//! Model calls: the provider's protocol, retries and rate limits.
+
+pub mod limiter;

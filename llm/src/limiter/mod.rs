@@ -1,0 +1,44 @@
+//! Admission: a call starts only with a request, its tokens and a concurrency slot in hand.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use lathe_domain::{id::RunId, limits::Limits};
+use uuid::Uuid;
+
+/// What one attempt at a call needs.
+#[derive(Clone, Debug)]
+pub struct Demand {
+    /// A digest of endpoint, model and key. Runs that agree on it share their limits.
+    pub bucket: Uuid,
+    /// The root run.
+    pub run: RunId,
+    pub limits: Limits,
+    /// Estimated input plus the output cap.
+    pub tokens: u64,
+}
+
+/// How an admitted attempt went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Settlement {
+    /// The provider counted this many tokens against its limit.
+    Answered { tokens: u64 },
+    /// The provider said to slow down, and perhaps for how long.
+    Throttled { wait: Option<Duration> },
+    /// Any other failure. The estimate stands.
+    Failed,
+}
+
+#[async_trait]
+pub trait Limiter: Send + Sync {
+    /// Waits until the attempt may start. Dropping the future takes nothing.
+    async fn admit(&self, demand: &Demand) -> Box<dyn Slot>;
+}
+
+/// A concurrency slot, freed on drop.
+#[async_trait]
+pub trait Slot: Send + Sync {
+    /// Corrects the estimate, and passes a back-off on to everyone who shares the bucket.
+    /// Called at most once; the slot stays held.
+    async fn settle(&mut self, settlement: Settlement);
+}
