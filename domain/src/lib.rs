@@ -1,6 +1,46 @@
 //! What Promptlathe knows, free of clocks, randomness and I/O.
+//!
+//! A [`job`] is resolved against its dataset into a [`plan`]. A [`workflow`] carries the plan out
+//! by asking for [`task`]s, which workers perform, and [`query`]s, which the store answers.
 
+pub mod analysis;
+pub mod call;
+pub mod cell;
+pub mod contrast;
+pub mod dataset;
+pub mod digest;
+pub mod evidence;
+pub mod examples;
+pub mod goal;
 pub mod id;
+pub mod invalid;
+pub mod job;
+pub mod judgment;
 pub mod limits;
+pub mod metrics;
+pub mod model;
+pub mod output;
+pub mod plan;
+pub mod prompt;
+pub mod query;
+pub mod reply;
+pub mod run;
+pub mod split;
+pub mod stats;
+pub mod survey;
+pub mod task;
+pub mod template;
+pub mod text;
 pub mod ticket;
+pub mod version;
 pub mod words;
+pub mod workflow;
+
+/// Milliseconds since the Unix epoch, on the database's clock.
+pub type Timestamp = i64;
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

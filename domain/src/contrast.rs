@@ -1,0 +1,188 @@
+//! Two experiments over the same rows, compared on the rows scored in both.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    cell::Cell,
+    digest::rng,
+    goal::{Goals, TIE},
+    metrics::{Classes, Confusion, Mark, Metric, Metrics},
+    stats::{ALPHA, RESAMPLES, percentile_interval, sign_test},
+};
+
+/// Below this many distinct rows a bootstrap's interval is too narrow to be trusted alone.
+const BOOTSTRAP_FLOOR: usize = 20;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Contrast {
+    pub rows: u32,
+    pub incumbent: Metrics,
+    pub challenger: Metrics,
+}
+
+/// The challenger's gain in the headline measure, signed so that positive is towards the goal.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gain {
+    pub contrast: Contrast,
+    pub gain: Option<f64>,
+    /// At 95%. There is none over fewer than two distinct rows.
+    pub interval: Option<(f64, f64)>,
+    pub verdict: Verdict,
+}
+
+crate::words! {
+    pub enum Verdict {
+        Improved = "improved",
+        Inconclusive = "inconclusive",
+        Worse = "worse",
+        /// The search kept the baseline.
+        Unchanged = "unchanged",
+    }
+}
+
+struct Pair {
+    group: u64,
+    incumbent: Mark,
+    challenger: Mark,
+}
+
+/// Folds a stream of paired cells into a [`Contrast`] or a [`Gain`].
+#[derive(Default)]
+pub struct Pairing {
+    classes: Classes,
+    pairs: Vec<Pair>,
+}
+
+impl Pairing {
+    pub fn push(&mut self, group: u64, incumbent: &Cell, challenger: &Cell) {
+        let marks = self.classes.mark(incumbent).zip(self.classes.mark(challenger));
+        self.pairs.extend(marks.map(|(incumbent, challenger)| Pair {
+            group,
+            incumbent,
+            challenger,
+        }));
+    }
+
+    pub fn contrast(&self) -> Contrast {
+        let (incumbent, challenger) = confusions(&self.pairs);
+        Contrast {
+            rows: self.pairs.len() as u32,
+            incumbent: incumbent.metrics(&self.classes),
+            challenger: challenger.metrics(&self.classes),
+        }
+    }
+
+    /// A paired bootstrap. Duplicates are one observation, so they are drawn together.
+    pub fn gain(mut self, goals: &Goals, seed: u64) -> Gain {
+        let (measure, direction) = goals.headline();
+        let class = measure.class.as_deref().map(|class| self.classes.index(class));
+        let gain_in = |(incumbent, challenger): (Confusion, Confusion)| {
+            let value = |arm: Confusion| arm.get(measure.metric, class);
+            Some(direction * (value(challenger)? - value(incumbent)?) + 0.0)
+        };
+
+        self.pairs.sort_by_key(|pair| pair.group);
+        let groups: Vec<_> = self.pairs.chunk_by(|a, b| a.group == b.group).collect();
+        let gain = gain_in(confusions(&self.pairs));
+        let mut rng = rng(seed, "bootstrap");
+        let mut resample = || {
+            let drawn = groups.iter().flat_map(|_| groups[rng.u32(..groups.len() as u32) as usize]);
+            gain_in(confusions(drawn)).unwrap_or(0.0)
+        };
+        let interval = (gain.is_some() && groups.len() >= 2)
+            .then(|| percentile_interval((0..RESAMPLES).map(|_| resample()).collect()))
+            .flatten();
+
+        let is_significant = |direction: f64| match measure.metric {
+            Metric::Accuracy => sign_test_passes(&groups, direction),
+            _ => groups.len() >= BOOTSTRAP_FLOOR,
+        };
+        let verdict = match interval {
+            Some((low, _)) if low > TIE && is_significant(direction) => Verdict::Improved,
+            Some((_, high)) if high < -TIE && is_significant(-direction) => Verdict::Worse,
+            _ => Verdict::Inconclusive,
+        };
+        Gain { contrast: self.contrast(), gain, interval, verdict }
+    }
+}
+
+fn confusions<'a>(pairs: impl IntoIterator<Item = &'a Pair>) -> (Confusion, Confusion) {
+    let (mut incumbent, mut challenger) = (Confusion::default(), Confusion::default());
+    for pair in pairs {
+        incumbent.add(pair.incumbent);
+        challenger.add(pair.challenger);
+    }
+    (incumbent, challenger)
+}
+
+fn sign_test_passes(groups: &[&[Pair]], direction: f64) -> bool {
+    let change =
+        |pair: &Pair| f64::from(pair.challenger.correct) - f64::from(pair.incumbent.correct);
+    let changes = groups.iter().map(|group| direction * group.iter().map(change).sum::<f64>());
+    let wins = changes.clone().filter(|&change| change > 0.0).count();
+    let losses = changes.filter(|&change| change < 0.0).count();
+    sign_test(wins as u32, losses as u32) <= ALPHA / 2.0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        cell::tests::cell,
+        goal::{Bound, tests::goal},
+    };
+
+    const FIXED: (&str, &str) = ("a>b", "a>a");
+    const BROKEN: (&str, &str) = ("a>a", "a>b");
+    const SAME: (&str, &str) = ("b>b", "b>b");
+
+    fn pairing(runs: &[(usize, (&str, &str))]) -> Pairing {
+        let mut pairing = Pairing::default();
+        let rows = runs.iter().flat_map(|&(count, pair)| std::iter::repeat_n(pair, count));
+        for (at, (before, after)) in rows.enumerate() {
+            pairing.push(at as u64, &cell(at, before), &cell(at, after));
+        }
+        pairing
+    }
+
+    fn verdict(runs: &[(usize, (&str, &str))]) -> Verdict {
+        pairing(runs).gain(&Goals::default(), 0).verdict
+    }
+
+    #[test]
+    fn a_clear_gain_lies_inside_its_interval() {
+        let gain = pairing(&[(30, FIXED), (5, BROKEN), (65, SAME)]).gain(&Goals::default(), 0);
+        let (low, high) = gain.interval.unwrap();
+        assert!((gain.gain.unwrap() - 0.25).abs() < TIE);
+        assert!((0.12..0.17).contains(&low) && (0.33..0.38).contains(&high), "{low} {high}");
+        assert_eq!(gain.verdict, Verdict::Improved);
+        assert_eq!(verdict(&[(5, FIXED), (30, BROKEN), (65, SAME)]), Verdict::Worse);
+    }
+
+    #[test]
+    fn five_fixed_rows_are_too_few_whatever_the_interval_says() {
+        assert_eq!(verdict(&[(5, FIXED), (45, SAME)]), Verdict::Inconclusive);
+        assert_eq!(verdict(&[(6, FIXED), (44, SAME)]), Verdict::Improved);
+    }
+
+    #[test]
+    fn duplicates_count_once() {
+        let mut pairing = pairing(&[(40, SAME)]);
+        (0..20).for_each(|at| pairing.push(999, &cell(at, FIXED.0), &cell(at, FIXED.1)));
+        assert_eq!(pairing.gain(&Goals::default(), 0).verdict, Verdict::Inconclusive);
+    }
+
+    #[test]
+    fn a_row_that_failed_on_either_side_is_left_out_of_both() {
+        let contrast = pairing(&[(1, ("a>b", "a>!")), (1, ("a>!", "a>a")), (2, SAME)]).contrast();
+        assert_eq!(contrast.rows, 2);
+        assert_eq!(contrast.incumbent, contrast.challenger);
+    }
+
+    #[test]
+    fn the_gain_is_in_the_goals_measure_and_direction() {
+        let goals = Goals(vec![goal(Metric::Recall, Some("a"), Bound::AtMost, 0.1)]);
+        let gain = pairing(&[(20, BROKEN), (60, SAME)]).gain(&goals, 0);
+        assert_eq!((gain.gain, gain.verdict), (Some(1.0), Verdict::Improved));
+    }
+}

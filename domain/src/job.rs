@@ -1,0 +1,142 @@
+//! What a user asks for. Each value here has been checked on its own; [`crate::plan`] checks them
+//! against the dataset.
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::{
+    digest::Digest,
+    goal::Goals,
+    id::DatasetId,
+    judgment::Operator,
+    model::{Model, Role, Settings},
+    output::FieldType,
+    prompt::Language,
+    run::Kind,
+    split::Shares,
+    template::Template,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    pub name: String,
+    /// What the task is, in the user's words, for the optimizer.
+    pub description: Option<String>,
+    pub data: Data,
+    pub start: Start,
+    pub language: Option<Language>,
+    pub output: Option<Output>,
+    pub model: Model,
+    pub optimizer: Model,
+    pub search: Search,
+    pub goals: Goals,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Data {
+    /// All rows, or those that `selection` and `test` leave.
+    pub main: DatasetId,
+    pub selection: Option<DatasetId>,
+    pub test: Option<DatasetId>,
+    pub expected: Option<String>,
+    pub inputs: Vec<String>,
+    pub analysis_only: Vec<String>,
+    /// Folded. If there are any, rows of other classes are left out.
+    pub classes: Vec<String>,
+    /// Without shares, the search learns from and is judged on every row.
+    pub shares: Option<Shares>,
+    pub overlap: Overlap,
+    pub seed: u64,
+}
+
+crate::words! {
+    /// What to do about a row that is in two of the given files.
+    pub enum Overlap {
+        Refuse = "refuse",
+        /// Keep it only in the later of train, selection and test.
+        Drop = "drop",
+    }
+}
+
+/// Where the first version comes from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Start {
+    Text {
+        system: Option<Template>,
+        template: Template,
+    },
+    /// An id or a unique prefix of one.
+    Version(String),
+    /// The newest version in the named series.
+    Series(String),
+    /// The version of a completed experiment, whose replies are reused.
+    Experiment(String),
+    /// The optimizer writes it from training rows.
+    Dataset,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Output {
+    pub field: Option<String>,
+    pub kind: Option<FieldType>,
+    pub values: Option<Values>,
+    pub judge: Option<Judge>,
+    pub threshold: Option<(Operator, f64)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Values {
+    Dataset,
+    List(Vec<String>),
+}
+
+crate::words! {
+    pub enum Judge {
+        ExactMatch = "exact_match",
+        Contains = "contains",
+        Equals = "equals",
+        EnumMatch = "enum_match",
+        Threshold = "threshold",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Search {
+    pub strategy: Strategy,
+    pub max_rounds: u32,
+    /// Rounds without a new best that end the search. Zero is off.
+    pub patience: u32,
+    pub hint: Option<String>,
+    pub max_prompt_chars: Option<u32>,
+    pub max_examples: Option<u32>,
+    /// How many training rows a first version is written from.
+    pub first_version_rows: u32,
+}
+
+crate::words! {
+    pub enum Strategy {
+        Auto = "auto",
+        Reflect = "reflect",
+        Examples = "examples",
+    }
+}
+
+impl Job {
+    pub fn model(&self, role: Role) -> &Model {
+        match role {
+            Role::Task => &self.model,
+            Role::Optimizer => &self.optimizer,
+        }
+    }
+
+    /// Equal for jobs that would send the same requests and draw the same conclusions.
+    pub fn identity(&self, kind: Kind) -> Uuid {
+        let mut job = self.clone();
+        job.name.clear();
+        job.model.settings = Settings::default();
+        job.optimizer.settings = Settings::default();
+        Digest::of(&(kind, job)).uuid()
+    }
+}

@@ -1,0 +1,198 @@
+//! The JSON object that a prompt asks for.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::prompt::Language;
+
+pub const MAX_FIELDS: usize = 50;
+/// The most that providers accept in a strict schema.
+pub const MAX_VALUES: usize = 1_000;
+
+crate::words! {
+    pub enum FieldType {
+        String = "string",
+        Number = "number",
+        Boolean = "boolean",
+        Array = "array",
+        Object = "object",
+    }
+}
+
+impl FieldType {
+    pub fn of(value: &Value) -> Self {
+        match value {
+            Value::Null | Value::String(_) => Self::String,
+            Value::Number(_) => Self::Number,
+            Value::Bool(_) => Self::Boolean,
+            Value::Array(_) => Self::Array,
+            Value::Object(_) => Self::Object,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Field {
+    pub key: String,
+    #[serde(rename = "type")]
+    pub kind: FieldType,
+    pub description: Option<String>,
+    /// The allowed answers. Empty allows any.
+    pub values: Vec<Value>,
+}
+
+/// The one form of output schema. Holding one proves that its fields are distinct and that the
+/// judged field is among them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Schema {
+    fields: Vec<Field>,
+    judged: String,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BadSchema {
+    #[error("it has more than {MAX_FIELDS} fields")]
+    TooManyFields,
+    #[error("the key \"{0}\" is blank or repeated")]
+    BadKey(String),
+    #[error("it lacks the field \"{0}\"")]
+    Missing(String),
+    #[error("it changes the type of \"{0}\"")]
+    Retyped(String),
+}
+
+impl Schema {
+    pub fn new(fields: Vec<Field>, judged: &str) -> Result<Self, BadSchema> {
+        if fields.len() > MAX_FIELDS {
+            return Err(BadSchema::TooManyFields);
+        }
+        for (index, Field { key, .. }) in fields.iter().enumerate() {
+            if key.trim().is_empty() || fields[..index].iter().any(|other| other.key == *key) {
+                return Err(BadSchema::BadKey(key.clone()));
+            }
+        }
+        if !fields.iter().any(|field| field.key == judged) {
+            return Err(BadSchema::Missing(judged.into()));
+        }
+        Ok(Self { fields, judged: judged.into() })
+    }
+
+    pub fn fields(&self) -> &[Field] {
+        &self.fields
+    }
+
+    /// The key of the field that holds the decision.
+    pub fn judged(&self) -> &str {
+        &self.judged
+    }
+
+    pub fn judged_field(&self) -> Option<&Field> {
+        self.fields.iter().find(|field| field.key == self.judged)
+    }
+
+    /// A schema that may add, reorder and describe fields. Whoever reads the old replies can read
+    /// the new ones, so every field keeps its type and its allowed values.
+    pub fn evolve(&self, mut fields: Vec<Field>) -> Result<Self, BadSchema> {
+        for old in &self.fields {
+            let new = fields.iter_mut().find(|new| new.key == old.key);
+            let new = new.ok_or_else(|| BadSchema::Missing(old.key.clone()))?;
+            if new.kind != old.kind {
+                return Err(BadSchema::Retyped(old.key.clone()));
+            }
+            new.values.clone_from(&old.values);
+        }
+        Self::new(fields, &self.judged)
+    }
+
+    /// The JSON Schema sent as the response format.
+    pub fn to_json_schema(&self) -> Value {
+        let property = |field: &Field| {
+            let mut property = json!({"type": field.kind});
+            if field.kind == FieldType::Array {
+                property["items"] = json!({});
+            }
+            if let Some(description) = &field.description {
+                property["description"] = json!(description);
+            }
+            if !field.values.is_empty() {
+                property["enum"] = json!(field.values);
+            }
+            (field.key.clone(), property)
+        };
+        closed_object(self.fields.iter().map(property).collect())
+    }
+
+    /// The same demand in words, for servers that ignore or refuse a response format.
+    pub fn in_words(&self, language: Language) -> String {
+        let (opening, one_of) = match language {
+            Language::English => ("Reply with one json object:", "one of"),
+            Language::Chinese => ("请只回复一个 json 对象：", "以下之一"),
+        };
+        let member = |field: &Field| {
+            let values = field.values.iter().map(Value::to_string).collect::<Vec<_>>();
+            let value = match values.is_empty() {
+                true => field.kind.to_string(),
+                false => format!("{one_of} {}", values.join(", ")),
+            };
+            let note = field.description.as_ref().map(|text| format!(" ({text})"));
+            format!("{}: {value}{}", json!(field.key), note.unwrap_or_default())
+        };
+        let members = self.fields.iter().map(member).collect::<Vec<_>>();
+        format!("{opening} {{{}}}", members.join("; "))
+    }
+}
+
+/// An object schema in the form that strict mode demands: all required, nothing extra.
+pub fn closed_object(properties: Map<String, Value>) -> Value {
+    let required: Vec<_> = properties.keys().cloned().collect();
+    json!({
+        "type": "object",
+        "properties": properties,
+        "required": required,
+        "additionalProperties": false,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn field(key: &str, kind: FieldType, values: &[&str]) -> Field {
+        let values = values.iter().map(|value| json!(value)).collect();
+        Field { key: key.into(), kind, description: None, values }
+    }
+
+    fn label() -> Schema {
+        Schema::new(vec![field("label", FieldType::String, &["order", "color"])], "label").unwrap()
+    }
+
+    #[test]
+    fn evolution_adds_fields_in_order_and_keeps_the_values() {
+        let fields =
+            vec![field("why", FieldType::String, &[]), field("label", FieldType::String, &["x"])];
+        let schema = label().evolve(fields).unwrap().to_json_schema();
+        assert_eq!(schema["required"], json!(["why", "label"]));
+        assert_eq!(schema["properties"]["label"]["enum"], json!(["order", "color"]));
+    }
+
+    #[test]
+    fn evolution_may_not_drop_retype_or_repeat_a_field() {
+        let evolve = |fields| label().evolve(fields).unwrap_err();
+        let same = field("label", FieldType::String, &[]);
+        assert_eq!(evolve(vec![]), BadSchema::Missing("label".into()));
+        assert_eq!(
+            evolve(vec![field("label", FieldType::Number, &[])]),
+            BadSchema::Retyped("label".into())
+        );
+        assert_eq!(evolve(vec![same.clone(), same]), BadSchema::BadKey("label".into()));
+    }
+
+    #[test]
+    fn the_words_name_json_and_every_value() {
+        assert_eq!(
+            label().in_words(Language::English),
+            r#"Reply with one json object: {"label": one of "order", "color"}"#
+        );
+        assert!(label().in_words(Language::Chinese).contains("json"));
+    }
+}

@@ -1,0 +1,195 @@
+//! A job, checked against its rows and turned into a workflow that is ready to start.
+
+mod answer;
+mod fields;
+
+pub use answer::AnswerFormat;
+pub use fields::Fields;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    goal::Goals,
+    id::VersionId,
+    invalid::Invalid,
+    job::{Job, Search, Start, Strategy},
+    judgment::Judgment,
+    output::Schema,
+    prompt::{Language, Prompt},
+    run::Kind,
+    split::{Part, Span},
+    stats::rows_to_detect,
+    survey::Split,
+    text::count,
+    version::{Notes, Version},
+    workflow::{Experiment, Machine, Optimization, Workflow},
+};
+
+/// Under this many test rows only a landslide can be told from luck.
+pub(crate) const FEW_TEST_ROWS: u32 = 30;
+
+/// What an optimisation was asked to do.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub description: Option<String>,
+    pub fields: Fields,
+    /// The classes of the training rows. Empty if the answers are free text.
+    pub labels: Vec<String>,
+    pub train: Span,
+    pub selection: Span,
+    pub test: Option<Span>,
+    /// Absent until the optimizer has written it, if the job gave none.
+    pub start: Option<VersionId>,
+    /// Binds a first version that the optimizer writes.
+    pub answer: Option<AnswerFormat>,
+    pub language: Language,
+    pub search: Search,
+    pub goals: Goals,
+    pub seed: u64,
+    /// The task model's.
+    pub context_window: Option<u32>,
+    /// Whether replies that other runs paid for may be used.
+    pub reuse: bool,
+}
+
+/// The job's starting version, if its text is in the job itself.
+pub fn written_version(job: &Job) -> Option<Version> {
+    let Start::Text { system, template } = job.start.clone() else { return None };
+    let language = job.language.unwrap_or(Language::English);
+    let judgment = Judgment::ExactMatch;
+    let prompt = Prompt { system, template, examples: vec![], output: None, judgment, language };
+    Some(Version::first(&job.name, prompt, Notes::default()))
+}
+
+/// Everything that is known of a run before it starts.
+pub struct Inputs<'a> {
+    pub kind: Kind,
+    pub job: &'a Job,
+    pub fields: Fields,
+    pub split: &'a Split,
+    pub start: Option<Version>,
+    pub reuse: bool,
+}
+
+impl Inputs<'_> {
+    /// Returns the workflow, and the starting version to store with it.
+    pub fn into_workflow(self) -> Result<(Machine, Option<Version>), Invalid> {
+        let Self { job, split, .. } = self;
+        let answer = job.output.as_ref().map(|spec| AnswerFormat::resolve(spec, &split.labels));
+        let answer = answer.transpose()?;
+        let start = self.start.clone().map(|version| with_answer(job, version, answer.clone()));
+        for (index, goal) in job.goals.0.iter().enumerate() {
+            let known = goal.measure.class.as_ref().map_or(Ok(()), |it| split.labels.check(it));
+            known.map_err(|message| Invalid::new(format!("goal[{index}].class"), message))?;
+        }
+
+        let mut warnings = split.warnings.clone();
+        let workflow = match (self.kind, &start) {
+            (Kind::Experiment, Some(start)) => Workflow::Experiment(Experiment::new(
+                start.id,
+                self.span(Part::All)?,
+                self.fields.expected.clone(),
+                self.reuse,
+            )),
+            (Kind::Experiment, None) => {
+                let message = "there is no prompt to evaluate; add a [prompt] table with its text";
+                return Err(Invalid::new("prompt", message));
+            }
+            (Kind::Optimization, _) => {
+                let plan = self.plan(start.as_ref(), answer)?;
+                warnings.extend(weak_proof(&plan, split));
+                Workflow::Optimization(Box::new(Optimization::new(plan)))
+            }
+        };
+        Ok((Machine::new(workflow, warnings), start))
+    }
+
+    fn plan(&self, start: Option<&Version>, answer: Option<AnswerFormat>) -> Result<Plan, Invalid> {
+        let job = self.job;
+        if job.search.strategy == Strategy::Examples && self.fields.expected.is_none() {
+            let message =
+                "worked examples need right answers; set dataset.expected, or use \"reflect\"";
+            return Err(Invalid::new("search.strategy", message));
+        }
+        let selection = self.span(Part::Selection)?;
+        self.check_goal_support(selection.part)?;
+        let inherited = start.map(|version| version.prompt.language);
+        Ok(Plan {
+            description: job.description.clone(),
+            fields: self.fields.clone(),
+            labels: self.split.labels.in_train.clone(),
+            train: self.span(Part::Train)?,
+            selection,
+            test: self.split.span(Part::Test),
+            start: start.map(|version| version.id),
+            answer,
+            language: job.language.or(inherited).unwrap_or(Language::English),
+            search: job.search.clone(),
+            goals: job.goals.clone(),
+            seed: job.data.seed,
+            context_window: job.model.context_window,
+            reuse: self.reuse,
+        })
+    }
+
+    /// A goal that selection cannot measure would make every version tie.
+    fn check_goal_support(&self, selection: Part) -> Result<(), Invalid> {
+        for (index, goal) in self.job.goals.0.iter().enumerate() {
+            if let Some(class) = &goal.measure.class
+                && !self.split.holds(selection, class)
+            {
+                let message = format!(
+                    "\"{class}\" has so few rows that none is left to select versions on; add \
+                     some, or use an overall goal"
+                );
+                return Err(Invalid::new(format!("goal[{index}].class"), message));
+            }
+        }
+        Ok(())
+    }
+
+    /// An undivided dataset stands in for every part.
+    fn span(&self, part: Part) -> Result<Span, Invalid> {
+        let span = self.split.span(part).or_else(|| self.split.span(Part::All));
+        span.ok_or_else(|| Invalid::new("dataset.split", format!("no row is left for {part}")))
+    }
+}
+
+fn with_answer(job: &Job, version: Version, answer: Option<AnswerFormat>) -> Version {
+    let Some(AnswerFormat { output, judgment }) = answer else { return version };
+    // A stored version keeps the fields that it grew, as long as the job asks for nothing new.
+    let judged = |schema: &Option<Schema>| {
+        let field = schema.as_ref()?.judged_field()?;
+        Some((field.key.clone(), field.kind, field.values.clone()))
+    };
+    if (judged(&output), &judgment) == (judged(&version.prompt.output), &version.prompt.judgment) {
+        return version;
+    }
+    let prompt = Prompt { output, judgment, ..version.prompt.clone() };
+    match job.start {
+        Start::Text { .. } => Version::first(&version.series, prompt, version.notes),
+        _ => {
+            let change_summary = "Took the job's output settings.".into();
+            version.child(prompt, Notes { change_summary, ..Notes::default() })
+        }
+    }
+}
+
+fn weak_proof(plan: &Plan, split: &Split) -> Option<String> {
+    let Some(test) = plan.test else {
+        return Some("No rows are held out for a test, so any gain will be overstated.".into());
+    };
+    let mut groups: Vec<_> =
+        split.members.iter().filter(|it| it.part == Part::Test).map(|it| it.group).collect();
+    groups.sort_unstable();
+    groups.dedup();
+    let distinct = groups.len() as u32;
+    (distinct < FEW_TEST_ROWS).then(|| {
+        let needed = rows_to_detect(0.2, 0.5);
+        let in_all = (u64::from(needed) * split.members.len() as u64).div_ceil(test.len().into());
+        format!(
+            "Too few rows to tell a gain from luck: the test has {}. Showing a gain of 20 points \
+             takes about {needed}, or {in_all} rows in all.",
+            count(distinct, "distinct row"),
+        )
+    })
+}

@@ -1,0 +1,162 @@
+//! Everything that decides what the task model is sent, and how its reply is judged.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{
+    call::{Message, Request},
+    dataset::{Row, group},
+    judgment::Judgment,
+    output::Schema,
+    template::{Template, placeholder},
+    text::shown,
+};
+
+crate::words! {
+    /// The language of all text that we write into a request.
+    pub enum Language {
+        English = "en-US",
+        Chinese = "zh-CN",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Prompt {
+    pub system: Option<Template>,
+    /// The user message, which is the part that an optimizer rewrites.
+    pub template: Template,
+    pub examples: Vec<Example>,
+    /// Without one, the whole reply is the decision.
+    pub output: Option<Schema>,
+    pub judgment: Judgment,
+    pub language: Language,
+}
+
+/// A training row, sent as a user turn and the assistant's right answer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Example {
+    /// Its place in the file that it came from, counted from 1.
+    pub row: u32,
+    pub inputs: Row,
+    pub answer: Value,
+}
+
+impl Prompt {
+    /// The fields that reach the task model.
+    pub fn variables(&self) -> Vec<&str> {
+        let mut names = self.template.variables();
+        for name in self.system.iter().flat_map(Template::variables) {
+            if !names.contains(&name) {
+                names.push(name);
+            }
+        }
+        names
+    }
+
+    /// The request for one row. An example that duplicates the row is left out, since it would
+    /// give the answer away.
+    pub fn request(&self, row: &Row) -> Request {
+        let variables = self.variables();
+        let own = (!self.examples.is_empty()).then(|| group(row, &variables));
+        let others = self.examples.iter().filter(|it| Some(group(&it.inputs, &variables)) != own);
+        Request {
+            messages: self.messages(others, row),
+            schema: self.output.as_ref().map(Schema::to_json_schema),
+            max_output_tokens: None,
+        }
+    }
+
+    /// The request with its placeholders left in: what users take away.
+    pub fn open_request(&self) -> Request {
+        let open = |name: &str| (name.to_owned(), json!(placeholder(name)));
+        self.request(&self.variables().into_iter().map(open).collect())
+    }
+
+    /// What a length limit counts: system text, template, and the examples as they are sent.
+    pub fn chars(&self) -> usize {
+        let text = self.system.iter().chain([&self.template]).map(|it| it.0.chars().count());
+        let examples = self.examples.iter().map(|example| self.example_chars(example));
+        text.chain(examples).sum()
+    }
+
+    pub fn example_chars(&self, example: &Example) -> usize {
+        self.turns(example).iter().map(|turn| turn.content.chars().count()).sum()
+    }
+
+    /// The row comes last, so that a provider can cache all that precedes it.
+    fn messages<'a>(&self, examples: impl Iterator<Item = &'a Example>, row: &Row) -> Vec<Message> {
+        let mut turns: Vec<_> = examples.flat_map(|example| self.turns(example)).collect();
+        turns.push(Message::user(self.template.render(row)));
+        if let Some(schema) = &self.output {
+            turns[0].content += &format!("\n\n{}", schema.in_words(self.language));
+        }
+        let system = self.system.iter().map(|system| Message::system(system.render(row)));
+        system.chain(turns).collect()
+    }
+
+    fn turns(&self, example: &Example) -> [Message; 2] {
+        let answer = match &self.output {
+            Some(schema) => format!("{{{}: {}}}", json!(schema.judged()), example.answer),
+            None => shown(&example.answer).into_owned(),
+        };
+        [Message::user(self.template.render(&example.inputs)), Message::assistant(answer)]
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+    use crate::{
+        call::Speaker,
+        output::{Field, FieldType},
+    };
+
+    pub fn row(text: &str) -> Row {
+        Row::from_iter([("text".into(), json!(text))])
+    }
+
+    pub fn plain(template: &str) -> Prompt {
+        Prompt {
+            system: None,
+            template: Template(template.into()),
+            examples: vec![],
+            output: None,
+            judgment: Judgment::ExactMatch,
+            language: Language::English,
+        }
+    }
+
+    pub fn labelled(template: &str) -> Prompt {
+        let kind = FieldType::String;
+        let field = Field { key: "label".into(), kind, description: None, values: vec![] };
+        Prompt { output: Schema::new(vec![field], "label").ok(), ..plain(template) }
+    }
+
+    fn with_example(prompt: Prompt) -> Prompt {
+        let example = Example { row: 1, inputs: row("Lost my card"), answer: json!("card") };
+        Prompt { examples: vec![example], system: Some(Template("Be exact.".into())), ..prompt }
+    }
+
+    #[test]
+    fn without_a_schema_the_prompt_is_sent_as_written() {
+        let request = plain("Topic? {{text}}").request(&row("hi"));
+        assert_eq!(request.messages, [Message::user("Topic? hi")]);
+        assert_eq!(request.schema, None);
+    }
+
+    #[test]
+    fn examples_are_turns_and_the_row_comes_last() {
+        let messages = with_example(labelled("Q: {{text}}")).request(&row("hi")).messages;
+        let speakers: Vec<_> = messages.iter().map(|message| message.role).collect();
+        assert_eq!(speakers, [Speaker::System, Speaker::User, Speaker::Assistant, Speaker::User]);
+        assert!(messages[1].content.starts_with("Q: Lost my card"));
+        assert_eq!(messages[2].content, r#"{"label": "card"}"#);
+        assert!(messages[3].content.starts_with("Q: hi"));
+    }
+
+    #[test]
+    fn a_row_is_never_its_own_example() {
+        let messages = with_example(plain("{{text}}")).request(&row("lost  MY card")).messages;
+        assert_eq!(messages, [Message::system("Be exact."), Message::user("lost  MY card")]);
+    }
+}

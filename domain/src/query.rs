@@ -1,0 +1,121 @@
+//! What a workflow may ask of the store. Rows and cells never enter a workflow's state: they are
+//! streamed through a pure fold, and only its result comes back.
+
+use serde_json::Value;
+
+use crate::{
+    cell::Cell,
+    contrast::Pairing,
+    dataset::Row,
+    digest::to_json,
+    evidence::{Sample, Sorter},
+    examples::{Pick, Picker},
+    goal::Goals,
+    id::{RunId, VersionId},
+    metrics::Tally,
+    plan::Fields,
+    split::Span,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Query {
+    /// Answers the `Version`.
+    Version(VersionId),
+    /// Notes that these rows have judged one more search, and answers how many they now have.
+    Look(Span),
+    Scan(Box<Scan>),
+}
+
+/// A pass over a span, reading the cells that some experiments have for each row.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Scan {
+    pub span: Span,
+    pub experiments: Vec<RunId>,
+    pub question: Question,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Question {
+    /// The `Summary` of one experiment.
+    Summary,
+    /// The `Contrast` of an incumbent and a challenger.
+    Contrast,
+    /// The `Gain` of a challenger over an incumbent.
+    Gain { goals: Goals, seed: u64 },
+    /// The `Evidence` in one experiment, and its regressions from a second if there is one.
+    Evidence(Fields),
+    /// The rows themselves, as `Sample`s.
+    Samples(Fields),
+    /// `Example`s that draw on one experiment's errors.
+    Examples(Pick),
+}
+
+/// One row of a scan.
+pub struct Record<'a> {
+    /// Its place in its file.
+    pub number: u32,
+    pub group: u64,
+    /// Empty unless the question [reads rows](Question::reads_rows).
+    pub row: &'a Row,
+    /// In the order of the scan's experiments.
+    pub cells: &'a [Option<Cell>],
+}
+
+pub enum Fold<'a> {
+    Summary(Tally),
+    Contrast(Pairing),
+    Gain(Pairing, &'a Goals, u64),
+    Evidence(Sorter, &'a Fields),
+    Samples(Vec<Sample>, &'a Fields),
+    Examples(Picker<'a>),
+}
+
+impl Question {
+    pub fn reads_rows(&self) -> bool {
+        matches!(self, Self::Evidence(_) | Self::Samples(_) | Self::Examples(_))
+    }
+
+    pub fn fold(&self) -> Fold<'_> {
+        match self {
+            Self::Summary => Fold::Summary(Tally::default()),
+            Self::Contrast => Fold::Contrast(Pairing::default()),
+            Self::Gain { goals, seed } => Fold::Gain(Pairing::default(), goals, *seed),
+            Self::Evidence(fields) => Fold::Evidence(Sorter::default(), fields),
+            Self::Samples(fields) => Fold::Samples(Vec::new(), fields),
+            Self::Examples(pick) => Fold::Examples(Picker::new(pick)),
+        }
+    }
+}
+
+impl Fold<'_> {
+    pub fn push(&mut self, Record { number, group, row, cells }: Record) {
+        let cell = |index: usize| cells.get(index).and_then(Option::as_ref);
+        match (self, cell(0), cell(1)) {
+            (Self::Summary(tally), Some(cell), _) => tally.push(cell),
+            (Self::Contrast(pairing) | Self::Gain(pairing, ..), Some(a), Some(b)) => {
+                pairing.push(group, a, b);
+            }
+            (Self::Evidence(sorter, fields), Some(cell), compared) if cell.grade.is_wrong() => {
+                sorter.push(Sample::new(fields, number, row, Some(cell)), cell, compared);
+            }
+            (Self::Samples(samples, fields), ..) => {
+                samples.push(Sample::new(fields, number, row, None));
+            }
+            (Self::Examples(picker), cell, _) => {
+                picker.push(number, row, cell.is_some_and(|cell| cell.grade.is_wrong()));
+            }
+            (Self::Summary(_) | Self::Contrast(_) | Self::Gain(..) | Self::Evidence(..), ..) => {}
+        }
+    }
+
+    pub fn finish(self) -> Value {
+        match self {
+            Self::Summary(tally) => to_json(&tally.finish()),
+            Self::Contrast(pairing) => to_json(&pairing.contrast()),
+            Self::Gain(pairing, goals, seed) => to_json(&pairing.gain(goals, seed)),
+            Self::Evidence(sorter, _) => to_json(&sorter.finish()),
+            Self::Samples(samples, _) => to_json(&samples),
+            Self::Examples(picker) => to_json(&picker.finish()),
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! The lifecycle that every kind of run shares.
+
+use serde::{Deserialize, Serialize};
+
+use crate::text::clip;
+
+crate::words! {
+    pub enum Kind {
+        Optimization = "optimization",
+        Experiment = "experiment",
+    }
+}
+
+crate::words! {
+    pub enum State {
+        Running = "running",
+        Stopped = "stopped",
+        Failed = "failed",
+        Cancelled = "cancelled",
+        Completed = "completed",
+    }
+}
+
+crate::words! {
+    pub enum Command {
+        Stop = "stop",
+        Resume = "resume",
+        Cancel = "cancel",
+    }
+}
+
+crate::words! {
+    /// Why a run is in its state.
+    pub enum Reason {
+        GoalsMet = "goals_met",
+        NoImprovement = "no_improvement",
+        MaxRounds = "max_rounds",
+        /// Every row of an experiment has its cell.
+        Finished = "finished",
+        User = "user",
+        Interrupted = "interrupted",
+        Outage = "outage",
+        Quota = "quota",
+        /// The provider refused the key, or does not know the model.
+        Configuration = "configuration",
+        LowCoverage = "low_coverage",
+        AllSamplesFailed = "all_samples_failed",
+        /// The optimizer gave no reply that could be used.
+        InvalidReply = "invalid_reply",
+        /// A call failed for a cause of its own, while the model answered others.
+        CallFailed = "call_failed",
+        /// No worked example could be added.
+        NoExamples = "no_examples",
+        /// A task's workers died, time after time.
+        Lost = "lost",
+        Internal = "internal",
+    }
+}
+
+impl State {
+    /// `None` means that the command is refused.
+    pub fn after(self, command: Command) -> Option<State> {
+        match (self, command) {
+            (Self::Running, Command::Stop) => Some(Self::Stopped),
+            (Self::Stopped | Self::Failed, Command::Resume) => Some(Self::Running),
+            (Self::Running | Self::Stopped | Self::Failed, Command::Cancel) => {
+                Some(Self::Cancelled)
+            }
+            (Self::Running, Command::Resume)
+            | (Self::Stopped | Self::Failed, Command::Stop)
+            | (Self::Cancelled | Self::Completed, _) => None,
+        }
+    }
+
+    /// Whether it has work left that it has not given up on.
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Running | Self::Stopped)
+    }
+}
+
+/// A reason, and what a person needs to know about it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cause {
+    pub reason: Reason,
+    pub message: String,
+}
+
+impl Cause {
+    pub fn new(reason: Reason, message: impl AsRef<str>) -> Self {
+        Self { reason, message: clip(message.as_ref(), 1_000) }
+    }
+
+    /// The same cause, saying where it struck.
+    pub fn at(&self, place: impl std::fmt::Display) -> Self {
+        Self::new(self.reason, format!("{place}: {}", self.message))
+    }
+}
+
+impl From<Reason> for Cause {
+    fn from(reason: Reason) -> Self {
+        Self::new(reason, "")
+    }
+}

@@ -1,0 +1,150 @@
+//! The work that goes to workers, and what comes back.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    analysis::{Analysis, Draft, Rewrite},
+    call::Call,
+    cell::Cell,
+    dataset::Row,
+    id::{CallId, Fingerprint, RunId, TaskId, VersionId},
+    model::{Model, Role},
+    prompt::Prompt,
+    reply::Reply,
+    run::Cause,
+    split::Span,
+    ticket::TaskKind,
+};
+
+/// A task as it is stored.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Task {
+    Slice(Slice),
+    Consult(Box<Consult>),
+}
+
+/// Some cells of an experiment.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Slice {
+    pub version: VersionId,
+    pub span: Span,
+    pub expected: Option<String>,
+    /// Whether replies that other runs paid for may be used.
+    pub reuse: bool,
+    /// How many cells the whole experiment has.
+    pub total: u32,
+}
+
+/// A question for the optimizer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Consult {
+    Draft(Draft),
+    Analyze(Analysis),
+    Rewrite(Rewrite),
+}
+
+impl Task {
+    pub fn kind(&self) -> TaskKind {
+        match self {
+            Self::Slice(_) => TaskKind::Experiment,
+            Self::Consult(consult) => match **consult {
+                Consult::Analyze(_) => TaskKind::Analyze,
+                Consult::Draft(_) | Consult::Rewrite(_) => TaskKind::Generate,
+            },
+        }
+    }
+
+    pub fn role(&self) -> Role {
+        match self {
+            Self::Slice(_) => Role::Task,
+            Self::Consult(_) => Role::Optimizer,
+        }
+    }
+}
+
+/// One attempt's hold on a task. Every change to the task must present it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Lease {
+    pub task: TaskId,
+    pub attempt: u32,
+}
+
+/// All that a worker needs to perform a task, bar the key.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Assignment {
+    pub lease: Lease,
+    pub run: RunId,
+    pub root: RunId,
+    /// The step that the task performs, from which its calls' ids derive.
+    pub key: String,
+    /// How often that step has failed and been resumed.
+    pub retries: u32,
+    /// How often this task has stopped its run since it last made progress.
+    pub halts: u32,
+    pub model: Model,
+    pub work: Work,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Work {
+    Cells(Box<Batch>),
+    Consult(Box<Consult>),
+}
+
+/// A slice, with the rows that still need a cell.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Batch {
+    pub slice: Slice,
+    pub prompt: Prompt,
+    pub rows: Vec<PendingRow>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PendingRow {
+    pub position: u32,
+    /// Its place in its file.
+    pub number: u32,
+    pub fields: Row,
+}
+
+/// A call that a worker is about to make, unless its reply is on record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Wanted {
+    pub id: CallId,
+    pub fingerprint: Fingerprint,
+}
+
+/// A reply from the record.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Recalled {
+    pub reply: Reply,
+    pub latency_ms: u32,
+    /// Another run paid for it.
+    pub reused: bool,
+}
+
+/// Something to commit before the worker goes on. It counts whichever attempt it comes from,
+/// since it has been paid for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub task: TaskId,
+    pub run: RunId,
+    pub root: RunId,
+    pub call: Option<Call>,
+    pub cell: Option<Cell>,
+}
+
+/// How an attempt ends.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Exit {
+    Done(Value),
+    /// The task cannot be done. Its workflow decides what that means.
+    Failed(Cause),
+    /// The worker was told to leave off, and hands the rest back.
+    Released,
+}

@@ -1,0 +1,66 @@
+//! The few ways in which text is compared, shortened and measured.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+use unicode_normalization::UnicodeNormalization;
+
+/// A value as a prompt shows it: strings bare, null as nothing, the rest as JSON.
+pub fn shown(value: &Value) -> Cow<'_, str> {
+    match value {
+        Value::Null => Cow::Borrowed(""),
+        Value::String(text) => Cow::Borrowed(text),
+        other => Cow::Owned(other.to_string()),
+    }
+}
+
+/// The form in which labels are compared.
+pub fn fold(text: &str) -> String {
+    text.trim().to_lowercase()
+}
+
+/// The form in which inputs are compared to find duplicates.
+pub fn normalise(text: &str) -> String {
+    let lower = match text.is_ascii() {
+        true => text.to_ascii_lowercase(),
+        false => text.nfkc().collect::<String>().to_lowercase(),
+    };
+    lower.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// At most `limit` characters, ending in an ellipsis if any were cut.
+pub fn clip(text: &str, limit: usize) -> String {
+    match text.chars().nth(limit) {
+        None => text.to_owned(),
+        Some(_) => text.chars().take(limit.saturating_sub(1)).chain(['…']).collect(),
+    }
+}
+
+/// The rule of thumb that stands in for a tokeniser.
+pub fn estimate_tokens(chars: usize) -> u64 {
+    chars.div_ceil(4) as u64
+}
+
+/// "1 row", "2 rows".
+pub fn count(number: impl Into<u64>, noun: &str) -> String {
+    match number.into() {
+        1 => format!("1 {noun}"),
+        many => format!("{many} {noun}s"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn duplicates_are_found_across_case_width_and_spacing() {
+        assert_eq!(normalise("  Ｗhere IS\n my\u{a0}card "), "where is my card");
+    }
+
+    #[test]
+    fn clipping_counts_characters() {
+        assert_eq!(clip("退款退款", 4), "退款退款");
+        assert_eq!(clip("退款退款退", 4), "退款退…");
+    }
+}

@@ -1,0 +1,154 @@
+//! A workflow's only window on the world.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use super::{Effect, Event, Need};
+use crate::{
+    Timestamp,
+    id::{RunId, VersionId},
+    query::{Query, Question, Scan},
+    run::{Cause, Reason},
+    split::Span,
+    task::{Consult, Task},
+    version::Version,
+};
+
+/// Why a workflow goes no further for now.
+#[derive(Debug, PartialEq)]
+pub enum Break {
+    Waiting,
+    Fail(Cause),
+    Stop(Cause),
+}
+
+pub type Flow<T> = Result<T, Break>;
+
+/// Says where a failure happened.
+pub fn at<T>(place: impl std::fmt::Display, flow: Flow<T>) -> Flow<T> {
+    flow.map_err(|stop| match stop {
+        Break::Fail(cause) => Break::Fail(cause.at(place)),
+        other => other,
+    })
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Ask {
+    retries: u32,
+    status: Status,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Status {
+    #[default]
+    Due,
+    Asked,
+    Answered(Value),
+    Failed(Cause),
+}
+
+pub struct Context<'a> {
+    pub run: RunId,
+    pub name: &'a str,
+    pub now: Timestamp,
+    /// The event in hand is a resume.
+    pub resumed: bool,
+    asks: &'a mut BTreeMap<String, Ask>,
+    warnings: &'a mut Vec<String>,
+    effects: Vec<Effect>,
+}
+
+impl<'a> Context<'a> {
+    pub(super) fn new(
+        run: RunId,
+        name: &'a str,
+        now: Timestamp,
+        asks: &'a mut BTreeMap<String, Ask>,
+        warnings: &'a mut Vec<String>,
+    ) -> Self {
+        Self { run, name, now, resumed: false, asks, warnings, effects: Vec::new() }
+    }
+
+    pub(super) fn receive(&mut self, event: Event) {
+        match event {
+            Event::Started => {}
+            Event::Resumed => self.resumed = true,
+            Event::Answered { key, retries, answer } => {
+                if let Some(ask) = self.asks.get_mut(&key)
+                    && *ask == (Ask { retries, status: Status::Asked })
+                {
+                    ask.status = answer.map_or_else(Status::Failed, Status::Answered);
+                }
+            }
+        }
+    }
+
+    pub(super) fn into_effects(self) -> Vec<Effect> {
+        self.effects
+    }
+
+    /// The answer under `key`, asking for it if that has not been done. A failure is returned
+    /// once; whoever asks after that asks anew.
+    pub fn ask<T: DeserializeOwned>(&mut self, key: &str, need: impl FnOnce() -> Need) -> Flow<T> {
+        let ask = self.asks.entry(key.to_owned()).or_default();
+        match &ask.status {
+            Status::Due => {
+                ask.status = Status::Asked;
+                let retries = ask.retries;
+                self.effects.push(Effect::Ask { key: key.into(), retries, need: need() });
+                Err(Break::Waiting)
+            }
+            Status::Asked => Err(Break::Waiting),
+            Status::Answered(answer) => T::deserialize(answer).map_err(|error| {
+                Break::Fail(Cause::new(Reason::Internal, format!("unreadable {key}: {error}")))
+            }),
+            Status::Failed(cause) => {
+                let cause = cause.clone();
+                *ask = Ask { retries: ask.retries + 1, status: Status::Due };
+                Err(Break::Fail(cause))
+            }
+        }
+    }
+
+    pub fn consult<T: DeserializeOwned>(
+        &mut self,
+        key: &str,
+        consult: impl FnOnce() -> Consult,
+    ) -> Flow<T> {
+        self.ask(key, || Need::Task(Task::Consult(Box::new(consult()))))
+    }
+
+    pub fn scan<T: DeserializeOwned>(
+        &mut self,
+        key: &str,
+        span: Span,
+        experiments: &[RunId],
+        question: impl FnOnce() -> Question,
+    ) -> Flow<T> {
+        let scan = || Scan { span, experiments: experiments.to_vec(), question: question() };
+        self.ask(key, || Need::Query(Query::Scan(Box::new(scan()))))
+    }
+
+    /// The version, remembered under `scope`.
+    pub fn version(&mut self, scope: &str, id: VersionId) -> Flow<Version> {
+        self.ask(&format!("{scope}version/{id}"), || Need::Query(Query::Version(id)))
+    }
+
+    pub fn emit(&mut self, effect: Effect) {
+        self.effects.push(effect);
+    }
+
+    /// Drops the answers whose keys start with `scope`, which keeps the state small.
+    pub fn forget(&mut self, scope: &str) {
+        self.asks.retain(|key, _| !key.starts_with(scope));
+    }
+
+    pub fn warn(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+}

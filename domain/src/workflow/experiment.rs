@@ -1,0 +1,138 @@
+//! One version over one span of rows.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{
+    Effect, Need,
+    context::{Break, Context, Flow},
+};
+use crate::{
+    digest::to_json,
+    id::{RunId, VersionId},
+    metrics::Summary,
+    query::Question,
+    run::{Cause, Reason},
+    split::Span,
+    task::{Slice, Task},
+    text::count,
+};
+
+/// Slices in flight. With slices of the largest size this is twice the highest concurrency, so
+/// that a huge experiment keeps its model busy, yet never floods the queue.
+const WINDOW: usize = 16;
+const SLICE_SIZES: std::ops::RangeInclusive<u32> = 16..=128;
+/// Below this share of rows with a reply, no figure is drawn from the rest.
+pub const MIN_COVERAGE_PERCENT: u64 = 95;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Experiment {
+    pub version: VersionId,
+    pub span: Span,
+    pub summary: Option<Summary>,
+    expected: Option<String>,
+    reuse: bool,
+    /// Each pass sends the rows that have no cell, or a failed one.
+    pass: u32,
+    /// The first position that this pass has not handed out.
+    cursor: u32,
+    /// Where the slices in flight start.
+    open: Vec<u32>,
+    /// A resume earns the failed cells another pass.
+    resend: bool,
+}
+
+/// What a completed experiment hands to its parent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Measured {
+    pub experiment: RunId,
+    pub summary: Summary,
+}
+
+impl Experiment {
+    pub fn new(version: VersionId, span: Span, expected: Option<String>, reuse: bool) -> Self {
+        Self {
+            version,
+            span,
+            summary: None,
+            expected,
+            reuse,
+            pass: 0,
+            cursor: span.start,
+            open: Vec::new(),
+            resend: false,
+        }
+    }
+
+    pub(super) fn has_failed_cells(&self) -> bool {
+        self.summary.as_ref().is_some_and(|summary| summary.counts.failed > 0)
+    }
+
+    pub(super) fn advance(&mut self, cx: &mut Context) -> Flow<(Reason, Value)> {
+        self.resend |= cx.resumed;
+        loop {
+            self.send_slices(cx)?;
+            let summary: Summary =
+                cx.scan("summary", self.span, &[cx.run], || Question::Summary)?;
+            if std::mem::take(&mut self.resend) && summary.counts.failed > 0 {
+                cx.forget("summary");
+                (self.pass, self.cursor, self.summary) = (self.pass + 1, self.span.start, None);
+                continue;
+            }
+            self.summary = Some(summary.clone());
+            check_coverage(&summary)?;
+            return Ok((Reason::Finished, to_json(&Measured { experiment: cx.run, summary })));
+        }
+    }
+
+    /// Keeps the window full until the pass is over.
+    fn send_slices(&mut self, cx: &mut Context) -> Flow<()> {
+        let size = self.span.len().div_ceil(WINDOW as u32);
+        let size = size.clamp(*SLICE_SIZES.start(), *SLICE_SIZES.end());
+        for start in std::mem::take(&mut self.open) {
+            self.send(cx, self.span.slice(start, size));
+        }
+        while self.open.len() < WINDOW && self.cursor < self.span.end {
+            let span = self.span.slice(self.cursor, size);
+            self.cursor = span.end;
+            self.send(cx, span);
+        }
+        if self.open.is_empty() { Ok(()) } else { Err(Break::Waiting) }
+    }
+
+    fn send(&mut self, cx: &mut Context, span: Span) {
+        let key = format!("pass{}/{}-{}/cells", self.pass, span.start, span.end);
+        let slice = || Slice {
+            version: self.version,
+            span,
+            expected: self.expected.clone(),
+            reuse: self.reuse,
+            total: self.span.len(),
+        };
+        match cx.ask(&key, || Need::Task(Task::Slice(slice()))) {
+            Ok(()) => {}
+            Err(Break::Waiting) => return self.open.push(span.start),
+            Err(Break::Fail(cause) | Break::Stop(cause)) => {
+                cx.emit(Effect::WriteOff { span, error: cause.message });
+            }
+        }
+        cx.forget(&key);
+    }
+}
+
+fn check_coverage(summary: &Summary) -> Flow<()> {
+    let (total, failed) = (summary.counts.done(), summary.counts.failed);
+    let error = summary.first_error.as_deref().unwrap_or_default();
+    if failed == total {
+        let message = format!("all {} failed, the first with: {error}", count(total, "call"));
+        return Err(Break::Fail(Cause::new(Reason::AllSamplesFailed, message)));
+    }
+    if 100 * u64::from(total - failed) < MIN_COVERAGE_PERCENT * u64::from(total) {
+        let message = format!(
+            "{failed} of {total} calls failed, and a score needs replies for \
+             {MIN_COVERAGE_PERCENT}% of the rows. The first error: {error}"
+        );
+        return Err(Break::Stop(Cause::new(Reason::LowCoverage, message)));
+    }
+    Ok(())
+}

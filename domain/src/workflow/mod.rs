@@ -1,0 +1,157 @@
+//! Workflows: `(state, event) → (state, effects)`, with no clock, randomness or I/O of their own.
+//!
+//! A workflow is written as straight-line code. On every event it runs from its current step, and
+//! [`Context::ask`] either returns an answer that has come, or emits the effect that will bring it
+//! and breaks off. So there is one path for starting, going on and resuming.
+
+mod context;
+mod experiment;
+pub mod optimization;
+
+use std::collections::BTreeMap;
+
+use context::{Ask, Break, Context};
+pub use experiment::Experiment;
+pub use optimization::Optimization;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    Timestamp,
+    id::RunId,
+    query::Query,
+    run::{Cause, Kind, Reason, State},
+    split::Span,
+    task::Task,
+    version::Version,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Workflow {
+    Optimization(Box<Optimization>),
+    Experiment(Experiment),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    Started,
+    Resumed,
+    /// May be delivered more than once.
+    Answered {
+        key: String,
+        retries: u32,
+        answer: Result<Value, Cause>,
+    },
+}
+
+/// What the coordinator does for a workflow, in order, in the transaction that stores its state.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Effect {
+    /// Answered by an event with the same key and `retries`, which counts its earlier failures.
+    Ask {
+        key: String,
+        retries: u32,
+        need: Need,
+    },
+    Freeze(Box<Version>),
+    /// Records a failed cell for each row of the span that has none.
+    WriteOff {
+        span: Span,
+        error: String,
+    },
+    /// `Completed` hands `result` to the parent, and `Stopped` stops the whole tree.
+    End {
+        state: State,
+        cause: Cause,
+        result: Value,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Need {
+    Task(Task),
+    Child { name: String, workflow: Workflow },
+    Query(Query),
+}
+
+/// The fewest and the most calls that a run may pay for, re-asks aside.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Forecast {
+    pub least: u64,
+    pub most: u64,
+}
+
+/// A workflow with its open asks: the whole state of a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Machine {
+    pub workflow: Workflow,
+    pub warnings: Vec<String>,
+    asks: BTreeMap<String, Ask>,
+}
+
+impl Workflow {
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Optimization(_) => Kind::Optimization,
+            Self::Experiment(_) => Kind::Experiment,
+        }
+    }
+
+    pub fn forecast(&self) -> Forecast {
+        match self {
+            Self::Optimization(optimization) => optimization.forecast(),
+            Self::Experiment(Experiment { span, .. }) => {
+                Forecast { least: span.len().into(), most: span.len().into() }
+            }
+        }
+    }
+
+    /// Whether a completed run has something left to try again.
+    pub fn has_loose_ends(&self) -> bool {
+        match self {
+            Self::Optimization(_) => false,
+            Self::Experiment(experiment) => experiment.has_failed_cells(),
+        }
+    }
+
+    /// How many cells the run itself records.
+    pub fn cells(&self) -> u32 {
+        match self {
+            Self::Optimization(_) => 0,
+            Self::Experiment(experiment) => experiment.span.len(),
+        }
+    }
+}
+
+impl Machine {
+    pub fn new(workflow: Workflow, warnings: Vec<String>) -> Self {
+        Self { workflow, warnings, asks: BTreeMap::new() }
+    }
+
+    pub fn handle(&mut self, run: RunId, name: &str, now: Timestamp, event: Event) -> Vec<Effect> {
+        let mut cx = Context::new(run, name, now, &mut self.asks, &mut self.warnings);
+        cx.receive(event);
+        let progress = match &mut self.workflow {
+            Workflow::Optimization(optimization) => optimization.advance(&mut cx),
+            Workflow::Experiment(experiment) => experiment.advance(&mut cx),
+        };
+        let (state, cause, result) = match progress {
+            Err(Break::Waiting) => return cx.into_effects(),
+            Ok((reason, result)) => (State::Completed, reason.into(), result),
+            Err(Break::Stop(cause)) => (State::Stopped, cause, Value::Null),
+            // A child that the run cannot do without was cancelled.
+            Err(Break::Fail(cause)) if cause.reason == Reason::User => {
+                (State::Cancelled, cause, Value::Null)
+            }
+            Err(Break::Fail(cause)) => (State::Failed, cause, Value::Null),
+        };
+        cx.emit(Effect::End { state, cause, result });
+        cx.into_effects()
+    }
+}
+
+/// Tells an ask's attempts apart in the ids of its tasks and children.
+pub fn attempt_key(key: &str, retries: u32) -> String {
+    format!("{key}#{retries}")
+}

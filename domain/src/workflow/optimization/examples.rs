@@ -1,0 +1,85 @@
+//! The `examples` strategy: show the model training rows, drawn from its errors.
+
+use super::{Candidate, StepName, Turn};
+use crate::{
+    analysis::Proposal,
+    digest::rng,
+    examples::Pick,
+    job::Strategy,
+    plan::Plan,
+    prompt::{Example, Language, Prompt},
+    query::Question,
+    run::{Cause, Reason},
+    split::Span,
+    workflow::context::{Break, Context, Flow},
+};
+
+/// Examples come from this many of the first training rows.
+const POOL: u32 = 20_000;
+/// What examples may add to a prompt when the job sets no limit. Every call pays for them.
+const DEFAULT_CHARS: usize = 32_000;
+
+pub(super) fn propose(cx: &mut Context, turn: &Turn, candidate: &mut Candidate) -> Flow<Proposal> {
+    let (plan, parent) = (&turn.search.plan, &turn.parent.prompt);
+    candidate.analysed = Some(turn.best.version);
+    let probe = candidate
+        .steps
+        .run(StepName::ErrorAnalysis, cx, |cx| turn.train(cx, turn.best.version, probe(turn)))?;
+
+    // Build on what there is, until that has just been tried and lost.
+    let last = turn.search.past().rev().find(|(_, it)| it.strategy == Strategy::Examples);
+    let extend =
+        !parent.examples.is_empty() && last.is_none_or(|(_, last)| last.won() || !last.extended);
+    candidate.extended = extend;
+
+    candidate.steps.run(StepName::GeneratePrompt, cx, |cx| {
+        let pick = || Pick {
+            parent: parent.clone(),
+            extend,
+            fields: plan.fields.clone(),
+            classes: plan.labels.len(),
+            max_examples: max_examples(plan),
+            max_chars: max_chars(plan, parent),
+            seed: rng(plan.seed, &format!("examples/{}", turn.round)).u64(..),
+        };
+        let (key, pool) = (turn.key("pick"), plan.train.slice(0, POOL));
+        let examples: Vec<Example> =
+            cx.scan(&key, pool, &[probe.experiment], || Question::Examples(pick()))?;
+        let new = examples.iter().filter(|example| !parent.examples.contains(example)).count();
+        if new == 0 {
+            let message = "no other training row fits within the prompt's length limit";
+            return Err(Break::Fail(Cause::new(Reason::NoExamples, message)));
+        }
+        let all = examples.len();
+        let summary = match plan.language {
+            Language::English => format!("Worked examples: {all}, of which {new} new."),
+            Language::Chinese => format!("示例：共 {all} 个，其中 {new} 个为新增。"),
+        };
+        let prompt = Prompt { examples, language: plan.language, ..parent.clone() };
+        Ok(Proposal::new(prompt, summary))
+    })
+}
+
+/// A few errors for each class are enough, and all of train would cost as much as a round.
+pub(super) fn probe_rows(plan: &Plan) -> u32 {
+    (5 * plan.labels.len() as u32).max(48).min(plan.train.len())
+}
+
+/// Each new best is tried on the next rows, where it has errors that no example was drawn from.
+fn probe(turn: &Turn) -> Span {
+    let plan = &turn.search.plan;
+    let (pool, rows) = (plan.train.slice(0, POOL), probe_rows(plan));
+    let bests = turn.search.past().filter(|(_, it)| it.won()).count() as u32;
+    pool.slice(bests % (pool.len() / rows) * rows, rows)
+}
+
+fn max_examples(plan: &Plan) -> usize {
+    plan.search.max_examples.map_or(plan.labels.len().clamp(32, 100), |limit| limit as usize)
+}
+
+fn max_chars(plan: &Plan, parent: &Prompt) -> usize {
+    let bare = Prompt { examples: vec![], ..parent.clone() }.chars();
+    let limit = plan.search.max_prompt_chars.map_or(bare + DEFAULT_CHARS, |limit| limit as usize);
+    // At four characters a token, this leaves half of the window for the row and the reply.
+    plan.context_window.map_or(limit, |window| limit.min(2 * window as usize))
+}
