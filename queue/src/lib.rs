@@ -3,9 +3,13 @@
 //! The database holds the truth, and publishes again whatever stays unclaimed, so a queue may
 //! duplicate, delay or lose a ticket at the price of time only.
 
+mod memory;
+
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use lathe_domain::ticket::{TaskKind, Ticket};
+
+pub use self::memory::MemoryQueue;
 
 #[derive(Debug, thiserror::Error)]
 #[error("the queue is unavailable: {0}")]
