@@ -1,10 +1,21 @@
 //! Admission: a call starts only with a request, its tokens and a concurrency slot in hand.
+//!
+//! Each bucket in use has one task, its dispatcher, which keeps the line of waiting calls and asks
+//! the bucket who may go. So a waiter sleeps until it is admitted, however many there are.
+
+mod concurrency;
+mod dispatcher;
+mod line;
+mod local;
+mod pace;
 
 use std::time::Duration;
 
 use async_trait::async_trait;
 use lathe_domain::{id::RunId, limits::Limits};
 use uuid::Uuid;
+
+pub use self::local::LocalLimiter;
 
 /// What one attempt at a call needs.
 #[derive(Clone, Debug)]
