@@ -77,6 +77,8 @@ pub struct Attempt {
     pub change_summary: String,
     pub applied: Vec<AppliedChange>,
     pub techniques: Vec<String>,
+    /// It became the best, if only for a while.
+    pub won: bool,
     pub is_best: bool,
 }
 

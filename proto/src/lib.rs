@@ -1,0 +1,20 @@
+//! The gRPC interface, and its conversions to and from the domain's types.
+
+pub mod error;
+mod job;
+mod json;
+mod run;
+pub mod transport;
+mod version;
+pub mod word;
+pub mod work;
+
+pub use run::{round, timestamp};
+pub use version::version;
+
+pub mod v1 {
+    tonic::include_proto!("lathe.v1");
+}
+
+/// The encoded `FileDescriptorSet`, for reflection.
+pub const DESCRIPTOR: &[u8] = tonic::include_file_descriptor_set!("descriptor");

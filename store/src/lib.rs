@@ -1,0 +1,61 @@
+//! The database, which is the only truth: SQLite on one machine, PostgreSQL in a cluster.
+//!
+//! Every query is a method of [`Db`], written once for both.
+
+mod calls;
+mod cells;
+mod connect;
+mod datasets;
+mod db;
+mod dialect;
+mod events;
+mod migrate;
+mod runs;
+mod splits;
+mod tasks;
+mod value;
+mod versions;
+
+pub use calls::BookedCall;
+pub use connect::{Durability, Store};
+pub use datasets::Upload;
+pub use db::Db;
+pub use events::{Entry, EventKind};
+pub use runs::{NewRun, Origin, Run};
+pub use splits::Placed;
+pub use tasks::{Release, Scope, StoredTask};
+pub use versions::NumberedVersion;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the database failed: {0}")]
+    Database(#[from] sqlx::Error),
+    #[error("the database is damaged: {0}")]
+    Damaged(String),
+    #[error(
+        "the data is in format {found}, and this lathe reads up to format {known}; upgrade lathe"
+    )]
+    TooNew { found: u32, known: u32 },
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    /// Whether trying again later can help.
+    pub fn is_transient(&self) -> bool {
+        match self {
+            Self::Database(sqlx::Error::Database(error)) => {
+                dialect::is_transient(&error.code().unwrap_or_default())
+            }
+            Self::Database(error) => matches!(
+                error,
+                sqlx::Error::Io(_)
+                    | sqlx::Error::Tls(_)
+                    | sqlx::Error::Protocol(_)
+                    | sqlx::Error::PoolTimedOut
+                    | sqlx::Error::PoolClosed
+            ),
+            Self::Damaged(_) | Self::TooNew { .. } => false,
+        }
+    }
+}

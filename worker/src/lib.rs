@@ -1,0 +1,140 @@
+//! The worker: it trades tickets for tasks, makes their model calls and reports each outcome.
+//! It holds no state and no database credentials.
+
+mod attempt;
+mod cells;
+mod holds;
+mod link;
+mod optimizer;
+mod reporter;
+
+use std::{sync::Arc, time::Duration};
+
+use futures::StreamExt;
+use lathe_domain::{
+    task::{Exit, Lease},
+    ticket::TaskKind,
+};
+use lathe_llm::{Client, limiter::Limiter};
+use lathe_proto::transport::Transport;
+use lathe_queue::{Delivery, Queue};
+use tokio::sync::{Semaphore, watch};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tonic::Status;
+
+use crate::{holds::Holds, link::Link, reporter::Reporter};
+
+/// Tasks held at once. Most of them only wait for the limiter, which decides who goes first.
+const MAX_TASKS: usize = 1024;
+
+#[derive(Clone)]
+pub struct Worker(Arc<Shared>);
+
+struct Shared {
+    link: Link,
+    client: Client,
+    reporter: Reporter,
+    holds: Holds,
+    /// The latest error that trying again cannot cure.
+    fault: watch::Sender<Option<Status>>,
+}
+
+/// How a worker is told to leave.
+#[derive(Clone, Default)]
+pub struct Shutdown {
+    /// Start no further call, keep those in flight, and hand the rest back.
+    pub drain: CancellationToken,
+    /// How long after that the calls in flight are dropped.
+    pub deadline: Duration,
+}
+
+impl Worker {
+    pub fn new(transport: &Transport, limiter: Arc<dyn Limiter>) -> Self {
+        let link = Link::new(transport);
+        Self(Arc::new(Shared {
+            reporter: Reporter::new(link.clone()),
+            link,
+            client: Client::new(limiter),
+            holds: Holds::default(),
+            fault: watch::Sender::default(),
+        }))
+    }
+
+    /// Works until it has drained.
+    pub async fn run(&self, queue: &dyn Queue, kinds: &[TaskKind], shutdown: Shutdown) {
+        let Shared { link, holds, .. } = &*self.0;
+        let tasks = TaskTracker::new();
+        let work = async {
+            let room = Arc::new(Semaphore::new(MAX_TASKS));
+            let mut deliveries = queue.consume(kinds);
+            let take_tickets = async {
+                while let Ok(place) = room.clone().acquire_owned().await
+                    && let Some(delivery) = deliveries.next().await
+                {
+                    let (worker, drain) = (self.clone(), shutdown.drain.child_token());
+                    tasks.spawn(async move {
+                        worker.serve(delivery, drain).await;
+                        drop(place);
+                    });
+                }
+            };
+            shutdown.drain.run_until_cancelled(take_tickets).await;
+            drop(deliveries);
+
+            tasks.close();
+            if tokio::time::timeout(shutdown.deadline, tasks.wait()).await.is_err() {
+                holds.abort_all();
+                // Handing tasks back saves their leases' wait, if a coordinator is there to hear.
+                let _ = tokio::time::timeout(Duration::from_secs(2), tasks.wait()).await;
+            }
+        };
+        tokio::select! {
+            () = work => {}
+            () = holds.keep_alive(link) => {}
+            () = holds.follow_orders(link) => {}
+        }
+    }
+
+    /// Whether a coordinator answers just now.
+    pub async fn check(&self) -> Result<(), Status> {
+        self.0.link.heartbeat(Vec::new()).await.map(drop)
+    }
+
+    /// Resolves when the coordinator refuses this worker's work for good, as on a full disk.
+    pub async fn fault(&self) -> Status {
+        let mut faults = self.0.fault.subscribe();
+        let fault = faults.wait_for(Option::is_some).await.ok().and_then(|it| it.clone());
+        fault.unwrap_or_else(|| Status::internal("the worker is gone"))
+    }
+
+    async fn serve(&self, delivery: Box<dyn Delivery>, drain: CancellationToken) {
+        if let Err(status) = self.try_to_serve(delivery, drain).await {
+            tracing::debug!("a task was left to its lease: {}", status.message());
+            self.0.fault.send_replace(Some(status));
+        }
+    }
+
+    async fn try_to_serve(
+        &self,
+        delivery: Box<dyn Delivery>,
+        drain: CancellationToken,
+    ) -> Result<(), Status> {
+        let Shared { link, holds, .. } = &*self.0;
+        let ticket = delivery.ticket();
+        let lease = Lease { task: ticket.task, attempt: ticket.attempt };
+        // Held from before the claim, so that an order sent right after it finds its holder.
+        let Some(hold) = holds.take(lease, drain) else {
+            delivery.ack().await;
+            return Ok(());
+        };
+        let claimed = link.claim(lease).await;
+        // From here the lease does all recovery, and without one the task is published again.
+        delivery.ack().await;
+        let Some((assignment, length)) = claimed? else { return Ok(()) };
+        holds.begin(&hold, assignment.root, length);
+
+        let exit =
+            hold.abort.run_until_cancelled(attempt::perform(&self.0, &hold, assignment)).await;
+        link.finish(lease, &exit.unwrap_or(Ok(Exit::Released))?).await
+    }
+}

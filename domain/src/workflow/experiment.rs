@@ -23,14 +23,14 @@ use crate::{
 const WINDOW: usize = 16;
 const SLICE_SIZES: std::ops::RangeInclusive<u32> = 16..=128;
 /// Below this share of rows with a reply, no figure is drawn from the rest.
-pub const MIN_COVERAGE_PERCENT: u64 = 95;
+const MIN_COVERAGE_PERCENT: u64 = 95;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Experiment {
     pub version: VersionId,
     pub span: Span,
     pub summary: Option<Summary>,
-    expected: Option<String>,
+    pub expected: Option<String>,
     reuse: bool,
     /// Each pass sends the rows that have no cell, or a failed one.
     pass: u32,
@@ -120,6 +120,11 @@ impl Experiment {
     }
 }
 
+/// Whether an experiment can be scored although some of its calls failed.
+pub fn is_covered(total: u32, failed: u32) -> bool {
+    100 * u64::from(total.saturating_sub(failed)) >= MIN_COVERAGE_PERCENT * u64::from(total)
+}
+
 fn check_coverage(summary: &Summary) -> Flow<()> {
     let (total, failed) = (summary.counts.done(), summary.counts.failed);
     let error = summary.first_error.as_deref().unwrap_or_default();
@@ -127,7 +132,7 @@ fn check_coverage(summary: &Summary) -> Flow<()> {
         let message = format!("all {} failed, the first with: {error}", count(total, "call"));
         return Err(Break::Fail(Cause::new(Reason::AllSamplesFailed, message)));
     }
-    if 100 * u64::from(total - failed) < MIN_COVERAGE_PERCENT * u64::from(total) {
+    if !is_covered(total, failed) {
         let message = format!(
             "{failed} of {total} calls failed, and a score needs replies for \
              {MIN_COVERAGE_PERCENT}% of the rows. The first error: {error}"

@@ -11,7 +11,7 @@ pub mod optimization;
 use std::collections::BTreeMap;
 
 use context::{Ask, Break, Context};
-pub use experiment::Experiment;
+pub use experiment::{Experiment, is_covered};
 pub use optimization::Optimization;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

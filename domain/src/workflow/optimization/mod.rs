@@ -254,6 +254,7 @@ impl Optimization {
             change_summary: candidate.notes.change_summary.clone(),
             applied: candidate.applied.clone(),
             techniques: candidate.techniques.clone(),
+            won: candidate.won(),
             is_best: candidate.won() && candidate.version == best,
         };
         let history = self.past().filter(|(_, it)| it.version.is_some()).map(attempt).collect();

@@ -1,0 +1,193 @@
+//! The control plane's service. Each method only unpacks its request and packs its answer.
+
+use lathe_domain::{
+    dataset::Dataset,
+    invalid::Invalid,
+    run::{Command, Reason},
+};
+use lathe_proto::{
+    v1::{self, control_service_server::ControlService},
+    word::Word,
+};
+use tonic::{Request, Response, Status, Streaming};
+
+use crate::{
+    Coordinator,
+    create::Submission,
+    error::{Error, Result, unique},
+    view::Updates,
+};
+
+pub type Reply<T> = std::result::Result<Response<T>, Status>;
+
+pub async fn respond<I, O>(
+    request: Request<I>,
+    handle: impl AsyncFnOnce(I) -> Result<O>,
+) -> Reply<O> {
+    Ok(Response::new(handle(request.into_inner()).await?))
+}
+
+fn dataset(Dataset { id, columns, rows }: Dataset) -> Option<v1::Dataset> {
+    Some(v1::Dataset { id: id.to_string(), columns, rows })
+}
+
+impl Coordinator {
+    async fn commanded(
+        &self,
+        id: &str,
+        command: Command,
+        reason: Reason,
+    ) -> Result<Option<v1::Run>> {
+        let run = self.command(id, command, reason).await?;
+        Ok(Some(self.view(run.id, run.root).await?))
+    }
+}
+
+#[tonic::async_trait]
+impl ControlService for Coordinator {
+    async fn upload_dataset(
+        &self,
+        request: Request<Streaming<v1::UploadDatasetRequest>>,
+    ) -> Reply<v1::UploadDatasetResponse> {
+        // On a task of its own, so that it can clean up after a client that has hung up.
+        let this = self.clone();
+        let upload = tokio::spawn(async move { this.upload(request.into_inner()).await });
+        let stored = upload.await.map_err(|error| Status::unavailable(error.to_string()))??;
+        Ok(Response::new(v1::UploadDatasetResponse { dataset: dataset(stored) }))
+    }
+
+    async fn get_dataset(
+        &self,
+        request: Request<v1::GetDatasetRequest>,
+    ) -> Reply<v1::GetDatasetResponse> {
+        respond(request, async |request| {
+            let id = request.id.parse().map_err(|_| Invalid::new("id", "give the whole id"))?;
+            let stored = self.store.read().await?.dataset(id).await?;
+            let stored = stored.ok_or(Error::NotFound { what: "dataset", id: request.id })?;
+            Ok(v1::GetDatasetResponse { dataset: dataset(stored) })
+        })
+        .await
+    }
+
+    async fn list_prompts(
+        &self,
+        request: Request<v1::ListPromptsRequest>,
+    ) -> Reply<v1::ListPromptsResponse> {
+        Ok(Response::new(self.prompts(request.into_inner()).await?))
+    }
+
+    async fn list_versions(
+        &self,
+        request: Request<v1::ListVersionsRequest>,
+    ) -> Reply<v1::ListVersionsResponse> {
+        Ok(Response::new(self.versions(request.into_inner()).await?))
+    }
+
+    async fn get_version(
+        &self,
+        request: Request<v1::GetVersionRequest>,
+    ) -> Reply<v1::GetVersionResponse> {
+        respond(request, async |request| {
+            let found = self.store.read().await?.find_versions(&request.id).await?;
+            let found = unique("version", &request.id, found)?;
+            Ok(v1::GetVersionResponse {
+                version: Some(lathe_proto::version(found.number, found.version)),
+            })
+        })
+        .await
+    }
+
+    async fn create_run(
+        &self,
+        request: Request<v1::CreateRunRequest>,
+    ) -> Reply<v1::CreateRunResponse> {
+        respond(request, async |request| {
+            if request.request_id.len() > 128 {
+                return Err(Invalid::new("request_id", "keep it to 128 characters").into());
+            }
+            let kind = v1::Kind::read("kind", request.kind)?;
+            let submission = Submission {
+                kind: kind.ok_or_else(|| Invalid::new("kind", "say which kind of run to start"))?,
+                job: request.job.unwrap_or_default().try_into()?,
+                fresh: request.fresh,
+                request_id: Some(request.request_id).filter(|id| !id.is_empty()),
+            };
+            let (root, created) = self.submit(&submission).await?;
+            Ok(v1::CreateRunResponse { run: Some(self.view(root, root).await?), created })
+        })
+        .await
+    }
+
+    async fn get_run(&self, request: Request<v1::GetRunRequest>) -> Reply<v1::GetRunResponse> {
+        respond(request, async |request| {
+            let run = self.find_run(&request.id).await?;
+            Ok(v1::GetRunResponse { run: Some(self.view(run.id, run.root).await?) })
+        })
+        .await
+    }
+
+    async fn list_runs(
+        &self,
+        request: Request<v1::ListRunsRequest>,
+    ) -> Reply<v1::ListRunsResponse> {
+        Ok(Response::new(self.runs(request.into_inner()).await?))
+    }
+
+    type WatchRunStream = Updates;
+
+    async fn watch_run(&self, request: Request<v1::WatchRunRequest>) -> Reply<Updates> {
+        let v1::WatchRunRequest { id, cursor } = request.into_inner();
+        Ok(Response::new(self.updates(self.find_run(&id).await?, cursor)))
+    }
+
+    async fn stop_run(&self, request: Request<v1::StopRunRequest>) -> Reply<v1::StopRunResponse> {
+        let v1::StopRunRequest { id, interrupted } = request.into_inner();
+        let reason = if interrupted { Reason::Interrupted } else { Reason::User };
+        let run = self.commanded(&id, Command::Stop, reason).await?;
+        Ok(Response::new(v1::StopRunResponse { run }))
+    }
+
+    async fn resume_run(
+        &self,
+        request: Request<v1::ResumeRunRequest>,
+    ) -> Reply<v1::ResumeRunResponse> {
+        let run = self.commanded(&request.into_inner().id, Command::Resume, Reason::User).await?;
+        Ok(Response::new(v1::ResumeRunResponse { run }))
+    }
+
+    async fn cancel_run(
+        &self,
+        request: Request<v1::CancelRunRequest>,
+    ) -> Reply<v1::CancelRunResponse> {
+        let run = self.commanded(&request.into_inner().id, Command::Cancel, Reason::User).await?;
+        Ok(Response::new(v1::CancelRunResponse { run }))
+    }
+
+    async fn list_rounds(
+        &self,
+        request: Request<v1::ListRoundsRequest>,
+    ) -> Reply<v1::ListRoundsResponse> {
+        Ok(Response::new(self.rounds(request.into_inner()).await?))
+    }
+
+    async fn list_cells(
+        &self,
+        request: Request<v1::ListCellsRequest>,
+    ) -> Reply<v1::ListCellsResponse> {
+        Ok(Response::new(self.cells(request.into_inner()).await?))
+    }
+
+    async fn list_calls(
+        &self,
+        request: Request<v1::ListCallsRequest>,
+    ) -> Reply<v1::ListCallsResponse> {
+        Ok(Response::new(self.calls(request.into_inner()).await?))
+    }
+
+    async fn list_events(
+        &self,
+        request: Request<v1::ListEventsRequest>,
+    ) -> Reply<v1::ListEventsResponse> {
+        Ok(Response::new(self.events(request.into_inner()).await?))
+    }
+}

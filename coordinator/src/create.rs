@@ -1,0 +1,176 @@
+//! From a job to its run: the one that it already has, or a new one.
+
+use lathe_domain::{
+    dataset::Dataset,
+    id::RunId,
+    invalid::Invalid,
+    job::{Job, Start},
+    model::{Model, Settings},
+    plan::{Fields, Inputs, written_version},
+    run::{Kind, State},
+    split::Part,
+    survey::{Split, Survey},
+    version::Version,
+    workflow::{Machine, Workflow},
+};
+use lathe_store::{Db, NewRun, Run};
+use uuid::Uuid;
+
+use crate::{
+    Coordinator,
+    error::{Error, Result, unique},
+    query::PAGE,
+    transition::Transition,
+};
+
+pub struct Submission {
+    pub kind: Kind,
+    pub job: Job,
+    pub fresh: bool,
+    pub request_id: Option<String>,
+}
+
+/// All that a new run is stored with.
+struct Prepared {
+    split: Split,
+    start: Option<Version>,
+    machine: Machine,
+}
+
+enum Precedent {
+    /// This very request has been carried out before.
+    Repeat(RunId),
+    SameJob(Run),
+}
+
+impl Coordinator {
+    /// Returns the run, and whether it is new.
+    pub(crate) async fn submit(&self, submission: &Submission) -> Result<(RunId, bool)> {
+        let identity = submission.job.identity(submission.kind);
+        let mut prepared = None;
+        loop {
+            let mut tx = self.store.begin().await?;
+            tx.take_turn(&identity.to_string()).await?;
+            let (root, new) = match (precedent(&mut tx, submission, identity).await?, prepared) {
+                (Some(Precedent::Repeat(root)), _) => return Ok((root, false)),
+                (Some(Precedent::SameJob(run)), _) => (run.id, None),
+                (None, Some(prepared)) => (RunId(Uuid::new_v4()), Some(prepared)),
+                // Reading every row takes too long to hold a lock for, so look again afterwards.
+                (None, None) => {
+                    drop(tx);
+                    prepared = Some(prepare(&mut self.store.read().await?, submission).await?);
+                    continue;
+                }
+            };
+
+            let _keep = self.want(root)?;
+            let job = &submission.job;
+            if let Some(Prepared { split, start, machine }) = &new {
+                tx.save_split(split, &job.data).await?;
+                if let Some(version) = start {
+                    tx.freeze(version).await?;
+                }
+                tx.insert_run(NewRun { id: root, root, origin: None, name: &job.name, machine })
+                    .await?;
+            }
+            let mut transition = Transition::begin(tx, root).await?;
+            transition.tx.set_job(root, identity, job).await?;
+            if let Some(request) = &submission.request_id {
+                transition.tx.remember_request(request, root).await?;
+            }
+            match transition.tx.run(root).await?.state {
+                State::Running if new.is_some() => transition.start(root, &job.name).await?,
+                State::Stopped | State::Failed => transition.resume().await?,
+                State::Running | State::Completed | State::Cancelled => {}
+            }
+            transition.commit(self).await?;
+            return Ok((root, new.is_some()));
+        }
+    }
+}
+
+async fn precedent(
+    db: &mut Db,
+    submission: &Submission,
+    identity: Uuid,
+) -> Result<Option<Precedent>> {
+    if let Some(request) = &submission.request_id
+        && let Some(root) = db.run_of_request(request).await?
+    {
+        return Ok(Some(Precedent::Repeat(root)));
+    }
+    let newest = db.newest_run_of(identity).await?;
+    Ok(newest
+        .filter(|run| !submission.fresh && run.state != State::Cancelled)
+        .map(Precedent::SameJob))
+}
+
+async fn prepare(db: &mut Db, submission: &Submission) -> Result<Prepared> {
+    let &Submission { kind, ref job, fresh, .. } = submission;
+    let files = files(db, job).await?;
+    let start = starting_version(db, job).await.map_err(|error| match error {
+        Error::NotFound { .. } => Invalid::new(job.start.field(), error).into(),
+        Error::Invalid(invalid) => Invalid::new(job.start.field(), invalid.message).into(),
+        other => other,
+    })?;
+    let fields = Fields::resolve(kind, job, &files, start.as_ref().map(|it| &it.prompt))?;
+
+    let mut survey = Survey::new(&job.data, &fields);
+    for (part, dataset) in &files {
+        for after in (0..dataset.rows).step_by(PAGE as usize) {
+            for (number, row) in db.dataset_rows(dataset.id, after, PAGE).await? {
+                survey.push(*part, number, &row);
+            }
+        }
+    }
+    let split = survey.finish(kind)?;
+    let inputs = Inputs { kind, job, fields, split: &split, start, reuse: !fresh };
+    let (machine, start) = inputs.into_workflow()?;
+    Ok(Prepared { split, start, machine })
+}
+
+async fn files(db: &mut Db, job: &Job) -> Result<Vec<(Part, Dataset)>> {
+    let given = [
+        (Part::Train, "dataset.id", Some(job.data.main)),
+        (Part::Selection, "dataset.selection", job.data.selection),
+        (Part::Test, "dataset.test", job.data.test),
+    ];
+    let mut files = Vec::new();
+    for (part, field, id) in given {
+        let Some(id) = id else { continue };
+        let missing = || Invalid::new(field, format!("there is no dataset {id}; upload it first"));
+        files.push((part, db.dataset(id).await?.ok_or_else(missing)?));
+    }
+    Ok(files)
+}
+
+async fn starting_version(db: &mut Db, job: &Job) -> Result<Option<Version>> {
+    Ok(Some(match &job.start {
+        Start::Text { .. } | Start::Dataset => return Ok(written_version(job)),
+        Start::Version(id) => unique("version", id, db.find_versions(id).await?)?.version,
+        Start::Series(name) => unique("prompt", name, db.series(name, None, 1).await?)?.version,
+        Start::Experiment(id) => {
+            let run = unique("experiment", id, db.find_runs(id).await?)?;
+            let theirs = db.job(run.root).await?;
+            let asked = |model: &Model| Model {
+                settings: Settings::default(),
+                context_window: None,
+                timeout_seconds: 0,
+                retries: 0,
+                ..model.clone()
+            };
+            let message = match db.machine(run.id).await?.workflow {
+                Workflow::Optimization(_) => "this is an optimisation; give one of its experiments",
+                _ if run.state != State::Completed => "it has not completed; resume it first",
+                _ if theirs.data.main != job.data.main => {
+                    "it ran on another dataset; give its version in prompt.version instead"
+                }
+                _ if asked(&theirs.model) != asked(&job.model) => {
+                    "it ran on another model; give its version in prompt.version instead"
+                }
+                Workflow::Experiment(it) => return Ok(Some(db.version(it.version).await?)),
+            };
+            return Err(Invalid::new(job.start.field(), message).into());
+        }
+    }))
+}

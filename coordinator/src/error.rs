@@ -1,0 +1,61 @@
+//! What can go wrong in a request, and how a client is told.
+
+use lathe_domain::{
+    invalid::Invalid,
+    run::{Command, State},
+};
+use lathe_proto::error::{invalid, status};
+use tonic::{Code, Status};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    #[error("there is no {what} \"{id}\"")]
+    NotFound { what: &'static str, id: String },
+    #[error("the run is {state}, so it cannot be told to {command}{}", remedy(*.state))]
+    Refused { command: Command, state: State },
+    #[error(transparent)]
+    Store(#[from] lathe_store::Error),
+    #[error("cannot use the run's lock file: {0}")]
+    Lock(#[from] std::io::Error),
+    #[error(transparent)]
+    Status(#[from] Status),
+}
+
+fn remedy(state: State) -> &'static str {
+    match state {
+        State::Running => "; `lathe watch` follows it",
+        State::Stopped | State::Failed => "; it can be resumed or cancelled",
+        State::Cancelled => "; give its job again to start anew",
+        State::Completed => "; give its job with --fresh to start anew",
+    }
+}
+
+impl From<Error> for Status {
+    fn from(error: Error) -> Self {
+        let (code, reason) = match &error {
+            Error::Invalid(cause) => return invalid(cause),
+            Error::Status(status) => return status.clone(),
+            Error::NotFound { .. } => (Code::NotFound, "NOT_FOUND"),
+            Error::Refused { .. } => (Code::FailedPrecondition, "ILLEGAL_TRANSITION"),
+            Error::Store(cause) if cause.is_transient() => (Code::Unavailable, "STORE_UNAVAILABLE"),
+            Error::Store(_) | Error::Lock(_) => (Code::Internal, "STORE_FAILED"),
+        };
+        status(code, reason, error.to_string())
+    }
+}
+
+/// The one thing that an id or its prefix names.
+pub fn unique<T>(what: &'static str, id: &str, mut found: Vec<T>) -> Result<T> {
+    match found.pop() {
+        Some(only) if found.is_empty() => Ok(only),
+        Some(_) => {
+            let message = format!("more than one {what} starts with \"{id}\"; give more of its id");
+            Err(Invalid::new("id", message).into())
+        }
+        None => Err(Error::NotFound { what, id: lathe_domain::text::clip(id, 160) }),
+    }
+}

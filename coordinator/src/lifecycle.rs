@@ -1,0 +1,115 @@
+//! How stop, resume, cancel and a run's own end pass through a tree, the same for every workflow.
+
+use lathe_domain::{
+    run::{Cause, Command, Reason, State},
+    workflow::Event,
+};
+use lathe_store::{Run, Scope};
+use serde_json::Value;
+
+use crate::{
+    Coordinator,
+    error::{Error, Result},
+    transition::Transition,
+};
+
+impl Coordinator {
+    /// Carries out a user's command, or refuses it and changes nothing.
+    pub(crate) async fn command(&self, id: &str, command: Command, reason: Reason) -> Result<Run> {
+        let found = self.find_run(id).await?;
+        let is_driven = self.custody.is_driven(found.root)?;
+        let _keep = (command == Command::Resume).then(|| self.want(found.root)).transpose()?;
+        let mut transition = Transition::begin(self.store.begin().await?, found.root).await?;
+
+        let run = transition.tx.run(found.id).await?;
+        let root = transition.tx.run(found.root).await?;
+        // A run goes on only as part of its tree, so its root must be able to go on too.
+        for run in [&run].into_iter().chain((command == Command::Resume).then_some(&root)) {
+            let state = match run.state {
+                State::Running if !is_driven => State::Stopped,
+                state => state,
+            };
+            let is_allowed = state.after(command).is_some()
+                || (command, state, run.parent()) == (Command::Resume, State::Completed, None)
+                    && transition.tx.machine(run.id).await?.workflow.has_loose_ends();
+            if !is_allowed {
+                return Err(Error::Refused { command, state });
+            }
+        }
+
+        match command {
+            Command::Stop => transition.stop(&reason.into()).await?,
+            Command::Resume => transition.resume().await?,
+            Command::Cancel => {
+                transition.end(&run, State::Cancelled, reason.into(), Value::Null).await?
+            }
+        }
+        transition.commit(self).await?;
+        Ok(run)
+    }
+}
+
+impl Transition {
+    /// A tree stops as a whole, whichever of its runs the stop came from.
+    pub async fn stop(&mut self, cause: &Cause) -> Result<()> {
+        for run in self.tx.tree(self.root).await? {
+            if run.state == State::Running {
+                self.set_state(run.id, State::Stopped, Some(cause)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Tasks that are still draining stay with their holders.
+    pub async fn resume(&mut self) -> Result<()> {
+        for run in self.tx.tree(self.root).await? {
+            let is_root = run.id == self.root;
+            match run.state {
+                State::Running => {}
+                State::Stopped => self.reopen(&run).await?,
+                State::Failed | State::Completed if is_root => self.reopen(&run).await?,
+                // Its parent has heard of it, and will ask anew if it needs to.
+                State::Failed | State::Completed => {}
+                // It may have been cancelled while its parent was stopped.
+                State::Cancelled => self.report(&run, Err(cancelled(&run))),
+            }
+        }
+        Ok(self.tx.make_due(&Scope::Roots(vec![self.root])).await?)
+    }
+
+    async fn reopen(&mut self, run: &Run) -> Result<()> {
+        self.set_state(run.id, State::Running, None).await?;
+        self.tell(run.id, Event::Resumed);
+        Ok(())
+    }
+
+    /// Takes a run out of `Running`, with its descendants, and tells its parent.
+    pub async fn end(
+        &mut self,
+        run: &Run,
+        state: State,
+        cause: Cause,
+        result: Value,
+    ) -> Result<()> {
+        let (descendants, answer) = match state {
+            State::Running | State::Stopped => return self.stop(&cause).await,
+            // A failed run may be resumed, and its unfinished children with it.
+            State::Failed => (State::Stopped, Err(cause.clone())),
+            State::Cancelled => (State::Cancelled, Err(cancelled(run))),
+            State::Completed => (State::Cancelled, Ok(result)),
+        };
+        self.set_state(run.id, state, Some(&cause)).await?;
+        for below in run.subtree(&self.tx.tree(self.root).await?) {
+            if below.id != run.id && below.state.is_open() && below.state != descendants {
+                self.set_state(below.id, descendants, Some(&cause)).await?;
+            }
+        }
+        self.tx.drop_needless_tasks(self.root).await?;
+        self.report(run, answer);
+        Ok(())
+    }
+}
+
+fn cancelled(run: &Run) -> Cause {
+    Cause::new(Reason::User, format!("\"{}\" was cancelled", run.name))
+}

@@ -1,0 +1,141 @@
+//! The paged reads of the control plane.
+
+use lathe_domain::{
+    dataset::{expected, project},
+    digest::to_json,
+    invalid::Invalid,
+    workflow::Workflow,
+};
+use lathe_proto::{timestamp, v1, word::Word};
+use lathe_store::{BookedCall, Entry, NumberedVersion};
+
+use crate::{
+    Coordinator,
+    error::Result,
+    page::{OF_LARGE_ITEMS, OF_SMALL_ITEMS, Page},
+};
+
+impl Coordinator {
+    pub(crate) async fn prompts(
+        &self,
+        it: v1::ListPromptsRequest,
+    ) -> Result<v1::ListPromptsResponse> {
+        let page = Page::<String>::new(it.page_size, &it.page_token, OF_SMALL_ITEMS)?;
+        let after = page.after.as_deref().unwrap_or_default();
+        let series = self.store.read().await?.all_series(after, page.limit()).await?;
+        let prompt = |(name, versions): (String, _)| (name.clone(), v1::Prompt { name, versions });
+        let (prompts, next_page_token) = page.fill(series.into_iter().map(prompt));
+        Ok(v1::ListPromptsResponse { prompts, next_page_token })
+    }
+
+    pub(crate) async fn versions(
+        &self,
+        it: v1::ListVersionsRequest,
+    ) -> Result<v1::ListVersionsResponse> {
+        let page = Page::new(it.page_size, &it.page_token, OF_LARGE_ITEMS)?;
+        let found = self.store.read().await?.series(&it.name, page.after, page.limit()).await?;
+        let version =
+            |NumberedVersion { number, version }| (number, lathe_proto::version(number, version));
+        let (versions, next_page_token) = page.fill(found.into_iter().map(version));
+        Ok(v1::ListVersionsResponse { versions, next_page_token })
+    }
+
+    pub(crate) async fn runs(&self, it: v1::ListRunsRequest) -> Result<v1::ListRunsResponse> {
+        let page = Page::new(it.page_size, &it.page_token, OF_LARGE_ITEMS)?;
+        let roots = self.store.read().await?.roots(page.after, page.limit()).await?;
+        let mut views = Vec::new();
+        for run in roots {
+            views.push((run.seq, self.view(run.id, run.root).await?));
+        }
+        let (runs, next_page_token) = page.fill(views);
+        Ok(v1::ListRunsResponse { runs, next_page_token })
+    }
+
+    pub(crate) async fn rounds(&self, it: v1::ListRoundsRequest) -> Result<v1::ListRoundsResponse> {
+        let page = Page::<u32>::new(it.page_size, &it.page_token, OF_LARGE_ITEMS)?;
+        let run = self.find_run(&it.run).await?;
+        let Workflow::Optimization(search) =
+            self.store.read().await?.machine(run.id).await?.workflow
+        else {
+            return Err(Invalid::new("run", "only an optimisation has rounds").into());
+        };
+        let rest = search.rounds.iter().filter(|round| Some(round.number) > page.after);
+        let (rounds, next_page_token) =
+            page.fill(rest.map(|it| (it.number, lathe_proto::round(it, &search.plan.goals, true))));
+        Ok(v1::ListRoundsResponse { rounds, next_page_token })
+    }
+
+    pub(crate) async fn cells(&self, it: v1::ListCellsRequest) -> Result<v1::ListCellsResponse> {
+        let page = Page::<u32>::new(it.page_size, &it.page_token, OF_SMALL_ITEMS)?;
+        let run = self.find_run(&it.run).await?;
+        let mut db = self.store.read().await?;
+        let Workflow::Experiment(experiment) = db.machine(run.id).await?.workflow else {
+            return Err(
+                Invalid::new("run", "only an experiment has cells; give a child's id").into()
+            );
+        };
+        let prompt = db.version(experiment.version).await?.prompt;
+        let mut inputs: Vec<_> = prompt.variables().into_iter().map(String::from).collect();
+        for listed in db.job(run.root).await?.data.inputs {
+            if !inputs.contains(&listed) && Some(&listed) != experiment.expected.as_ref() {
+                inputs.push(listed);
+            }
+        }
+
+        let start = page.after.map_or(0, |last| last.saturating_add(1));
+        let span = experiment.span.slice(start, page.limit());
+        let fetched = db.placed(span, true).await?.into_iter().zip(db.cells(run.id, span).await?);
+        let (cells, next_page_token) = page.fill(fetched.map(|(placed, cell)| {
+            let answer = expected(&placed.row, experiment.expected.as_deref());
+            let mut view = v1::Cell {
+                row: placed.number,
+                inputs: to_json(&project(&placed.row, &inputs)).to_string(),
+                expected: answer.map(ToString::to_string),
+                grade: v1::Grade::Pending.into(),
+                ..v1::Cell::default()
+            };
+            if let Some(cell) = cell {
+                view.grade = v1::Grade::number(cell.grade);
+                (view.decision, view.cause, view.reply) = (cell.decision, cell.cause, cell.reply);
+                (view.latency_ms, view.reused) = (cell.latency_ms, cell.reused);
+            }
+            (placed.position, view)
+        }));
+        Ok(v1::ListCellsResponse { cells, next_page_token, inputs })
+    }
+
+    pub(crate) async fn calls(&self, it: v1::ListCallsRequest) -> Result<v1::ListCallsResponse> {
+        let page = Page::new(it.page_size, &it.page_token, OF_SMALL_ITEMS)?;
+        let (root, after) = (self.find_run(&it.run).await?.root, page.after.unwrap_or(0));
+        let booked = self.store.read().await?.calls(root, after, page.limit()).await?;
+        let (calls, next_page_token) =
+            page.fill(booked.into_iter().map(|BookedCall { seq, run, call }| {
+                let view = v1::Call {
+                    id: call.id.to_string(),
+                    run: run.to_string(),
+                    key: call.key,
+                    reply: call.reply.text,
+                    flaw: call.reply.flaw.map(|flaw| flaw.to_string()),
+                    input_tokens: call.tokens.input,
+                    output_tokens: call.tokens.output,
+                    estimated: call.tokens.estimated,
+                    cost_usd: call.cost.map(|cost| cost as f64 / 1e9),
+                    latency_ms: call.latency_ms,
+                };
+                (seq, view)
+            }));
+        Ok(v1::ListCallsResponse { calls, next_page_token })
+    }
+
+    pub(crate) async fn events(&self, it: v1::ListEventsRequest) -> Result<v1::ListEventsResponse> {
+        let page = Page::new(it.page_size, &it.page_token, OF_SMALL_ITEMS)?;
+        let (root, after) = (self.find_run(&it.run).await?.root, page.after.unwrap_or(0));
+        let history = self.store.read().await?.history(root, after, page.limit()).await?;
+        let event = |Entry { seq, run, at, kind, detail }| {
+            let (run, kind) = (run.to_string(), kind.to_string());
+            (seq, v1::Event { run, time: timestamp(at), kind, detail })
+        };
+        let (events, next_page_token) = page.fill(history.into_iter().map(event));
+        Ok(v1::ListEventsResponse { events, next_page_token })
+    }
+}

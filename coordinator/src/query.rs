@@ -1,0 +1,35 @@
+//! Answers workflows' queries from the store.
+
+use lathe_domain::{
+    digest::to_json,
+    query::{Query, Record, Scan},
+};
+use lathe_store::{Db, Result};
+use serde_json::Value;
+
+/// Rows held in memory at once.
+pub const PAGE: u32 = 512;
+
+pub async fn answer(db: &mut Db, query: Query) -> Result<Value> {
+    match query {
+        Query::Version(id) => Ok(to_json(&db.version(id).await?)),
+        Query::Look(span) => Ok(db.look(span).await?.into()),
+        Query::Scan(question) => scan(db, &question).await,
+    }
+}
+
+pub async fn scan(db: &mut Db, Scan { span, experiments, question }: &Scan) -> Result<Value> {
+    let mut fold = question.fold();
+    for page in span.chunks(PAGE) {
+        let mut columns = Vec::new();
+        for &experiment in experiments {
+            columns.push(db.cells(experiment, page).await?.into_iter());
+        }
+        for placed in db.placed(page, question.reads_rows()).await? {
+            let cells: Vec<_> = columns.iter_mut().map(|column| column.next().flatten()).collect();
+            let (number, group, row) = (placed.number, placed.group, &placed.row);
+            fold.push(Record { number, group, row, cells: &cells });
+        }
+    }
+    Ok(fold.finish())
+}

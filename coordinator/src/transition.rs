@@ -1,0 +1,128 @@
+//! The engine: one transaction over one tree of runs. It delivers events to workflows and carries
+//! out their effects, so that states, history and new tasks are committed together or not at all.
+
+use std::collections::VecDeque;
+
+use lathe_domain::{
+    Timestamp,
+    cell::Cell,
+    id::RunId,
+    run::{Cause, State},
+    workflow::{Effect, Event, Machine, Need, attempt_key},
+};
+use lathe_store::{Db, EventKind, NewRun, Origin, Run, StoredTask};
+use serde_json::Value;
+
+use crate::{Coordinator, error::Result, query};
+
+pub struct Transition {
+    pub tx: Db,
+    pub root: RunId,
+    now: Timestamp,
+    agenda: VecDeque<(RunId, Event)>,
+    /// Some run has changed state, so workers may have orders and watchers news.
+    states_changed: bool,
+}
+
+impl Transition {
+    pub async fn begin(mut tx: Db, root: RunId) -> Result<Self> {
+        let now = tx.lock(root).await?;
+        Ok(Self { tx, root, now, agenda: VecDeque::new(), states_changed: false })
+    }
+
+    pub fn tell(&mut self, run: RunId, event: Event) {
+        self.agenda.push_back((run, event));
+    }
+
+    /// Delivers every event, and those that follow from it, and then commits.
+    pub async fn commit(mut self, coordinator: &Coordinator) -> Result<()> {
+        while let Some((run, event)) = self.agenda.pop_front() {
+            self.deliver(run, event).await?;
+        }
+        self.tx.commit().await?;
+        coordinator.wakers.relay.notify_one();
+        if self.states_changed {
+            coordinator.wakers.orders.notify_one();
+            coordinator.wakers.watchers.notify_waiters();
+        }
+        Ok(())
+    }
+
+    pub async fn set_state(
+        &mut self,
+        run: RunId,
+        state: State,
+        cause: Option<&Cause>,
+    ) -> Result<()> {
+        self.tx.set_state(run, state, cause).await?;
+        let detail = match cause {
+            Some(cause) => format!("{state} ({}) {}", cause.reason, cause.message),
+            None => state.to_string(),
+        };
+        self.log(run, EventKind::StateChanged, detail.trim_end()).await?;
+        self.states_changed = true;
+        Ok(())
+    }
+
+    pub async fn log(&mut self, run: RunId, kind: EventKind, detail: &str) -> Result<()> {
+        Ok(self.tx.log(self.root, run, kind, detail).await?)
+    }
+
+    /// Tells a child's parent, if it has one, how the child ended.
+    pub fn report(&mut self, child: &Run, answer: std::result::Result<Value, Cause>) {
+        if let Some(Origin { parent, key, retries }) = child.origin.clone() {
+            self.tell(parent, Event::Answered { key, retries, answer });
+        }
+    }
+
+    /// Only a running run hears events. Resuming a run brings again what it has missed.
+    async fn deliver(&mut self, id: RunId, event: Event) -> Result<()> {
+        let run = self.tx.run(id).await?;
+        if run.state != State::Running {
+            return Ok(());
+        }
+        let mut machine = self.tx.machine(id).await?;
+        let mut events = VecDeque::from([event]);
+        while let Some(event) = events.pop_front() {
+            for effect in machine.handle(id, &run.name, self.now, event) {
+                events.extend(self.apply(&run, effect).await?);
+            }
+        }
+        Ok(self.tx.set_machine(id, &machine).await?)
+    }
+
+    /// Returns the answer, if the effect has one at once.
+    async fn apply(&mut self, run: &Run, effect: Effect) -> Result<Option<Event>> {
+        let root = self.root;
+        match effect {
+            Effect::Ask { key, retries, need: Need::Query(query) } => {
+                let answer = Ok(query::answer(&mut self.tx, query).await?);
+                return Ok(Some(Event::Answered { key, retries, answer }));
+            }
+            Effect::Ask { key, retries, need: Need::Task(task) } => {
+                let (id, run) = (run.id.task(&attempt_key(&key, retries)), run.id);
+                let task = StoredTask { id, root, run, key, retries, losses: 0, halts: 0, task };
+                self.tx.insert_task(&task).await?;
+            }
+            Effect::Ask { key, retries, need: Need::Child { name, workflow } } => {
+                let id = run.id.child(&attempt_key(&key, retries));
+                let origin = Some(Origin { parent: run.id, key, retries });
+                let machine = &Machine::new(workflow, Vec::new());
+                self.tx.insert_run(NewRun { id, root, origin, name: &name, machine }).await?;
+                self.start(id, &name).await?;
+            }
+            Effect::Freeze(version) => self.tx.freeze(&version).await?,
+            Effect::WriteOff { span, error } => {
+                let cells = (span.start..span.end).map(|at| Cell::failed(at, error.clone()));
+                self.tx.record(run.id, Vec::new(), cells.collect()).await?;
+            }
+            Effect::End { state, cause, result } => self.end(run, state, cause, result).await?,
+        }
+        Ok(None)
+    }
+
+    pub async fn start(&mut self, run: RunId, name: &str) -> Result<()> {
+        self.tell(run, Event::Started);
+        self.log(run, EventKind::Created, name).await
+    }
+}

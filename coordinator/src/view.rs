@@ -1,0 +1,176 @@
+//! A run as clients see it.
+
+use futures::{StreamExt, stream::BoxStream};
+use lathe_domain::{
+    call::Usage,
+    id::RunId,
+    metrics::Summary,
+    query::{Question, Scan},
+    run::{Reason, State},
+    workflow::{Experiment, Optimization, Workflow, optimization::Contender},
+};
+use lathe_proto::{timestamp, v1, word::Word};
+use lathe_store::{Db, Run};
+use tonic::Status;
+
+use crate::{
+    Coordinator,
+    duties::POLL,
+    error::{Result, unique},
+    query::scan,
+};
+
+pub type Updates = BoxStream<'static, std::result::Result<v1::WatchRunResponse, Status>>;
+
+impl Coordinator {
+    pub(crate) async fn find_run(&self, id: &str) -> Result<Run> {
+        unique("run", id, self.store.read().await?.find_runs(id).await?)
+    }
+
+    pub(crate) async fn view(&self, id: RunId, root: RunId) -> Result<v1::Run> {
+        let was_driven = self.custody.is_driven(root)?;
+        let mut db = self.store.snapshot().await?;
+        let (mut tree, mut leased) = (db.tree(root).await?, db.leased_runs(root).await?);
+        // Asked on both sides of the read, since a process may have come or gone during it.
+        if !was_driven && !self.custody.is_driven(root)? {
+            leased.clear();
+            for run in tree.iter_mut().filter(|run| run.state == State::Running) {
+                (run.state, run.cause) = (State::Stopped, Some(Reason::Interrupted.into()));
+            }
+        }
+        let run = unique("run", "", tree.iter().filter(|run| run.id == id).collect())?;
+        let subtree = run.subtree(&tree);
+        let mut usage = Usage::default();
+        subtree.iter().for_each(|run| usage += run.usage);
+        leased.retain(|leased| subtree.iter().any(|run| run.id == *leased));
+
+        let machine = db.machine(id).await?;
+        let details = match &machine.workflow {
+            Workflow::Experiment(it) => {
+                v1::run::Details::Experiment(experiment(&mut db, run, it).await?)
+            }
+            Workflow::Optimization(it) => {
+                v1::run::Details::Optimization(optimization(&mut db, it).await?)
+            }
+        };
+        Ok(v1::Run {
+            id: id.to_string(),
+            kind: v1::Kind::number(run.kind),
+            name: run.name.clone(),
+            state: v1::State::number(run.state),
+            reason: run.cause.as_ref().map(|cause| cause.reason.to_string()),
+            message: run.cause.clone().map(|cause| cause.message).filter(|it| !it.is_empty()),
+            parent: run.parent().map(|parent| parent.to_string()),
+            create_time: timestamp(run.created_at),
+            update_time: timestamp(run.updated_at),
+            usage: Some(usage.into()),
+            expected_calls: Some(machine.workflow.forecast().into()),
+            active_tasks: leased.len() as u32,
+            warnings: machine.warnings,
+            children: tree.iter().filter(|it| it.parent() == Some(id)).map(child).collect(),
+            details: Some(details),
+        })
+    }
+
+    /// The cursor is the tree's revision, so it means the same at every replica.
+    pub(crate) fn updates(&self, run: Run, mut seen: String) -> Updates {
+        let this = self.clone();
+        let updates = async_stream::try_stream! {
+            let mut is_first = true;
+            loop {
+                let woken = this.wakers.watchers.notified();
+                let cursor = this.cursor(run.root).await?;
+                if cursor != seen || std::mem::take(&mut is_first) {
+                    let view = this.view(run.id, run.root).await?;
+                    let is_at_rest = view.is_at_rest();
+                    if cursor != seen || is_at_rest {
+                        yield v1::WatchRunResponse { run: Some(view), cursor: cursor.clone() };
+                    }
+                    if is_at_rest {
+                        break;
+                    }
+                    seen = cursor;
+                }
+                tokio::select! {
+                    () = woken => {}
+                    () = tokio::time::sleep(POLL) => {}
+                }
+                if this.closing.is_cancelled() {
+                    Err(Status::unavailable("the coordinator is shutting down"))?;
+                }
+            }
+        };
+        updates.boxed()
+    }
+
+    async fn cursor(&self, root: RunId) -> Result<String> {
+        let revision = self.store.read().await?.run(root).await?.revision;
+        Ok(format!("{revision}.{}", u8::from(self.custody.is_driven(root)?)))
+    }
+}
+
+fn child(run: &Run) -> v1::Child {
+    v1::Child {
+        id: run.id.to_string(),
+        kind: v1::Kind::number(run.kind),
+        name: run.name.clone(),
+        state: v1::State::number(run.state),
+        cells: Some(v1::Cells::new(run.total, run.counts)),
+    }
+}
+
+async fn experiment(db: &mut Db, run: &Run, experiment: &Experiment) -> Result<v1::Experiment> {
+    let summary = match (&experiment.summary, run.state) {
+        (_, State::Running) => Summary::default(),
+        (Some(summary), _) => summary.clone(),
+        (None, _) => {
+            let so_far = Scan {
+                span: experiment.span,
+                experiments: vec![run.id],
+                question: Question::Summary,
+            };
+            serde_json::from_value(scan(db, &so_far).await?).unwrap_or_default()
+        }
+    };
+    // Goals belong to the root: an optimisation's children are judged by their parent.
+    let goals = if run.id == run.root { db.job(run.root).await?.goals } else { Default::default() };
+    let is_met = run.state == State::Completed && goals.are_met(&summary.metrics);
+    Ok(v1::Experiment {
+        version: experiment.version.to_string(),
+        split: experiment.span.part.to_string(),
+        cells: Some(v1::Cells::new(run.total, run.counts)),
+        coverage: f64::from(run.counts.done() - run.counts.failed) / f64::from(run.total),
+        metrics: Some((&summary.metrics).into()),
+        latency: summary.latency.map(Into::into),
+        goals_met: (!goals.0.is_empty()).then_some(is_met),
+    })
+}
+
+async fn optimization(db: &mut Db, search: &Optimization) -> Result<v1::Optimization> {
+    let (plan, goals) = (&search.plan, &search.plan.goals);
+    Ok(v1::Optimization {
+        measure: goals.headline().0.to_string(),
+        goals: goals.0.iter().map(ToString::to_string).collect(),
+        goals_met: search.goals_met(),
+        rows: Some(v1::SplitRows {
+            train: plan.train.len(),
+            selection: plan.selection.len(),
+            test: plan.test.map_or(0, |test| test.len()),
+        }),
+        first_version: search.opening.0.iter().map(Into::into).collect(),
+        baseline: contender(db, search, search.baseline.as_ref()).await?,
+        rounds: search.rounds.iter().map(|round| lathe_proto::round(round, goals, false)).collect(),
+        best: contender(db, search, search.best.as_ref()).await?,
+        test: search.test.as_ref().map(|test| v1::Test::new(test, goals)),
+    })
+}
+
+async fn contender(
+    db: &mut Db,
+    search: &Optimization,
+    contender: Option<&Contender>,
+) -> Result<Option<v1::Contender>> {
+    let Some(contender) = contender else { return Ok(None) };
+    let prompt = db.version(contender.version).await?.prompt;
+    Ok(Some(v1::Contender::new(contender, prompt, &search.plan.goals)))
+}

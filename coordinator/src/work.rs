@@ -1,0 +1,109 @@
+//! The service that workers call.
+
+use futures::{StreamExt, stream::BoxStream};
+use lathe_domain::{
+    invalid::Invalid,
+    run::State,
+    task::{Lease, Wanted},
+};
+use lathe_proto::{
+    v1::{self, work_service_server::WorkService},
+    work::{decode, encode},
+};
+use tokio_stream::wrappers::WatchStream;
+use tonic::{Request, Status};
+
+use crate::{
+    Coordinator,
+    control::{Reply, respond},
+    error::Result,
+};
+
+/// What the holder of a lease must do, given its run's state; none if the lease is lost.
+pub fn order(lease: Lease, state: Option<State>) -> Option<v1::Order> {
+    let abort = match state {
+        Some(State::Running) => return None,
+        // Replies on their way are paid for, and count from any attempt.
+        None | Some(State::Stopped | State::Failed) => false,
+        Some(State::Cancelled | State::Completed) => true,
+    };
+    Some(v1::Order { lease: Some(lease.into()), abort })
+}
+
+fn lease(lease: Option<v1::Lease>) -> Result<Lease> {
+    Ok(lease.unwrap_or_default().try_into()?)
+}
+
+#[tonic::async_trait]
+impl WorkService for Coordinator {
+    async fn claim(&self, request: Request<v1::ClaimRequest>) -> Reply<v1::ClaimResponse> {
+        respond(request, async |request| {
+            let assignment = self.assign(lease(request.lease)?, &request.holder).await?;
+            let lease_ms = self.lease.as_millis() as u32;
+            Ok(v1::ClaimResponse { assignment: assignment.as_ref().map(encode), lease_ms })
+        })
+        .await
+    }
+
+    async fn recall(&self, request: Request<v1::RecallRequest>) -> Reply<v1::RecallResponse> {
+        respond(request, async |request| {
+            let root = request.root.parse().map_err(|error| Invalid::new("root", error))?;
+            let wanted: Vec<Wanted> = decode("wanted", &request.wanted)?;
+            let recalled = self.store.read().await?.recall(root, &wanted, request.reuse).await?;
+            Ok(v1::RecallResponse { recalled: encode(&recalled) })
+        })
+        .await
+    }
+
+    async fn report(&self, request: Request<v1::ReportRequest>) -> Reply<v1::ReportResponse> {
+        respond(request, async |request| {
+            self.committer.commit(decode("outcomes", &request.outcomes)?).await?;
+            Ok(v1::ReportResponse {})
+        })
+        .await
+    }
+
+    async fn halt(&self, request: Request<v1::HaltRequest>) -> Reply<v1::HaltResponse> {
+        respond(request, async |request| {
+            self.halt_tree(lease(request.lease)?, decode("cause", &request.cause)?).await?;
+            Ok(v1::HaltResponse {})
+        })
+        .await
+    }
+
+    async fn finish(&self, request: Request<v1::FinishRequest>) -> Reply<v1::FinishResponse> {
+        respond(request, async |request| {
+            self.end_attempt(lease(request.lease)?, decode("exit", &request.exit)?).await?;
+            Ok(v1::FinishResponse {})
+        })
+        .await
+    }
+
+    async fn heartbeat(
+        &self,
+        request: Request<v1::HeartbeatRequest>,
+    ) -> Reply<v1::HeartbeatResponse> {
+        respond(request, async |request| {
+            let leases = request.leases.into_iter().map(Some).map(lease);
+            let leases = leases.collect::<Result<Vec<_>>>()?;
+            let mut tx = self.store.begin().await?;
+            let held = tx.renew(&leases, self.lease).await?;
+            tx.commit().await?;
+            let orders = leases.iter().filter_map(|lease| order(*lease, held.get(lease).copied()));
+            let lease_ms = self.lease.as_millis() as u32;
+            Ok(v1::HeartbeatResponse { orders: orders.collect(), lease_ms })
+        })
+        .await
+    }
+
+    type ListenStream = BoxStream<'static, std::result::Result<v1::ListenResponse, Status>>;
+
+    async fn listen(&self, request: Request<v1::ListenRequest>) -> Reply<Self::ListenStream> {
+        respond(request, async |_| {
+            let orders = WatchStream::new(self.orders.subscribe());
+            let responses = orders.map(|orders| Ok(v1::ListenResponse { orders }));
+            Ok(responses.take_until(self.closing.clone().cancelled_owned()).boxed())
+        })
+        .await
+    }
+}

@@ -1,0 +1,48 @@
+//! Compiles the `.proto` files with protox, so that building needs no `protoc`.
+
+use std::{env, error::Error, fs, path::PathBuf};
+
+const FILES: [&str; 2] = ["lathe/v1/control.proto", "lathe/v1/work.proto"];
+
+/// How fields appear in the command line's JSON, where serde's default will not do.
+const JSON_FORMS: [(&str, &[&str]); 9] = [
+    ("word::<crate::v1::Kind, _>", &["Run.kind", "Child.kind"]),
+    ("word::<crate::v1::State, _>", &["Run.state", "Child.state"]),
+    ("word::<crate::v1::Strategy, _>", &["Candidate.strategy"]),
+    ("word::<crate::v1::Standing, _>", &["Candidate.standing"]),
+    ("word::<crate::v1::StepStatus, _>", &["Step.status"]),
+    ("word::<crate::v1::Verdict, _>", &["Test.verdict"]),
+    ("time", &["Run.create_time", "Run.update_time", "Step.start_time", "Step.end_time"]),
+    ("embedded", &["Example.inputs", "Example.answer", "Version.judgment"]),
+    ("embedded_if_any", &["Version.output_schema", "Candidate.findings"]),
+];
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=lathe");
+    let mut compiler = protox::Compiler::new(["."])?;
+    compiler.include_imports(true).include_source_info(true).open_files(FILES)?;
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    fs::write(out.join("descriptor.bin"), compiler.encode_file_descriptor_set())?;
+
+    let descriptors = compiler.file_descriptor_set();
+    let mut builder = tonic_prost_build::configure()
+        .build_transport(false)
+        .btree_map(".")
+        .enum_attribute(".lathe.v1.Run.details", "#[derive(serde::Serialize)] #[serde(untagged)]")
+        .enum_attribute(".lathe.v1.Run.details", "#[allow(clippy::large_enum_variant)]")
+        .field_attribute("Run.details", "#[serde(flatten)]");
+    let is_printed = |name: &str| name.ends_with("/run.proto") || name.ends_with("/version.proto");
+    for file in descriptors.file.iter().filter(|file| is_printed(file.name())) {
+        for message in &file.message_type {
+            let path = format!(".lathe.v1.{}", message.name());
+            builder = builder.message_attribute(path, "#[derive(serde::Serialize)]");
+        }
+    }
+    for (form, fields) in JSON_FORMS {
+        for field in fields {
+            let attribute = format!("#[serde(serialize_with = \"crate::json::{form}\")]");
+            builder = builder.field_attribute(format!(".lathe.v1.{field}"), attribute);
+        }
+    }
+    Ok(builder.compile_fds(descriptors)?)
+}

@@ -1,0 +1,198 @@
+//! From a job on the wire to a checked one. All defaults and ranges are here, so that a job file
+//! and any other client get the same.
+
+mod model;
+
+use std::ops::RangeInclusive;
+
+use lathe_domain::{
+    goal::{Bound, Goal, Goals, Measure},
+    id::DatasetId,
+    invalid::{Invalid, in_range},
+    job::{Data, Job, Judge, Output, Overlap, Search, Start, Strategy, Values},
+    judgment::Operator,
+    metrics::Metric,
+    output::MAX_VALUES,
+    split::Shares,
+    template::Template,
+    text::fold,
+};
+
+use crate::{v1, word::Word};
+
+const MAX_GOALS: usize = 10;
+const MAX_TEMPLATE_CHARS: usize = 500_000;
+
+impl TryFrom<v1::Job> for Job {
+    type Error = Invalid;
+
+    fn try_from(job: v1::Job) -> Result<Self, Invalid> {
+        let name = text("name", Some(job.name), 160)?.filter(|it| !it.contains(char::is_control));
+        let name = name.ok_or_else(|| Invalid::new("name", "give the job a name, on one line"))?;
+        let prompt = job.prompt.unwrap_or_default();
+        let language = prompt.language.as_deref().map(str::parse).transpose();
+        let task_model = job.model.unwrap_or_default();
+        if job.goals.len() > MAX_GOALS {
+            return Err(Invalid::new("goal", format!("keep at most {MAX_GOALS} goals")));
+        }
+        let goals = job.goals.into_iter().enumerate();
+        let goals = goals.map(|(index, it)| within(&format!("goal[{index}]"), goal(it)));
+        Ok(Self {
+            name,
+            description: text("description", job.description, 1_000)?,
+            data: within("dataset", data(job.dataset.unwrap_or_default()))?,
+            language: language.map_err(|error| Invalid::new("prompt.language", error))?,
+            start: within("prompt", start(prompt))?,
+            output: within("output", job.output.map(output).transpose())?,
+            model: within("model", model::model(task_model.clone()))?,
+            optimizer: within("optimizer", model::optimizer(job.optimizer, task_model))?,
+            search: within("search", search(job.search.unwrap_or_default()))?,
+            goals: Goals(goals.collect::<Result<_, _>>()?),
+        })
+    }
+}
+
+fn data(spec: v1::DatasetSpec) -> Result<Data, Invalid> {
+    let dataset = |field: &str, id: &str| {
+        id.parse::<DatasetId>()
+            .map_err(|_| Invalid::new(field, "give the id of an uploaded dataset"))
+    };
+    let is_given = spec.selection.is_some() || spec.test.is_some();
+    let shares = match spec.split {
+        None => Some(Shares::default()),
+        Some(v1::Split { none: true, .. }) if is_given => {
+            let message = "\"none\" leaves no use for a selection or test file; remove it or them";
+            return Err(Invalid::new("split", message));
+        }
+        Some(v1::Split { none: true, .. }) => None,
+        Some(split) => Some(shares(split, &spec)?),
+    };
+    Ok(Data {
+        main: dataset("id", &spec.id)?,
+        selection: spec.selection.map(|id| dataset("selection", &id)).transpose()?,
+        test: spec.test.map(|id| dataset("test", &id)).transpose()?,
+        expected: spec.expected,
+        inputs: spec.inputs,
+        analysis_only: spec.analysis_only,
+        classes: spec.classes.iter().map(|class| fold(class)).collect(),
+        shares,
+        overlap: v1::Overlap::read("overlap", spec.overlap)?.unwrap_or(Overlap::Refuse),
+        seed: spec.seed,
+    })
+}
+
+fn shares(split: v1::Split, spec: &v1::DatasetSpec) -> Result<Shares, Invalid> {
+    let train = in_range("split.train", split.train, 0.0..=1.0)?;
+    let selection = in_range("split.selection", split.selection, 0.0..=1.0)?;
+    let test = in_range("split.test", split.test, 0.0..=1.0)?;
+    let sum = train + selection + test;
+    let message = if (sum - 1.0).abs() > 0.011 {
+        format!("the shares add up to {sum:.2}; make that 1")
+    } else if train == 0.0 || (selection == 0.0 && spec.selection.is_none()) {
+        "train and selection each need a share above 0".into()
+    } else {
+        return Ok(Shares { train, selection, test });
+    };
+    Err(Invalid::new("split", message))
+}
+
+fn start(spec: v1::PromptSpec) -> Result<Start, Invalid> {
+    use v1::prompt_spec::Source;
+    let system = text("system", spec.system, MAX_TEMPLATE_CHARS)?.map(Template);
+    Ok(match spec.source {
+        Some(Source::Text(template)) => match text("text", Some(template), MAX_TEMPLATE_CHARS)? {
+            Some(template) => Start::Text { system, template: Template(template) },
+            None => return Err(Invalid::new("text", "the prompt is blank; write one")),
+        },
+        _ if system.is_some() => {
+            return Err(Invalid::new("system", "this goes with prompt.text or prompt.file only"));
+        }
+        Some(Source::Version(id)) => Start::Version(id),
+        Some(Source::Name(name)) => Start::Series(name),
+        Some(Source::Experiment(id)) => Start::Experiment(id),
+        None => Start::Dataset,
+    })
+}
+
+fn output(spec: v1::OutputSpec) -> Result<Output, Invalid> {
+    let judge = v1::Judge::read("judge", spec.judge)?;
+    let operator = v1::Operator::read("operator", spec.operator)?;
+    let values = match (spec.values_from_dataset, spec.values.len()) {
+        (false, 0) => None,
+        (true, 0) => Some(Values::Dataset),
+        (false, ..=MAX_VALUES) => Some(Values::List(spec.values)),
+        _ => {
+            let message = format!("give \"dataset\", or a list of at most {MAX_VALUES} answers");
+            return Err(Invalid::new("values", message));
+        }
+    };
+    let threshold = match (judge, spec.threshold, operator) {
+        (Some(Judge::Threshold), Some(line), _) if line.is_finite() => {
+            Some((operator.unwrap_or(Operator::Gte), line))
+        }
+        (Some(Judge::Threshold), ..) => {
+            return Err(Invalid::new("judge", "this judge needs a number in output.threshold"));
+        }
+        (_, None, None) => None,
+        (_, line, _) => {
+            let field = if line.is_some() { "threshold" } else { "operator" };
+            return Err(Invalid::new(field, "this has no effect without judge = \"threshold\""));
+        }
+    };
+    if judge == Some(Judge::EnumMatch) && values.is_none() {
+        return Err(Invalid::new("judge", "this judge needs the allowed answers in output.values"));
+    }
+    let kind = v1::FieldType::read("type", spec.r#type)?;
+    Ok(Output { field: spec.field, kind, values, judge, threshold })
+}
+
+fn search(spec: v1::Search) -> Result<Search, Invalid> {
+    Ok(Search {
+        strategy: v1::Strategy::read("strategy", spec.strategy)?.unwrap_or(Strategy::Auto),
+        max_rounds: number("max_rounds", spec.max_rounds, 1..=50)?.unwrap_or(10),
+        patience: number("patience", spec.patience, 0..=20)?.unwrap_or(3),
+        hint: text("hint", spec.hint, 4_000)?,
+        max_prompt_chars: number("max_prompt_chars", spec.max_prompt_chars, 1..=2_000_000)?,
+        max_examples: number("max_examples", spec.max_examples, 1..=1_000)?,
+        first_version_rows: number("first_version_rows", spec.first_version_rows, 1..=2_000)?
+            .unwrap_or(20),
+    })
+}
+
+fn goal(goal: v1::Goal) -> Result<Goal, Invalid> {
+    let metric = v1::Metric::read("metric", goal.metric)?.unwrap_or(Metric::Accuracy);
+    if metric == Metric::Accuracy && goal.class.is_some() {
+        let message = "accuracy is over all rows; for one class use precision, recall or f1";
+        return Err(Invalid::new("class", message));
+    }
+    let (bound, target) = match goal.bound {
+        Some(v1::goal::Bound::AtLeast(target)) => (Bound::AtLeast, target),
+        Some(v1::goal::Bound::Above(target)) => (Bound::Above, target),
+        Some(v1::goal::Bound::AtMost(target)) => (Bound::AtMost, target),
+        None => return Err(Invalid::new("at_least", "a goal needs at_least, above or at_most")),
+    };
+    let measure = Measure { metric, class: goal.class.as_deref().map(fold) };
+    Ok(Goal { measure, bound, target: in_range(bound.as_str(), target, 0.0..=1.0)? })
+}
+
+fn within<T>(table: &str, result: Result<T, Invalid>) -> Result<T, Invalid> {
+    result.map_err(|invalid| invalid.within(table))
+}
+
+/// Blank means none.
+fn text(field: &str, text: Option<String>, limit: usize) -> Result<Option<String>, Invalid> {
+    match text.as_deref().map_or(0, |text| text.chars().count()) {
+        chars if chars > limit => {
+            Err(Invalid::new(field, format!("this has {chars} characters; keep it to {limit}")))
+        }
+        _ => Ok(text.filter(|text| !text.trim().is_empty())),
+    }
+}
+
+fn number<T: PartialOrd + std::fmt::Display>(
+    field: &str,
+    value: Option<T>,
+    range: RangeInclusive<T>,
+) -> Result<Option<T>, Invalid> {
+    value.map(|value| in_range(field, value, range)).transpose()
+}

@@ -1,0 +1,154 @@
+//! The parts of a run on the wire.
+
+use lathe_domain::{
+    Timestamp,
+    call::Usage,
+    cell::Counts,
+    goal::Goals,
+    metrics::{ClassMetrics, Latency, Metrics},
+    prompt::Prompt,
+    workflow::{
+        Forecast,
+        optimization::{Candidate, Contender, Round, Step, Test},
+    },
+};
+use serde_json::json;
+
+use crate::{v1, word::Word};
+
+pub fn timestamp(millis: Timestamp) -> Option<prost_types::Timestamp> {
+    let nanos = (millis.rem_euclid(1000) * 1_000_000) as i32;
+    Some(prost_types::Timestamp { seconds: millis.div_euclid(1000), nanos })
+}
+
+pub fn round(round: &Round, goals: &Goals, with_findings: bool) -> v1::Round {
+    let candidates = round.candidates.iter().map(|it| candidate(it, goals, with_findings));
+    v1::Round {
+        number: round.number,
+        finished: round.is_finished(),
+        candidates: candidates.collect(),
+    }
+}
+
+fn candidate(candidate: &Candidate, goals: &Goals, with_findings: bool) -> v1::Candidate {
+    let findings = candidate.findings.as_ref().filter(|_| with_findings).map(|bundle| {
+        let passed_over = |(id, reason): &_| json!({"changeId": id, "reason": reason});
+        let mut findings = json!(bundle);
+        findings["appliedChanges"] = json!(candidate.applied);
+        findings["unappliedSuggestions"] = candidate.unapplied.iter().map(passed_over).collect();
+        findings.to_string()
+    });
+    v1::Candidate {
+        strategy: v1::Strategy::number(candidate.strategy),
+        standing: candidate.standing.map_or(0, v1::Standing::number),
+        parent: candidate.parent.to_string(),
+        analysed: candidate.analysed.map(|id| id.to_string()),
+        version: candidate.version.map(|id| id.to_string()),
+        score: candidate.metrics.as_ref().and_then(|metrics| goals.score(metrics)),
+        metrics: candidate.metrics.as_ref().map(Into::into),
+        change_summary: candidate.notes.change_summary.clone(),
+        techniques: candidate.techniques.clone(),
+        patched: candidate.notes.patched.clone(),
+        schema_reason: candidate.notes.schema_reason.clone(),
+        warnings: candidate.warnings.clone(),
+        steps: candidate.steps.0.iter().map(Into::into).collect(),
+        findings,
+    }
+}
+
+impl v1::Run {
+    /// Nothing more will happen to it without a command.
+    pub fn is_at_rest(&self) -> bool {
+        self.state() != v1::State::Running && self.active_tasks == 0
+    }
+}
+
+impl v1::Contender {
+    pub fn new(contender: &Contender, prompt: Prompt, goals: &Goals) -> Self {
+        Self {
+            version: contender.version.to_string(),
+            round: contender.round,
+            experiment: contender.experiment.to_string(),
+            system: prompt.system.map(|system| system.0),
+            prompt: prompt.template.0,
+            examples: prompt.examples.into_iter().map(Into::into).collect(),
+            score: goals.score(&contender.metrics),
+            metrics: Some((&contender.metrics).into()),
+        }
+    }
+}
+
+impl v1::Test {
+    pub fn new(test: &Test, goals: &Goals) -> Self {
+        let contrast = &test.gain.contrast;
+        let (low, high) = test.gain.interval.unzip();
+        Self {
+            rows: contrast.rows,
+            baseline: goals.score(&contrast.incumbent),
+            best: goals.score(&contrast.challenger),
+            gain: test.gain.gain,
+            low,
+            high,
+            verdict: v1::Verdict::number(test.gain.verdict),
+            looks: test.looks,
+            goals_met: goals.are_met(&contrast.challenger),
+            baseline_experiment: test.baseline_experiment.to_string(),
+            best_experiment: test.best_experiment.to_string(),
+        }
+    }
+}
+
+impl v1::Cells {
+    pub fn new(total: u32, counts: Counts) -> Self {
+        let Counts { correct, incorrect, unparsed, failed, recorded } = counts;
+        let pending = total.saturating_sub(counts.done());
+        Self { total, correct, incorrect, unparsed, failed, pending, recorded }
+    }
+}
+
+impl From<&Step> for v1::Step {
+    fn from(step: &Step) -> Self {
+        Self {
+            name: step.name.to_string(),
+            status: v1::StepStatus::number(step.status),
+            start_time: timestamp(step.started),
+            end_time: step.ended.and_then(timestamp),
+            error: step.error.clone(),
+        }
+    }
+}
+
+impl From<&Metrics> for v1::Metrics {
+    fn from(metrics: &Metrics) -> Self {
+        let Metrics { accuracy, precision, recall, f1, ref classes } = *metrics;
+        let class = |(name, &ClassMetrics { precision, recall, f1, support }): (&String, _)| {
+            (name.clone(), v1::ClassMetrics { precision, recall, f1, support })
+        };
+        Self { accuracy, precision, recall, f1, classes: classes.iter().map(class).collect() }
+    }
+}
+
+impl From<Latency> for v1::Latency {
+    fn from(Latency { mean_ms, p50_ms, p95_ms }: Latency) -> Self {
+        Self { mean_ms, p50_ms, p95_ms }
+    }
+}
+
+impl From<Forecast> for v1::Forecast {
+    fn from(Forecast { least, most }: Forecast) -> Self {
+        Self { least, most }
+    }
+}
+
+impl From<Usage> for v1::Usage {
+    fn from(usage: Usage) -> Self {
+        Self {
+            calls: usage.calls,
+            reused: usage.reused,
+            input_tokens: usage.input_tokens,
+            output_tokens: usage.output_tokens,
+            cost_usd: usage.cost_usd(),
+            estimated: usage.estimated_calls > 0,
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! Versions on the wire.
+
+use lathe_domain::{digest::to_json, prompt::Example, version::Version};
+
+use crate::v1;
+
+pub fn version(number: u32, version: Version) -> v1::Version {
+    let Version { id, series, parent, prompt, notes } = version;
+    let request = prompt.open_request();
+    let message = |it: lathe_domain::call::Message| v1::ChatMessage {
+        role: it.role.to_string(),
+        content: it.content,
+    };
+    v1::Version {
+        id: id.to_string(),
+        name: series,
+        number,
+        parent: parent.map(|parent| parent.to_string()),
+        system: prompt.system.map(|system| system.0),
+        prompt: prompt.template.0,
+        examples: prompt.examples.into_iter().map(Into::into).collect(),
+        output_schema: request.schema.map(|schema| schema.to_string()),
+        judgment: to_json(&prompt.judgment).to_string(),
+        language: prompt.language.to_string(),
+        change_summary: notes.change_summary,
+        schema_reason: notes.schema_reason,
+        patched: notes.patched,
+        messages: request.messages.into_iter().map(message).collect(),
+    }
+}
+
+impl From<Example> for v1::Example {
+    fn from(Example { row, inputs, answer }: Example) -> Self {
+        Self { row, inputs: to_json(&inputs).to_string(), answer: answer.to_string() }
+    }
+}

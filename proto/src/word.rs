@@ -1,0 +1,72 @@
+//! Proto enums as the words that job files, JSON and the domain use: `STATE_RUNNING` is `running`.
+
+use std::{fmt::Display, str::FromStr};
+
+use lathe_domain::invalid::Invalid;
+
+use crate::v1;
+
+pub trait Word: Sized + Copy + Default + Into<i32> + TryFrom<i32> {
+    /// `None` for the unspecified value.
+    fn word(self) -> Option<String>;
+
+    fn from_word(word: &str) -> Option<Self>;
+
+    /// Every word that the enum has.
+    fn words() -> Vec<String> {
+        (1..).map_while(|number| Self::try_from(number).ok()?.word()).collect()
+    }
+
+    /// The field value for a domain word.
+    fn number(word: impl Display) -> i32 {
+        Self::from_word(&word.to_string()).unwrap_or_default().into()
+    }
+
+    /// The domain value of a field, if it is set.
+    fn read<T: FromStr>(field: &str, number: i32) -> Result<Option<T>, Invalid> {
+        let unknown = || Invalid::new(field, format!("{number} is not one of this enum's values"));
+        let word = Self::try_from(number).map_err(|_| unknown())?.word();
+        word.map(|word| word.parse().map_err(|_| unknown())).transpose()
+    }
+}
+
+macro_rules! words {
+    ($($name:ident $prefix:literal = $domain:ty,)*) => {
+        $(impl Word for v1::$name {
+            fn word(self) -> Option<String> {
+                let word = self.as_str_name().strip_prefix($prefix)?;
+                (word != "UNSPECIFIED").then(|| word.to_lowercase())
+            }
+
+            fn from_word(word: &str) -> Option<Self> {
+                let value = Self::from_str_name(&format!("{}{}", $prefix, word.to_uppercase()))?;
+                value.word().map(|_| value)
+            }
+        })*
+
+        #[test]
+        fn every_enum_has_the_words_of_its_domain_twin() {
+            use lathe_domain::{workflow::optimization, *};
+            $(
+                let words: Vec<_> = <$domain>::ALL.iter().map(ToString::to_string).collect();
+                assert_eq!(v1::$name::words()[..words.len()], words);
+            )*
+        }
+    };
+}
+
+words! {
+    FieldType "FIELD_TYPE_" = output::FieldType,
+    Grade "GRADE_" = cell::Grade,
+    Judge "JUDGE_" = job::Judge,
+    Kind "KIND_" = run::Kind,
+    Metric "METRIC_" = metrics::Metric,
+    Operator "OPERATOR_" = judgment::Operator,
+    Overlap "OVERLAP_" = job::Overlap,
+    Provider "PROVIDER_" = model::Provider,
+    Standing "STANDING_" = optimization::Standing,
+    State "STATE_" = run::State,
+    StepStatus "STEP_STATUS_" = optimization::StepStatus,
+    Strategy "STRATEGY_" = job::Strategy,
+    Verdict "VERDICT_" = contrast::Verdict,
+}

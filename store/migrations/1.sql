@@ -1,0 +1,158 @@
+-- Written once for both databases: {serial}, {bytes} and {clustered} are filled in for each.
+-- Times are milliseconds since the Unix epoch. JSON is text, which keeps the order of its keys.
+
+CREATE TABLE datasets (
+    seq        {serial},
+    id         TEXT UNIQUE, -- null until the upload has ended
+    columns    TEXT,
+    row_count  BIGINT,
+    touched_at BIGINT NOT NULL
+);
+
+CREATE TABLE dataset_rows (
+    dataset BIGINT NOT NULL,
+    number  BIGINT NOT NULL,
+    fields  TEXT NOT NULL,
+    PRIMARY KEY (dataset, number)
+);
+
+CREATE TABLE splits (
+    seq {serial},
+    id  TEXT NOT NULL UNIQUE
+);
+
+CREATE TABLE members (
+    split    BIGINT NOT NULL,
+    part     TEXT NOT NULL,
+    position BIGINT NOT NULL,
+    dataset  BIGINT NOT NULL,
+    number   BIGINT NOT NULL,
+    grp      BIGINT NOT NULL, -- shared by duplicates
+    PRIMARY KEY (split, part, position)
+) {clustered};
+
+-- How many searches a row has judged, in whichever dataset it stood.
+CREATE TABLE looks (
+    grp   BIGINT NOT NULL PRIMARY KEY,
+    looks BIGINT NOT NULL
+) {clustered};
+
+CREATE TABLE versions (
+    id      TEXT NOT NULL PRIMARY KEY,
+    series  TEXT NOT NULL,
+    number  BIGINT NOT NULL,
+    version TEXT NOT NULL,
+    UNIQUE (series, number)
+);
+
+CREATE TABLE runs (
+    seq             {serial},
+    id              TEXT NOT NULL UNIQUE,
+    root            TEXT NOT NULL,
+    parent          TEXT,
+    key             TEXT NOT NULL, -- the parent's ask that this run answers
+    retries         BIGINT NOT NULL,
+    kind            TEXT NOT NULL,
+    name            TEXT NOT NULL,
+    state           TEXT NOT NULL,
+    cause           TEXT,
+    revision        BIGINT NOT NULL DEFAULT 0, -- of the tree; kept on its root
+    created_at      BIGINT NOT NULL,
+    updated_at      BIGINT NOT NULL,
+    total           BIGINT NOT NULL,
+    correct         BIGINT NOT NULL DEFAULT 0,
+    incorrect       BIGINT NOT NULL DEFAULT 0,
+    unparsed        BIGINT NOT NULL DEFAULT 0,
+    failed          BIGINT NOT NULL DEFAULT 0,
+    recorded        BIGINT NOT NULL DEFAULT 0,
+    calls           BIGINT NOT NULL DEFAULT 0,
+    reused          BIGINT NOT NULL DEFAULT 0,
+    input_tokens    BIGINT NOT NULL DEFAULT 0,
+    output_tokens   BIGINT NOT NULL DEFAULT 0,
+    cost            BIGINT NOT NULL DEFAULT 0, -- billionths of a dollar
+    unpriced_calls  BIGINT NOT NULL DEFAULT 0,
+    estimated_calls BIGINT NOT NULL DEFAULT 0
+);
+CREATE INDEX runs_by_root ON runs (root);
+
+-- Apart from runs, whose counters change with every commit while these seldom do.
+CREATE TABLE machines (
+    run     TEXT NOT NULL PRIMARY KEY,
+    machine TEXT NOT NULL
+);
+
+CREATE TABLE jobs (
+    run      TEXT NOT NULL PRIMARY KEY,
+    identity TEXT NOT NULL,
+    job      TEXT NOT NULL
+);
+CREATE INDEX jobs_by_identity ON jobs (identity);
+
+CREATE TABLE requests (
+    id  TEXT NOT NULL PRIMARY KEY,
+    run TEXT NOT NULL
+);
+
+CREATE TABLE events (
+    seq    {serial},
+    root   TEXT NOT NULL,
+    run    TEXT NOT NULL,
+    at     BIGINT NOT NULL,
+    kind   TEXT NOT NULL,
+    detail TEXT NOT NULL
+);
+CREATE INDEX events_by_root ON events (root, seq);
+
+-- Unfinished tasks only. The table is its own outbox: a task is published whenever publish_at
+-- comes round, until a claim clears that.
+CREATE TABLE tasks (
+    id          TEXT NOT NULL PRIMARY KEY,
+    root        TEXT NOT NULL,
+    run         TEXT NOT NULL,
+    key         TEXT NOT NULL,
+    retries     BIGINT NOT NULL,
+    kind        TEXT NOT NULL,
+    attempt     BIGINT NOT NULL DEFAULT 0,
+    publish_at  BIGINT,
+    publishes   BIGINT NOT NULL DEFAULT 0,
+    holder      TEXT,
+    lease_until BIGINT,
+    losses      BIGINT NOT NULL DEFAULT 0,
+    halts       BIGINT NOT NULL DEFAULT 0,
+    task        TEXT NOT NULL
+);
+CREATE INDEX tasks_by_root ON tasks (root);
+CREATE INDEX tasks_to_publish ON tasks (publish_at) WHERE publish_at IS NOT NULL;
+CREATE INDEX tasks_leased ON tasks (lease_until) WHERE lease_until IS NOT NULL;
+
+CREATE TABLE calls (
+    seq           {serial},
+    fingerprint   {bytes} NOT NULL,
+    receipt       {bytes} NOT NULL,
+    id            {bytes} NOT NULL,
+    root          BIGINT NOT NULL, -- runs.seq
+    run           BIGINT NOT NULL, -- runs.seq
+    key           TEXT NOT NULL,
+    reply         {bytes} NOT NULL, -- exact, and PostgreSQL's text holds no NUL
+    flaw          TEXT,
+    input_tokens  BIGINT NOT NULL,
+    output_tokens BIGINT NOT NULL,
+    estimated     BIGINT NOT NULL,
+    cost          BIGINT,
+    latency_ms    BIGINT NOT NULL,
+    UNIQUE (fingerprint, receipt)
+);
+CREATE INDEX calls_by_root ON calls (root, seq);
+
+CREATE TABLE cells (
+    run        BIGINT NOT NULL, -- runs.seq
+    position   BIGINT NOT NULL,
+    grade      TEXT NOT NULL,
+    class      TEXT,
+    decision   TEXT,
+    cause      TEXT,
+    reply      TEXT,
+    latency_ms BIGINT,
+    reused     BIGINT NOT NULL,
+    PRIMARY KEY (run, position)
+) {clustered};

@@ -1,0 +1,133 @@
+//! The record of paid calls.
+
+use std::collections::HashMap;
+
+use lathe_domain::{
+    call::{Call, Tokens, Usage},
+    cell::Cell,
+    id::{CallId, Fingerprint, RunId},
+    reply::Reply,
+    task::{Recalled, Wanted},
+};
+use uuid::Uuid;
+
+use crate::{
+    Db, Result, Run,
+    db::list,
+    value::{Columns, damaged, params},
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct BookedCall {
+    pub seq: i64,
+    pub run: RunId,
+    pub call: Call,
+}
+
+impl Db {
+    /// Books calls and stores cells, each once however often it is reported. Cells come too late
+    /// for a run that has ended, but its calls were paid for all the same. The caller holds the
+    /// [lock](Db::lock).
+    pub async fn record(&mut self, run: RunId, calls: Vec<Call>, cells: Vec<Cell>) -> Result<()> {
+        let mut run = self.run(run).await?;
+        self.book(&mut run, calls).await?;
+        if run.state.is_open() && !cells.is_empty() {
+            self.add_cells(&mut run, cells).await?;
+        }
+        self.set_counters(&run).await
+    }
+
+    async fn book(&mut self, run: &mut Run, calls: Vec<Call>) -> Result<()> {
+        let root = if run.root == run.id { run.seq } else { self.run(run.root).await?.seq };
+        let mut usages: HashMap<_, _> =
+            calls.iter().map(|it| (it.receipt, Usage::of(it))).collect();
+        let row = |call: Call| {
+            params![
+                call.fingerprint.0,
+                call.receipt,
+                call.id.0,
+                root,
+                run.seq,
+                call.key,
+                call.reply.text.as_bytes(),
+                call.reply.flaw,
+                call.tokens.input,
+                call.tokens.output,
+                call.tokens.estimated,
+                call.cost,
+                call.latency_ms,
+            ]
+        };
+        let sql = "INSERT INTO calls (fingerprint, receipt, id, root, run, key, reply, flaw,
+                                      input_tokens, output_tokens, estimated, cost, latency_ms)
+                   VALUES {rows} ON CONFLICT DO NOTHING RETURNING receipt";
+        for receipt in self.insert::<Uuid>(sql, calls.into_iter().map(row).collect()).await? {
+            run.usage += usages.remove(&receipt).unwrap_or_default();
+        }
+        Ok(())
+    }
+
+    /// For each wanted call, the first reply under its id. Failing that, and if `reuse` allows,
+    /// the latest reply that another tree got to the same request.
+    pub async fn recall(
+        &mut self,
+        root: RunId,
+        wanted: &[Wanted],
+        reuse: bool,
+    ) -> Result<Vec<Option<Recalled>>> {
+        let (marks, mut params) =
+            list(&wanted.iter().map(|it| it.fingerprint.0).collect::<Vec<_>>());
+        params.insert(0, root.into());
+        let sql = format!(
+            "SELECT fingerprint, id, reply, flaw, latency_ms,
+                    CAST(CASE WHEN root = (SELECT seq FROM runs WHERE id = ?) THEN 0 ELSE 1 END AS BIGINT)
+             FROM calls WHERE fingerprint IN ({marks}) ORDER BY seq"
+        );
+        let read = |row: &mut Columns| {
+            let (fingerprint, id): (Uuid, Uuid) = (row.get()?, row.get()?);
+            let recalled =
+                Recalled { reply: reply(row)?, latency_ms: row.get()?, reused: row.get()? };
+            Ok((fingerprint, id, recalled))
+        };
+        let (mut own, mut others) = (HashMap::new(), HashMap::new());
+        for (fingerprint, id, recalled) in self.all(&sql, params, read).await? {
+            if !recalled.reused {
+                own.entry(id).or_insert(recalled);
+            } else if reuse {
+                others.insert(fingerprint, recalled);
+            }
+        }
+        let find =
+            |it: &Wanted| own.get(&it.id.0).or_else(|| others.get(&it.fingerprint.0)).cloned();
+        Ok(wanted.iter().map(find).collect())
+    }
+
+    /// A tree's calls in the order of booking, from the one after `after`.
+    pub async fn calls(&mut self, root: RunId, after: i64, limit: u32) -> Result<Vec<BookedCall>> {
+        let sql =
+            "SELECT calls.seq, runs.id, calls.id, receipt, fingerprint, calls.key, reply, flaw,
+                          calls.input_tokens, calls.output_tokens, estimated, calls.cost, latency_ms
+                   FROM calls JOIN runs ON runs.seq = calls.run
+                   WHERE calls.root = (SELECT seq FROM runs WHERE id = ?) AND calls.seq > ?
+                   ORDER BY calls.seq LIMIT ?";
+        self.all(sql, params![root, after, limit], |row| {
+            let (seq, run) = (row.get()?, row.get()?);
+            let call = Call {
+                id: CallId(row.get()?),
+                receipt: row.get()?,
+                fingerprint: Fingerprint(row.get()?),
+                key: row.get()?,
+                reply: reply(row)?,
+                tokens: Tokens { input: row.get()?, output: row.get()?, estimated: row.get()? },
+                cost: row.get()?,
+                latency_ms: row.get()?,
+            };
+            Ok(BookedCall { seq, run, call })
+        })
+        .await
+    }
+}
+
+fn reply(row: &mut Columns) -> Result<Reply> {
+    Ok(Reply { text: String::from_utf8(row.get()?).map_err(damaged)?, flaw: row.get()? })
+}

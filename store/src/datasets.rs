@@ -1,0 +1,91 @@
+//! Datasets, which arrive in batches and exist only once they are whole.
+
+use lathe_domain::{
+    dataset::{Dataset, Row},
+    id::DatasetId,
+};
+
+use crate::{
+    Db, Result,
+    value::{Columns, damaged, json, params},
+};
+
+/// An upload that has been silent for this long has lost its process.
+const ABANDONED_MS: i64 = 60 * 60 * 1000;
+
+/// A dataset on its way in.
+#[derive(Clone, Copy, Debug)]
+pub struct Upload {
+    seq: i64,
+    rows: u32,
+}
+
+impl Db {
+    pub async fn start_upload(&mut self) -> Result<Upload> {
+        let sql = "SELECT seq FROM datasets WHERE id IS NULL AND touched_at < {now} - ?";
+        for seq in self.all(sql, params![ABANDONED_MS], Columns::get).await? {
+            self.discard_upload(Upload { seq, rows: 0 }).await?;
+        }
+        let sql = "INSERT INTO datasets (touched_at) VALUES ({now}) RETURNING seq";
+        Ok(Upload { seq: self.one(sql, params![], Columns::get).await?, rows: 0 })
+    }
+
+    /// `rows` are JSON objects.
+    pub async fn append_rows(&mut self, upload: &mut Upload, rows: Vec<String>) -> Result<()> {
+        let sql = "UPDATE datasets SET touched_at = {now} WHERE seq = ? AND id IS NULL";
+        if self.execute(sql, params![upload.seq]).await? == 0 {
+            return Err(damaged("the upload stalled for an hour, and was discarded"));
+        }
+        let row = |fields| {
+            upload.rows += 1;
+            params![upload.seq, upload.rows, fields]
+        };
+        let rows = rows.into_iter().map(row).collect();
+        self.insert::<i64>("INSERT INTO dataset_rows VALUES {rows}", rows).await.map(drop)
+    }
+
+    /// If the same rows are here already, those stay and these go.
+    pub async fn finish_upload(&mut self, upload: Upload, dataset: &Dataset) -> Result<()> {
+        self.take_turn(&dataset.id.to_string()).await?;
+        if self.dataset(dataset.id).await?.is_some() {
+            return self.discard_upload(upload).await;
+        }
+        let sql = "UPDATE datasets SET id = ?, columns = ?, row_count = ? WHERE seq = ?";
+        let params = params![dataset.id, json(&dataset.columns)?, dataset.rows, upload.seq];
+        self.execute(sql, params).await.map(drop)
+    }
+
+    pub async fn discard_upload(&mut self, upload: Upload) -> Result<()> {
+        let sql = "DELETE FROM datasets WHERE seq = ? AND id IS NULL";
+        if self.execute(sql, params![upload.seq]).await? > 0 {
+            self.execute("DELETE FROM dataset_rows WHERE dataset = ?", params![upload.seq]).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn dataset(&mut self, id: DatasetId) -> Result<Option<Dataset>> {
+        let sql = "SELECT columns, row_count FROM datasets WHERE id = ?";
+        self.first(sql, params![id], |row| {
+            Ok(Dataset { id, columns: row.json()?, rows: row.get()? })
+        })
+        .await
+    }
+
+    /// Up to `limit` rows with their numbers, from the one after `after`.
+    pub async fn dataset_rows(
+        &mut self,
+        id: DatasetId,
+        after: u32,
+        limit: u32,
+    ) -> Result<Vec<(u32, Row)>> {
+        let sql = "SELECT number, fields FROM dataset_rows
+                   WHERE dataset = (SELECT seq FROM datasets WHERE id = ?)
+                     AND number > ? AND number <= ?
+                   ORDER BY number";
+        self.all(sql, params![id, after, after + limit], |row| Ok((row.get()?, row.json()?))).await
+    }
+
+    pub(crate) async fn dataset_seq(&mut self, id: DatasetId) -> Result<i64> {
+        self.one("SELECT seq FROM datasets WHERE id = ?", params![id], Columns::get).await
+    }
+}

@@ -1,0 +1,139 @@
+//! A connection or a transaction, and the few shapes of statement that queries are made of.
+
+use lathe_domain::{Timestamp, digest::Digest};
+use sqlx::{
+    Any, AnyConnection, AssertSqlSafe, Transaction, any::AnyArguments, pool::PoolConnection,
+    query::Query,
+};
+
+use crate::{
+    Result,
+    dialect::Dialect,
+    value::{Column, Columns, Param, damaged, params},
+};
+
+/// From [`Store::read`](crate::Store::read) or [`Store::begin`](crate::Store::begin).
+/// A transaction that is dropped rolls back.
+pub struct Db {
+    pub(crate) link: Link,
+    pub(crate) dialect: Dialect,
+}
+
+pub(crate) enum Link {
+    Connection(PoolConnection<Any>),
+    Transaction(Transaction<'static, Any>),
+}
+
+impl Db {
+    pub async fn commit(self) -> Result<()> {
+        if let Link::Transaction(transaction) = self.link {
+            transaction.commit().await?;
+        }
+        Ok(())
+    }
+
+    pub async fn now(&mut self) -> Result<Timestamp> {
+        self.one("SELECT {now}", params![], Columns::get).await
+    }
+
+    /// Waits for other transactions that have taken this name, and holds it to the end of this one.
+    pub async fn take_turn(&mut self, name: &str) -> Result<()> {
+        // SQLite has one writer at a time anyway.
+        if self.dialect == Dialect::Postgres {
+            let key = Digest::default().with(name).number();
+            self.execute("SELECT 1 FROM pg_advisory_xact_lock(?)", params![key]).await?;
+        }
+        Ok(())
+    }
+
+    /// Returns how many rows it changed.
+    pub(crate) async fn execute(&mut self, sql: &str, params: Vec<Param>) -> Result<u64> {
+        let query = self.prepare(sql, params);
+        Ok(query.execute(self.connection()).await?.rows_affected())
+    }
+
+    pub(crate) async fn all<T>(
+        &mut self,
+        sql: &str,
+        params: Vec<Param>,
+        read: impl Fn(&mut Columns) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let query = self.prepare(sql, params);
+        let rows = query.fetch_all(self.connection()).await?;
+        rows.into_iter().map(|row| read(&mut Columns::new(row))).collect()
+    }
+
+    pub(crate) async fn first<T>(
+        &mut self,
+        sql: &str,
+        params: Vec<Param>,
+        read: impl Fn(&mut Columns) -> Result<T>,
+    ) -> Result<Option<T>> {
+        Ok(self.all(sql, params, read).await?.into_iter().next())
+    }
+
+    /// For a row that other rows refer to, and so must be there.
+    pub(crate) async fn one<T>(
+        &mut self,
+        sql: &str,
+        params: Vec<Param>,
+        read: impl Fn(&mut Columns) -> Result<T>,
+    ) -> Result<T> {
+        self.first(sql, params, read).await?.ok_or_else(|| damaged(format!("no row for: {sql}")))
+    }
+
+    /// Runs `sql` over many rows at once. Its `{rows}` becomes `(?, ?), (?, ?), …`.
+    pub(crate) async fn insert<T: Column>(
+        &mut self,
+        sql: &str,
+        rows: Vec<Vec<Param>>,
+    ) -> Result<Vec<T>> {
+        let tuple = format!("({})", marks(rows.first().map_or(0, Vec::len)));
+        let (mut rows, mut returned) = (rows.into_iter(), Vec::new());
+        while rows.len() > 0 {
+            // Few distinct sizes, so that the statements stay prepared.
+            let size = if rows.len() <= 16 { rows.len() } else { (rows.len() / 16 * 16).min(256) };
+            let sql = sql.replace("{rows}", &vec![tuple.as_str(); size].join(", "));
+            let params = rows.by_ref().take(size).flatten().collect();
+            returned.extend(self.all(&sql, params, Columns::get).await?);
+        }
+        Ok(returned)
+    }
+
+    pub(crate) fn connection(&mut self) -> &mut AnyConnection {
+        match &mut self.link {
+            Link::Connection(connection) => connection,
+            Link::Transaction(transaction) => transaction,
+        }
+    }
+
+    fn prepare(&self, sql: &str, params: Vec<Param>) -> Query<'static, Any, AnyArguments> {
+        // Statements are assembled from our own literals; values are only ever bound.
+        let query = sqlx::query(AssertSqlSafe(self.dialect.translate(sql)));
+        params.into_iter().fold(query, |query, param| match param {
+            Param::Integer(value) => query.bind(value),
+            Param::Text(value) => query.bind(value),
+            Param::Bytes(value) => query.bind(value),
+        })
+    }
+}
+
+/// The marks and values for an `IN (…)`, padded to one of few sizes with the first value again.
+/// With no values it matches nothing.
+pub(crate) fn list<T: Into<Param> + Copy>(values: &[T]) -> (String, Vec<Param>) {
+    let Some(&first) = values.first() else { return ("NULL".into(), vec![]) };
+    let size = values.len().next_power_of_two();
+    let padded = values.iter().copied().chain(std::iter::repeat(first)).take(size);
+    (marks(size), padded.map(Into::into).collect())
+}
+
+fn marks(count: usize) -> String {
+    vec!["?"; count].join(", ")
+}
+
+/// The `LIKE` pattern for ids that start with `prefix`. Other text matches nothing.
+pub(crate) fn prefix_match(prefix: &str) -> Vec<Param> {
+    let prefix = prefix.trim().to_lowercase();
+    let is_id = !prefix.is_empty() && prefix.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
+    params![if is_id { format!("{prefix}%") } else { String::new() }]
+}

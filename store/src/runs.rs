@@ -1,0 +1,239 @@
+//! Runs, their workflows' states, and the jobs of root runs.
+
+use lathe_domain::{
+    Timestamp,
+    call::Usage,
+    cell::Counts,
+    id::RunId,
+    job::Job,
+    run::{Cause, Kind, State},
+    workflow::Machine,
+};
+use uuid::Uuid;
+
+use crate::{
+    Db, Result,
+    db::prefix_match,
+    value::{Columns, json, params},
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Run {
+    /// Rises with the time of creation.
+    pub seq: i64,
+    pub id: RunId,
+    pub root: RunId,
+    pub origin: Option<Origin>,
+    pub kind: Kind,
+    pub name: String,
+    pub state: State,
+    pub cause: Option<Cause>,
+    /// On a root, rises with every change to its tree.
+    pub revision: u64,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+    /// How many cells it is to have.
+    pub total: u32,
+    pub counts: Counts,
+    /// Its own, without its descendants'.
+    pub usage: Usage,
+}
+
+/// The ask of its parent that a child run answers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Origin {
+    pub parent: RunId,
+    pub key: String,
+    pub retries: u32,
+}
+
+pub struct NewRun<'a> {
+    pub id: RunId,
+    pub root: RunId,
+    pub origin: Option<Origin>,
+    pub name: &'a str,
+    pub machine: &'a Machine,
+}
+
+const SELECT: &str = "SELECT seq, id, root, parent, key, retries, kind, name, state, cause,
+    revision, created_at, updated_at, total, correct, incorrect, unparsed, failed, recorded,
+    calls, reused, input_tokens, output_tokens, cost, unpriced_calls, estimated_calls FROM runs";
+
+fn read(row: &mut Columns) -> Result<Run> {
+    Ok(Run {
+        seq: row.get()?,
+        id: row.get()?,
+        root: row.get()?,
+        origin: match (row.get()?, row.get()?, row.get()?) {
+            (Some(parent), key, retries) => Some(Origin { parent, key, retries }),
+            (None, ..) => None,
+        },
+        kind: row.get()?,
+        name: row.get()?,
+        state: row.get()?,
+        cause: row.json()?,
+        revision: row.get()?,
+        created_at: row.get()?,
+        updated_at: row.get()?,
+        total: row.get()?,
+        counts: Counts {
+            correct: row.get()?,
+            incorrect: row.get()?,
+            unparsed: row.get()?,
+            failed: row.get()?,
+            recorded: row.get()?,
+        },
+        usage: Usage {
+            calls: row.get()?,
+            reused: row.get()?,
+            input_tokens: row.get()?,
+            output_tokens: row.get()?,
+            cost: row.get()?,
+            unpriced_calls: row.get()?,
+            estimated_calls: row.get()?,
+        },
+    })
+}
+
+impl Run {
+    pub fn parent(&self) -> Option<RunId> {
+        self.origin.as_ref().map(|origin| origin.parent)
+    }
+
+    /// This run and its descendants, out of its [tree](Db::tree).
+    pub fn subtree<'a>(&self, tree: &'a [Run]) -> Vec<&'a Run> {
+        let mut found: Vec<&Run> = Vec::new();
+        for run in tree {
+            if run.id == self.id || found.iter().any(|it| Some(it.id) == run.parent()) {
+                found.push(run);
+            }
+        }
+        found
+    }
+}
+
+impl Db {
+    /// Whoever changes a run locks its tree's root first, so a tree has one writer at a time.
+    /// Returns the time.
+    pub async fn lock(&mut self, root: RunId) -> Result<Timestamp> {
+        let sql = "UPDATE runs SET revision = revision + 1, updated_at = {now} WHERE id = ?
+                   RETURNING updated_at";
+        self.one(sql, params![root], Columns::get).await
+    }
+
+    pub async fn insert_run(&mut self, run: NewRun<'_>) -> Result<()> {
+        let NewRun { id, root, origin, name, machine } = run;
+        let parent = origin.as_ref().map(|origin| origin.parent);
+        let (key, retries) = origin.map(|it| (it.key, it.retries)).unwrap_or_default();
+        let (kind, total) = (machine.workflow.kind(), machine.workflow.cells());
+        let sql = "INSERT INTO runs
+                   (id, root, parent, key, retries, kind, name, state, total, created_at, updated_at)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, 'running', ?, {now}, {now})";
+        self.execute(sql, params![id, root, parent, key, retries, kind, name, total]).await?;
+        self.execute("INSERT INTO machines VALUES (?, ?)", params![id, json(machine)?]).await?;
+        Ok(())
+    }
+
+    pub async fn run(&mut self, id: RunId) -> Result<Run> {
+        self.one(&format!("{SELECT} WHERE id = ?"), params![id], read).await
+    }
+
+    /// At most two, which is enough to tell whether the prefix is unique.
+    pub async fn find_runs(&mut self, prefix: &str) -> Result<Vec<Run>> {
+        match prefix.parse::<RunId>() {
+            Ok(id) => self.all(&format!("{SELECT} WHERE id = ?"), params![id], read).await,
+            Err(_) => {
+                self.all(&format!("{SELECT} WHERE id LIKE ? LIMIT 2"), prefix_match(prefix), read)
+                    .await
+            }
+        }
+    }
+
+    /// Oldest first, so parents come before their children.
+    pub async fn tree(&mut self, root: RunId) -> Result<Vec<Run>> {
+        self.all(&format!("{SELECT} WHERE root = ? ORDER BY seq"), params![root], read).await
+    }
+
+    /// Root runs, newest first, from the one below `before`.
+    pub async fn roots(&mut self, before: Option<i64>, limit: u32) -> Result<Vec<Run>> {
+        let sql = format!("{SELECT} WHERE parent IS NULL AND seq < ? ORDER BY seq DESC LIMIT ?");
+        self.all(&sql, params![before.unwrap_or(i64::MAX), limit], read).await
+    }
+
+    pub async fn running_roots(&mut self) -> Result<Vec<RunId>> {
+        let sql = "SELECT id FROM runs WHERE parent IS NULL AND state = 'running'";
+        self.all(sql, params![], Columns::get).await
+    }
+
+    pub async fn set_state(
+        &mut self,
+        id: RunId,
+        state: State,
+        cause: Option<&Cause>,
+    ) -> Result<()> {
+        let sql = "UPDATE runs SET state = ?, cause = ?, updated_at = {now} WHERE id = ?";
+        self.execute(sql, params![state, cause.map(json).transpose()?, id]).await.map(drop)
+    }
+
+    pub(crate) async fn set_counters(&mut self, run: &Run) -> Result<()> {
+        let Run { counts, usage, .. } = run;
+        let sql = "UPDATE runs SET correct = ?, incorrect = ?, unparsed = ?, failed = ?,
+                   recorded = ?, calls = ?, reused = ?, input_tokens = ?, output_tokens = ?,
+                   cost = ?, unpriced_calls = ?, estimated_calls = ? WHERE id = ?";
+        let params = params![
+            counts.correct,
+            counts.incorrect,
+            counts.unparsed,
+            counts.failed,
+            counts.recorded,
+            usage.calls,
+            usage.reused,
+            usage.input_tokens,
+            usage.output_tokens,
+            usage.cost,
+            usage.unpriced_calls,
+            usage.estimated_calls,
+            run.id,
+        ];
+        self.execute(sql, params).await.map(drop)
+    }
+
+    pub async fn machine(&mut self, id: RunId) -> Result<Machine> {
+        self.one("SELECT machine FROM machines WHERE run = ?", params![id], Columns::json).await
+    }
+
+    pub async fn set_machine(&mut self, id: RunId, machine: &Machine) -> Result<()> {
+        let sql = "UPDATE machines SET machine = ? WHERE run = ?";
+        self.execute(sql, params![json(machine)?, id]).await.map(drop)
+    }
+
+    pub async fn job(&mut self, root: RunId) -> Result<Job> {
+        self.one("SELECT job FROM jobs WHERE run = ?", params![root], Columns::json).await
+    }
+
+    /// A job that is given again may bring a new name and new settings.
+    pub async fn set_job(&mut self, root: RunId, identity: Uuid, job: &Job) -> Result<()> {
+        let sql =
+            "INSERT INTO jobs VALUES (?, ?, ?) ON CONFLICT (run) DO UPDATE SET job = excluded.job";
+        self.execute(sql, params![root, identity.to_string(), json(job)?]).await?;
+        let sql = "UPDATE runs SET name = ? WHERE id = ?";
+        self.execute(sql, params![job.name.as_str(), root]).await.map(drop)
+    }
+
+    pub async fn newest_run_of(&mut self, identity: Uuid) -> Result<Option<Run>> {
+        let sql = format!(
+            "{SELECT} WHERE id IN (SELECT run FROM jobs WHERE identity = ?) ORDER BY seq DESC LIMIT 1"
+        );
+        self.first(&sql, params![identity.to_string()], read).await
+    }
+
+    /// The run that a client's request got, when it was first made.
+    pub async fn run_of_request(&mut self, request: &str) -> Result<Option<RunId>> {
+        self.first("SELECT run FROM requests WHERE id = ?", params![request], Columns::get).await
+    }
+
+    pub async fn remember_request(&mut self, request: &str, run: RunId) -> Result<()> {
+        let sql = "INSERT INTO requests VALUES (?, ?) ON CONFLICT DO NOTHING";
+        self.execute(sql, params![request, run]).await.map(drop)
+    }
+}

@@ -1,0 +1,106 @@
+//! Which row stands at which position of a split.
+
+use lathe_domain::{
+    dataset::Row,
+    job::Data,
+    split::{Part, Span},
+    survey::Split,
+};
+
+use crate::{
+    Db, Result,
+    value::{Columns, Param, params},
+};
+
+const IN_SPAN: &str = "split = (SELECT seq FROM splits WHERE id = ?)
+                       AND part = ? AND position >= ? AND position < ?";
+
+/// A row at its position.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Placed {
+    pub position: u32,
+    /// Its place in its file.
+    pub number: u32,
+    pub group: u64,
+    /// Empty if the fields were not asked for.
+    pub row: Row,
+}
+
+impl Db {
+    /// Does nothing if the split is here already.
+    pub async fn save_split(&mut self, split: &Split, data: &Data) -> Result<()> {
+        let sql = "INSERT INTO splits (id) VALUES (?) ON CONFLICT DO NOTHING RETURNING seq";
+        let Some(seq) = self.first(sql, params![split.id], Columns::get::<i64>).await? else {
+            return Ok(());
+        };
+        let main = self.dataset_seq(data.main).await?;
+        let selection = self.dataset_seq(data.selection.unwrap_or(data.main)).await?;
+        let test = self.dataset_seq(data.test.unwrap_or(data.main)).await?;
+        let dataset = |file| match file {
+            Part::Selection => selection,
+            Part::Test => test,
+            Part::Train | Part::All => main,
+        };
+
+        let mut rows = Vec::new();
+        let mut position = 0u32;
+        for (index, member) in split.members.iter().enumerate() {
+            let file = dataset(member.file);
+            rows.push(params![seq, member.part, position, file, member.row, member.group]);
+            let next = split.members.get(index + 1);
+            position =
+                if next.is_some_and(|next| next.part == member.part) { position + 1 } else { 0 };
+            if rows.len() == 1024 || next.is_none() {
+                let batch = std::mem::take(&mut rows);
+                self.insert::<i64>("INSERT INTO members VALUES {rows}", batch).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// In order of position.
+    pub async fn placed(&mut self, span: Span, with_fields: bool) -> Result<Vec<Placed>> {
+        let fields = match with_fields {
+            true => {
+                "(SELECT fields FROM dataset_rows
+                  WHERE dataset = members.dataset AND number = members.number)"
+            }
+            false => "CAST(NULL AS TEXT)",
+        };
+        let sql = format!(
+            "SELECT position, number, grp, {fields} FROM members WHERE {IN_SPAN} ORDER BY position"
+        );
+        self.all(&sql, span_params(span), |row| {
+            let (position, number, group) = (row.get()?, row.get()?, row.get()?);
+            Ok(Placed {
+                position,
+                number,
+                group,
+                row: row.json::<Option<_>>()?.unwrap_or_default(),
+            })
+        })
+        .await
+    }
+
+    /// Notes that these rows have judged one more search. Returns how many searches most of them
+    /// have judged, so that a few changed rows neither reset the count nor raise it.
+    pub async fn look(&mut self, span: Span) -> Result<u32> {
+        self.take_turn("looks").await?;
+        let sql = format!(
+            "INSERT INTO looks SELECT DISTINCT grp, 1 FROM members WHERE {IN_SPAN}
+             ON CONFLICT (grp) DO UPDATE SET looks = looks.looks + 1"
+        );
+        self.execute(&sql, span_params(span)).await?;
+        let sql = format!(
+            "SELECT looks FROM members JOIN looks USING (grp) WHERE {IN_SPAN}
+             ORDER BY looks LIMIT 1 OFFSET ?"
+        );
+        let mut params = span_params(span);
+        params.push((span.len() / 2).into());
+        self.one(&sql, params, Columns::get).await
+    }
+}
+
+fn span_params(span: Span) -> Vec<Param> {
+    params![span.split, span.part, span.start, span.end]
+}

@@ -1,0 +1,234 @@
+//! Unfinished tasks: when each is to be published, and who holds it until when.
+
+use std::{collections::HashMap, time::Duration};
+
+use lathe_domain::{
+    id::{RunId, TaskId},
+    run::State,
+    task::{Lease, Task},
+    ticket::Ticket,
+};
+
+use crate::{
+    Db, Result,
+    db::list,
+    value::{Columns, Param, json, params},
+};
+
+/// A task that stays unclaimed is published again after this, doubling up to sixteen times it.
+const REPUBLISH_MS: i64 = 4_000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct StoredTask {
+    pub id: TaskId,
+    pub root: RunId,
+    pub run: RunId,
+    /// The workflow's ask that it answers.
+    pub key: String,
+    pub retries: u32,
+    /// Leases that expired, and stops that it caused, since it last made progress.
+    pub losses: u32,
+    pub halts: u32,
+    pub task: Task,
+}
+
+/// The trees that a coordinator drives.
+#[derive(Clone, Debug)]
+pub enum Scope {
+    All,
+    Roots(Vec<RunId>),
+}
+
+/// Why a lease ends before its task does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Release {
+    /// Its holder gave it back, which is no fault of the task.
+    HandedBack,
+    /// Its holder fell silent, perhaps because of the task.
+    Lost,
+}
+
+impl Scope {
+    fn filter(&self) -> (String, Vec<Param>) {
+        match self {
+            Self::All => ("1 = 1".into(), vec![]),
+            Self::Roots(roots) => {
+                let (marks, params) = list(roots);
+                (format!("tasks.root IN ({marks})"), params)
+            }
+        }
+    }
+}
+
+const RELEASED: &str =
+    "attempt = attempt + 1, holder = NULL, lease_until = NULL, publishes = 0, publish_at = {now}";
+
+fn lease(row: &mut Columns) -> Result<Lease> {
+    Ok(Lease { task: row.get()?, attempt: row.get()? })
+}
+
+fn millis(duration: Duration) -> u64 {
+    duration.as_millis() as u64
+}
+
+impl Db {
+    pub async fn insert_task(&mut self, task: &StoredTask) -> Result<()> {
+        let StoredTask { id, root, run, key, retries, task, .. } = task;
+        let sql = "INSERT INTO tasks (id, root, run, key, retries, kind, task, publish_at)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, {now}) ON CONFLICT DO NOTHING";
+        let params = params![*id, *root, *run, key.as_str(), *retries, task.kind(), json(task)?];
+        self.execute(sql, params).await.map(drop)
+    }
+
+    /// Tickets for the tasks of running runs that are due. Each falls due again later, so one
+    /// that is lost on the way costs only time.
+    pub async fn take_due(&mut self, scope: &Scope, limit: u32) -> Result<Vec<Ticket>> {
+        let (in_scope, mut params) = scope.filter();
+        params.push(limit.into());
+        let sql = format!(
+            "UPDATE tasks SET publishes = publishes + 1, publish_at = {{now}} + {REPUBLISH_MS} *
+                 (1 << CAST(CASE WHEN publishes < 4 THEN publishes ELSE 4 END AS INTEGER))
+             WHERE id IN (SELECT tasks.id FROM tasks JOIN runs ON runs.id = tasks.run
+                          WHERE publish_at <= {{now}} AND state = 'running' AND {in_scope}
+                          ORDER BY publish_at LIMIT ? {{skip_locked}})
+             RETURNING id, attempt, kind"
+        );
+        let read = |row: &mut Columns| {
+            Ok(Ticket { task: row.get()?, attempt: row.get()?, kind: row.get()? })
+        };
+        self.all(&sql, params, read).await
+    }
+
+    /// Makes the unclaimed tasks in scope due at once.
+    pub async fn make_due(&mut self, scope: &Scope) -> Result<()> {
+        let (in_scope, params) = scope.filter();
+        let sql = format!(
+            "UPDATE tasks SET publish_at = {{now}}, publishes = 0 WHERE id IN
+                 (SELECT id FROM tasks WHERE publish_at IS NOT NULL AND {in_scope} {{skip_locked}})"
+        );
+        self.execute(&sql, params).await.map(drop)
+    }
+
+    pub async fn root_of_task(&mut self, id: TaskId) -> Result<Option<RunId>> {
+        self.first("SELECT root FROM tasks WHERE id = ?", params![id], Columns::get).await
+    }
+
+    /// Succeeds for the current attempt of a running run's free task, and again for the same
+    /// `holder`, whose first answer may have been lost.
+    pub async fn claim(&mut self, lease: Lease, holder: &str, length: Duration) -> Result<bool> {
+        let sql = "UPDATE tasks SET holder = ?, lease_until = {now} + ?, publish_at = NULL
+                   WHERE id = ? AND attempt = ? AND (holder IS NULL OR holder = ?)
+                     AND (SELECT state FROM runs WHERE runs.id = tasks.run) = 'running'";
+        let params = params![holder, millis(length), lease.task, lease.attempt, holder];
+        Ok(self.execute(sql, params).await? > 0)
+    }
+
+    /// The task, if this lease is its current one.
+    pub async fn leased_task(&mut self, lease: Lease) -> Result<Option<StoredTask>> {
+        let sql = "SELECT root, run, key, retries, losses, halts, task FROM tasks
+                   WHERE id = ? AND attempt = ? AND holder IS NOT NULL";
+        self.first(sql, params![lease.task, lease.attempt], |row| {
+            Ok(StoredTask {
+                id: lease.task,
+                root: row.get()?,
+                run: row.get()?,
+                key: row.get()?,
+                retries: row.get()?,
+                losses: row.get()?,
+                halts: row.get()?,
+                task: row.json()?,
+            })
+        })
+        .await
+    }
+
+    /// Extends the leases that are current, and returns those with their runs' states.
+    pub async fn renew(
+        &mut self,
+        leases: &[Lease],
+        length: Duration,
+    ) -> Result<HashMap<Lease, State>> {
+        let (marks, params) = list(&leases.iter().map(|lease| lease.task).collect::<Vec<_>>());
+        let sql = format!(
+            "SELECT tasks.id, attempt, state FROM tasks JOIN runs ON runs.id = tasks.run
+             WHERE tasks.id IN ({marks}) AND holder IS NOT NULL ORDER BY tasks.id {{locked}}"
+        );
+        let current = self.all(&sql, params, |row| Ok((lease(row)?, row.get()?))).await?;
+        let held: HashMap<_, _> =
+            current.into_iter().filter(|(it, _)| leases.contains(it)).collect();
+
+        let (marks, mut params) = list(&held.keys().map(|it| it.task).collect::<Vec<_>>());
+        params.insert(0, millis(length).into());
+        let sql = format!("UPDATE tasks SET lease_until = {{now}} + ? WHERE id IN ({marks})");
+        self.execute(&sql, params).await?;
+        Ok(held)
+    }
+
+    /// Leases on tasks whose runs are no longer running.
+    pub async fn leases_to_end(&mut self, scope: &Scope) -> Result<Vec<(Lease, State)>> {
+        let (in_scope, params) = scope.filter();
+        let sql = format!(
+            "SELECT tasks.id, attempt, state FROM tasks JOIN runs ON runs.id = tasks.run
+             WHERE lease_until IS NOT NULL AND state <> 'running' AND {in_scope}"
+        );
+        self.all(&sql, params, |row| Ok((lease(row)?, row.get()?))).await
+    }
+
+    pub async fn expired_leases(&mut self, scope: &Scope) -> Result<Vec<Lease>> {
+        let (in_scope, params) = scope.filter();
+        let sql =
+            format!("SELECT id, attempt FROM tasks WHERE lease_until < {{now}} AND {in_scope}");
+        self.all(&sql, params, lease).await
+    }
+
+    /// The runs of a tree that workers hold tasks of, once for each task.
+    pub async fn leased_runs(&mut self, root: RunId) -> Result<Vec<RunId>> {
+        let sql = "SELECT run FROM tasks WHERE root = ? AND holder IS NOT NULL";
+        self.all(sql, params![root], Columns::get).await
+    }
+
+    /// Puts the task up for its next attempt. A lease is lost only if it is still expired now,
+    /// since a heartbeat may have landed after it was seen to be.
+    pub async fn release(&mut self, lease: Lease, why: Release) -> Result<bool> {
+        let (loss, condition) = match why {
+            Release::HandedBack => (0, "holder IS NOT NULL"),
+            Release::Lost => (1, "lease_until < {now}"),
+        };
+        let sql = format!(
+            "UPDATE tasks SET {RELEASED} + {loss} * 1000 * losses, losses = losses + {loss}
+             WHERE id = ? AND attempt = ? AND {condition}"
+        );
+        Ok(self.execute(&sql, params![lease.task, lease.attempt]).await? > 0)
+    }
+
+    /// For a new owner of a tree, who knows that the old one's worker is gone.
+    pub async fn void_leases(&mut self, root: RunId) -> Result<()> {
+        self.execute(&format!("UPDATE tasks SET {RELEASED} WHERE root = ?"), params![root]).await?;
+        self.drop_needless_tasks(root).await
+    }
+
+    /// Deletes the free tasks of runs that can never go on.
+    pub async fn drop_needless_tasks(&mut self, root: RunId) -> Result<()> {
+        let sql = "DELETE FROM tasks WHERE root = ? AND holder IS NULL AND run IN
+                   (SELECT id FROM runs WHERE root = ? AND state IN ('cancelled', 'completed'))";
+        self.execute(sql, params![root, root]).await.map(drop)
+    }
+
+    pub async fn delete_task(&mut self, id: TaskId) -> Result<()> {
+        self.execute("DELETE FROM tasks WHERE id = ?", params![id]).await.map(drop)
+    }
+
+    pub async fn note_halt(&mut self, id: TaskId) -> Result<()> {
+        self.execute("UPDATE tasks SET halts = halts + 1 WHERE id = ?", params![id]).await.map(drop)
+    }
+
+    /// A task that has made progress is not to blame for its earlier trouble.
+    pub async fn note_progress(&mut self, ids: &[TaskId]) -> Result<()> {
+        let (marks, params) = list(ids);
+        let sql = format!(
+            "UPDATE tasks SET losses = 0, halts = 0 WHERE id IN
+                 (SELECT id FROM tasks WHERE id IN ({marks}) AND losses + halts > 0 {{skip_locked}})"
+        );
+        self.execute(&sql, params).await.map(drop)
+    }
+}

@@ -1,0 +1,181 @@
+//! Between our types and the three that both databases share: integers, text and bytes.
+
+use std::str::FromStr;
+
+use lathe_domain::{
+    cell::Grade,
+    id::{DatasetId, RunId, SplitId, TaskId, VersionId},
+    reply::Flaw,
+    run::{Kind, State},
+    split::Part,
+    ticket::TaskKind,
+};
+use serde::{Serialize, de::DeserializeOwned};
+use sqlx::{Row, any::AnyRow};
+use uuid::Uuid;
+
+use crate::{Error, Result, events::EventKind};
+
+/// A null keeps its type, which PostgreSQL needs.
+pub enum Param {
+    Integer(Option<i64>),
+    Text(Option<String>),
+    Bytes(Vec<u8>),
+}
+
+macro_rules! params {
+    ($($value:expr),* $(,)?) => { vec![$($crate::value::Param::from($value)),*] };
+}
+pub(crate) use params;
+
+pub trait Column: Sized {
+    fn read(row: &AnyRow, index: usize) -> Result<Self>;
+}
+
+/// Reads a row's columns from left to right.
+pub struct Columns {
+    row: AnyRow,
+    next: usize,
+}
+
+impl Columns {
+    pub fn new(row: AnyRow) -> Self {
+        Self { row, next: 0 }
+    }
+
+    pub fn get<T: Column>(&mut self) -> Result<T> {
+        self.next += 1;
+        T::read(&self.row, self.next - 1)
+    }
+
+    pub fn json<T: DeserializeOwned>(&mut self) -> Result<T> {
+        let text: Option<String> = self.get()?;
+        serde_json::from_str(text.as_deref().unwrap_or("null")).map_err(damaged)
+    }
+}
+
+pub fn json(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value).map_err(damaged)
+}
+
+pub fn damaged(error: impl ToString) -> Error {
+    Error::Damaged(error.to_string())
+}
+
+macro_rules! integers {
+    ($($type:ty),*) => {$(
+        // Hashes use all 64 bits, so these wrap rather than check.
+        impl From<Option<$type>> for Param {
+            fn from(value: Option<$type>) -> Self {
+                Self::Integer(value.map(|value| value as i64))
+            }
+        }
+
+        impl Column for Option<$type> {
+            fn read(row: &AnyRow, index: usize) -> Result<Self> {
+                Ok(row.try_get::<Option<i64>, _>(index)?.map(|value| value as $type))
+            }
+        }
+
+        required!($type);
+    )*};
+}
+
+macro_rules! texts {
+    ($($type:ty),*) => {$(
+        impl From<Option<$type>> for Param {
+            fn from(value: Option<$type>) -> Self {
+                Self::Text(value.map(|value| value.to_string()))
+            }
+        }
+
+        impl Column for Option<$type> {
+            fn read(row: &AnyRow, index: usize) -> Result<Self> {
+                let text = row.try_get::<Option<String>, _>(index)?;
+                text.map(|text| <$type>::from_str(&text).map_err(damaged)).transpose()
+            }
+        }
+
+        required!($type);
+    )*};
+}
+
+macro_rules! required {
+    ($type:ty) => {
+        impl From<$type> for Param {
+            fn from(value: $type) -> Self {
+                Some(value).into()
+            }
+        }
+
+        impl Column for $type {
+            fn read(row: &AnyRow, index: usize) -> Result<Self> {
+                Option::read(row, index)?.ok_or_else(|| damaged("a value is missing"))
+            }
+        }
+    };
+}
+
+integers!(i64, u64, u32);
+texts!(RunId, TaskId, VersionId, DatasetId, SplitId);
+texts!(Kind, State, Part, Grade, Flaw, TaskKind, EventKind);
+required!(String);
+
+impl From<Option<String>> for Param {
+    /// PostgreSQL refuses NUL in text. Whatever must come back exact is JSON or bytes.
+    fn from(text: Option<String>) -> Self {
+        let clean = |text: String| match text.contains('\0') {
+            true => text.replace('\0', "\u{fffd}"),
+            false => text,
+        };
+        Self::Text(text.map(clean))
+    }
+}
+
+impl Column for Option<String> {
+    fn read(row: &AnyRow, index: usize) -> Result<Self> {
+        Ok(row.try_get(index)?)
+    }
+}
+
+impl From<&str> for Param {
+    fn from(text: &str) -> Self {
+        text.to_owned().into()
+    }
+}
+
+impl From<bool> for Param {
+    fn from(flag: bool) -> Self {
+        i64::from(flag).into()
+    }
+}
+
+impl Column for bool {
+    fn read(row: &AnyRow, index: usize) -> Result<Self> {
+        Ok(i64::read(row, index)? != 0)
+    }
+}
+
+impl From<&[u8]> for Param {
+    fn from(bytes: &[u8]) -> Self {
+        Self::Bytes(bytes.to_vec())
+    }
+}
+
+impl Column for Vec<u8> {
+    fn read(row: &AnyRow, index: usize) -> Result<Self> {
+        Ok(row.try_get(index)?)
+    }
+}
+
+impl From<Uuid> for Param {
+    fn from(id: Uuid) -> Self {
+        id.as_bytes()[..].into()
+    }
+}
+
+impl Column for Uuid {
+    fn read(row: &AnyRow, index: usize) -> Result<Self> {
+        Uuid::from_slice(&Vec::read(row, index)?).map_err(damaged)
+    }
+}

@@ -1,0 +1,60 @@
+//! Versions, numbered within their series.
+
+use lathe_domain::{id::VersionId, version::Version};
+
+use crate::{
+    Db, Result,
+    db::prefix_match,
+    value::{Columns, json, params},
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct NumberedVersion {
+    pub number: u32,
+    pub version: Version,
+}
+
+fn read(row: &mut Columns) -> Result<NumberedVersion> {
+    Ok(NumberedVersion { number: row.get()?, version: row.json()? })
+}
+
+impl Db {
+    /// Does nothing if the version is here already.
+    pub async fn freeze(&mut self, version: &Version) -> Result<()> {
+        let series = version.series.as_str();
+        self.take_turn(series).await?;
+        let sql = "INSERT INTO versions
+                   SELECT ?, ?, coalesce(max(number), 0) + 1, ? FROM versions WHERE series = ?
+                   ON CONFLICT (id) DO NOTHING";
+        self.execute(sql, params![version.id, series, json(version)?, series]).await.map(drop)
+    }
+
+    pub async fn version(&mut self, id: VersionId) -> Result<Version> {
+        self.one("SELECT version FROM versions WHERE id = ?", params![id], Columns::json).await
+    }
+
+    /// At most two, which is enough to tell whether the prefix is unique.
+    pub async fn find_versions(&mut self, prefix: &str) -> Result<Vec<NumberedVersion>> {
+        let sql = "SELECT number, version FROM versions WHERE id LIKE ? LIMIT 2";
+        self.all(sql, prefix_match(prefix), read).await
+    }
+
+    /// Newest first, from the one below number `before`.
+    pub async fn series(
+        &mut self,
+        name: &str,
+        before: Option<u32>,
+        limit: u32,
+    ) -> Result<Vec<NumberedVersion>> {
+        let sql = "SELECT number, version FROM versions WHERE series = ? AND number < ?
+                   ORDER BY number DESC LIMIT ?";
+        self.all(sql, params![name, before.unwrap_or(u32::MAX), limit], read).await
+    }
+
+    /// Each series' name and length, by name, from the one after `after`.
+    pub async fn all_series(&mut self, after: &str, limit: u32) -> Result<Vec<(String, u32)>> {
+        let sql = "SELECT series, max(number) FROM versions WHERE series > ?
+                   GROUP BY series ORDER BY series LIMIT ?";
+        self.all(sql, params![after, limit], |row| Ok((row.get()?, row.get()?))).await
+    }
+}

@@ -1,0 +1,138 @@
+//! The leases that a worker holds: keeping them alive, and obeying the orders for them.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+    time::{Duration, Instant},
+};
+
+use lathe_domain::{id::RunId, task::Lease};
+use lathe_llm::Permission;
+use lathe_proto::v1;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use crate::link::{Link, RETRY_AFTER};
+
+/// A lease outlasts this many heartbeats, so that a few can be lost.
+const BEATS_A_LEASE: u32 = 5;
+
+#[derive(Default)]
+pub struct Holds {
+    held: Mutex<HashMap<Lease, Arc<Hold>>>,
+    /// As the coordinator last gave it.
+    lease_length: watch::Sender<Option<Duration>>,
+}
+
+pub struct Hold {
+    /// Ends on a stop, and by itself when no heartbeat has got through for a whole lease.
+    pub permission: Permission,
+    /// Drops the calls in flight too.
+    pub abort: CancellationToken,
+    /// Set once the claim has succeeded.
+    root: OnceLock<RunId>,
+}
+
+/// Gives its hold up on drop.
+pub struct Held<'a> {
+    holds: &'a Holds,
+    lease: Lease,
+    hold: Arc<Hold>,
+}
+
+impl Holds {
+    /// `None` if this worker holds the lease already, from a duplicate ticket.
+    pub fn take(&self, lease: Lease, drain: CancellationToken) -> Option<Held<'_>> {
+        let mut held = self.held();
+        if held.contains_key(&lease) {
+            return None;
+        }
+        let permission = Permission::new(drain, Instant::now());
+        let hold =
+            Arc::new(Hold { permission, abort: CancellationToken::new(), root: OnceLock::new() });
+        held.insert(lease, hold.clone());
+        Some(Held { holds: self, lease, hold })
+    }
+
+    pub fn begin(&self, hold: &Hold, root: RunId, length: Duration) {
+        hold.permission.extend(Instant::now() + length);
+        hold.root.get_or_init(|| root);
+        self.lease_length.send_if_modified(|known| known.replace(length) != Some(length));
+    }
+
+    /// Starts no further call for a tree, without waiting for the orders to come round.
+    pub fn drain(&self, root: RunId) {
+        let held = self.held();
+        let of_tree = held.values().filter(|hold| hold.root.get() == Some(&root));
+        of_tree.for_each(|hold| hold.permission.revoke());
+    }
+
+    pub fn abort_all(&self) {
+        self.held().values().for_each(|hold| hold.abort.cancel());
+    }
+
+    /// Never returns.
+    pub async fn keep_alive(&self, link: &Link) {
+        let mut lengths = self.lease_length.subscribe();
+        while let Ok(Some(length)) = lengths.wait_for(Option::is_some).await.map(|it| *it) {
+            tokio::time::sleep(length / BEATS_A_LEASE).await;
+            let claimed = |(lease, hold): (&Lease, &Arc<Hold>)| {
+                hold.root.get().map(|_| (*lease, hold.clone()))
+            };
+            let (leases, holds): (Vec<_>, Vec<_>) = self.held().iter().filter_map(claimed).unzip();
+            if leases.is_empty() {
+                continue;
+            }
+            // Counted from before the request, so that we give up no later than the coordinator.
+            let sent = Instant::now();
+            if let Ok(Ok(response)) = tokio::time::timeout(length / 2, link.heartbeat(leases)).await
+            {
+                self.obey(response.orders);
+                let until = sent + Duration::from_millis(response.lease_ms.into());
+                holds.iter().for_each(|hold| hold.permission.extend(until));
+            }
+        }
+    }
+
+    /// Never returns.
+    pub async fn follow_orders(&self, link: &Link) {
+        loop {
+            if let Ok(mut stream) = link.listen().await {
+                while let Ok(Some(response)) = stream.message().await {
+                    self.obey(response.orders);
+                }
+            }
+            tokio::time::sleep(RETRY_AFTER).await;
+        }
+    }
+
+    fn obey(&self, orders: Vec<v1::Order>) {
+        let held = self.held();
+        for v1::Order { lease, abort } in orders {
+            if let Some(hold) = lease.and_then(|lease| held.get(&lease.try_into().ok()?)) {
+                hold.permission.revoke();
+                if abort {
+                    hold.abort.cancel();
+                }
+            }
+        }
+    }
+
+    fn held(&self) -> MutexGuard<'_, HashMap<Lease, Arc<Hold>>> {
+        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl std::ops::Deref for Held<'_> {
+    type Target = Hold;
+
+    fn deref(&self) -> &Hold {
+        &self.hold
+    }
+}
+
+impl Drop for Held<'_> {
+    fn drop(&mut self) {
+        self.holds.held().remove(&self.lease);
+    }
+}

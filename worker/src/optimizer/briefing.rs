@@ -1,0 +1,213 @@
+//! What the optimizer is told in every call, and how a request is made to fit its window.
+
+use lathe_domain::{
+    analysis::{Attempt, Brief},
+    call::{Message, Request},
+    metrics::Metrics,
+    model::Model,
+    prompt::Prompt,
+    run::Cause,
+    template::placeholder,
+    text::{clip, estimate_tokens},
+};
+use serde_json::{Value, json};
+
+use super::wording::render;
+
+const INPUT_TOKENS: u32 = 60_000;
+pub const ANALYSIS_TOKENS: u32 = 4_096;
+pub const WRITING_TOKENS: u32 = 8_192;
+const HISTORY_PERCENT: u64 = 40;
+
+/// One kind of request to the optimizer, with its budget.
+pub struct Briefing<'a> {
+    brief: &'a Brief,
+    template: &'static str,
+    values: Value,
+    input_tokens: u64,
+    output_tokens: u32,
+}
+
+impl<'a> Briefing<'a> {
+    /// `metrics` are those of the analysed version on the training rows.
+    pub fn new(
+        template: &'static str,
+        brief: &'a Brief,
+        metrics: &Metrics,
+        model: &Model,
+        output_tokens: u32,
+    ) -> Self {
+        let window = model.context_window.unwrap_or(u32::MAX);
+        let output_tokens = model.max_output_tokens.unwrap_or(output_tokens).min(window / 4);
+        // Room for the reply, and for an earlier one that is being objected to.
+        let input_tokens = INPUT_TOKENS.min(window - 2 * output_tokens).into();
+
+        let goals = brief.goals.0.iter().map(|goal| {
+            let now = goal.measure.of(metrics).map(rounded);
+            json!({"goal": goal.to_string(), "now": now, "met": goal.is_met(metrics)})
+        });
+        let classes = brief.goals.0.iter().filter_map(|goal| goal.measure.class.as_ref());
+        let classes = classes.filter_map(|class| {
+            let it = metrics.classes.get(class)?;
+            let [precision, recall, f1] = [it.precision, it.recall, it.f1].map(rounded);
+            Some((class.clone(), json!({"precision": precision, "recall": recall, "f1": f1})))
+        });
+        let overall = [metrics.accuracy, metrics.precision, metrics.recall, metrics.f1];
+        let [accuracy, precision, recall, f1] = overall.map(|value| value.map(rounded));
+        let values = json!({
+            "description": brief.description,
+            "inputs": brief.fields.inputs.iter().map(|name| placeholder(name)).collect::<Vec<_>>(),
+            "analysis_only": brief.fields.analysis_only,
+            "labels": brief.labels,
+            "goals": goals.collect::<Vec<_>>(),
+            "measure": brief.goals.headline().0.to_string(),
+            "metrics": {"accuracy": accuracy, "precision": precision, "recall": recall, "f1": f1},
+            "class_metrics": Value::from_iter(classes),
+            "history": history(&brief.history, input_tokens * HISTORY_PERCENT / 100),
+        });
+        Self { brief, template, values, input_tokens, output_tokens }
+    }
+
+    pub fn set(&mut self, name: &str, value: Value) {
+        self.values[name] = value;
+    }
+
+    pub fn request(&self, schema: Value) -> Result<Request, Cause> {
+        let [system, user] =
+            render(self.brief.language, self.template, &self.values, ["system", "user"])?;
+        Ok(Request {
+            messages: vec![Message::system(system), Message::user(user)],
+            schema: Some(schema),
+            max_output_tokens: Some(self.output_tokens),
+        })
+    }
+
+    /// Sets `name` to each of some ever smaller values until the request fits, or else to the last.
+    /// Returns how many it had to pass over.
+    pub fn fit(
+        &mut self,
+        name: &str,
+        sizes: impl IntoIterator<Item = Value>,
+    ) -> Result<usize, Cause> {
+        let mut passed_over = 0;
+        for (index, value) in sizes.into_iter().enumerate() {
+            self.set(name, value);
+            passed_over = index;
+            if self.request(Value::Null)?.estimated_tokens() <= self.input_tokens {
+                break;
+            }
+        }
+        Ok(passed_over)
+    }
+}
+
+/// A prompt as the optimizer sees it. Its examples may come from another job's rows, so only their
+/// number is told.
+pub fn outline(prompt: &Prompt) -> Value {
+    json!({
+        "system": prompt.system,
+        "template": prompt.template,
+        "examples": prompt.examples.len(),
+        "fields": prompt.output.as_ref().map(|schema| schema.fields()),
+        "judged": prompt.output.as_ref().map(|schema| schema.judged()),
+        "judgment": prompt.judgment,
+    })
+}
+
+/// The same value with every string cut to `limit` characters.
+pub fn clipped(value: &Value, limit: usize) -> Value {
+    match value {
+        Value::String(text) => clip(text, limit).into(),
+        Value::Array(items) => items.iter().map(|item| clipped(item, limit)).collect(),
+        Value::Object(members) => {
+            members.iter().map(|(key, it)| (key.clone(), clipped(it, limit))).collect()
+        }
+        other => other.clone(),
+    }
+}
+
+fn rounded(value: f64) -> f64 {
+    (value * 1e3).round() / 1e3
+}
+
+/// The earlier rounds, with the older ones told ever more briefly until they fit.
+fn history(attempts: &[Attempt], budget: u64) -> Value {
+    let latest = attempts.last().map_or(0, |attempt| attempt.round);
+    // How many rounds are recent; what an older one keeps of its summary, and of its changes.
+    let levels = [(u32::MAX, 0, true), (3, 200, true), (3, 50, false), (1, 0, false)];
+    let mut told = Value::Null;
+    for (recent, summary_chars, keeps_changes) in levels {
+        let mut previous = None;
+        let entry = |attempt: &Attempt| {
+            let change =
+                attempt.score.zip(previous).map(|(now, before): (_, f64)| rounded(now - before));
+            previous = attempt.score.or(previous);
+            let mut entry = json!({
+                "round": attempt.round,
+                "kind": attempt.strategy,
+                "parentRound": attempt.parent_round,
+                "score": attempt.score.map(rounded),
+                "change": change,
+                "isBest": attempt.is_best,
+                "techniques": attempt.techniques,
+            });
+            let is_recent = latest - attempt.round < recent;
+            if is_recent {
+                entry["changeSummary"] = json!(attempt.change_summary);
+            } else if summary_chars > 0 {
+                entry["changeSummary"] = json!(clip(&attempt.change_summary, summary_chars));
+            }
+            if is_recent || keeps_changes {
+                entry["appliedChanges"] = json!(attempt.applied);
+            }
+            entry
+        };
+        told = attempts.iter().map(entry).collect();
+        if estimate_tokens(told.to_string().chars().count()) <= budget {
+            break;
+        }
+    }
+    told
+}
+
+#[cfg(test)]
+mod tests {
+    use lathe_domain::job::Strategy;
+
+    use super::*;
+
+    fn attempts() -> Vec<Attempt> {
+        let attempt = |round: u32| Attempt {
+            round,
+            strategy: Strategy::Reflect,
+            parent_round: 0,
+            score: Some(f64::from(round) / 10.0),
+            change_summary: "x".repeat(1000),
+            applied: vec![],
+            techniques: vec![],
+            won: true,
+            is_best: round == 5,
+        };
+        (1..=5).map(attempt).collect()
+    }
+
+    #[test]
+    fn each_entry_has_its_change_from_the_one_before() {
+        let told = history(&attempts(), 10_000);
+        assert_eq!((&told[0]["change"], &told[1]["change"]), (&Value::Null, &json!(0.1)));
+    }
+
+    #[test]
+    fn older_rounds_give_way_first() {
+        let summaries = |budget| {
+            let told = history(&attempts(), budget);
+            let chars =
+                |at: usize| told[at]["changeSummary"].as_str().map_or(0, |it| it.chars().count());
+            [0, 1, 2, 3, 4].map(chars)
+        };
+        assert_eq!(summaries(10_000), [1000; 5]);
+        assert_eq!(summaries(1_100), [200, 200, 1000, 1000, 1000]);
+        assert_eq!(summaries(960), [50, 50, 1000, 1000, 1000]);
+        assert_eq!(summaries(500), [0, 0, 0, 0, 1000]);
+    }
+}

@@ -1,0 +1,146 @@
+//! What a proposed prompt must pass before it may cost an experiment. A broken rewrite can score
+//! a little higher by luck, so measuring it is no substitute.
+
+use lathe_domain::{
+    analysis::{Brief, Wishes},
+    call::Request,
+    prompt::Prompt,
+    template::{Template, placeholder},
+    text::normalise,
+};
+use serde_json::Value;
+
+use super::conversation::Objection;
+
+/// A line of our own instructions that is this long does not recur by chance.
+const TELLING_CHARS: usize = 40;
+
+pub fn template(reply: &Value) -> Result<Template, Objection> {
+    let text = reply["prompt"].as_str().map(str::trim).filter(|text| !text.is_empty());
+    text.map(|text| Template(text.into())).ok_or(Objection::Lacks("prompt"))
+}
+
+/// The guard that keeps the expected answer and analysis-only fields from the task model.
+pub fn uses_inputs_only(template: &Template, brief: &Brief) -> Result<(), Objection> {
+    let is_foreign = |name: &&str| !brief.fields.inputs.iter().any(|input| input == name);
+    let foreign: Vec<_> =
+        template.variables().into_iter().filter(is_foreign).map(placeholder).collect();
+    if foreign.is_empty() { Ok(()) } else { Err(Objection::ForeignPlaceholders(foreign)) }
+}
+
+/// Small models hand back the request, or a part of it. What the parent already said is no echo.
+pub fn is_no_echo(template: &Template, request: &Request, parent: &str) -> Result<(), Objection> {
+    let [instructions, material] = &request.messages[..] else { return Ok(()) };
+    let sentences = instructions.content.split(['\n', '。']).flat_map(|line| line.split(". "));
+    let sentences = sentences.filter(|sentence| sentence.len() >= TELLING_CHARS);
+    // Our section tags all have two words, which keeps them apart from a prompt's own.
+    let is_our_tag =
+        |line: &&str| line.starts_with('<') && line.ends_with('>') && line.contains('_');
+    let tags = material.content.lines().filter(is_our_tag);
+    let (proposed, parent) = (normalise(&template.0), normalise(parent));
+    let mut ours = sentences.chain(tags).map(normalise);
+    match ours.any(|piece| proposed.contains(&piece) && !parent.contains(&piece)) {
+        true => Err(Objection::Echo),
+        false => Ok(()),
+    }
+}
+
+pub fn fits(prompt: &Prompt, wishes: &Wishes) -> Result<(), Objection> {
+    let chars = prompt.template.0.chars().count();
+    match room(prompt, wishes) {
+        Some(limit) if chars > limit => Err(Objection::TooLong { chars, limit }),
+        _ => Ok(()),
+    }
+}
+
+/// How long the template may be. It is sent once for each example, and once for the row.
+pub fn room(prompt: &Prompt, wishes: &Wishes) -> Option<usize> {
+    let (limit, copies) = (wishes.max_prompt_chars? as usize, prompt.examples.len() + 1);
+    let own = copies * prompt.template.0.chars().count();
+    Some((limit + own).saturating_sub(prompt.chars()) / copies)
+}
+
+/// A prompt that listed the labels must go on listing them.
+pub fn keeps_labels(prompt: &Prompt, parent: &Prompt, labels: &[String]) -> Result<(), Objection> {
+    let (now, before) = (words(&prose(prompt)), words(&prose(parent)));
+    let listed: Vec<_> = labels.iter().filter(|label| names(&before, label)).collect();
+    let lost: Vec<_> =
+        listed.iter().filter(|label| !names(&now, label)).map(|it| (*it).clone()).collect();
+    // One label alone may be an ordinary word, such as "no".
+    if listed.len() < 2 || lost.is_empty() { Ok(()) } else { Err(Objection::LostLabels(lost)) }
+}
+
+fn prose(prompt: &Prompt) -> String {
+    prompt.system.iter().chain([&prompt.template]).map(|it| it.prose() + " ").collect()
+}
+
+/// Words between single spaces, so that `card_arrival` is found as "Card arrival". Scripts that
+/// put no spaces between words are matched letter by letter.
+fn words(text: &str) -> String {
+    let spaced = |c: char| match c {
+        _ if !c.is_alphanumeric() => " ".into(),
+        '\u{0e00}'.. => format!(" {c} "),
+        _ => c.to_string(),
+    };
+    format!(" {} ", normalise(&text.chars().map(spaced).collect::<String>()))
+}
+
+fn names(words_of_text: &str, label: &str) -> bool {
+    let label = words(label);
+    !label.trim().is_empty() && words_of_text.contains(&label)
+}
+
+#[cfg(test)]
+mod tests {
+    use lathe_domain::{
+        judgment::Judgment,
+        prompt::{Example, Language},
+    };
+    use serde_json::json;
+
+    use super::*;
+
+    fn prompt(text: &str) -> Prompt {
+        Prompt {
+            system: None,
+            template: Template(text.into()),
+            examples: vec![],
+            output: None,
+            judgment: Judgment::ExactMatch,
+            language: Language::English,
+        }
+    }
+
+    fn lost(now: &str, before: &str, labels: &[&str]) -> Result<(), Objection> {
+        let labels: Vec<_> = labels.iter().map(|&label| label.into()).collect();
+        keeps_labels(&prompt(now), &prompt(before), &labels)
+    }
+
+    #[test]
+    fn labels_that_were_listed_must_stay() {
+        let (before, labels) =
+            ("Is it spam, ham or lost_card?", ["spam", "ham", "lost_card", "other"]);
+        assert_eq!(lost("SPAM / ham / Lost card", before, &labels), Ok(()));
+        assert_eq!(
+            lost("spam, shame, lost_card", before, &labels),
+            Err(Objection::LostLabels(vec!["ham".into()]))
+        );
+        assert_eq!(
+            lost("是退款吗", "是退款还是物流", &["退款", "物流"]),
+            Err(Objection::LostLabels(vec!["物流".into()]))
+        );
+        assert_eq!(lost("Answer briefly.", "Use no emoji.", &["yes", "no"]), Ok(()));
+    }
+
+    #[test]
+    fn the_limit_counts_the_template_once_for_each_example_too() {
+        let inputs = json!({"t": "row"}).as_object().unwrap().clone();
+        let examples = vec![Example { row: 1, inputs, answer: json!("a") }];
+        let wishes = Wishes { hint: None, max_prompt_chars: Some(40) };
+        for length in 0..40 {
+            let prompt =
+                Prompt { examples: examples.clone(), ..prompt(&("x".repeat(length) + "{{t}}")) };
+            assert_eq!(fits(&prompt, &wishes).is_ok(), prompt.chars() <= 40, "{length}");
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Asking the optimizer, and asking again with the fault named.
+
+use lathe_domain::{
+    call::{Message, Request},
+    digest::to_json,
+    prompt::Language,
+    reply::Flaw,
+    run::{Cause, Reason},
+    text::clip,
+};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::wording::render;
+use crate::attempt::{Attempt, Setback};
+
+/// Replies that one conversation may be refused.
+const MAX_REFUSALS: u32 = 3;
+/// Times that lost placeholders are asked for, before they are appended.
+const MAX_REPAIRS: u32 = 2;
+
+/// What is wrong with a reply.
+#[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error)]
+#[serde(tag = "kind", content = "about", rename_all = "snake_case")]
+pub enum Objection {
+    #[error("it was cut off by the output cap")]
+    CutOff,
+    #[error("it holds no JSON object")]
+    NotJson,
+    #[error("it lacks \"{0}\"")]
+    Lacks(&'static str),
+    #[error("the prompt echoes the request")]
+    Echo,
+    #[error("the prompt is unchanged")]
+    Unchanged,
+    #[error("the prompt has {chars} characters, and there is room for {limit}")]
+    TooLong { chars: usize, limit: usize },
+    #[error("the prompt no longer names the labels {}", .0.join(", "))]
+    LostLabels(Vec<String>),
+    #[error("the prompt lost {}", .0.join(", "))]
+    LostPlaceholders(Vec<String>),
+    #[error("the prompt uses {}, which is no input", .0.join(", "))]
+    ForeignPlaceholders(Vec<String>),
+    #[error("the prompt has no placeholder")]
+    NoPlaceholder,
+    #[error("it cites the changes {}, which nobody suggested", .0.join(", "))]
+    UnknownChanges(Vec<String>),
+    #[error("its output schema is unusable: {0}")]
+    BadSchema(String),
+}
+
+/// `read` is also told whether it may still object to lost placeholders.
+///
+/// Each resume after a failure earns one more conversation. The earlier ones replay from the
+/// record, at no cost, so a reply that was good is never asked for again.
+pub async fn converse<T>(
+    attempt: &Attempt<'_>,
+    topic: &str,
+    language: Language,
+    opening: &Request,
+    read: impl Fn(&Value, bool) -> Result<T, Objection>,
+) -> Result<T, Setback> {
+    let mut last = Objection::NotJson;
+    for conversation in 0..=attempt.retries {
+        let (mut request, mut refusals, mut repairs) = (opening.clone(), 0, 0);
+        while refusals < MAX_REFUSALS {
+            let key = format!("{}/{topic}/{conversation}.{}", attempt.key, refusals + repairs);
+            let reply = attempt.ask(key, &request).await?;
+            last = match reply.object().map(|object| read(&object.into(), repairs < MAX_REPAIRS)) {
+                Ok(Ok(result)) => return Ok(result),
+                Ok(Err(objection)) => objection,
+                Err(Flaw::CutOff) => Objection::CutOff,
+                Err(_) => Objection::NotJson,
+            };
+            match last {
+                Objection::LostPlaceholders(_) => repairs += 1,
+                _ => refusals += 1,
+            }
+
+            // Only the latest exchange is kept, so the conversation stays within its window.
+            let [objection] = render(language, "objection", &to_json(&last), ["user"])?;
+            let said = match last {
+                _ if reply.text.trim().is_empty() => "…".into(),
+                Objection::CutOff | Objection::NotJson => clip(&reply.text, 1_000),
+                _ => reply.text,
+            };
+            request.messages.truncate(opening.messages.len());
+            request.messages.extend([Message::assistant(said), Message::user(objection)]);
+        }
+    }
+    let model = &attempt.model.name;
+    let message = format!("{model} was refused {MAX_REFUSALS} times, the last because {last}");
+    Err(Setback::Failed(Cause::new(Reason::InvalidReply, message)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_objection_has_its_own_words_in_both_languages() {
+        let names = || vec!["NAME".to_owned()];
+        let objections = [
+            Objection::CutOff,
+            Objection::NotJson,
+            Objection::Lacks("NAME"),
+            Objection::Echo,
+            Objection::Unchanged,
+            Objection::TooLong { chars: 9, limit: 7 },
+            Objection::LostLabels(names()),
+            Objection::LostPlaceholders(names()),
+            Objection::ForeignPlaceholders(names()),
+            Objection::NoPlaceholder,
+            Objection::UnknownChanges(names()),
+            Objection::BadSchema("NAME".into()),
+        ];
+        let mut seen = std::collections::HashSet::new();
+        for (objection, &language) in
+            objections.iter().flat_map(|it| Language::ALL.iter().map(move |l| (it, l)))
+        {
+            let [text] = render(language, "objection", &to_json(objection), ["user"]).unwrap();
+            assert_eq!(text.contains("NAME"), objection.to_string().contains("NAME"), "{text}");
+            assert!(seen.insert(text), "{objection} in {language}");
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! The `generate` step of round 0: a first prompt from training rows alone.
+
+use lathe_domain::{
+    analysis::{Draft, Proposal},
+    call::Request,
+    judgment::Judgment,
+    metrics::Metrics,
+    output::Schema,
+    plan::AnswerFormat,
+    prompt::Prompt,
+};
+use serde_json::{Value, json};
+
+use super::{
+    briefing::{Briefing, WRITING_TOKENS, clipped},
+    checks,
+    conversation::{Objection, converse},
+    replies::{self, array, fields_schema, items, object, string, text},
+};
+use crate::attempt::{Attempt, Setback};
+
+pub async fn write(attempt: &Attempt<'_>, draft: &Draft) -> Result<Proposal, Setback> {
+    let Draft { brief, wishes, samples, answer } = draft;
+    let unmeasured = Metrics::default();
+    let mut briefing = Briefing::new("draft", brief, &unmeasured, &attempt.model, WRITING_TOKENS);
+    let outline = |AnswerFormat { output, judgment }: &AnswerFormat| {
+        let (fields, judged) = output.as_ref().map(|it| (it.fields(), it.judged())).unzip();
+        json!({"fields": fields, "judged": judged, "judgment": judgment})
+    };
+    briefing.set("answer", json!(answer.as_ref().map(outline)));
+    briefing.set("hint", json!(wishes.hint));
+    briefing.set("max_chars", json!(wishes.max_prompt_chars));
+    let halving =
+        std::iter::successors(Some(samples.len()), |&kept| (kept > 1).then_some(kept / 2));
+    let fewer = halving.map(|kept| clipped(&json!(samples[..kept]), 2_000));
+    briefing.fit("samples", [json!(samples)].into_iter().chain(fewer))?;
+
+    let variable = object([
+        ("name", string()),
+        ("type", string()),
+        ("required", json!({"type": "boolean"})),
+        ("datasetField", string()),
+    ]);
+    let request = briefing.request(object([
+        ("prompt", string()),
+        ("variables", array(variable)),
+        ("outputSchema", fields_schema()),
+        ("changeSummary", string()),
+    ]))?;
+    converse(attempt, "prompt", brief.language, &request, |reply, _| read(draft, &request, reply))
+        .await
+}
+
+fn read(draft: &Draft, request: &Request, reply: &Value) -> Result<Proposal, Objection> {
+    // A variable is spelled as the field that it stands for, so no alias can hide the answer.
+    let written = checks::template(reply)?;
+    let template = written.rename(|name| {
+        let variable = items(&reply["variables"]).find(|variable| variable["name"] == name);
+        let field = variable.and_then(|variable| variable["datasetField"].as_str());
+        field.filter(|field| !field.is_empty()).unwrap_or(name)
+    });
+    checks::is_no_echo(&template, request, "")?;
+    checks::uses_inputs_only(&template, &draft.brief)?;
+    if template.variables().is_empty() {
+        return Err(Objection::NoPlaceholder);
+    }
+    let AnswerFormat { output, judgment } = match &draft.answer {
+        Some(answer) => answer.clone(),
+        None => AnswerFormat {
+            output: Some(schema(&reply["outputSchema"]).map_err(Objection::BadSchema)?),
+            judgment: Judgment::ExactMatch,
+        },
+    };
+    let language = draft.brief.language;
+    let prompt = Prompt { system: None, template, examples: vec![], output, judgment, language };
+    checks::fits(&prompt, &draft.wishes)?;
+    Ok(Proposal::new(prompt, text(&reply["changeSummary"])))
+}
+
+fn schema(proposed: &Value) -> Result<Schema, String> {
+    let fields = replies::fields(proposed)?;
+    let judged =
+        fields.iter().find(|(_, is_judged)| *is_judged).map(|(field, _)| field.key.clone());
+    let judged = judged.ok_or("no field has isJudgment set")?;
+    let fields = fields.into_iter().map(|(field, _)| field).collect();
+    Schema::new(fields, &judged).map_err(|error| error.to_string())
+}

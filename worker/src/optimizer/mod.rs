@@ -1,0 +1,23 @@
+//! The `analyze` and `generate` steps: everything that is asked of the optimizer.
+
+mod analyze;
+mod briefing;
+mod checks;
+mod conversation;
+mod draft;
+mod replies;
+mod rewrite;
+mod wording;
+
+use lathe_domain::{digest::to_json, task::Consult};
+use serde_json::Value;
+
+use crate::attempt::{Attempt, Setback};
+
+pub async fn consult(attempt: &Attempt<'_>, consult: Consult) -> Result<Value, Setback> {
+    Ok(match consult {
+        Consult::Draft(draft) => to_json(&draft::write(attempt, &draft).await?),
+        Consult::Analyze(analysis) => to_json(&analyze::study(attempt, &analysis).await?),
+        Consult::Rewrite(rewrite) => to_json(&rewrite::write(attempt, &rewrite).await?),
+    })
+}

@@ -1,0 +1,187 @@
+//! The `generate` step of a round: a new prompt from the parent and the analysis.
+
+use std::cmp::Reverse;
+
+use lathe_domain::{
+    analysis::{AppliedChange, Attempt as Earlier, Bundle, Proposal, Rewrite},
+    call::Request,
+    job::Strategy,
+    output::Schema,
+    prompt::Prompt,
+    template::placeholder,
+    text::{clip, normalise},
+};
+use serde_json::{Value, json};
+
+use super::{
+    briefing::{Briefing, WRITING_TOKENS, outline},
+    checks,
+    conversation::{Objection, converse},
+    replies::{self, array, fields_schema, filled, items, object, string, text, texts},
+};
+use crate::attempt::{Attempt, Setback};
+
+const TECHNIQUES: [&str; 8] = [
+    "chain_of_thought",
+    "few_shot_examples",
+    "clearer_class_definitions",
+    "stricter_output_constraints",
+    "stepwise_decomposition",
+    "mistakes_to_avoid",
+    "self_verification",
+    "negative_examples",
+];
+
+pub async fn write(attempt: &Attempt<'_>, rewrite: &Rewrite) -> Result<Proposal, Setback> {
+    let Rewrite { brief, wishes, parent, metrics, bundle, is_retry } = rewrite;
+    let required: Vec<_> = parent.template.variables().into_iter().map(placeholder).collect();
+    let mut briefing = Briefing::new("rewrite", brief, metrics, &attempt.model, WRITING_TOKENS);
+    briefing.set("prompt", outline(parent));
+    briefing.set("required", json!(required));
+    briefing.set("is_retry", json!(is_retry));
+    briefing.set("worn_out", json!(worn_out(&brief.history)));
+    briefing.set("hint", json!(wishes.hint));
+    briefing.set("max_chars", json!(checks::room(parent, wishes)));
+    let sizes = ever_smaller(bundle);
+    let shown = &sizes[briefing.fit("bundle", sizes.iter().map(|bundle| json!(bundle)))?];
+
+    let request = briefing.request(schema(shown))?;
+    let read = |reply: &Value, may_repair| read(rewrite, shown, &request, reply, may_repair);
+    converse(attempt, "prompt", brief.language, &request, read).await
+}
+
+/// The techniques of the last two rewrites, if both lost.
+fn worn_out(history: &[Earlier]) -> Option<Vec<&String>> {
+    let rewrites = history.iter().rev().filter(|earlier| earlier.strategy == Strategy::Reflect);
+    let losers: Vec<_> = rewrites.take(2).filter(|earlier| !earlier.won).collect();
+    let mut techniques: Vec<_> = losers.iter().flat_map(|earlier| &earlier.techniques).collect();
+    techniques.sort();
+    techniques.dedup();
+    (losers.len() == 2).then_some(techniques)
+}
+
+/// The bundle, then the same with ever less in it, the least useful going first.
+fn ever_smaller(bundle: &Bundle) -> Vec<Bundle> {
+    let mut sizes = vec![bundle.clone()];
+    let mut bundle =
+        Bundle { summary: clip(&bundle.summary, 1_200), truncated: true, ..bundle.clone() };
+    bundle.conflicts.truncate(5);
+    bundle
+        .suggested_changes
+        .sort_by_key(|change| (change.priority, Reverse(change.affected_count)));
+    bundle.error_patterns.sort_by_key(|pattern| Reverse(pattern.affected_count));
+    loop {
+        sizes.push(bundle.clone());
+        match (bundle.suggested_changes.len(), bundle.error_patterns.len()) {
+            (..=1, ..=1) => break,
+            (changes, patterns) if changes > patterns => {
+                bundle.suggested_changes.truncate(changes - 1)
+            }
+            (_, patterns) => bundle.error_patterns.truncate(patterns - 1),
+        }
+    }
+    sizes.push(Bundle { summary: clip(&bundle.summary, 400), conflicts: vec![], ..bundle });
+    sizes
+}
+
+fn schema(bundle: &Bundle) -> Value {
+    let mut ids: Vec<_> = bundle.suggested_changes.iter().map(|change| &change.change_id).collect();
+    ids.sort();
+    ids.dedup();
+    let id = if ids.is_empty() { string() } else { json!({"type": "string", "enum": ids}) };
+    let applied =
+        object([("changeId", id.clone()), ("patternIds", array(string())), ("summary", string())]);
+    object([
+        ("prompt", string()),
+        ("changeSummary", string()),
+        ("appliedTips", array(json!({"type": "string", "enum": TECHNIQUES}))),
+        ("variablesUsed", array(string())),
+        ("appliedChanges", array(applied)),
+        ("unappliedSuggestions", array(object([("changeId", id), ("reason", string())]))),
+        ("newOutputSchema", fields_schema()),
+        ("outputSchemaChangeReason", string()),
+    ])
+}
+
+fn read(
+    rewrite: &Rewrite,
+    bundle: &Bundle,
+    request: &Request,
+    reply: &Value,
+    may_repair: bool,
+) -> Result<Proposal, Objection> {
+    let Rewrite { brief, wishes, parent, .. } = rewrite;
+    let template = checks::template(reply)?;
+    checks::is_no_echo(&template, request, &parent.template.0)?;
+    checks::uses_inputs_only(&template, brief)?;
+    let mut prompt = Prompt { template, language: brief.language, ..parent.clone() };
+    checks::keeps_labels(&prompt, parent, &brief.labels)?;
+    let applied = applied_changes(reply, bundle)?;
+
+    let kept = prompt.template.variables();
+    let lost = parent.template.variables().into_iter().filter(|name| !kept.contains(name));
+    let lost: Vec<_> = lost.map(String::from).collect();
+    if may_repair && !lost.is_empty() {
+        return Err(Objection::LostPlaceholders(
+            lost.iter().map(|name| placeholder(name)).collect(),
+        ));
+    }
+    for name in &lost {
+        prompt.template.0 += &format!("\n\n{name}: {}", placeholder(name));
+    }
+    checks::fits(&prompt, wishes)?;
+
+    let mut proposal = Proposal::new(prompt, text(&reply["changeSummary"]));
+    match evolved_schema(parent, &reply["newOutputSchema"]) {
+        Ok(Some(schema)) => {
+            proposal.prompt.output = Some(schema);
+            proposal.notes.schema_reason = Some(text(&reply["outputSchemaChangeReason"]));
+        }
+        Ok(None) => {}
+        Err(why) => proposal
+            .warnings
+            .push(format!("Kept the output schema: the new one is unusable, as {why}.")),
+    }
+    if normalise(&proposal.prompt.template.0) == normalise(&parent.template.0)
+        && proposal.prompt.output == parent.output
+    {
+        return Err(Objection::Unchanged);
+    }
+    let passed_over = |item: &Value| Some((filled(&item["changeId"])?, text(&item["reason"])));
+    proposal.unapplied = items(&reply["unappliedSuggestions"]).filter_map(passed_over).collect();
+    proposal.techniques = texts(&reply["appliedTips"]);
+    proposal.notes.patched = lost;
+    Ok(Proposal { applied, ..proposal })
+}
+
+/// Refuses a reply that cites, as applied or not, a change that it was not shown.
+fn applied_changes(reply: &Value, bundle: &Bundle) -> Result<Vec<AppliedChange>, Objection> {
+    let find = |id: &str| bundle.suggested_changes.iter().find(|change| change.change_id == id);
+    let cited = items(&reply["appliedChanges"]).chain(items(&reply["unappliedSuggestions"]));
+    let cited = cited.filter_map(|item| filled(&item["changeId"]));
+    let unknown: Vec<_> = cited.filter(|id| find(id).is_none()).collect();
+    if !unknown.is_empty() {
+        return Err(Objection::UnknownChanges(unknown));
+    }
+    let applied = |item: &Value| {
+        let change = find(&filled(&item["changeId"])?)?;
+        Some(AppliedChange {
+            change_id: change.change_id.clone(),
+            pattern_ids: texts(&item["patternIds"]),
+            summary: text(&item["summary"]),
+            rationale: change.rationale.clone(),
+        })
+    };
+    Ok(items(&reply["appliedChanges"]).filter_map(applied).collect())
+}
+
+/// `None` if the reply asks for no change.
+fn evolved_schema(parent: &Prompt, proposed: &Value) -> Result<Option<Schema>, String> {
+    if [Value::Null, json!([]), json!({}), json!("")].contains(proposed) {
+        return Ok(None);
+    }
+    let schema = parent.output.as_ref().ok_or("this prompt answers in plain text")?;
+    let fields = replies::fields(proposed)?.into_iter().map(|(field, _)| field).collect();
+    let evolved = schema.evolve(fields).map_err(|error| error.to_string())?;
+    Ok((evolved != *schema).then_some(evolved))
+}
