@@ -1,0 +1,67 @@
+//! A throw-away Redis.
+
+use std::{io, net::Ipv4Addr};
+
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    net::TcpStream,
+};
+
+use super::{
+    installation::Installation,
+    sandbox::{Sandbox, Server, free_port},
+};
+
+/// Starts in milliseconds, so every test can have its own.
+pub struct Redis {
+    server: Option<Server>,
+    sandbox: Sandbox,
+    installation: Installation,
+    port: u16,
+}
+
+impl Redis {
+    pub async fn start() -> Self {
+        let mut redis = Self {
+            server: None,
+            installation: Installation::of("redis-server"),
+            sandbox: Sandbox::new("redis"),
+            port: free_port(),
+        };
+        redis.restart().await;
+        redis
+    }
+
+    pub fn url(&self) -> String {
+        format!("redis://127.0.0.1:{}", self.port)
+    }
+
+    /// Forgets every key and script.
+    pub async fn flush(&self) {
+        for command in ["FLUSHALL", "SCRIPT FLUSH"] {
+            assert_eq!(self.ask(command).await.expect("an answer from Redis"), "+OK");
+        }
+    }
+
+    /// Saves the data and stops.
+    pub async fn stop(&mut self) {
+        if let Some(server) = self.server.take() {
+            server.stop().await;
+        }
+    }
+
+    /// Stops if need be, and starts on the same port and data.
+    pub async fn restart(&mut self) {
+        self.stop().await;
+        let mut redis = self.installation.command("redis-server");
+        redis.args(["--bind", "127.0.0.1", "--port", &self.port.to_string()]);
+        let ready = || async { self.ask("PING").await.is_ok_and(|answer| answer == "+PONG") };
+        self.server = Some(self.sandbox.serve(redis, "TERM", ready).await);
+    }
+
+    async fn ask(&self, command: &str) -> io::Result<String> {
+        let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port)).await?;
+        stream.write_all(format!("{command}\r\n").as_bytes()).await?;
+        Ok(BufReader::new(stream).lines().next_line().await?.unwrap_or_default())
+    }
+}
