@@ -4,12 +4,16 @@
 //! duplicate, delay or lose a ticket at the price of time only.
 
 mod memory;
+mod rabbit;
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use lathe_domain::ticket::{TaskKind, Ticket};
 
-pub use self::memory::MemoryQueue;
+pub use self::{
+    memory::MemoryQueue,
+    rabbit::{MalformedUrl, RabbitQueue},
+};
 
 #[derive(Debug, thiserror::Error)]
 #[error("the queue is unavailable: {0}")]
