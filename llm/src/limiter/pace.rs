@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use super::dispatcher::MEMORY;
 
 /// The share of a limit to aim for. The rest absorbs calls that bunch up on their way.
-const TARGET: f64 = 0.975;
+const TARGET: f64 = 0.97;
 /// How late a call may start without delaying the next.
 const SLACK_SECS: f64 = 0.015;
 /// The most that refunds can save up.
@@ -83,18 +83,20 @@ impl Clock for TokioClock {
     }
 }
 
-/// Paces tokens on credit: a call of any size may start once the earlier ones are paid off.
+/// Paces tokens in arrears: a call of any size may start once the earlier ones are paid off.
 /// So a large call neither waits for a balance it cannot reach nor loses its turn to small ones.
 pub struct Tokens {
     /// Tokens a second, if they are limited.
     rate: Option<f64>,
     balance: f64,
+    /// The part of the balance that came from refunds, which is kept on top of the slack.
+    credit: f64,
     refilled: Instant,
 }
 
 impl Default for Tokens {
     fn default() -> Self {
-        Self { rate: None, balance: 0.0, refilled: Instant::now() }
+        Self { rate: None, balance: 0.0, credit: 0.0, refilled: Instant::now() }
     }
 }
 
@@ -104,7 +106,7 @@ impl Tokens {
         self.rate = tpm.map(per_second);
         if let Some(rate) = self.rate {
             let earned = rate * (now - self.refilled).as_secs_f64();
-            self.balance = (self.balance + earned).min(rate * SLACK_SECS).max(self.balance);
+            self.balance = (self.balance + earned).min(rate * SLACK_SECS + self.credit);
             self.refilled = now;
         }
     }
@@ -119,6 +121,7 @@ impl Tokens {
     pub fn charge(&mut self, tokens: f64) {
         if let Some(rate) = self.rate {
             self.balance = (self.balance - tokens).min(rate * MAX_CREDIT_SECS);
+            self.credit = (self.credit - tokens).min(self.balance).max(0.0);
         }
     }
 }
