@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     sync::{
-        Mutex, PoisonError,
+        Mutex, MutexGuard, PoisonError,
         atomic::{AtomicU64, Ordering},
     },
     time::Duration,
@@ -59,6 +59,7 @@ enum Event {
     Join { call: Call, admitted: oneshot::Sender<()> },
     Settle { feedback: Feedback, done: oneshot::Sender<()> },
     Leave { call: Call, feedback: Option<Feedback> },
+    Wake { at: Instant },
 }
 
 /// The dispatchers of one limiter, started on first use.
@@ -90,12 +91,29 @@ impl Dispatchers {
         }
     }
 
+    /// Has a bucket's line served no later than `at`.
+    pub fn wake(&self, bucket: Uuid, at: Instant) {
+        if let Some(events) = self.by_bucket().get(&bucket) {
+            events.send(Event::Wake { at }).ok();
+        }
+    }
+
+    pub fn wake_all(&self) {
+        for events in self.by_bucket().values() {
+            events.send(Event::Wake { at: Instant::now() }).ok();
+        }
+    }
+
+    fn by_bucket(&self) -> MutexGuard<'_, HashMap<Uuid, mpsc::UnboundedSender<Event>>> {
+        self.by_bucket.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn dispatcher<B: Bucket>(
         &self,
         bucket: Uuid,
         open: impl Fn() -> B,
     ) -> mpsc::UnboundedSender<Event> {
-        let mut by_bucket = self.by_bucket.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut by_bucket = self.by_bucket();
         if let Some(events) = by_bucket.get(&bucket).filter(|events| !events.is_closed()) {
             return events.clone();
         }
@@ -120,6 +138,7 @@ async fn dispatch(mut bucket: impl Bucket, mut inbox: mpsc::UnboundedReceiver<Ev
             Ok(_) | Err(_) => {}
         }
 
+        let changed = events.iter().any(|event| !matches!(event, Event::Wake { .. }));
         let (mut learnt, mut settled) = (Vec::new(), Vec::new());
         for event in events.drain(..) {
             match event {
@@ -133,7 +152,11 @@ async fn dispatch(mut bucket: impl Bucket, mut inbox: mpsc::UnboundedReceiver<Ev
                         learnt.extend(feedback);
                     }
                 }
+                Event::Wake { at } => due = due.into_iter().chain([at]).min(),
             }
+        }
+        if !changed && due.is_some_and(|due| due > Instant::now()) {
+            continue;
         }
 
         let lapse = line.lapse(Instant::now());

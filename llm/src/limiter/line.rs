@@ -35,7 +35,7 @@ pub struct Run {
 
 impl Run {
     /// First come, first.
-    pub fn waiting(&self) -> impl Iterator<Item = &Call> {
+    pub fn waiting(&self) -> impl ExactSizeIterator<Item = &Call> {
         self.waiting.values().map(|(call, _)| call)
     }
 }
@@ -97,6 +97,10 @@ impl Line {
             // A waiter that has just given up is about to leave, which frees the slot.
             admitted.send(()).ok();
         }
+    }
+
+    pub fn runs(&self) -> impl Iterator<Item = (RunId, &Run)> {
+        self.runs.iter().map(|(&id, run)| (id, run))
     }
 
     pub fn held(&self) -> u32 {

@@ -8,6 +8,7 @@ mod dispatcher;
 mod line;
 mod local;
 mod pace;
+mod redis;
 
 use std::time::Duration;
 
@@ -15,7 +16,10 @@ use async_trait::async_trait;
 use lathe_domain::{id::RunId, limits::Limits};
 use uuid::Uuid;
 
-pub use self::local::LocalLimiter;
+pub use self::{
+    local::LocalLimiter,
+    redis::{RedisError, RedisLimiter},
+};
 
 /// What one attempt at a call needs.
 #[derive(Clone, Debug)]

@@ -1,0 +1,70 @@
+//! Limits kept across a fleet of workers, in Redis.
+//!
+//! A worker's dispatcher sends `admit.lua` one report for all of its calls on a bucket. The script
+//! admits those whose turn it is, and tells the worker that is next when to report.
+
+mod bucket;
+mod link;
+mod report;
+
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use tokio_util::task::AbortOnDropHandle;
+
+use self::{bucket::RedisBucket, link::Link};
+use super::{Demand, Limiter, Slot, dispatcher::Dispatchers};
+
+/// Neither variant quotes the URL, which may hold a password.
+#[derive(Debug, thiserror::Error)]
+pub enum RedisError {
+    #[error("the Redis URL is malformed ({0}); write redis://USER:PASSWORD@HOST:PORT/DATABASE")]
+    MalformedUrl(String),
+    #[error("Redis is unavailable: {0}")]
+    Unavailable(String),
+}
+
+impl RedisError {
+    fn malformed_url(cause: impl ToString) -> Self {
+        Self::MalformedUrl(cause.to_string())
+    }
+
+    fn unavailable(cause: impl ToString) -> Self {
+        Self::Unavailable(cause.to_string())
+    }
+}
+
+/// The limiter of one worker in a cluster. While Redis is away, it keeps to a cautious share of
+/// each limit by itself.
+pub struct RedisLimiter {
+    link: Arc<Link>,
+    dispatchers: Arc<Dispatchers>,
+    listener: OnceLock<AbortOnDropHandle<()>>,
+}
+
+impl RedisLimiter {
+    /// Connects on first use. If this worker dies, its slots are free again after `lease`.
+    pub fn new(url: &str, lease: Duration) -> Result<Self, RedisError> {
+        let link = Arc::new(Link::new(url, lease)?);
+        Ok(Self { link, dispatchers: Arc::default(), listener: OnceLock::new() })
+    }
+
+    /// Whether Redis can be used right now.
+    pub async fn check(&self) -> Result<(), RedisError> {
+        self.link.check().await
+    }
+}
+
+#[async_trait]
+impl Limiter for RedisLimiter {
+    async fn admit(&self, demand: &Demand) -> Box<dyn Slot> {
+        self.listener.get_or_init(|| {
+            AbortOnDropHandle::new(tokio::spawn(self.link.clone().listen(self.dispatchers.clone())))
+        });
+        let open = || RedisBucket::new(demand.bucket, self.link.clone());
+        self.dispatchers.admit(demand, open).await
+    }
+}
