@@ -1,1 +1,53 @@
-fn main() {}
+//! `lathe`: the command line, and the wiring of every mode.
+
+mod args;
+mod backend;
+mod client;
+mod commands;
+mod dataset;
+mod display;
+mod embedded;
+mod failure;
+mod follow;
+mod job_file;
+mod roles;
+mod signals;
+
+use clap::Parser;
+use lathe_domain::run::Kind;
+
+use crate::{
+    args::{Args, Command},
+    failure::{Exit, Result},
+};
+
+#[tokio::main]
+async fn main() {
+    let Args { global, command } = Args::parse();
+    display::log::init(matches!(
+        command,
+        Command::Serve(_) | Command::Coordinator(_) | Command::Worker(_)
+    ));
+    let exit = dispatch(&global, command).await.unwrap_or_else(|failure| failure.report());
+    // Not by returning, which would wait for a thread that may be blocked on reading a file.
+    std::process::exit(exit as i32);
+}
+
+async fn dispatch(global: &args::Global, command: Command) -> Result<Exit> {
+    use commands::{control, export, init, inspect, start};
+    match command {
+        Command::Init(args) => init::init(global, &args),
+        Command::Run(args) => start::start(global, Kind::Optimization, &args).await,
+        Command::Eval(args) => start::start(global, Kind::Experiment, &args).await,
+        Command::List { limit } => inspect::list(global, limit).await,
+        Command::Show { id } => inspect::show(global, id).await,
+        Command::Watch { id, check } => inspect::watch(global, id, check).await,
+        Command::Stop { id } => control::stop(global, id).await,
+        Command::Resume { id, following } => control::resume(global, id, &following).await,
+        Command::Cancel { id } => control::cancel(global, id).await,
+        Command::Export { id, format } => export::export(global, id, format).await,
+        Command::Serve(args) => roles::serve(global, &args).await,
+        Command::Coordinator(args) => roles::coordinator(global, &args).await,
+        Command::Worker(args) => roles::worker(global, &args).await,
+    }
+}

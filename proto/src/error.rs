@@ -8,6 +8,9 @@ use tonic_types::{ErrorDetails, StatusExt};
 
 const DOMAIN: &str = "promptlathe";
 
+/// The types of the details, for reflection.
+pub const DESCRIPTOR: &[u8] = tonic_types::pb::FILE_DESCRIPTOR_SET;
+
 /// `reason` is in UPPER_SNAKE_CASE, and never changes once released.
 pub fn status(code: Code, reason: &str, message: impl Into<String>) -> Status {
     Status::with_error_details(code, message, details(reason))

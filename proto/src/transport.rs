@@ -1,6 +1,20 @@
 //! One client type, whether the coordinator is in this process or across a network.
 
-use tonic::{Status, body::Body, service::Routes};
+use std::{
+    error::Error,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use tonic::{
+    Code, Status,
+    body::Body,
+    service::Routes,
+    transport::{Channel, Endpoint},
+};
 use tower::{ServiceExt, util::BoxCloneSyncService};
 
 use crate::v1::{
@@ -24,6 +38,17 @@ impl Transport {
         Self(Link::new(service))
     }
 
+    /// `urls` are separated by commas. Connections are made when they are needed, and a call
+    /// that fails sends the next one to the next coordinator.
+    pub fn remote(urls: &str) -> Result<Self, String> {
+        let channels = urls.split(',').map(str::trim).map(channel).collect::<Result<_, _>>()?;
+        let replicas = Arc::new(Replicas { channels, current: AtomicUsize::new(0) });
+        Ok(Self(Link::new(tower::service_fn(move |request| {
+            let replicas = replicas.clone();
+            async move { replicas.send(request).await }
+        }))))
+    }
+
     pub fn control(&self) -> ControlClient {
         ControlServiceClient::new(self.0.clone()).max_decoding_message_size(MAX_WORK_MESSAGE_BYTES)
     }
@@ -31,4 +56,40 @@ impl Transport {
     pub fn work(&self) -> WorkClient {
         WorkServiceClient::new(self.0.clone()).max_decoding_message_size(MAX_WORK_MESSAGE_BYTES)
     }
+}
+
+/// Coordinators that stand in for each other.
+struct Replicas {
+    channels: Vec<Channel>,
+    current: AtomicUsize,
+}
+
+impl Replicas {
+    async fn send(&self, request: http::Request<Body>) -> Result<http::Response<Body>, Status> {
+        let turn = self.current.load(Relaxed);
+        let response = self.channels[turn % self.channels.len()].clone().oneshot(request).await;
+        // An error comes in the headers if the call failed before its first message.
+        let refusal =
+            |it: &http::Response<Body>| Status::from_header_map(it.headers()).map(|it| it.code());
+        if response.as_ref().map_or(true, |it| refusal(it) == Some(Code::Unavailable)) {
+            let _ = self.current.compare_exchange(turn, turn + 1, Relaxed, Relaxed);
+        }
+        response.map_err(|error| {
+            let causes = std::iter::successors(Some(&error as &dyn Error), |&cause| cause.source());
+            Status::unavailable(causes.last().unwrap_or(&error).to_string())
+        })
+    }
+}
+
+fn channel(url: &str) -> Result<Channel, String> {
+    let url = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
+    let endpoint =
+        Endpoint::from_shared(url.clone()).ok().filter(|it| it.uri().scheme_str() == Some("http"));
+    let endpoint = endpoint.ok_or(format!("\"{url}\" is no address like http://127.0.0.1:7600"))?;
+    // Pings tell a frozen or cut-off coordinator from one that has nothing to say.
+    Ok(endpoint
+        .connect_timeout(Duration::from_secs(3))
+        .http2_keep_alive_interval(Duration::from_secs(3))
+        .keep_alive_timeout(Duration::from_secs(5))
+        .connect_lazy())
 }

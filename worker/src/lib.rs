@@ -48,6 +48,12 @@ pub struct Shutdown {
     pub deadline: Duration,
 }
 
+/// How long the coordinator's leases last, if one answers just now.
+pub async fn lease_length(transport: &Transport) -> Result<Duration, Status> {
+    let response = Link::new(transport).heartbeat(Vec::new()).await?;
+    Ok(Duration::from_millis(response.lease_ms.into()))
+}
+
 impl Worker {
     pub fn new(transport: &Transport, limiter: Arc<dyn Limiter>) -> Self {
         let link = Link::new(transport);
@@ -95,21 +101,16 @@ impl Worker {
         }
     }
 
-    /// Whether a coordinator answers just now.
-    pub async fn check(&self) -> Result<(), Status> {
-        self.0.link.heartbeat(Vec::new()).await.map(drop)
-    }
-
-    /// Resolves when the coordinator refuses this worker's work for good, as on a full disk.
+    /// Resolves when the coordinator next refuses this worker's work for good, as on a full disk.
+    /// The task is left to its lease.
     pub async fn fault(&self) -> Status {
         let mut faults = self.0.fault.subscribe();
-        let fault = faults.wait_for(Option::is_some).await.ok().and_then(|it| it.clone());
-        fault.unwrap_or_else(|| Status::internal("the worker is gone"))
+        let _ = faults.changed().await;
+        faults.borrow().clone().unwrap_or_else(|| Status::internal("the worker is gone"))
     }
 
     async fn serve(&self, delivery: Box<dyn Delivery>, drain: CancellationToken) {
         if let Err(status) = self.try_to_serve(delivery, drain).await {
-            tracing::debug!("a task was left to its lease: {}", status.message());
             self.0.fault.send_replace(Some(status));
         }
     }

@@ -1,0 +1,237 @@
+//! What users type.
+
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
+
+use clap::{Parser, Subcommand, ValueEnum, value_parser};
+use lathe_domain::ticket::TaskKind;
+
+pub const DEFAULT_DATA_DIR: &str = ".lathe";
+
+/// Improve a prompt against a labelled dataset, and prove the gain on rows the search never saw.
+#[derive(Parser)]
+#[command(
+    name = "lathe",
+    version,
+    after_help = "\
+Exit status: 0 done; 1 failed or cancelled; 2 bad input, nothing spent; 3 a goal is unmet, with \
+--check; 4 stopped and resumable; 130 interrupted and resumable."
+)]
+pub struct Args {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub global: Global,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// Print one JSON document on standard output
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Where runs are kept when there is no server
+    #[arg(long, global = true, env = "LATHE_DATA_DIR", default_value = DEFAULT_DATA_DIR, value_name = "DIR")]
+    pub data_dir: PathBuf,
+    /// A coordinator's URL, or several with commas between; without it, all runs in this process
+    #[arg(long, global = true, env = "LATHE_SERVER", value_name = "URL")]
+    server: Option<String>,
+    /// Wait for the disk at every commit to the data folder, so that a power cut loses nothing
+    #[arg(long, global = true, env = "LATHE_FULL_SYNC", value_parser = clap::builder::FalseyValueParser::new())]
+    pub full_sync: bool,
+    /// How long a silent worker keeps its task
+    #[arg(
+        long,
+        global = true,
+        env = "LATHE_LEASE_SECONDS",
+        default_value_t = 15,
+        value_name = "N"
+    )]
+    #[arg(value_parser = value_parser!(u64).range(1..=3600))]
+    lease_seconds: u64,
+}
+
+impl Global {
+    pub fn server(&self) -> Option<&str> {
+        self.server.as_deref().filter(|url| !url.trim().is_empty())
+    }
+
+    pub fn lease(&self) -> Duration {
+        Duration::from_secs(self.lease_seconds)
+    }
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Write a commented job file from a dataset's columns
+    Init(Init),
+    /// Improve the job's prompt; the same job again goes on where it left off
+    Run(Start),
+    /// Measure the job's prompt once, over the whole dataset
+    Eval(Start),
+    /// List runs, newest first
+    List {
+        /// Show only this many
+        #[arg(long, value_name = "N")]
+        limit: Option<usize>,
+    },
+    /// Show a run as it stands
+    Show {
+        /// The run's id, or enough of its start to tell it apart
+        id: String,
+    },
+    /// Follow a run to its end, without driving it
+    Watch {
+        /// The run's id, or enough of its start to tell it apart
+        id: String,
+        /// Exit with 3 if a goal is unmet, on test where there is one
+        #[arg(long)]
+        check: bool,
+    },
+    /// Stop a run, keeping the calls in flight; it can be resumed
+    Stop {
+        /// The run's id, or enough of its start to tell it apart
+        id: String,
+    },
+    /// Go on with a stopped or failed run, or send an experiment's failed calls again
+    Resume {
+        /// The run's id, or enough of its start to tell it apart
+        id: String,
+        #[command(flatten)]
+        following: Following,
+    },
+    /// End a run for good, dropping the calls in flight
+    Cancel {
+        /// The run's id, or enough of its start to tell it apart
+        id: String,
+    },
+    /// Write a run's best prompt, or its cells, to standard output
+    Export {
+        /// A run's id, or for the first three formats a version's
+        id: String,
+        /// What to write
+        #[arg(long, value_enum, default_value_t = Format::Prompt)]
+        format: Format,
+    },
+    /// Run a coordinator and a worker in one process, on the data folder
+    Serve(Serve),
+    /// Run a cluster's coordinator
+    Coordinator(Coordinator),
+    /// Run a cluster's worker
+    Worker(Worker),
+}
+
+#[derive(clap::Args)]
+pub struct Init {
+    /// A CSV or JSON Lines file
+    pub data: PathBuf,
+    /// The job file to write
+    #[arg(long, default_value = "lathe.toml", value_name = "FILE")]
+    pub out: PathBuf,
+    /// Replace the job file if there is one
+    #[arg(long)]
+    pub force: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Start {
+    /// The job file
+    #[arg(default_value = "lathe.toml")]
+    pub job: PathBuf,
+    /// Set a key of the job file, as in model.name=gpt-4o; a path is relative to this folder
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub set: Vec<String>,
+    /// Start another run even if the job has one, and reuse no other run's replies
+    #[arg(long)]
+    pub fresh: bool,
+    #[command(flatten)]
+    pub following: Following,
+}
+
+#[derive(clap::Args)]
+pub struct Following {
+    /// Exit with 3 if a goal is unmet, on test where there is one
+    #[arg(long)]
+    pub check: bool,
+    /// With a server: return at once, and leave the run going
+    #[arg(long, conflicts_with = "check")]
+    pub detach: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    /// The template of the user message
+    Prompt,
+    /// Exactly the messages that were measured, as JSON, with the placeholders left in
+    Messages,
+    /// The whole version as JSON: messages, response schema, judgment and parent
+    Version,
+    /// The cells with their rows' inputs
+    Csv,
+    /// The same, a JSON object a line
+    Jsonl,
+    /// An optimisation's rounds with their findings, a JSON object a line
+    Rounds,
+}
+
+#[derive(clap::Args)]
+pub struct Listening {
+    /// The address of the gRPC control plane
+    #[arg(long, env = "LATHE_LISTEN", default_value = "127.0.0.1:7600", value_name = "ADDRESS")]
+    pub listen: SocketAddr,
+    /// The address of /healthz and /readyz [default: the port after --listen's, if it is free]
+    #[arg(long, env = "LATHE_HTTP", value_name = "ADDRESS")]
+    pub http: Option<SocketAddr>,
+    /// Listen beyond loopback, although whoever can connect can then use the workers' keys
+    #[arg(long, env = "LATHE_TRUST_NETWORK", value_parser = clap::builder::FalseyValueParser::new())]
+    pub trust_network: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Draining {
+    /// On SIGTERM, how long calls in flight may take before they are handed back
+    #[arg(long, env = "LATHE_DRAIN_SECONDS", default_value_t = 25, value_name = "N")]
+    pub drain_seconds: u32,
+}
+
+#[derive(clap::Args)]
+pub struct Serve {
+    #[command(flatten)]
+    pub listening: Listening,
+    #[command(flatten)]
+    pub draining: Draining,
+}
+
+#[derive(clap::Args)]
+pub struct Coordinator {
+    /// PostgreSQL, as postgres://USER:PASSWORD@HOST/DATABASE
+    #[arg(long, env = "LATHE_DATABASE_URL", hide_env_values = true, value_name = "URL")]
+    pub database_url: String,
+    /// RabbitMQ, as amqp://USER:PASSWORD@HOST/VHOST
+    #[arg(long, env = "LATHE_AMQP_URL", hide_env_values = true, value_name = "URL")]
+    pub amqp_url: String,
+    #[command(flatten)]
+    pub listening: Listening,
+}
+
+#[derive(clap::Args)]
+pub struct Worker {
+    /// RabbitMQ, as amqp://USER:PASSWORD@HOST/VHOST
+    #[arg(long, env = "LATHE_AMQP_URL", hide_env_values = true, value_name = "URL")]
+    pub amqp_url: String,
+    /// Redis, as redis://HOST
+    #[arg(long, env = "LATHE_REDIS_URL", hide_env_values = true, value_name = "URL")]
+    pub redis_url: String,
+    /// The kinds of task to serve
+    #[arg(
+        long,
+        env = "LATHE_KINDS",
+        value_delimiter = ',',
+        default_value = "analyze,generate,experiment"
+    )]
+    pub kinds: Vec<TaskKind>,
+    /// The address of /healthz and /readyz [default: a free port on loopback]
+    #[arg(long, env = "LATHE_HTTP", value_name = "ADDRESS")]
+    pub http: Option<SocketAddr>,
+    #[command(flatten)]
+    pub draining: Draining,
+}

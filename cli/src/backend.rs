@@ -1,0 +1,79 @@
+//! Where a command's runs live: at a server, or in this process. Past this point it is one client.
+
+use std::time::Duration;
+
+use lathe_proto::transport::Transport;
+use lathe_worker::Shutdown;
+use tonic::Status;
+
+use crate::{
+    args::{Following, Global},
+    client::Client,
+    embedded::Embedded,
+    failure::{Failure, Result},
+};
+
+pub struct Backend {
+    pub client: Client,
+    embedded: Option<Embedded>,
+    shutdown: Shutdown,
+}
+
+impl Backend {
+    /// For a command about runs that exist. It makes no data folder, and drives no run.
+    pub async fn existing(global: &Global) -> Result<Self> {
+        if global.server().is_none() && !Embedded::exists(&global.data_dir) {
+            let folder = global.data_dir.display();
+            return Err(Failure::input(format!("there are no runs in {folder}; see --data-dir")));
+        }
+        Self::open(global).await
+    }
+
+    pub async fn open(global: &Global) -> Result<Self> {
+        let (transport, embedded) = match global.server() {
+            Some(urls) => (remote(urls)?, None),
+            None => {
+                let embedded = Embedded::open(global, false).await?;
+                (embedded.transport.clone(), Some(embedded))
+            }
+        };
+        // A second Ctrl-C is the deadline.
+        let shutdown = Shutdown { deadline: Duration::MAX, ..Shutdown::default() };
+        Ok(Self { client: Client::new(&transport, global.server()), embedded, shutdown })
+    }
+
+    /// Without a server, does the work of whichever run this process starts or resumes.
+    pub fn drive(&self) {
+        if let Some(embedded) = self.embedded.clone() {
+            let (coordinator, shutdown) = (embedded.coordinator.clone(), self.shutdown.clone());
+            tokio::spawn(async move { coordinator.run().await });
+            tokio::spawn(async move { embedded.work(shutdown).await });
+        }
+    }
+
+    /// Starts no further call in this process.
+    pub fn drain(&self) {
+        self.shutdown.drain.cancel();
+    }
+
+    /// Resolves if this process's worker cannot store its work.
+    pub async fn fault(&self) -> Status {
+        match &self.embedded {
+            Some(embedded) => embedded.worker.fault().await,
+            None => std::future::pending().await,
+        }
+    }
+}
+
+pub fn remote(urls: &str) -> Result<Transport> {
+    Transport::remote(urls).map_err(|error| Failure::input(format!("--server: {error}")))
+}
+
+pub fn check_detach(global: &Global, following: &Following) -> Result<()> {
+    if following.detach && global.server().is_none() {
+        let message =
+            "--detach needs a server to go on with the run; start `lathe serve`, and give --server";
+        return Err(Failure::input(message));
+    }
+    Ok(())
+}

@@ -1,0 +1,77 @@
+//! Getting a file's rows to the coordinator.
+//!
+//! A file is read twice: once to check all of it and learn its id, and again, only if the
+//! coordinator lacks that id, to send it. Neither pass holds more than a batch in memory.
+
+use std::{
+    ops::ControlFlow,
+    path::{Path, PathBuf},
+};
+
+use lathe_proto::v1;
+use tokio::{sync::mpsc, task::spawn_blocking};
+use tonic::Code;
+
+use crate::{
+    client::{Client, call},
+    failure::{Failure, Result},
+};
+
+const BATCH_BYTES: usize = 512 << 10;
+
+pub struct Checked {
+    pub id: String,
+    path: PathBuf,
+}
+
+impl Checked {
+    pub async fn new(path: PathBuf) -> Result<Self> {
+        let check = move || {
+            let dataset = super::read(&path, |_| {}, |_| ControlFlow::Continue(()))?;
+            Ok(Self { id: dataset.id.to_string(), path })
+        };
+        spawn_blocking(check).await.map_err(Failure::other)?
+    }
+
+    pub async fn upload(&self, client: &Client) -> Result<()> {
+        match call!(client, get_dataset, v1::GetDatasetRequest { id: self.id.clone() }).await {
+            Err(status) if status.code() == Code::NotFound => {}
+            found => return Ok(found.map(drop)?),
+        }
+        let stored = client.insist(|mut control| {
+            let (sender, mut batches) = mpsc::channel(2);
+            let path = self.path.clone();
+            spawn_blocking(move || send(&path, &sender));
+            async move {
+                control
+                    .upload_dataset(futures::stream::poll_fn(move |cx| batches.poll_recv(cx)))
+                    .await
+            }
+        });
+        if stored.await?.dataset.is_none_or(|dataset| dataset.id != self.id) {
+            return Err(Failure::input(format!(
+                "{} changed while it was read; try again",
+                self.path.display()
+            )));
+        }
+        Ok(())
+    }
+}
+
+/// If the file fails now, no batch is marked as the last, and the coordinator keeps nothing.
+fn send(path: &Path, batches: &mpsc::Sender<v1::UploadDatasetRequest>) {
+    let (mut rows, mut bytes) = (Vec::new(), 0);
+    let take = |row: String| {
+        bytes += row.len();
+        rows.push(row);
+        if bytes < BATCH_BYTES {
+            return ControlFlow::Continue(());
+        }
+        bytes = 0;
+        let batch = v1::UploadDatasetRequest { rows: std::mem::take(&mut rows), last: false };
+        batches.blocking_send(batch).map_or(ControlFlow::Break(()), ControlFlow::Continue)
+    };
+    if super::read(path, |_| {}, take).is_ok() {
+        let _ = batches.blocking_send(v1::UploadDatasetRequest { rows, last: true });
+    }
+}

@@ -1,0 +1,48 @@
+//! Runs, a line each.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use indicatif::HumanDuration;
+use lathe_domain::text::clip;
+use lathe_proto::v1::{Run, run::Details};
+
+use super::text::{inline, number, percent, short, table, word};
+
+pub fn of(runs: &[Run]) -> String {
+    if runs.is_empty() {
+        return "No runs yet. `lathe init DATA` writes a job file, and `lathe run` runs it.".into();
+    }
+    let heading = ["ID", "NAME", "KIND", "STATE", "RESULT", "CALLS", "STARTED"].map(String::from);
+    let rows: Vec<_> = [heading.to_vec()].into_iter().chain(runs.iter().map(row)).collect();
+    table("<<<<<><", &rows).join("\n")
+}
+
+fn row(run: &Run) -> Vec<String> {
+    let result = match &run.details {
+        Some(Details::Optimization(search)) => match (&search.test, &search.best) {
+            (Some(test), _) => {
+                format!(
+                    "{} → {} {}",
+                    percent(test.baseline),
+                    percent(test.best),
+                    word(test.verdict())
+                )
+            }
+            (None, best) => percent(best.as_ref().and_then(|best| best.score)),
+        },
+        Some(Details::Experiment(it)) => percent(it.metrics.as_ref().and_then(|it| it.accuracy)),
+        None => String::new(),
+    };
+    let created =
+        Duration::from_secs(run.create_time.map_or(0, |time| time.seconds.unsigned_abs()));
+    let age = (UNIX_EPOCH + created).elapsed().unwrap_or_default();
+    vec![
+        short(&run.id).into(),
+        inline(&clip(&run.name, 40)),
+        word(run.kind()),
+        word(run.state()),
+        result,
+        number(run.usage.unwrap_or_default().calls),
+        format!("{} ago", HumanDuration(age)),
+    ]
+}

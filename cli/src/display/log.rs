@@ -1,0 +1,78 @@
+//! Standard error, which the progress bar shares with every other line.
+
+use std::{
+    fmt,
+    io::{self, Write},
+    sync::LazyLock,
+};
+
+use console::style;
+use indicatif::MultiProgress;
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::{
+    EnvFilter,
+    fmt::{FmtContext, FormatEvent, FormatFields, format::Writer},
+    registry::LookupSpan,
+};
+
+use super::text::safe;
+
+pub static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// A server logs with times and levels; a command only warns. `LATHE_LOG` sets the levels.
+pub fn init(is_server: bool) {
+    let default = if is_server { "lathe=info" } else { "lathe=warn" };
+    let filter = EnvFilter::try_from_env("LATHE_LOG").unwrap_or_else(|_| EnvFilter::new(default));
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(|| AboveTheBar);
+    if is_server { logs.with_target(false).init() } else { logs.event_format(Brief).init() }
+}
+
+/// `line` must hold no raw text of users or models.
+pub fn line(line: &str) {
+    let _ = AboveTheBar.write_all(format!("{line}\n").as_bytes());
+}
+
+pub fn note(text: &str) {
+    line(&style(safe(text)).for_stderr().dim().to_string());
+}
+
+pub fn warning(text: &str) {
+    line(&format!("{} {}", style("warning:").for_stderr().yellow().bold(), safe(text)));
+}
+
+pub fn error(text: &str) {
+    line(&format!("{} {}", style("error:").for_stderr().red().bold(), safe(text)));
+}
+
+struct AboveTheBar;
+
+impl Write for AboveTheBar {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        BARS.suspend(|| io::stderr().write_all(bytes)).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+struct Brief;
+
+impl<S, N> FormatEvent<S, N> for Brief
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    N: for<'a> FormatFields<'a> + 'static,
+{
+    fn format_event(
+        &self,
+        cx: &FmtContext<'_, S, N>,
+        mut out: Writer<'_>,
+        event: &Event<'_>,
+    ) -> fmt::Result {
+        if *event.metadata().level() <= Level::WARN {
+            write!(out, "{} ", style("warning:").for_stderr().yellow().bold())?;
+        }
+        cx.format_fields(out.by_ref(), event)?;
+        writeln!(out)
+    }
+}

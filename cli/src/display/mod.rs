@@ -1,0 +1,48 @@
+//! What users read. Results go to standard output; progress and logs go to standard error.
+
+mod diff;
+mod listing;
+pub mod log;
+pub mod progress;
+mod rounds;
+mod summary;
+pub mod text;
+
+use std::io::{self, Write};
+
+use lathe_proto::v1;
+use serde::Serialize;
+
+use crate::{
+    args::Global,
+    failure::{Failure, Result},
+};
+
+/// For a run that has just been followed or commanded.
+pub fn run(global: &Global, run: &v1::Run) -> Result<()> {
+    if !global.json {
+        return print(&summary::of(global, run, false));
+    }
+    // A program may read only the exit status, and its user only standard error.
+    if let Some(message) = &run.message {
+        log::error(message);
+    }
+    json(run)
+}
+
+/// With its rounds and children too.
+pub fn run_in_full(global: &Global, run: &v1::Run) -> Result<()> {
+    if global.json { json(run) } else { print(&summary::of(global, run, true)) }
+}
+
+pub fn runs(global: &Global, runs: &[v1::Run]) -> Result<()> {
+    if global.json { json(&runs) } else { print(&listing::of(runs)) }
+}
+
+pub fn json(value: &impl Serialize) -> Result<()> {
+    print(&serde_json::to_string_pretty(value).map_err(Failure::other)?)
+}
+
+pub fn print(text: &str) -> Result<()> {
+    Ok(writeln!(io::stdout(), "{text}")?)
+}

@@ -1,0 +1,262 @@
+//! A run at a glance: how it ended, what it showed, what it cost and what to do next.
+
+use std::path::Path;
+
+use console::style;
+use lathe_domain::text::clip;
+use lathe_proto::v1::{self, Experiment, Optimization, Run, State, Test, Verdict, run::Details};
+
+use super::{
+    diff, rounds,
+    text::{inline, many, number, percent, points, safe, short, table, word},
+};
+use crate::args::{DEFAULT_DATA_DIR, Global};
+
+const CLASSES_SHOWN: usize = 12;
+
+/// Paragraphs of lines.
+type Page = Vec<Vec<String>>;
+
+pub fn of(global: &Global, run: &Run, in_full: bool) -> String {
+    let mut page = vec![heading(run)];
+    match &run.details {
+        Some(Details::Optimization(search)) => {
+            page.extend(in_full.then(|| rounds::entries(search)));
+            page.extend(optimization(search));
+        }
+        Some(Details::Experiment(it)) => page.extend(experiment(it, in_full)),
+        None => {}
+    }
+    let warning = |text: &String| format!("{} {}", style("warning:").yellow().bold(), inline(text));
+    page.push(run.warnings.iter().map(warning).collect());
+    page.extend(in_full.then(|| children(run)));
+    page.push(
+        [usage(run.usage.unwrap_or_default())].into_iter().chain(next_steps(global, run)).collect(),
+    );
+    let paragraphs = page.iter().filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n"));
+    let gap = if in_full { "" } else { "\n" };
+    format!("{gap}{}", paragraphs.collect::<Vec<_>>().join("\n\n"))
+}
+
+fn heading(run: &Run) -> Vec<String> {
+    let why = match run.reason.as_deref() {
+        None | Some("finished") => String::new(),
+        Some("goals_met") => ": the goals are met on selection".into(),
+        Some("no_improvement") => ": further rounds found nothing better".into(),
+        Some("max_rounds") => ": all its rounds are played".into(),
+        Some("user") => " on request".into(),
+        Some(other) => format!(": {}", inline(other).replace('_', " ")),
+    };
+    let (name, state) = (style(inline(&run.name)).bold(), word(run.state()));
+    let is = if run.state() == State::Running { "is " } else { "" };
+    let heading = format!("{name} ({}) {is}{state}{why}.", short(&run.id));
+    [heading].into_iter().chain(run.message.as_deref().map(safe)).collect()
+}
+
+fn optimization(search: &Optimization) -> Page {
+    let (Some(baseline), Some(best)) = (&search.baseline, &search.best) else { return Page::new() };
+    let selection_rows = search.rows.unwrap_or_default().selection;
+    let mut scores = vec![
+        vec![inline(&search.measure), "rows".into(), "baseline".into(), "best".into()],
+        vec![
+            "selection".into(),
+            number(selection_rows),
+            percent(baseline.score),
+            percent(best.score),
+        ],
+    ];
+    if let Some(test) = &search.test {
+        scores.push(vec![
+            "test".into(),
+            number(test.rows),
+            percent(test.baseline),
+            percent(test.best),
+        ]);
+    }
+    let mut findings = search.test.iter().flat_map(verdict).collect::<Vec<_>>();
+    if !search.goals.is_empty() {
+        let met = |is_met| if is_met { "met" } else { "not met" };
+        let on_test = search.test.as_ref().map(|test| format!(", {} on test", met(test.goals_met)));
+        let (goals, on_selection) = (inline(&search.goals.join(", ")), met(search.goals_met));
+        findings.push(format!(
+            "Goals ({goals}): {on_selection} on selection{}.",
+            on_test.unwrap_or_default()
+        ));
+    }
+    let mut page = vec![indented(table("<>>>", &scores)), findings];
+    if best.version != baseline.version {
+        let so_far = if search.test.is_none() && search.rows.is_some_and(|it| it.test > 0) {
+            " so far"
+        } else {
+            ""
+        };
+        let title = format!("The best prompt{so_far}, from round {}:", best.round);
+        page.push([title].into_iter().chain(indented(diff::lines(baseline, best))).collect());
+    }
+    page
+}
+
+fn verdict(test: &Test) -> Vec<String> {
+    let interval = test
+        .low
+        .zip(test.high)
+        .map(|(low, high)| format!(" (95% interval {} to {})", points(low), points(high)));
+    let gain = test.gain.map_or("no gain could be measured".into(), |gain| {
+        format!("{} points{}", points(gain), interval.unwrap_or_default())
+    });
+    let (title, rest) = match test.verdict() {
+        Verdict::Improved => {
+            (style("Improved:").green(), format!("{gain} on rows the search never saw."))
+        }
+        Verdict::Worse => {
+            (style("Worse:").red(), format!("{gain} on unseen rows. Keep the baseline."))
+        }
+        Verdict::Unchanged => (style("Unchanged:"), "no candidate beat the baseline.".into()),
+        Verdict::Inconclusive | Verdict::Unspecified => (
+            style("Inconclusive:").yellow(),
+            format!("{gain} on unseen rows, which could be luck."),
+        ),
+    };
+    let looks = (test.looks > 1).then(|| {
+        format!(
+            "These test rows have now judged {} searches, so the interval is optimistic.",
+            test.looks
+        )
+    });
+    [format!("{} {rest}", title.bold())].into_iter().chain(looks).collect()
+}
+
+fn experiment(experiment: &Experiment, in_full: bool) -> Page {
+    let v1::Cells { total, correct, incorrect, unparsed, failed, pending, recorded } =
+        experiment.cells.unwrap_or_default();
+    let grades = [
+        (correct, "correct"),
+        (incorrect, "incorrect"),
+        (unparsed, "unparsed"),
+        (recorded, "recorded"),
+        (failed, "failed"),
+        (pending, "pending"),
+    ];
+    let grades = grades
+        .iter()
+        .filter(|(cells, _)| *cells > 0)
+        .map(|(cells, it)| format!("{} {it}", number(*cells)));
+    let mut lines =
+        vec![format!("{}: {}.", many(total, "row"), grades.collect::<Vec<_>>().join(", "))];
+
+    let metrics = experiment.metrics.clone().unwrap_or_default();
+    if metrics.accuracy.is_some() {
+        let (accuracy, coverage) =
+            (style(percent(metrics.accuracy)).bold(), percent(Some(experiment.coverage)));
+        lines.insert(0, format!("Accuracy {accuracy}, with replies for {coverage} of the rows."));
+    }
+    if unparsed > total / 10 {
+        lines.push(
+            "An unparsed reply counts as wrong; `--format csv` exports the cause of each.".into(),
+        );
+    }
+    lines.extend(
+        experiment.latency.map(|it| {
+            format!("Latency: median {} ms, 95th percentile {} ms.", it.p50_ms, it.p95_ms)
+        }),
+    );
+    lines.extend(
+        experiment
+            .goals_met
+            .map(|is_met| format!("The goals are {}met.", if is_met { "" } else { "not " })),
+    );
+    vec![lines, indented(classes(&metrics, if in_full { usize::MAX } else { CLASSES_SHOWN }))]
+}
+
+/// The weakest first.
+fn classes(metrics: &v1::Metrics, limit: usize) -> Vec<String> {
+    if metrics.classes.is_empty() {
+        return Vec::new();
+    }
+    let mut classes: Vec<_> = metrics.classes.iter().collect();
+    classes.sort_by(|a, b| a.1.f1.total_cmp(&b.1.f1));
+    let row = |name: String, figures: [Option<f64>; 3], rows: String| {
+        [name].into_iter().chain(figures.map(percent)).chain([rows]).collect::<Vec<_>>()
+    };
+    let mut rows = vec![["class", "precision", "recall", "f1", "rows"].map(String::from).to_vec()];
+    rows.extend(classes.iter().take(limit).map(|(name, it)| {
+        row(inline(&clip(name, 40)), [it.precision, it.recall, it.f1].map(Some), number(it.support))
+    }));
+    rows.extend((classes.len() > limit).then(|| vec![format!("({} more)", classes.len() - limit)]));
+    rows.push(row("mean".into(), [metrics.precision, metrics.recall, metrics.f1], String::new()));
+    table("<>>>>", &rows)
+}
+
+fn children(run: &Run) -> Vec<String> {
+    let row = |child: &v1::Child| {
+        let cells = child.cells.unwrap_or_default();
+        let done = format!("{}/{}", number(cells.total - cells.pending), number(cells.total));
+        vec![short(&child.id).into(), inline(&child.name), word(child.state()), done]
+    };
+    indented(table("<<<>", &run.children.iter().map(row).collect::<Vec<_>>()))
+}
+
+fn usage(usage: v1::Usage) -> String {
+    let reused = if usage.reused > 0 {
+        format!(" and {} reused", number(usage.reused))
+    } else {
+        String::new()
+    };
+    let about = if usage.estimated { "about " } else { "" };
+    let cost = match usage.cost_usd {
+        Some(cost) if cost >= 1.0 => format!("{about}${cost:.2}"),
+        Some(cost) => format!("{about}${cost:.4}"),
+        None => "cost unknown without prices".into(),
+    };
+    let (input, output) = (number(usage.input_tokens), number(usage.output_tokens));
+    format!(
+        "{}{reused} · {about}{input} tokens in, {output} out · {cost}",
+        many(usage.calls, "call")
+    )
+}
+
+fn next_steps(global: &Global, run: &Run) -> Vec<String> {
+    let (has_best, has_failed_cells) = match &run.details {
+        Some(Details::Optimization(search)) => (search.best.is_some(), false),
+        Some(Details::Experiment(it)) => {
+            (false, run.parent.is_none() && it.cells.is_some_and(|it| it.failed > 0))
+        }
+        None => (false, false),
+    };
+    let steps = [
+        (run.state() == State::Running, "Follow it:", "watch", ""),
+        (matches!(run.state(), State::Stopped | State::Failed), "Go on:", "resume", ""),
+        (
+            run.state() == State::Completed && has_failed_cells,
+            "Send the failed calls again:",
+            "resume",
+            "",
+        ),
+        (has_best, "Take the prompt:", "export", " --format messages"),
+        (run.kind() == v1::Kind::Experiment, "See every row:", "export", " --format csv"),
+    ];
+    let step = |(_, title, command, flags): (bool, &str, &str, &str)| {
+        vec![
+            title.into(),
+            format!("lathe {command} {}{flags}{}", short(&run.id), whereabouts(global)),
+        ]
+    };
+    table("<<", &steps.into_iter().filter(|step| step.0).map(step).collect::<Vec<_>>())
+}
+
+/// The flag that another command needs to find this run, unless the environment supplies it.
+fn whereabouts(global: &Global) -> String {
+    let (flag, variable, value) = match global.server() {
+        Some(server) => ("--server", "LATHE_SERVER", server.into()),
+        None => ("--data-dir", "LATHE_DATA_DIR", global.data_dir.to_string_lossy()),
+    };
+    let implied = std::env::var(variable).unwrap_or(DEFAULT_DATA_DIR.into());
+    match Path::new(&implied) == Path::new(value.as_ref()) {
+        true => String::new(),
+        false => format!(" {flag} {}", inline(&shlex::try_quote(&value).unwrap_or_default())),
+    }
+}
+
+fn indented(lines: Vec<String>) -> Vec<String> {
+    lines.into_iter().map(|line| format!("  {line}").trim_end().into()).collect()
+}

@@ -1,0 +1,58 @@
+//! Small pieces of wording that every view shares.
+
+use console::{Alignment, measure_text_width, pad_str};
+use lathe_proto::word::Word;
+
+/// Text from users, models and providers, with nothing left in it that a terminal would obey.
+pub fn safe(text: &str) -> String {
+    let is_obeyed = |c: char| c.is_control() && c != '\n' && c != '\t';
+    text.replace("\r\n", "\n").replace(is_obeyed, "\u{fffd}")
+}
+
+/// The same, on one line.
+pub fn inline(text: &str) -> String {
+    safe(text).replace(['\n', '\t'], " ")
+}
+
+pub fn word(value: impl Word) -> String {
+    value.word().unwrap_or_default()
+}
+
+pub fn short(id: &str) -> &str {
+    id.get(..8).unwrap_or(id)
+}
+
+pub fn percent(share: Option<f64>) -> String {
+    share.map_or("–".into(), |share| format!("{:.1}%", share * 100.0))
+}
+
+/// A difference between two shares.
+pub fn points(difference: f64) -> String {
+    format!("{:+.1}", difference * 100.0)
+}
+
+pub fn number(number: impl Into<u64>) -> String {
+    indicatif::HumanCount(number.into()).to_string()
+}
+
+/// "1 call", "1,200 calls".
+pub fn many(count: impl Into<u64>, noun: &str) -> String {
+    let count = count.into();
+    format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
+}
+
+/// Lines with their columns aligned: to the right where `layout` has `>`, else to the left.
+pub fn table(layout: &str, rows: &[Vec<String>]) -> Vec<String> {
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| row.get(column)).map(|it| measure_text_width(it)).max()
+    };
+    let columns: Vec<_> =
+        layout.chars().enumerate().map(|(at, side)| (side, width(at).unwrap_or(0))).collect();
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().zip(&columns).map(|(cell, &(side, width))| {
+            pad_str(cell, width, if side == '>' { Alignment::Right } else { Alignment::Left }, None)
+        });
+        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
+    };
+    rows.iter().map(line).collect()
+}

@@ -1,0 +1,63 @@
+//! The cluster's coordinator and worker in one process: SQLite in place of PostgreSQL, a queue in
+//! memory in place of RabbitMQ, and a local limiter in place of Redis.
+
+use std::{fs, path::Path, sync::Arc};
+
+use lathe_coordinator::{Coordinator, Custody};
+use lathe_domain::ticket::TaskKind;
+use lathe_llm::limiter::LocalLimiter;
+use lathe_proto::transport::Transport;
+use lathe_queue::MemoryQueue;
+use lathe_store::{Durability, Store};
+use lathe_worker::{Shutdown, Worker};
+
+use crate::{
+    args::Global,
+    failure::{Failure, Result},
+};
+
+const DATABASE: &str = "lathe.db";
+
+#[derive(Clone)]
+pub struct Embedded {
+    pub coordinator: Coordinator,
+    pub transport: Transport,
+    pub worker: Worker,
+    queue: MemoryQueue,
+}
+
+impl Embedded {
+    pub fn exists(data_dir: &Path) -> bool {
+        data_dir.join(DATABASE).exists()
+    }
+
+    /// With `adopts_orphans` it also goes on with the runs of processes that have died.
+    pub async fn open(global: &Global, adopts_orphans: bool) -> Result<Self> {
+        let folder = &global.data_dir;
+        let unusable = |error: &dyn std::fmt::Display| {
+            let folder = folder.display();
+            Failure::other(format!("cannot use the data folder {folder}: {error}; see --data-dir"))
+        };
+        let is_new = !folder.exists();
+        let custody = Custody::by_lock_files(folder.join("locks"), adopts_orphans);
+        let custody = custody.map_err(|error| unusable(&error))?;
+        if is_new {
+            // It holds a copy of every dataset, which nobody means to commit.
+            fs::write(folder.join(".gitignore"), "*\n").map_err(|error| unusable(&error))?;
+        }
+        let durability = if global.full_sync { Durability::Full } else { Durability::Normal };
+        let store = Store::sqlite(&folder.join(DATABASE), durability).await;
+        let store = store.map_err(|error| unusable(&error))?;
+
+        let queue = MemoryQueue::new();
+        let coordinator = Coordinator::new(store, Arc::new(queue.clone()), custody, global.lease());
+        let transport = Transport::in_process(coordinator.routes());
+        let worker = Worker::new(&transport, Arc::new(LocalLimiter::new()));
+        Ok(Self { coordinator, transport, worker, queue })
+    }
+
+    /// Returns once the worker has drained.
+    pub async fn work(&self, shutdown: Shutdown) {
+        self.worker.run(&self.queue, TaskKind::ALL, shutdown).await;
+    }
+}

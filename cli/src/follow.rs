@@ -1,0 +1,120 @@
+//! Following a run to its end, and what Ctrl-C does on the way.
+
+use lathe_proto::{
+    error::is_transient,
+    v1::{self, State, run::Details},
+};
+use tokio::sync::watch;
+use tonic::Status;
+
+use crate::{
+    args::Global,
+    backend::Backend,
+    client::{Client, RETRY_AFTER, call},
+    display::{self, progress::Progress},
+    failure::{Exit, Failure, Result},
+    signals::Signals,
+};
+
+pub struct Follower<'a> {
+    pub global: &'a Global,
+    pub backend: &'a Backend,
+    pub signals: Signals,
+    /// Ctrl-C stops the run, rather than only look away from it.
+    pub is_in_charge: bool,
+    pub check: bool,
+}
+
+impl Follower<'_> {
+    /// Prints the run however this ends, since it has begun and may have cost something.
+    pub async fn follow(mut self, run: v1::Run) -> Result<Exit> {
+        let latest = watch::Sender::new(run);
+        let ended = self.wait(&latest).await;
+        let run = latest.borrow().clone();
+        let printed = display::run(self.global, &run);
+        let exit = match (ended?, run.state()) {
+            (_, State::Completed) if self.check && misses_a_goal(&run) => Exit::GoalUnmet,
+            (_, State::Completed) => Exit::Done,
+            (Ended::Interrupted, _) => Exit::Interrupted,
+            (Ended::ByItself, State::Stopped) => Exit::Stopped,
+            (Ended::ByItself, _) => Exit::Failed,
+        };
+        match printed {
+            Err(failure) if failure.exit != Exit::Done => Err(failure),
+            _ => Ok(exit),
+        }
+    }
+
+    async fn wait(&mut self, latest: &watch::Sender<v1::Run>) -> Result<Ended> {
+        let (client, id) = (&self.backend.client, latest.borrow().id.clone());
+        if latest.borrow().is_at_rest() {
+            return Ok(Ended::ByItself);
+        }
+        let mut watching = std::pin::pin!(watch(client, latest));
+        tokio::select! {
+            result = &mut watching => return Ok(result.map(|()| Ended::ByItself)?),
+            fault = self.backend.fault() => return Err(Failure::other(fault.message())),
+            () = self.signals.next() => {}
+        }
+        if self.is_in_charge {
+            self.backend.drain();
+            display::log::note(
+                "Stopping once the calls in flight are kept. Ctrl-C again drops them.",
+            );
+            let stop = async {
+                // It is refused if the run has just stopped or ended, which serves as well.
+                if let Ok(run) = client.stop(&id, true).await {
+                    latest.send_replace(run);
+                }
+                watching.await
+            };
+            tokio::select! {
+                result = stop => result?,
+                () = self.signals.next() => {}
+            }
+        }
+        Ok(Ended::Interrupted)
+    }
+}
+
+enum Ended {
+    ByItself,
+    Interrupted,
+}
+
+/// Returns when the run is at rest. A watch that breaks off goes on from its cursor.
+async fn watch(
+    client: &Client,
+    latest: &watch::Sender<v1::Run>,
+) -> std::result::Result<(), Status> {
+    let mut request = v1::WatchRunRequest { id: latest.borrow().id.clone(), cursor: String::new() };
+    let mut progress = Progress::start(&latest.borrow());
+    loop {
+        let mut updates = call!(client, watch_run, request.clone()).await?;
+        loop {
+            match updates.message().await {
+                Ok(Some(v1::WatchRunResponse { run: Some(run), cursor })) => {
+                    progress.update(&run);
+                    latest.send_replace(run);
+                    if latest.borrow().is_at_rest() {
+                        return Ok(());
+                    }
+                    request.cursor = cursor;
+                }
+                Err(status) if !is_transient(&status) => return Err(status),
+                _ => break,
+            }
+        }
+        tokio::time::sleep(RETRY_AFTER).await;
+    }
+}
+
+fn misses_a_goal(run: &v1::Run) -> bool {
+    match &run.details {
+        Some(Details::Optimization(it)) => {
+            !it.goals.is_empty() && !it.test.as_ref().map_or(it.goals_met, |test| test.goals_met)
+        }
+        Some(Details::Experiment(it)) => it.goals_met == Some(false),
+        None => false,
+    }
+}

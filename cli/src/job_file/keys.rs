@@ -1,0 +1,157 @@
+//! The job file's keys, and the fields of the control plane's job that they fill. Defaults and
+//! ranges are the server's business.
+
+use std::path::{Path, PathBuf};
+
+use lathe_domain::invalid::Invalid;
+use lathe_proto::v1::{self, goal::Bound, prompt_spec::Source};
+
+use super::{read_text, table::Table};
+
+/// The keys whose values are paths.
+pub const PATHS: [&str; 4] = ["dataset.path", "dataset.selection", "dataset.test", "prompt.file"];
+
+#[derive(Default)]
+pub struct Files {
+    pub main: Option<PathBuf>,
+    pub selection: Option<PathBuf>,
+    pub test: Option<PathBuf>,
+}
+
+/// The job, less its datasets' ids, and the files that those will come from.
+pub fn job(root: &mut Table, folder: &Path) -> Result<(v1::Job, Files), Invalid> {
+    let (dataset, files) = root.table("dataset", |it| dataset(it, folder))?.unwrap_or_default();
+    let stem = files.main.as_deref().and_then(Path::file_stem).map(|stem| stem.to_string_lossy());
+    let job = v1::Job {
+        name: root.get("name")?.or(stem.map(Into::into)).unwrap_or_default(),
+        description: root.get("description")?,
+        dataset: Some(dataset),
+        prompt: root.table("prompt", |it| prompt(it, folder))?,
+        output: root.table("output", output)?,
+        model: root.table("model", model)?,
+        optimizer: root.table("optimizer", model)?,
+        search: root.table("search", search)?,
+        goals: root.tables("goal", goal)?,
+    };
+    // A cap that was silently ignored would cost money, so any key in these is refused.
+    root.table("budget", |_| Ok(()))?;
+    root.table("experiment", |_| Ok(()))?;
+    Ok((job, files))
+}
+
+fn dataset(table: &mut Table, folder: &Path) -> Result<(v1::DatasetSpec, Files), Invalid> {
+    let mut path = |key| Ok::<_, Invalid>(table.get::<String>(key)?.map(|path| folder.join(path)));
+    let files = Files { main: path("path")?, selection: path("selection")?, test: path("test")? };
+    let split = match table.item("split") {
+        Some(item) if item.as_str() == Some("none") => {
+            Some(v1::Split { none: true, ..Default::default() })
+        }
+        Some(item) if !item.is_table_like() => {
+            let message =
+                "give \"none\", or shares like { train = 0.4, selection = 0.3, test = 0.3 }";
+            return Err(table.invalid("split", message));
+        }
+        _ => table.table("split", |shares| {
+            let mut share = |key| shares.get(key).map(Option::unwrap_or_default);
+            Ok(v1::Split {
+                train: share("train")?,
+                selection: share("selection")?,
+                test: share("test")?,
+                none: false,
+            })
+        })?,
+    };
+    let spec = v1::DatasetSpec {
+        expected: table.get("expected")?,
+        inputs: table.get("inputs")?.unwrap_or_default(),
+        analysis_only: table.get("analysis_only")?.unwrap_or_default(),
+        classes: table.get("classes")?.unwrap_or_default(),
+        split,
+        overlap: table.word::<v1::Overlap>("overlap")?,
+        seed: table.get("seed")?.unwrap_or_default(),
+        ..Default::default()
+    };
+    Ok((spec, files))
+}
+
+fn prompt(table: &mut Table, folder: &Path) -> Result<v1::PromptSpec, Invalid> {
+    let file = table.get::<String>("file")?.map(|path| read_text(&folder.join(path)));
+    let file = file.transpose().map_err(|error| table.invalid("file", error))?;
+    // Editors end a file with a line break that is no part of the prompt.
+    let file = file.map(|text| text.strip_suffix('\n').unwrap_or(&text).to_owned());
+    let sources = [
+        ("text", table.get("text")?.map(Source::Text)),
+        ("file", file.map(Source::Text)),
+        ("version", table.get("version")?.map(Source::Version)),
+        ("name", table.get("name")?.map(Source::Name)),
+        ("experiment", table.get("experiment")?.map(Source::Experiment)),
+    ];
+    Ok(v1::PromptSpec {
+        source: table.one_of(sources)?,
+        system: table.get("system")?,
+        language: table.get("language")?,
+    })
+}
+
+fn output(table: &mut Table) -> Result<v1::OutputSpec, Invalid> {
+    let values_from_dataset =
+        table.item("values").and_then(|item| item.as_str()) == Some("dataset");
+    let values = match values_from_dataset {
+        true => Ok(None),
+        false => table.get("values"),
+    };
+    let values = values.map_err(|it| Invalid { message: it.message + ", or \"dataset\"", ..it })?;
+    Ok(v1::OutputSpec {
+        field: table.get("field")?,
+        r#type: table.word::<v1::FieldType>("type")?,
+        values: values.unwrap_or_default(),
+        values_from_dataset,
+        judge: table.word::<v1::Judge>("judge")?,
+        threshold: table.get("threshold")?,
+        operator: table.word::<v1::Operator>("operator")?,
+    })
+}
+
+fn model(table: &mut Table) -> Result<v1::Model, Invalid> {
+    Ok(v1::Model {
+        provider: table.word::<v1::Provider>("provider")?,
+        name: table.get("name")?,
+        base_url: table.get("base_url")?,
+        api_key_env: table.get("api_key_env")?,
+        rpm: table.get("rpm")?,
+        tpm: table.get("tpm")?,
+        concurrency: table.get("concurrency")?,
+        max_output_tokens: table.get("max_output_tokens")?,
+        context_window: table.get("context_window")?,
+        temperature: table.get("temperature")?,
+        input_price: table.get("input_price")?,
+        output_price: table.get("output_price")?,
+        timeout_seconds: table.get("timeout_seconds")?,
+        retries: table.get("retries")?,
+    })
+}
+
+fn search(table: &mut Table) -> Result<v1::Search, Invalid> {
+    Ok(v1::Search {
+        strategy: table.word::<v1::Strategy>("strategy")?,
+        max_rounds: table.get("max_rounds")?,
+        patience: table.get("patience")?,
+        hint: table.get("hint")?,
+        max_prompt_chars: table.get("max_prompt_chars")?,
+        max_examples: table.get("max_examples")?,
+        first_version_rows: table.get("first_version_rows")?,
+    })
+}
+
+fn goal(table: &mut Table) -> Result<v1::Goal, Invalid> {
+    let bounds = [
+        ("at_least", table.get("at_least")?.map(Bound::AtLeast)),
+        ("above", table.get("above")?.map(Bound::Above)),
+        ("at_most", table.get("at_most")?.map(Bound::AtMost)),
+    ];
+    Ok(v1::Goal {
+        metric: table.word::<v1::Metric>("metric")?,
+        class: table.get("class")?,
+        bound: table.one_of(bounds)?,
+    })
+}

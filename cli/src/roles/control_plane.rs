@@ -1,0 +1,102 @@
+//! A coordinator on the network: its gRPC services, with health and reflection.
+
+use std::time::Duration;
+
+use lathe_coordinator::Coordinator;
+use lathe_proto::{DESCRIPTOR, v1::control_service_server::SERVICE_NAME};
+use tokio::net::TcpListener;
+use tonic::transport::{Server, server::TcpIncoming};
+use tonic_health::{ServingStatus, server::HealthReporter};
+
+use super::probes;
+use crate::{
+    args::Listening,
+    failure::{Exit, Failure, Result},
+};
+
+/// How long requests that are under way may take once the server is leaving.
+const GRACE: Duration = Duration::from_secs(5);
+
+pub struct ControlPlane {
+    grpc: TcpListener,
+    http: TcpListener,
+}
+
+impl ControlPlane {
+    pub async fn bind(args: &Listening) -> Result<Self> {
+        if !args.listen.ip().is_loopback() && !args.trust_network {
+            return Err(Failure::input(format!(
+                "the control plane has no authentication, so whoever can reach {} could use the \
+                 workers' keys; listen on loopback, or give --trust-network",
+                args.listen,
+            )));
+        }
+        let next_port =
+            if args.listen.port() == 0 { 0 } else { args.listen.port().wrapping_add(1) };
+        let grpc = probes::listen("--listen", args.listen).await?;
+        Ok(Self { grpc, http: probes::bind(args.http, next_port).await? })
+    }
+
+    /// Serves, and does the coordinator's duties, until `leaving` resolves.
+    pub async fn serve(
+        self,
+        coordinator: &Coordinator,
+        leaving: impl Future<Output = ()>,
+    ) -> Result<Exit> {
+        let probed = coordinator.clone();
+        probes::serve(self.http, move || {
+            let coordinator = probed.clone();
+            async move { coordinator.check().await }
+        });
+
+        let (reporter, health) = tonic_health::server::health_reporter();
+        let reflection = || {
+            tonic_reflection::server::Builder::configure()
+                .register_encoded_file_descriptor_set(DESCRIPTOR)
+                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+                .register_encoded_file_descriptor_set(lathe_proto::error::DESCRIPTOR)
+        };
+        let routes = coordinator
+            .routes()
+            .add_service(health)
+            .add_service(reflection().build_v1().map_err(Failure::other)?)
+            .add_service(reflection().build_v1alpha().map_err(Failure::other)?);
+        if let Ok(address) = self.grpc.local_addr() {
+            tracing::info!("control plane at http://{address}");
+        }
+
+        let (leave, left) = tokio::sync::oneshot::channel();
+        let incoming = TcpIncoming::from(self.grpc).with_nodelay(Some(true));
+        let server = Server::builder()
+            .http2_keepalive_interval(Some(Duration::from_secs(30)))
+            .add_routes(routes)
+            .serve_with_incoming_shutdown(incoming, async { left.await.unwrap_or_default() });
+        let farewell = async {
+            leaving.await;
+            coordinator.close_streams();
+            let _ = leave.send(());
+            tokio::time::sleep(GRACE).await;
+        };
+        tokio::select! {
+            served = server => served.map_err(Failure::other)?,
+            () = farewell => {}
+            () = coordinator.run() => {}
+            () = report_health(coordinator, reporter) => {}
+        }
+        Ok(Exit::Done)
+    }
+}
+
+async fn report_health(coordinator: &Coordinator, reporter: HealthReporter) {
+    let mut status = ServingStatus::NotServing;
+    loop {
+        for service in ["", SERVICE_NAME] {
+            reporter.set_service_status(service, status).await;
+        }
+        let is_ready = |status| status == ServingStatus::Serving;
+        while probes::within_patience(coordinator.check()).await.is_ok() == is_ready(status) {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+        status = if is_ready(status) { ServingStatus::NotServing } else { ServingStatus::Serving };
+    }
+}

@@ -1,0 +1,131 @@
+//! The long-lived processes: `lathe serve`, `lathe coordinator` and `lathe worker`.
+//!
+//! None of them needs its services to be up. Each starts, reports that it is not ready, and
+//! keeps trying.
+
+mod control_plane;
+mod probes;
+
+use std::{sync::Arc, time::Duration};
+
+use lathe_coordinator::{Coordinator, Custody};
+use lathe_llm::limiter::RedisLimiter;
+use lathe_queue::{Queue, RabbitQueue};
+use lathe_store::Store;
+use lathe_worker::{Shutdown, Worker, lease_length};
+use tokio::sync::OnceCell;
+use tokio_util::sync::CancellationToken;
+
+use self::control_plane::ControlPlane;
+use crate::{
+    args::{self, Global},
+    backend::remote,
+    client::RETRY_AFTER,
+    embedded::Embedded,
+    failure::{Exit, Failure, Result},
+    signals::Signals,
+};
+
+pub async fn serve(global: &Global, args: &args::Serve) -> Result<Exit> {
+    let shutdown = on_signal(args.draining.drain_seconds)?;
+    let plane = ControlPlane::bind(&args.listening).await?;
+    let embedded = Embedded::open(global, true).await?;
+    // The control plane stays up while the worker drains.
+    let work = async {
+        tokio::select! {
+            () = embedded.work(shutdown) => {}
+            () = log_faults(&embedded.worker) => {}
+        }
+    };
+    plane.serve(&embedded.coordinator, work).await
+}
+
+pub async fn coordinator(global: &Global, args: &args::Coordinator) -> Result<Exit> {
+    let shutdown = on_signal(0)?;
+    let store = Store::postgres(&args.database_url).map_err(bad_flag("--database-url"))?;
+    let queue = RabbitQueue::new(&args.amqp_url).map_err(bad_flag("--amqp-url"))?;
+    let plane = ControlPlane::bind(&args.listening).await?;
+    let coordinator = Coordinator::new(store, Arc::new(queue), Custody::shared(), global.lease());
+    plane.serve(&coordinator, shutdown.drain.cancelled()).await
+}
+
+pub async fn worker(global: &Global, args: &args::Worker) -> Result<Exit> {
+    let shutdown = on_signal(args.draining.drain_seconds)?;
+    let server =
+        global.server().ok_or_else(|| Failure::input("give a coordinator's URL in --server"))?;
+    let transport = remote(server)?;
+    let queue = Arc::new(RabbitQueue::new(&args.amqp_url).map_err(bad_flag("--amqp-url"))?);
+    let connect =
+        |lease| RedisLimiter::new(&args.redis_url, lease).map_err(bad_flag("--redis-url"));
+    connect(global.lease())?;
+
+    let limiter = Arc::new(OnceCell::<Arc<RedisLimiter>>::new());
+    let services = (transport.clone(), queue.clone(), limiter.clone(), shutdown.drain.clone());
+    let readiness = move || {
+        let (transport, queue, limiter, drain) = services.clone();
+        async move {
+            if drain.is_cancelled() {
+                return Err("it is draining".into());
+            }
+            lease_length(&transport)
+                .await
+                .map_err(|it| format!("no coordinator answers: {}", it.message()))?;
+            queue.check().await.map_err(|error| error.to_string())?;
+            let limiter = limiter.get().ok_or("it is starting")?;
+            limiter.check().await.map_err(|error| error.to_string())
+        }
+    };
+    probes::serve(probes::bind(args.http, 0).await?, readiness);
+
+    // A dead worker's slots must go when its leases do, and the coordinator decides when that is.
+    let Some(lease) = shutdown.drain.run_until_cancelled(wait_for_lease(&transport)).await else {
+        return Ok(Exit::Done);
+    };
+    let connected = Arc::new(connect(lease.min(global.lease()))?);
+    let worker = Worker::new(&transport, limiter.get_or_init(|| async { connected }).await.clone());
+    tracing::info!("working for {server}");
+    tokio::select! {
+        () = worker.run(queue.as_ref(), &args.kinds, shutdown) => {}
+        () = log_faults(&worker) => {}
+    }
+    Ok(Exit::Done)
+}
+
+async fn wait_for_lease(transport: &lathe_proto::transport::Transport) -> Duration {
+    let mut has_warned = false;
+    loop {
+        match lease_length(transport).await {
+            Ok(lease) => return lease,
+            Err(status) if !std::mem::replace(&mut has_warned, true) => {
+                tracing::warn!("waiting for a coordinator: {}", status.message());
+            }
+            Err(_) => {}
+        }
+        tokio::time::sleep(RETRY_AFTER).await;
+    }
+}
+
+async fn log_faults(worker: &Worker) {
+    loop {
+        tracing::error!("a task was left to its lease: {}", worker.fault().await.message());
+    }
+}
+
+/// The first signal starts the drain, and a second ends the process.
+fn on_signal(drain_seconds: u32) -> Result<Shutdown> {
+    let (mut signals, drain) = (Signals::catch()?, CancellationToken::new());
+    let shutdown =
+        Shutdown { drain: drain.clone(), deadline: Duration::from_secs(drain_seconds.into()) };
+    tokio::spawn(async move {
+        signals.next().await;
+        tracing::info!("shutting down");
+        drain.cancel();
+        signals.next().await;
+        std::process::exit(Exit::Interrupted as i32);
+    });
+    Ok(shutdown)
+}
+
+fn bad_flag<E: std::fmt::Display>(flag: &str) -> impl Fn(E) -> Failure {
+    move |error| Failure::input(format!("{flag}: {error}"))
+}
