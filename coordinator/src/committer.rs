@@ -40,9 +40,7 @@ impl Committer {
         let receipts: Vec<_> =
             trees.into_iter().map(|(root, them)| self.join(root, them)).collect();
         for receipt in receipts {
-            receipt
-                .await
-                .map_err(|_| Status::unavailable("the coordinator is shutting down"))??;
+            receipt.await.map_err(|_| Error::ShuttingDown)??;
         }
         Ok(())
     }

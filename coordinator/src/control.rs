@@ -52,7 +52,7 @@ impl ControlService for Coordinator {
         // On a task of its own, so that it can clean up after a client that has hung up.
         let this = self.clone();
         let upload = tokio::spawn(async move { this.upload(request.into_inner()).await });
-        let stored = upload.await.map_err(|error| Status::unavailable(error.to_string()))??;
+        let stored = upload.await.map_err(|_| Error::ShuttingDown)??;
         Ok(Response::new(v1::UploadDatasetResponse { dataset: dataset(stored) }))
     }
 

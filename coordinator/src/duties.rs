@@ -45,7 +45,7 @@ impl Coordinator {
                 let mut tx = self.store.begin().await?;
                 tx.make_due(&scope).await?;
                 tx.commit().await?;
-                return Err(tonic::Status::unavailable(error.to_string()).into());
+                return Err(error.into());
             }
             if tickets.len() < TICKETS_A_BATCH as usize {
                 return Ok(());

@@ -22,6 +22,10 @@ pub enum Error {
     #[error("cannot use the run's lock file: {0}")]
     Lock(#[from] std::io::Error),
     #[error(transparent)]
+    Queue(#[from] lathe_queue::Unavailable),
+    #[error("the coordinator is shutting down")]
+    ShuttingDown,
+    #[error(transparent)]
     Status(#[from] Status),
 }
 
@@ -42,6 +46,8 @@ impl From<Error> for Status {
             Error::NotFound { .. } => (Code::NotFound, "NOT_FOUND"),
             Error::Refused { .. } => (Code::FailedPrecondition, "ILLEGAL_TRANSITION"),
             Error::Store(cause) if cause.is_transient() => (Code::Unavailable, "STORE_UNAVAILABLE"),
+            Error::Queue(_) => (Code::Unavailable, "QUEUE_UNAVAILABLE"),
+            Error::ShuttingDown => (Code::Unavailable, "SHUTTING_DOWN"),
             Error::Store(_) | Error::Lock(_) => (Code::Internal, "STORE_FAILED"),
         };
         status(code, reason, error.to_string())

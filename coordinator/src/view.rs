@@ -16,7 +16,7 @@ use tonic::Status;
 use crate::{
     Coordinator,
     duties::POLL,
-    error::{Result, unique},
+    error::{Error, Result, unique},
     query::scan,
 };
 
@@ -96,7 +96,7 @@ impl Coordinator {
                     () = tokio::time::sleep(POLL) => {}
                 }
                 if this.closing.is_cancelled() {
-                    Err(Status::unavailable("the coordinator is shutting down"))?;
+                    Err(Error::ShuttingDown)?;
                 }
             }
         };

@@ -1,8 +1,9 @@
 //! What the tests and benchmarks share: a fake [`provider`], a [`project`] folder to run `lathe`
-//! in, a task of [`tickets`] whose every score is known, and real [`services`].
+//! in, a task of [`tickets`] whose every score is known, and a [`cluster`] on real [`services`].
 
 #![allow(clippy::expect_used, clippy::panic)]
 
+pub mod cluster;
 pub mod project;
 pub mod provider;
 pub mod services;

@@ -51,6 +51,11 @@ impl Process {
         self.finish().await
     }
 
+    /// What it has written to standard output so far.
+    pub fn stdout(&self) -> String {
+        contents(&self.stdout)
+    }
+
     /// What it has written to standard error so far.
     pub fn stderr(&self) -> String {
         contents(&self.stderr)
@@ -66,7 +71,7 @@ impl Process {
             panic!("the process never ended, after saying:\n{}", self.stderr());
         };
         let code = status.expect("to wait for the process").code();
-        Output { code, stdout: contents(&self.stdout), stderr: self.stderr() }
+        Output { code, stdout: self.stdout(), stderr: self.stderr() }
     }
 }
 

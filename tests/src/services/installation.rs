@@ -36,7 +36,7 @@ impl Installation {
 fn conda_folder() -> Option<PathBuf> {
     let var = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let cache = var("XDG_CACHE_HOME").or_else(|| Some(var("HOME")?.join(".cache")));
-    let prefix = var("LATHE_SERVICES_DIR").or_else(|| Some(cache?.join("lathe/services")))?;
+    let prefix = var("LATHE_SERVICES_DIR").or_else(|| Some(cache?.join("promptlathe/services")))?;
     Some(prefix.join("bin"))
 }
 
