@@ -18,8 +18,8 @@ pub struct Pick {
     /// Add to the parent's examples, rather than start over.
     pub extend: bool,
     pub fields: Fields,
-    /// Zero for free-text answers, which are treated as one class.
-    pub classes: usize,
+    /// Empty for free-text answers, which are treated as one class.
+    pub labels: Vec<String>,
     pub max_examples: usize,
     /// Of the whole prompt.
     pub max_chars: usize,
@@ -46,7 +46,7 @@ struct Offers {
 
 impl<'a> Picker<'a> {
     pub fn new(pick: &'a Pick) -> Self {
-        let classes = pick.classes.max(1);
+        let classes = pick.labels.len().max(1);
         let kept = if pick.extend { &pick.parent.examples[..] } else { &[] };
         let wanted = match kept.len() {
             0 if classes > 16 => 1,
@@ -68,7 +68,7 @@ impl<'a> Picker<'a> {
         let Pick { fields, parent, max_chars, .. } = self.pick;
         let Some(answer) = expected(row, fields.expected.as_deref()) else { return };
         let inputs = project(row, &fields.inputs);
-        let example = Example { row: number, inputs, answer: as_the_schema_spells(parent, answer) };
+        let example = Example { row: number, inputs, answer: usual_spelling(self.pick, answer) };
         if parent.example_chars(&example) > *max_chars
             || !self.seen.insert(group(row, &fields.identifying))
         {
@@ -106,7 +106,7 @@ impl<'a> Picker<'a> {
     }
 
     fn offers(&mut self, answer: &Value) -> &mut Offers {
-        let class = if self.pick.classes == 0 { String::new() } else { fold(&shown(answer)) };
+        let class = if self.pick.labels.is_empty() { String::new() } else { fold(&shown(answer)) };
         self.classes.entry(class).or_default()
     }
 }
@@ -122,10 +122,13 @@ impl Offers {
     }
 }
 
-fn as_the_schema_spells(prompt: &Prompt, answer: &Value) -> Value {
-    let allowed = prompt.output.iter().flat_map(|it| it.judged_field()).flat_map(|it| &it.values);
+/// As the schema has it, else as most rows do.
+fn usual_spelling(Pick { parent, labels, .. }: &Pick, answer: &Value) -> Value {
+    let allowed = parent.output.iter().flat_map(|it| it.judged_field()).flat_map(|it| &it.values);
     let class = fold(&shown(answer));
-    allowed.into_iter().find(|value| fold(&shown(value)) == class).unwrap_or(answer).clone()
+    let in_schema = allowed.into_iter().find(|value| fold(&shown(value)) == class).cloned();
+    let label = || labels.iter().find(|label| answer.is_string() && fold(label) == class);
+    in_schema.or_else(|| Some(label()?.as_str().into())).unwrap_or_else(|| answer.clone())
 }
 
 #[cfg(test)]
@@ -146,7 +149,7 @@ mod tests {
                 analysis_only: vec![],
                 identifying: text,
             },
-            classes: 4,
+            labels: ["0", "1", "2", "3"].map(Into::into).into(),
             max_examples: 32,
             max_chars: 10_000,
             seed: 0,
@@ -194,6 +197,12 @@ mod tests {
         let at_the_limit = picked(&Pick { max_examples: 8, ..extended }, &[error]);
         assert_eq!(per_class(&at_the_limit), [2; 4]);
         assert!(has(&at_the_limit, error));
+    }
+
+    #[test]
+    fn an_answer_is_spelled_as_most_rows_spell_it() {
+        let pick = Pick { labels: vec!["card".into()], ..pick() };
+        assert_eq!(usual_spelling(&pick, &json!("CARD ")), json!("card"));
     }
 
     #[test]

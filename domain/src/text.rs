@@ -28,6 +28,11 @@ pub fn normalise(text: &str) -> String {
     lower.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
+/// With each accent joined to its letter, which is how models write them.
+pub fn composed(text: &str) -> String {
+    text.nfc().collect()
+}
+
 /// At most `limit` characters, ending in an ellipsis if any were cut.
 pub fn clip(text: &str, limit: usize) -> String {
     match text.chars().nth(limit) {

@@ -12,7 +12,7 @@ use crate::{
     template::{can_name, placeholder},
 };
 
-const DEFAULT_EXPECTED: &str = "expected_output";
+pub const DEFAULT_EXPECTED: &str = "expected_output";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fields {

@@ -4,7 +4,7 @@ mod answer;
 mod fields;
 
 pub use answer::AnswerFormat;
-pub use fields::Fields;
+pub use fields::{DEFAULT_EXPECTED, Fields};
 use serde::{Deserialize, Serialize};
 
 use crate::{

@@ -37,7 +37,7 @@ pub(super) fn propose(cx: &mut Context, turn: &Turn, candidate: &mut Candidate) 
             parent: parent.clone(),
             extend,
             fields: plan.fields.clone(),
-            classes: plan.labels.len(),
+            labels: plan.labels.clone(),
             max_examples: max_examples(plan),
             max_chars: max_chars(plan, parent),
             seed: rng(plan.seed, &format!("examples/{}", turn.round)).u64(..),
