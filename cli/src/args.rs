@@ -122,7 +122,7 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Init {
-    /// A CSV or JSON Lines file
+    /// A CSV, TSV, JSON, JSON Lines, Excel or Parquet file
     pub data: PathBuf,
     /// The job file to write
     #[arg(long, default_value = "lathe.toml", value_name = "FILE")]
@@ -130,6 +130,9 @@ pub struct Init {
     /// Replace the job file if there is one
     #[arg(long)]
     pub force: bool,
+    /// Say how the file is laid out, as in dataset.sheet=Data
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub set: Vec<String>,
 }
 
 #[derive(clap::Args)]

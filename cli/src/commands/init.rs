@@ -18,8 +18,10 @@ use toml_edit::Value;
 
 use crate::{
     args::{Global, Init},
-    dataset, display,
+    dataset::{self, Options},
+    display,
     failure::{Exit, Failure, Result},
+    job_file,
 };
 
 const TEMPLATE: &str = include_str!("init.toml");
@@ -53,11 +55,14 @@ pub fn init(global: &Global, args: &Init) -> Result<Exit> {
         )));
     }
     let mut values = Values::new();
-    let dataset = dataset::read(
+    let (layout, layout_lines) = job_file::layout_of(&args.set)?;
+    let (dataset, remarks) = dataset::read(
         &args.data,
+        &Options { layout, ..Options::default() },
         |row| note_values(&mut values, row),
         |_| ControlFlow::Continue(()),
     )?;
+    remarks.report(&args.data);
     let expected = expected_column(&dataset, &values);
     let inputs = input_columns(&dataset, expected);
     let (Some(expected), [_, ..]) = (expected, &inputs[..]) else {
@@ -72,7 +77,7 @@ pub fn init(global: &Global, args: &Init) -> Result<Exit> {
     let are_labels = answers.len() <= MAX_LABELS
         && (answers.len() <= NAMED_LABELS.min(dataset.rows as usize - 1)
             || 2 * answers.len() <= dataset.rows as usize);
-    let text = job_text(args, expected, &inputs, are_labels.then_some(&answers));
+    let text = job_text(args, &layout_lines, expected, &inputs, are_labels.then_some(&answers));
     fs::write(&args.out, text)
         .map_err(|error| Failure::other(format!("cannot write {out}: {error}")))?;
 
@@ -127,7 +132,13 @@ fn input_columns<'a>(dataset: &'a Dataset, expected: Option<&str>) -> Vec<&'a st
         .collect()
 }
 
-fn job_text(args: &Init, expected: &str, inputs: &[&str], labels: Option<&Vec<String>>) -> String {
+fn job_text(
+    args: &Init,
+    layout: &str,
+    expected: &str,
+    inputs: &[&str],
+    labels: Option<&Vec<String>>,
+) -> String {
     // Labels are data, so braces in them must not become placeholders.
     let literal = |text: &str| text.replace("{{", "{ {");
     let instruction = match labels {
@@ -148,6 +159,7 @@ fn job_text(args: &Init, expected: &str, inputs: &[&str], labels: Option<&Vec<St
         "path" => {
             Value::from(relative(&args.data, &args.out).to_string_lossy().as_ref()).to_string()
         }
+        "layout" => layout.into(),
         "expected" => Value::from(expected).to_string(),
         "prompt" => Value::from(&prompt).to_string(),
         "field" => Value::from(if labels.is_some() { "label" } else { "answer" }).to_string(),

@@ -14,7 +14,7 @@ use crate::{
     args::{Global, Start},
     backend::{Backend, check_detach},
     client::call,
-    dataset::upload::Checked,
+    dataset::{Options, upload::Checked},
     display,
     failure::{Exit, Failure, Result},
     follow::Follower,
@@ -53,7 +53,8 @@ pub async fn start(global: &Global, kind: Kind, args: &Start) -> Result<Exit> {
 
 /// Checks what can be checked here, the quickest first, and stores the datasets.
 async fn prepare(global: &Global, kind: Kind, args: &Start) -> Result<(JobFile, Backend, v1::Job)> {
-    let (file, mut job, Files { main, selection, test }) = JobFile::load(&args.job, &args.set)?;
+    let (file, mut job, Files { main, selection, test, layout }) =
+        JobFile::load(&args.job, &args.set)?;
     let missing = || Invalid::new("dataset.path", "name the file that holds the rows");
     let main = main.ok_or_else(|| file.refuse(&missing()))?;
     let unread = DatasetId(Uuid::nil()).to_string();
@@ -63,13 +64,16 @@ async fn prepare(global: &Global, kind: Kind, args: &Start) -> Result<(JobFile, 
     dataset.id = unread;
     let checked = Job::try_from(job.clone()).map_err(|invalid| file.refuse(&invalid))?;
 
+    let mut options = Options::new(layout, &checked);
     let dataset = job.dataset.get_or_insert_default();
     let ids = [Some(&mut dataset.id), dataset.selection.as_mut(), dataset.test.as_mut()];
     let mut files = Vec::new();
     for (path, id) in [Some(main), selection, test].into_iter().zip(ids) {
         if let (Some(path), Some(id)) = (path, id) {
-            let read = Checked::new(path).await?;
+            let read = Checked::new(path, options.clone()).await?;
             id.clone_from(&read.id);
+            // The later files take this one's spelling of any other column.
+            options.columns.extend_from_slice(&read.columns);
             files.push(read);
         }
     }

@@ -1,53 +1,138 @@
 //! Dataset files, read row by row.
+//!
+//! However a file was saved, it gives the rows of its clean twin, or a refusal that names the line.
 
-mod csv;
-mod json_lines;
+mod columns;
+mod delimited;
+mod excel;
+mod format;
+mod json;
+mod options;
+mod parquet;
+mod table;
+#[cfg(test)]
+mod testing;
+pub mod text;
 pub mod upload;
 
-use std::{fs::File, ops::ControlFlow, path::Path};
+use std::{
+    io,
+    ops::ControlFlow,
+    panic::{AssertUnwindSafe, catch_unwind},
+    path::Path,
+};
 
 use lathe_domain::dataset::{Dataset, Intake, Row};
+pub use options::{Layout, Options};
 
-use crate::failure::{Failure, Result};
+use self::{columns::Columns, format::Format};
+use crate::{
+    display::log,
+    failure::{Failure, Result},
+};
 
-/// What is wrong with a file, and on which line.
+const MAX_FILE_BYTES: u64 = 4 << 30;
+/// Of lists and objects within one value.
+const MAX_NESTING: usize = 64;
+
+/// What a reader has to say of a file that it could read.
+#[derive(Debug, Default)]
+pub struct Remarks {
+    /// Each way in which the file is not the plain case.
+    detected: Vec<String>,
+    warnings: Vec<Fault>,
+}
+
+/// What is wrong with a file, and on which line or row.
+#[derive(Debug)]
 struct Fault {
-    line: u64,
+    line: Option<u64>,
     message: String,
 }
 
-/// Takes each row with the line that it starts on.
-type Sink<'a> = &'a mut dyn FnMut(u64, Row) -> std::result::Result<ControlFlow<()>, Fault>;
+type Reading<T = ()> = std::result::Result<T, Fault>;
 
-impl Fault {
-    fn new(line: u64, message: impl ToString) -> Self {
-        Self { line, message: message.to_string() }
-    }
-}
+/// Takes each row with the line that it starts on.
+type Sink<'a> = &'a mut dyn FnMut(u64, Row) -> Reading<ControlFlow<()>>;
 
 /// Shows each row to `visit`, and then hands its JSON to `take`, until that breaks off.
 pub fn read(
     path: &Path,
+    options: &Options,
     mut visit: impl FnMut(&Row),
     mut take: impl FnMut(String) -> ControlFlow<()>,
-) -> Result<Dataset> {
-    let name = path.display();
-    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    let file =
-        File::open(path).map_err(|error| Failure::input(format!("cannot read {name}: {error}")))?;
-    let mut intake = Intake::default();
+) -> Result<(Dataset, Remarks)> {
+    let (mut intake, mut remarks) = (Intake::default(), Remarks::default());
+    let mut columns = Columns::new(options);
     let sink: Sink = &mut |line, row| {
+        let row = columns.tidy(row).map_err(|error| Fault::at(line, error))?;
         visit(&row);
-        Ok(take(intake.push(row).map_err(|error| Fault::new(line, error))?))
+        Ok(take(intake.push(row).map_err(|error| Fault::at(line, error))?))
     };
-    let read = match extension.as_str() {
-        "csv" => csv::read(file, sink),
-        "jsonl" | "ndjson" => json_lines::read(file, sink),
-        _ => return Err(Failure::input(format!("{name}: give a .csv or a .jsonl file"))),
-    };
-    read.map_err(|Fault { line, message }| Failure::input(format!("{name}:{line}: {message}")))?;
+    rows(path, options, &mut remarks, sink).map_err(|fault| Failure::input(fault.within(path)))?;
+    remarks.detected.extend(columns.renamed());
     match intake.finish() {
-        Dataset { rows: 0, .. } => Err(Failure::input(format!("{name} has no rows; add some"))),
-        dataset => Ok(dataset),
+        Dataset { rows: 0, .. } => {
+            Err(Failure::input(format!("{} has no rows; add some", path.display())))
+        }
+        dataset => Ok((dataset, remarks)),
+    }
+}
+
+fn rows(path: &Path, options: &Options, remarks: &mut Remarks, sink: Sink) -> Reading {
+    // A dataset is read more than once.
+    if path.exists() && !path.is_file() {
+        return Err(Fault::new("this is a folder or a pipe; name a file"));
+    }
+    let mut file = text::open(path)?;
+    if file.metadata()?.len() > MAX_FILE_BYTES {
+        let limit = MAX_FILE_BYTES >> 30;
+        return Err(Fault::new(format!("the file is larger than {limit} GiB; use a sample")));
+    }
+    match Format::of(path, &mut file)? {
+        Format::Delimited(usual) => delimited::read(file, usual, options, remarks, sink),
+        Format::Json { is_lines } => json::read(file, is_lines, &options.layout, remarks, sink),
+        Format::Excel => guarded(|| excel::read(file, options, remarks, sink)),
+        Format::Parquet => guarded(|| parquet::read(file, remarks, sink)),
+    }
+}
+
+/// The libraries for binary formats panic on some damaged files.
+fn guarded(read: impl FnOnce() -> Reading) -> Reading {
+    let damaged = |_| Err(Fault::new("the file is damaged; export it again"));
+    catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(damaged)
+}
+
+impl Remarks {
+    pub fn report(&self, path: &Path) {
+        if !self.detected.is_empty() {
+            log::note(&format!("Read {} with {}.", path.display(), self.detected.join(", ")));
+        }
+        self.warnings.iter().for_each(|warning| log::warning(&warning.within(path)));
+    }
+
+    fn detect(&mut self, what: impl Into<String>) {
+        self.detected.push(what.into());
+    }
+}
+
+impl Fault {
+    fn new(message: impl ToString) -> Self {
+        Self { line: None, message: message.to_string() }
+    }
+
+    fn at(line: u64, message: impl ToString) -> Self {
+        Self { line: Some(line), message: message.to_string() }
+    }
+
+    fn within(&self, path: &Path) -> String {
+        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
+        format!("{}{line}: {}", path.display(), self.message)
+    }
+}
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        Self::new(format!("cannot read the file: {error}"))
     }
 }

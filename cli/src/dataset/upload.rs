@@ -12,6 +12,7 @@ use lathe_proto::v1;
 use tokio::{sync::mpsc, task::spawn_blocking};
 use tonic::Code;
 
+use super::Options;
 use crate::{
     client::{Client, call},
     failure::{Failure, Result},
@@ -21,14 +22,19 @@ const BATCH_BYTES: usize = 512 << 10;
 
 pub struct Checked {
     pub id: String,
+    pub columns: Vec<String>,
     path: PathBuf,
+    options: Options,
 }
 
 impl Checked {
-    pub async fn new(path: PathBuf) -> Result<Self> {
+    /// Also says what was detected, and what looks wrong.
+    pub async fn new(path: PathBuf, options: Options) -> Result<Self> {
         let check = move || {
-            let dataset = super::read(&path, |_| {}, |_| ControlFlow::Continue(()))?;
-            Ok(Self { id: dataset.id.to_string(), path })
+            let (dataset, remarks) =
+                super::read(&path, &options, |_| {}, |_| ControlFlow::Continue(()))?;
+            remarks.report(&path);
+            Ok(Self { id: dataset.id.to_string(), columns: dataset.columns, path, options })
         };
         spawn_blocking(check).await.map_err(Failure::other)?
     }
@@ -40,8 +46,8 @@ impl Checked {
         }
         let stored = client.insist(|mut control| {
             let (sender, mut batches) = mpsc::channel(2);
-            let path = self.path.clone();
-            spawn_blocking(move || send(&path, &sender));
+            let (path, options) = (self.path.clone(), self.options.clone());
+            spawn_blocking(move || send(&path, &options, &sender));
             async move {
                 control
                     .upload_dataset(futures::stream::poll_fn(move |cx| batches.poll_recv(cx)))
@@ -59,7 +65,7 @@ impl Checked {
 }
 
 /// If the file fails now, no batch is marked as the last, and the coordinator keeps nothing.
-fn send(path: &Path, batches: &mpsc::Sender<v1::UploadDatasetRequest>) {
+fn send(path: &Path, options: &Options, batches: &mpsc::Sender<v1::UploadDatasetRequest>) {
     let (mut rows, mut bytes) = (Vec::new(), 0);
     let take = |row: String| {
         bytes += row.len();
@@ -71,7 +77,7 @@ fn send(path: &Path, batches: &mpsc::Sender<v1::UploadDatasetRequest>) {
         let batch = v1::UploadDatasetRequest { rows: std::mem::take(&mut rows), last: false };
         batches.blocking_send(batch).map_or(ControlFlow::Break(()), ControlFlow::Continue)
     };
-    if super::read(path, |_| {}, take).is_ok() {
+    if super::read(path, options, |_| {}, take).is_ok() {
         let _ = batches.blocking_send(v1::UploadDatasetRequest { rows, last: true });
     }
 }

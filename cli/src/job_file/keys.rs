@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use lathe_domain::invalid::Invalid;
 use lathe_proto::v1::{self, goal::Bound, prompt_spec::Source};
 
-use super::{read_text, table::Table};
+use super::{layout::layout, read_text, table::Table};
+use crate::dataset::Layout;
 
 /// The keys whose values are paths.
 pub const PATHS: [&str; 4] = ["dataset.path", "dataset.selection", "dataset.test", "prompt.file"];
@@ -16,6 +17,7 @@ pub struct Files {
     pub main: Option<PathBuf>,
     pub selection: Option<PathBuf>,
     pub test: Option<PathBuf>,
+    pub layout: Layout,
 }
 
 /// The job, less its datasets' ids, and the files that those will come from.
@@ -41,7 +43,8 @@ pub fn job(root: &mut Table, folder: &Path) -> Result<(v1::Job, Files), Invalid>
 
 fn dataset(table: &mut Table, folder: &Path) -> Result<(v1::DatasetSpec, Files), Invalid> {
     let mut path = |key| Ok::<_, Invalid>(table.get::<String>(key)?.map(|path| folder.join(path)));
-    let files = Files { main: path("path")?, selection: path("selection")?, test: path("test")? };
+    let (main, selection, test) = (path("path")?, path("selection")?, path("test")?);
+    let files = Files { main, selection, test, layout: layout(table)? };
     let split = match table.item("split") {
         Some(item) if item.as_str() == Some("none") => {
             Some(v1::Split { none: true, ..Default::default() })

@@ -1,20 +1,20 @@
 //! The job file: TOML in, the control plane's job out, and any refusal traced back to its line.
 
 mod keys;
+mod layout;
 mod table;
 
-use std::{
-    fs::File,
-    io::Read,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 pub use keys::Files;
 use lathe_domain::invalid::Invalid;
 use lathe_proto::v1;
 use toml_edit::{Document, DocumentMut, Item, Value};
 
-use crate::failure::{Failure, Result};
+use crate::{
+    dataset::{Layout, text},
+    failure::{Failure, Result},
+};
 
 const MAX_TEXT_BYTES: u64 = 4 << 20;
 
@@ -35,11 +35,9 @@ impl JobFile {
         })?;
         let source = Document::parse(text.clone()).map_err(|error| {
             let line = line_at(&text, error.span().map_or(0, |span| span.start));
-            Failure::input(format!(
-                "{}:{line}: this is not valid TOML: {}",
-                path.display(),
-                error.message()
-            ))
+            let (path, cause) = (path.display(), error.message());
+            let remedy = remedy(text.lines().nth(line - 1).unwrap_or_default());
+            Failure::input(format!("{path}:{line}: this is not valid TOML: {cause}{remedy}"))
         })?;
         let mut document = source.clone().into_mut();
         let overridden =
@@ -86,6 +84,31 @@ impl JobFile {
     }
 }
 
+/// The layout that `overrides` give, and the lines that say the same under `[dataset]`.
+pub fn layout_of(overrides: &[String]) -> Result<(Layout, String)> {
+    let mut document = DocumentMut::new();
+    for assignment in overrides {
+        let misplaced = || Failure::input(format!("--set {assignment}: give a key of [dataset]"));
+        set(&mut document, assignment.strip_prefix("dataset.").ok_or_else(misplaced)?)?;
+    }
+    let layout = table::Table::read("dataset.".into(), document.as_table(), layout::layout);
+    let layout = layout.map_err(|invalid| Failure::input(format!("--set: {invalid}")))?;
+    Ok((layout, document.to_string()))
+}
+
+/// For what Windows and word processors put into a line that is not TOML.
+fn remedy(line: &str) -> &'static str {
+    if line.contains('\\') {
+        ". Write a path with /, and any other backslash twice"
+    } else if line.contains(['“', '”', '‘', '’']) {
+        ". Use straight quotes (\") around text"
+    } else if line.contains('\u{a0}') {
+        ". Retype the spaces in this line, as one is a no-break space"
+    } else {
+        ""
+    }
+}
+
 /// Applies one `--set`, and returns its key. A value that is not TOML is taken as text.
 fn set(document: &mut DocumentMut, assignment: &str) -> Result<String> {
     let misshapen =
@@ -110,15 +133,70 @@ fn line_at(text: &str, offset: usize) -> usize {
 
 /// A small text file, the same whichever system's editor saved it.
 fn read_text(path: &Path) -> std::result::Result<String, String> {
-    let unreadable =
-        |cause: &dyn std::fmt::Display| format!("cannot read {}: {cause}", path.display());
-    let mut bytes = Vec::new();
-    let read =
-        File::open(path).and_then(|file| file.take(MAX_TEXT_BYTES + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| unreadable(&error))? as u64 > MAX_TEXT_BYTES {
-        return Err(unreadable(&format_args!("it is larger than {} MiB", MAX_TEXT_BYTES >> 20)));
+    text::read_to_string(path, MAX_TEXT_BYTES)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use encoding_rs::{GBK, WINDOWS_1252};
+
+    use super::*;
+
+    /// Loads a job file that lies beside a `prompt.txt`.
+    fn load(job: &[u8], prompt: &[u8]) -> std::result::Result<(v1::Job, Files), String> {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("lathe.toml");
+        fs::write(&path, job).unwrap();
+        fs::write(folder.path().join("prompt.txt"), prompt).unwrap();
+        JobFile::load(&path, &[]).map(|(_, job, files)| (job, files)).map_err(|it| it.message)
     }
-    let text =
-        String::from_utf8(bytes).map_err(|_| unreadable(&"it is not UTF-8; save it as that"))?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+
+    fn refusal(job: &str) -> String {
+        load(job.as_bytes(), b"").err().unwrap()
+    }
+
+    #[test]
+    fn a_windows_editor_may_save_the_job_and_its_prompt() {
+        let (job, prompt) = ("name = \"Café\"\n[prompt]\nfile = \"prompt.txt\"\n", "“Sí”\n{{a}}\n");
+        let editors: [fn(&str) -> Vec<u8>; 3] = [
+            |text| format!("\u{feff}{text}").into(),
+            |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            |text| WINDOWS_1252.encode(text).0.into(),
+        ];
+        let (clean, _) = load(job.as_bytes(), prompt.as_bytes()).unwrap();
+        for editor in editors {
+            let [job, prompt] = [job, prompt].map(|text| editor(&text.replace('\n', "\r\n")));
+            assert_eq!(load(&job, &prompt).unwrap().0, clean);
+        }
+    }
+
+    #[test]
+    fn backslashes_and_curly_quotes_get_a_remedy() {
+        let invalid = refusal("[dataset]\npath = \"C:\\Users\\me.csv\"");
+        assert!(invalid.contains("lathe.toml:2:") && invalid.contains("with /"), "{invalid}");
+        assert!(refusal("[prompt]\nfile = \"new\\task.txt\"").contains("with /"));
+        assert!(refusal("name = “a”").contains("straight quotes"));
+    }
+
+    #[test]
+    fn the_layout_is_read_and_checked() {
+        let job = "[dataset]\nencoding = 'GBK'\ndelimiter = 'tab'\nquoted = false\nheader_row = 3";
+        let Layout { encoding, delimiter, quoted, header_row, .. } =
+            load(job.as_bytes(), b"").unwrap().1.layout;
+        assert_eq!(
+            (encoding, delimiter, quoted, header_row),
+            (Some(GBK), Some('\t'), Some(false), Some(3))
+        );
+        assert!(refusal("[dataset]\ndelimiter = ';;'").contains(":2: dataset.delimiter: give one"));
+        assert!(refusal("[dataset]\nencoding = 'ansi'").contains(":2: dataset.encoding: give a"));
+    }
+
+    #[test]
+    fn a_layout_can_be_given_without_a_job_file() {
+        let (layout, lines) = layout_of(&["dataset.sheet=My data".into()]).unwrap();
+        assert_eq!((layout.sheet.as_deref(), &*lines), (Some("My data"), "sheet = \"My data\"\n"));
+        assert!(layout_of(&["model.name=a".into()]).is_err());
+    }
 }
