@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use lathe_proto::transport::Transport;
 use lathe_worker::Shutdown;
+use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
 use crate::{
@@ -17,6 +18,7 @@ pub struct Backend {
     pub client: Client,
     embedded: Option<Embedded>,
     shutdown: Shutdown,
+    drained: CancellationToken,
 }
 
 impl Backend {
@@ -39,7 +41,8 @@ impl Backend {
         };
         // A second Ctrl-C is the deadline.
         let shutdown = Shutdown { deadline: Duration::MAX, ..Shutdown::default() };
-        Ok(Self { client: Client::new(&transport, global.server()), embedded, shutdown })
+        let client = Client::new(&transport, global.server());
+        Ok(Self { client, embedded, shutdown, drained: CancellationToken::new() })
     }
 
     /// Without a server, does the work of whichever run this process starts or resumes.
@@ -47,13 +50,22 @@ impl Backend {
         if let Some(embedded) = self.embedded.clone() {
             let (coordinator, shutdown) = (embedded.coordinator.clone(), self.shutdown.clone());
             tokio::spawn(async move { coordinator.run().await });
-            tokio::spawn(async move { embedded.work(shutdown).await });
+            let drained = self.drained.clone();
+            tokio::spawn(async move {
+                embedded.work(shutdown).await;
+                drained.cancel();
+            });
         }
     }
 
     /// Starts no further call in this process.
     pub fn drain(&self) {
         self.shutdown.drain.cancel();
+    }
+
+    /// Resolves if this process has a worker, once that has kept its last call.
+    pub async fn drained(&self) {
+        self.drained.cancelled().await;
     }
 
     /// Resolves if this process's worker cannot store its work.

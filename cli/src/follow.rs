@@ -66,7 +66,13 @@ impl Follower<'_> {
                 if let Ok(run) = client.stop(&id, true).await {
                     latest.send_replace(run);
                 }
-                watching.await
+                tokio::select! {
+                    result = watching => result,
+                    // Another process may have resumed the run, and be waiting for our lock.
+                    () = self.backend.drained() => {
+                        client.run(&id).await.map(|run| drop(latest.send_replace(run)))
+                    }
+                }
             };
             tokio::select! {
                 result = stop => result?,
