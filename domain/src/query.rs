@@ -47,7 +47,7 @@ pub enum Question {
     /// The rows themselves, as `Sample`s.
     Samples(Fields),
     /// `Example`s that draw on one experiment's errors.
-    Examples(Pick),
+    Examples(Box<Pick>),
 }
 
 /// One row of a scan.

@@ -44,7 +44,7 @@ pub(super) fn propose(cx: &mut Context, turn: &Turn, candidate: &mut Candidate) 
         };
         let (key, pool) = (turn.key("pick"), plan.train.slice(0, POOL));
         let examples: Vec<Example> =
-            cx.scan(&key, pool, &[probe.experiment], || Question::Examples(pick()))?;
+            cx.scan(&key, pool, &[probe.experiment], || Question::Examples(pick().into()))?;
         let new = examples.iter().filter(|example| !parent.examples.contains(example)).count();
         if new == 0 {
             let message = "no other training row fits within the prompt's length limit";
