@@ -192,7 +192,8 @@ mod tests {
     fn broken_files_are_refused_at_the_line() {
         for (rest, cause) in [
             (format!("{{\"text\": \"open}}\n{HO}"), ":2: a string is not closed"),
-            (format!("{{\"text\": \"x\"\n{HO}"), "in the row that starts on line 2"),
+            (format!("{{\"text\": \"x\"\n{HO}"), ":2: the row that starts here is cut short"),
+            ("{\"text\": \n".into(), ":2: the row that starts here is cut short"),
             ("{\"text\": 1, \"text\": 2}".into(), ":2: the key \"text\" comes twice"),
             ("{'text': 1}".into(), ":2: expected a key in double quotes"),
             ("{\"text\": True}".into(), ":2: this is not valid JSON"),

@@ -78,11 +78,12 @@ impl<R: Read> Scanner<R> {
             return Err(self.unexpected("a row, which is an object like {\"text\": \"…\"},"));
         }
         let line = self.text.line();
-        let row = self.fields(line).map_err(|mut fault| {
-            if fault.line != Some(line) {
-                fault.message += &format!(", in the row that starts on line {line}");
+        let row = self.fields(line).map_err(|fault| match self.peek() {
+            // A row that was cut short shows only where the next one starts.
+            Ok(None | Some(b'{')) if fault.line > Some(line) => {
+                Fault::at(line, "the row that starts here is cut short; complete or remove it")
             }
-            fault
+            _ => fault,
         })?;
         Ok((line, row))
     }
