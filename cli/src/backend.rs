@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use lathe_llm::Keys;
 use lathe_proto::transport::Transport;
-use lathe_worker::Shutdown;
+use lathe_worker::{Shutdown, Worker};
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
@@ -17,6 +18,7 @@ use crate::{
 pub struct Backend {
     pub client: Client,
     embedded: Option<Embedded>,
+    worker: Option<Worker>,
     shutdown: Shutdown,
     drained: CancellationToken,
 }
@@ -42,17 +44,18 @@ impl Backend {
         // A second Ctrl-C is the deadline.
         let shutdown = Shutdown { deadline: Duration::MAX, ..Shutdown::default() };
         let client = Client::new(&transport, global.server());
-        Ok(Self { client, embedded, shutdown, drained: CancellationToken::new() })
+        Ok(Self { client, embedded, worker: None, shutdown, drained: CancellationToken::new() })
     }
 
     /// Without a server, does the work of whichever run this process starts or resumes.
-    pub fn drive(&self) {
+    pub fn drive(&mut self, keys: Keys) {
         if let Some(embedded) = self.embedded.clone() {
             let (coordinator, shutdown) = (embedded.coordinator.clone(), self.shutdown.clone());
             tokio::spawn(async move { coordinator.run().await });
-            let drained = self.drained.clone();
+            let (worker, drained) =
+                (self.worker.insert(embedded.worker(keys)).clone(), self.drained.clone());
             tokio::spawn(async move {
-                embedded.work(shutdown).await;
+                embedded.work(&worker, shutdown).await;
                 drained.cancel();
             });
         }
@@ -70,8 +73,8 @@ impl Backend {
 
     /// Resolves if this process's worker cannot store its work.
     pub async fn fault(&self) -> Status {
-        match &self.embedded {
-            Some(embedded) => embedded.worker.fault().await,
+        match &self.worker {
+            Some(worker) => worker.fault().await,
             None => std::future::pending().await,
         }
     }

@@ -5,7 +5,7 @@ use std::{fs, path::Path, sync::Arc};
 
 use lathe_coordinator::{Coordinator, Custody};
 use lathe_domain::ticket::TaskKind;
-use lathe_llm::limiter::LocalLimiter;
+use lathe_llm::{Keys, limiter::LocalLimiter};
 use lathe_proto::transport::Transport;
 use lathe_queue::MemoryQueue;
 use lathe_store::{Durability, Store};
@@ -22,7 +22,6 @@ const DATABASE: &str = "lathe.db";
 pub struct Embedded {
     pub coordinator: Coordinator,
     pub transport: Transport,
-    pub worker: Worker,
     queue: MemoryQueue,
 }
 
@@ -52,12 +51,15 @@ impl Embedded {
         let queue = MemoryQueue::new();
         let coordinator = Coordinator::new(store, Arc::new(queue.clone()), custody, global.lease());
         let transport = Transport::in_process(coordinator.routes());
-        let worker = Worker::new(&transport, Arc::new(LocalLimiter::new()));
-        Ok(Self { coordinator, transport, worker, queue })
+        Ok(Self { coordinator, transport, queue })
+    }
+
+    pub fn worker(&self, keys: Keys) -> Worker {
+        Worker::new(&self.transport, Arc::new(LocalLimiter::new()), keys)
     }
 
     /// Returns once the worker has drained.
-    pub async fn work(&self, shutdown: Shutdown) {
-        self.worker.run(&self.queue, TaskKind::ALL, shutdown).await;
+    pub async fn work(&self, worker: &Worker, shutdown: Shutdown) {
+        worker.run(&self.queue, TaskKind::ALL, shutdown).await;
     }
 }

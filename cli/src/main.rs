@@ -7,6 +7,7 @@ mod commands;
 mod dataset;
 mod display;
 mod embedded;
+mod env_file;
 mod failure;
 mod follow;
 mod job_file;

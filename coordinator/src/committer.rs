@@ -87,7 +87,9 @@ impl Committer {
         tasks.sort_unstable();
         tasks.dedup();
         let mut runs = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
-        for Outcome { run, call, cell, .. } in outcomes {
+        let mut all_warnings = Vec::new();
+        for Outcome { run, call, cell, warnings, .. } in outcomes {
+            all_warnings.extend(warnings);
             let (calls, cells) = runs.entry(run).or_default();
             calls.extend(call);
             cells.extend(cell);
@@ -99,6 +101,12 @@ impl Committer {
             tx.record(run, calls, cells).await?;
         }
         tx.note_progress(&tasks).await?;
+        if !all_warnings.is_empty() {
+            let mut machine = tx.machine(root).await?;
+            if machine.warn(all_warnings) {
+                tx.set_machine(root, &machine).await?;
+            }
+        }
         tx.commit().await
     }
 

@@ -2,6 +2,7 @@
 
 use lathe_domain::{
     dataset::Dataset,
+    image::Image,
     invalid::Invalid,
     run::{Command, Reason},
 };
@@ -65,6 +66,29 @@ impl ControlService for Coordinator {
             let stored = self.store.read().await?.dataset(id).await?;
             let stored = stored.ok_or(Error::NotFound { what: "dataset", id: request.id })?;
             Ok(v1::GetDatasetResponse { dataset: dataset(stored) })
+        })
+        .await
+    }
+
+    async fn upload_image(
+        &self,
+        request: Request<v1::UploadImageRequest>,
+    ) -> Reply<v1::UploadImageResponse> {
+        let image = self.store_image(&request.into_inner().image).await?;
+        Ok(Response::new(v1::UploadImageResponse { reference: image.to_string() }))
+    }
+
+    async fn get_image(
+        &self,
+        request: Request<v1::GetImageRequest>,
+    ) -> Reply<v1::GetImageResponse> {
+        respond(request, async |request| {
+            let Ok(Image::Stored(id)) = request.reference.parse() else {
+                return Err(Invalid::new("reference", "give one that UploadImage returned").into());
+            };
+            let image = self.store.read().await?.image(id).await?;
+            let image = image.ok_or(Error::NotFound { what: "image", id: request.reference })?;
+            Ok(v1::GetImageResponse { image })
         })
         .await
     }

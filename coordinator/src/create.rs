@@ -5,8 +5,7 @@ use lathe_domain::{
     id::RunId,
     invalid::Invalid,
     job::{Job, Start},
-    model::{Model, Settings},
-    plan::{Fields, Inputs, written_version},
+    plan::{Fields, Inputs, RowCheck, written_version},
     run::{Kind, State},
     split::Part,
     survey::{Split, Survey},
@@ -113,13 +112,21 @@ async fn prepare(db: &mut Db, submission: &Submission) -> Result<Prepared> {
         Error::Invalid(invalid) => Invalid::new(job.start.field(), invalid.message).into(),
         other => other,
     })?;
-    let fields = Fields::resolve(kind, job, &files, start.as_ref().map(|it| &it.prompt))?;
+    let prompt = start.as_ref().map(|version| &version.prompt);
+    let fields = Fields::resolve(kind, job, &files, prompt)?;
+    let check = RowCheck::new(job, &fields, prompt)?;
 
     let mut survey = Survey::new(&job.data, &fields);
     for (part, dataset) in &files {
         for after in (0..dataset.rows).step_by(PAGE as usize) {
+            let mut images = Vec::new();
             for (number, row) in db.dataset_rows(dataset.id, after, PAGE).await? {
+                images.extend(check.check(number, &row)?);
                 survey.push(*part, number, &row);
+            }
+            if let Some(id) = db.missing_images(&images).await?.pop() {
+                let message = format!("there is no image {id}; upload it first");
+                return Err(Invalid::new("dataset.images", message).into());
             }
         }
     }
@@ -152,20 +159,13 @@ async fn starting_version(db: &mut Db, job: &Job) -> Result<Option<Version>> {
         Start::Experiment(id) => {
             let run = unique("experiment", id, db.find_runs(id).await?)?;
             let theirs = db.job(run.root).await?;
-            let asked = |model: &Model| Model {
-                settings: Settings::default(),
-                context_window: None,
-                timeout_seconds: 0,
-                retries: 0,
-                ..model.clone()
-            };
             let message = match db.machine(run.id).await?.workflow {
                 Workflow::Optimization(_) => "this is an optimisation; give one of its experiments",
                 _ if run.state != State::Completed => "it has not completed; resume it first",
                 _ if theirs.data.main != job.data.main => {
                     "it ran on another dataset; give its version in prompt.version instead"
                 }
-                _ if asked(&theirs.model) != asked(&job.model) => {
+                _ if theirs.model.behaviour() != job.model.behaviour() => {
                     "it ran on another model; give its version in prompt.version instead"
                 }
                 Workflow::Experiment(it) => return Ok(Some(db.version(it.version).await?)),

@@ -97,7 +97,8 @@ impl Coordinator {
             if let Some(cell) = cell {
                 view.grade = v1::Grade::number(cell.grade);
                 (view.decision, view.cause, view.reply) = (cell.decision, cell.cause, cell.reply);
-                (view.latency_ms, view.reused) = (cell.latency_ms, cell.reused);
+                (view.reasoning, view.latency_ms) = (cell.reasoning, cell.latency_ms);
+                view.reused = cell.reused;
             }
             (placed.position, view)
         }));
@@ -115,9 +116,12 @@ impl Coordinator {
                     run: run.to_string(),
                     key: call.key,
                     reply: call.reply.text,
+                    reasoning: call.reply.reasoning,
                     flaw: call.reply.flaw.map(|flaw| flaw.to_string()),
                     input_tokens: call.tokens.input,
                     output_tokens: call.tokens.output,
+                    cache_read_tokens: call.tokens.cache_read,
+                    cache_write_tokens: call.tokens.cache_write,
                     estimated: call.tokens.estimated,
                     cost_usd: call.cost.map(|cost| cost as f64 / 1e9),
                     latency_ms: call.latency_ms,

@@ -1,7 +1,8 @@
-//! Streams a dataset into the store.
+//! Takes datasets and their images into the store.
 
 use lathe_domain::{
     dataset::{Dataset, Intake},
+    image::{Image, MAX_IMAGE_BYTES, media_type},
     invalid::Invalid,
 };
 use lathe_proto::v1::UploadDatasetRequest;
@@ -25,6 +26,18 @@ impl Coordinator {
         }
         tx.commit().await?;
         received
+    }
+
+    pub(crate) async fn store_image(&self, bytes: &[u8]) -> Result<Image> {
+        if media_type(bytes).is_none() || bytes.len() > MAX_IMAGE_BYTES {
+            let message =
+                format!("send a PNG, JPEG, GIF or WebP file of at most {MAX_IMAGE_BYTES} bytes");
+            return Err(Invalid::new("image", message).into());
+        }
+        let mut tx = self.store.begin().await?;
+        let id = tx.save_image(bytes).await?;
+        tx.commit().await?;
+        Ok(Image::Stored(id))
     }
 
     async fn receive(

@@ -18,6 +18,8 @@ pub struct Brief {
     pub language: Language,
     pub description: Option<String>,
     pub fields: Fields,
+    /// The inputs that hold images, which the optimizer is not shown.
+    pub images: Vec<String>,
     pub labels: Vec<String>,
     pub goals: Goals,
     pub history: Vec<Attempt>,

@@ -7,6 +7,7 @@ use uuid::Uuid;
 use crate::{
     digest::{Digest, to_json},
     id::{CallId, Fingerprint},
+    image::Image,
     model::Model,
     reply::Reply,
     text::estimate_tokens,
@@ -20,34 +21,65 @@ crate::words! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// What an image is taken to cost, before the provider has said.
+const TOKENS_AN_IMAGE: u64 = 1_000;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Message {
     pub role: Speaker,
     pub content: String,
+    /// Each with the byte of `content` that it stands before.
+    pub images: Vec<(usize, Image)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part<'a> {
+    Text(&'a str),
+    Image(&'a Image),
 }
 
 impl Message {
     pub fn system(content: impl Into<String>) -> Self {
-        Self { role: Speaker::System, content: content.into() }
+        Self { role: Speaker::System, ..Self::user(content) }
     }
 
     pub fn user(content: impl Into<String>) -> Self {
-        Self { role: Speaker::User, content: content.into() }
+        Self { role: Speaker::User, content: content.into(), images: Vec::new() }
     }
 
     pub fn assistant(content: impl Into<String>) -> Self {
-        Self { role: Speaker::Assistant, content: content.into() }
+        Self { role: Speaker::Assistant, ..Self::user(content) }
+    }
+
+    /// Text and images in their order. Blank text beside an image is left out, as providers refuse it.
+    pub fn parts(&self) -> Vec<Part<'_>> {
+        let (mut parts, mut done) = (Vec::new(), 0);
+        for (at, image) in &self.images {
+            parts.extend([Part::Text(&self.content[done..*at]), Part::Image(image)]);
+            done = *at;
+        }
+        parts.push(Part::Text(&self.content[done..]));
+        let is_blank = |part: &Part| matches!(part, Part::Text(text) if text.trim().is_empty());
+        parts.retain(|part| self.images.is_empty() || !is_blank(part));
+        parts
+    }
+
+    pub fn estimated_tokens(&self) -> u64 {
+        estimate_tokens(self.content.chars().count()) + TOKENS_AN_IMAGE * self.images.len() as u64
     }
 }
 
 /// What is asked of a model, in no provider's protocol. It holds no run id, time or cost.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Request {
     pub messages: Vec<Message>,
     /// The JSON Schema of the reply.
     pub schema: Option<Value>,
     /// Takes the place of the model's own cap.
     pub max_output_tokens: Option<u32>,
+    /// If the other rows' requests start alike: all messages but the last, and this many bytes of
+    /// the last. That is what a provider can cache.
+    pub shared_bytes: Option<usize>,
 }
 
 impl Request {
@@ -56,26 +88,46 @@ impl Request {
     }
 
     pub fn estimated_tokens(&self) -> u64 {
-        estimate_tokens(self.messages.iter().map(|message| message.content.chars().count()).sum())
+        self.messages.iter().map(Message::estimated_tokens).sum()
+    }
+
+    pub fn images(&self) -> impl Iterator<Item = &Image> {
+        self.messages.iter().flat_map(|message| &message.images).map(|(_, image)| image)
     }
 
     /// Covers all that can change the reply, and nothing that cannot.
     pub fn fingerprint(&self, model: &Model) -> Fingerprint {
-        let settings = (model.provider, model.temperature, self.output_cap(model), &self.schema);
-        let mut digest = Digest::default().with(&model.url).with(&model.name);
-        digest.add(to_json(&settings).to_string());
-        for message in &self.messages {
-            digest.add(message.role.as_str());
-            digest.add(&message.content);
-        }
-        Fingerprint(digest.uuid())
+        let settings = to_json(&(model.behaviour(), self.max_output_tokens, &self.schema));
+        Fingerprint(digest(&self.messages).with(settings.to_string()).uuid())
     }
+
+    /// The name and estimated tokens of what other requests have in common with this one.
+    pub fn shared_prefix(&self) -> Option<(Uuid, u64)> {
+        let (last, earlier) = self.messages.split_last()?;
+        let lead = last.content.get(..self.shared_bytes?)?;
+        let tokens = earlier.iter().map(Message::estimated_tokens).sum::<u64>();
+        Some((digest(earlier).with(lead).uuid(), tokens + estimate_tokens(lead.chars().count())))
+    }
+}
+
+fn digest(messages: &[Message]) -> Digest {
+    let mut digest = Digest::default();
+    for Message { role, content, images } in messages {
+        digest.add(role.as_str());
+        digest.add(content);
+        images.iter().for_each(|(at, image)| digest.add(format!("{at} {image}")));
+    }
+    digest
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tokens {
+    /// All of the request, cached or not.
     pub input: u64,
     pub output: u64,
+    /// The parts of `input` that were read from the provider's cache, and written to it.
+    pub cache_read: u64,
+    pub cache_write: u64,
     /// The provider reported none, so they were counted from characters.
     pub estimated: bool,
 }

@@ -36,6 +36,7 @@ pub struct Cell {
     /// The reply's flaw, or the failed call's error.
     pub cause: Option<String>,
     pub reply: Option<String>,
+    pub reasoning: Option<String>,
     pub latency_ms: Option<u32>,
     /// The reply came from another run.
     pub reused: bool,
@@ -50,6 +51,7 @@ impl Cell {
             decision: None,
             cause: Some(error),
             reply: None,
+            reasoning: None,
             latency_ms: None,
             reused: false,
         }
@@ -102,6 +104,7 @@ pub(crate) mod tests {
             decision: decided.then(|| decision.into()),
             cause: (!decided).then(|| "not_json".into()),
             reply: Some(decision.into()),
+            reasoning: None,
             latency_ms: None,
             reused: false,
         }

@@ -43,6 +43,10 @@ id!(
     DatasetId
 );
 id!(
+    /// Derived from the image's bytes.
+    ImageId
+);
+id!(
     /// Derived from the rows and from how they are divided.
     SplitId
 );

@@ -8,7 +8,7 @@ use crate::{
     digest::Digest,
     goal::Goals,
     id::DatasetId,
-    judgment::Operator,
+    judgment::Judgment,
     model::{Model, Role, Settings},
     output::FieldType,
     prompt::Language,
@@ -41,6 +41,8 @@ pub struct Data {
     pub expected: Option<String>,
     pub inputs: Vec<String>,
     pub analysis_only: Vec<String>,
+    /// The columns that hold images.
+    pub images: Vec<String>,
     /// Folded. If there are any, rows of other classes are left out.
     pub classes: Vec<String>,
     /// Without shares, the search learns from and is judged on every row.
@@ -82,7 +84,8 @@ pub struct Output {
     pub kind: Option<FieldType>,
     pub values: Option<Values>,
     pub judge: Option<Judge>,
-    pub threshold: Option<(Operator, f64)>,
+    /// The judgment, where the job alone settles it.
+    pub rule: Option<Judgment>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -99,6 +102,8 @@ crate::words! {
         Equals = "equals",
         EnumMatch = "enum_match",
         Threshold = "threshold",
+        Numeric = "numeric",
+        Regex = "regex",
     }
 }
 

@@ -1,10 +1,12 @@
 //! Whether a reply is right.
 
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
     cell::Grade,
+    number::sole_number,
     prompt::Prompt,
     reply::{Flaw, Reply},
     text::{fold, shown},
@@ -23,6 +25,42 @@ pub enum Judgment {
     EnumMatch { values: Vec<String> },
     /// The decision is a number on the right side of a line. No expected answer is used.
     Threshold { operator: Operator, threshold: f64 },
+    /// The decision holds one number, within the tolerance of the expected one.
+    Numeric { tolerance: f64 },
+    /// What the pattern's first group captures is judged as exact. With no group, any match is
+    /// right, and no expected answer is used.
+    Regex { pattern: Pattern },
+}
+
+/// A regular expression that compiles. Matching takes linear time, whatever the reply.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Pattern(Regex);
+
+impl Pattern {
+    fn captures(&self) -> bool {
+        self.0.captures_len() > 1
+    }
+}
+
+impl TryFrom<String> for Pattern {
+    type Error = regex::Error;
+
+    fn try_from(pattern: String) -> Result<Self, regex::Error> {
+        Regex::new(&pattern).map(Self)
+    }
+}
+
+impl From<Pattern> for String {
+    fn from(pattern: Pattern) -> Self {
+        pattern.0.as_str().into()
+    }
+}
+
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.as_str() == other.0.as_str()
+    }
 }
 
 crate::words! {
@@ -56,7 +94,7 @@ pub struct Judged {
 }
 
 pub fn judge(prompt: &Prompt, reply: &Reply, expected: Option<&Value>) -> Judged {
-    let decision = decision(prompt, reply);
+    let decision = decision(prompt, reply).and_then(|it| prompt.judgment.extract(it));
     let is_right = decision
         .as_ref()
         .map_err(|flaw| *flaw)
@@ -81,7 +119,28 @@ fn decision(prompt: &Prompt, reply: &Reply) -> Result<Value, Flaw> {
 
 impl Judgment {
     pub fn uses_expected(&self) -> bool {
-        !matches!(self, Self::Threshold { .. })
+        match self {
+            Self::Threshold { .. } => false,
+            Self::Regex { pattern } => pattern.captures(),
+            _ => true,
+        }
+    }
+
+    /// The class of a row that expects this.
+    pub fn class(&self, answer: &Value) -> Option<String> {
+        self.uses_expected().then(|| fold(&shown(answer)))
+    }
+
+    /// The part of a decision that is judged.
+    fn extract(&self, decision: Value) -> Result<Value, Flaw> {
+        match self {
+            Self::Regex { pattern } if pattern.captures() => {
+                let text = shown(&decision);
+                let groups = pattern.0.captures(&text).ok_or(Flaw::NoMatch)?;
+                Ok(groups.iter().skip(1).flatten().next().ok_or(Flaw::NoMatch)?.as_str().into())
+            }
+            _ => Ok(decision),
+        }
     }
 
     /// `None` when there is nothing to judge against.
@@ -92,7 +151,18 @@ impl Judgment {
             Self::EnumMatch { values } if !values.iter().any(|value| fold(value) == folded) => {
                 return Err(Flaw::NotAllowed);
             }
-            Self::ExactMatch | Self::EnumMatch { .. } => wanted.map(|wanted| folded == wanted),
+            Self::Regex { pattern } if !pattern.captures() => {
+                Some(pattern.0.is_match(&shown(decision)))
+            }
+            Self::Numeric { tolerance } => {
+                let number = sole_number(&folded).ok_or(Flaw::NotANumber)?;
+                // The slack is for binary fractions: 1.1 - 1.0 is a little over 0.1.
+                let slack = |wanted: f64| tolerance + 4.0 * f64::EPSILON * wanted.abs();
+                wanted.as_deref().and_then(sole_number).map(|it| (number - it).abs() <= slack(it))
+            }
+            Self::ExactMatch | Self::EnumMatch { .. } | Self::Regex { .. } => {
+                wanted.map(|wanted| folded == wanted)
+            }
             Self::Contains => wanted.map(|wanted| folded.contains(&wanted)),
             Self::Equals => expected.map(|expected| equal(decision, expected)),
             Self::Threshold { operator, threshold } => {
@@ -172,6 +242,31 @@ mod tests {
         assert_eq!(at(Operator::Lte, json!(0.6)).0, Incorrect);
         assert_eq!(at(Operator::Eq, json!(0.5)).0, Correct);
         assert_eq!(at(Operator::Gte, json!("inf")), (Unparsed, Some(Flaw::NotANumber)));
+    }
+
+    #[test]
+    fn numbers_are_compared_as_numbers() {
+        let within = |tolerance, decision: &str, expected| {
+            field(Judgment::Numeric { tolerance }, json!(decision), expected)
+        };
+        assert_eq!(within(0.0, "2.0", json!(2)).0, Correct);
+        assert_eq!(within(0.0, "17", json!("7")).0, Incorrect);
+        assert_eq!(within(0.1, "About 1.1 kg", json!("1.0")).0, Correct);
+        assert_eq!(within(0.1, "1.11", json!("1.0")).0, Incorrect);
+        assert_eq!(within(0.0, "7 or 17", json!(7)), (Unparsed, Some(Flaw::NotANumber)));
+    }
+
+    #[test]
+    fn a_pattern_captures_the_answer_or_else_must_match() {
+        let by = |pattern: &str, decision: &str, expected| {
+            let pattern = pattern.to_owned().try_into().unwrap();
+            field(Judgment::Regex { pattern }, json!(decision), expected)
+        };
+        assert_eq!(by(r"Answer: (\w+)", "Not no. Answer: YES", json!("yes")).0, Correct);
+        assert_eq!(by(r"Answer: (\w+)", "Yes? Answer: no", json!("yes")).0, Incorrect);
+        assert_eq!(by(r"Answer: (\w+)", "yes", json!("yes")), (Unparsed, Some(Flaw::NoMatch)));
+        assert_eq!(by(r"^\d{4}$", "2024", Value::Null).0, Correct);
+        assert_eq!(by(r"^\d{4}$", "24", Value::Null).0, Incorrect);
     }
 
     #[test]

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     cell::{Cell, Counts, Grade},
     output::MAX_VALUES,
+    reply::Flaw,
     text::fold,
 };
 
@@ -184,6 +185,21 @@ pub struct Summary {
     pub latency: Option<Latency>,
     /// The error of the first failed cell.
     pub first_error: Option<String>,
+    /// The unparsed cells, by cause.
+    pub flaws: BTreeMap<Flaw, u32>,
+}
+
+impl Summary {
+    /// If one flaw spoils a twentieth of the replies, the score says more of that than of the prompt.
+    pub fn advice(&self) -> Option<String> {
+        let (&flaw, &replies) = self.flaws.iter().max_by_key(|(_, replies)| **replies)?;
+        let (all, remedy) = (self.counts.done(), flaw.remedy());
+        (replies >= all.div_ceil(20)).then(|| {
+            format!(
+                "{replies} of {all} replies are unparsed ({flaw}) and count as wrong; {remedy}."
+            )
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -201,12 +217,18 @@ pub struct Tally {
     confusion: Confusion,
     latencies: Vec<u32>,
     first_error: Option<String>,
+    flaws: BTreeMap<Flaw, u32>,
 }
 
 impl Tally {
     pub fn push(&mut self, cell: &Cell) {
         *self.counts.of(cell.grade) += 1;
         self.latencies.extend(cell.latency_ms);
+        if let (Grade::Unparsed, Some(Ok(flaw))) =
+            (cell.grade, cell.cause.as_deref().map(str::parse))
+        {
+            *self.flaws.entry(flaw).or_default() += 1;
+        }
         if let Some(mark) = self.classes.mark(cell) {
             self.confusion.add(mark);
         } else if cell.grade == Grade::Failed && self.first_error.is_none() {
@@ -224,7 +246,8 @@ impl Tally {
             p95_ms: percentile(95),
         });
         let metrics = self.confusion.metrics(&self.classes);
-        Summary { counts: self.counts, metrics, latency, first_error: self.first_error }
+        let Self { counts, first_error, flaws, .. } = self;
+        Summary { counts, metrics, latency, first_error, flaws }
     }
 }
 

@@ -1,16 +1,11 @@
 //! A model: where it is served, how it is asked and what it costs.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
-use url::Url;
+use serde_json::{Map, Value};
 
-use crate::{call::Tokens, limits::Limits};
-
-crate::words! {
-    pub enum Provider {
-        /// OpenAI, or any server that speaks its chat protocol.
-        OpenAi = "openai",
-    }
-}
+use crate::{call::Tokens, image::Capability, limits::Limits, provider::Provider};
 
 crate::words! {
     /// Which of a job's models a task calls.
@@ -19,8 +14,6 @@ crate::words! {
         Optimizer = "optimizer",
     }
 }
-
-pub const OPENAI_URL: &str = "https://api.openai.com/v1";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Model {
@@ -34,6 +27,10 @@ pub struct Model {
     pub timeout_seconds: u32,
     /// Attempts after the first.
     pub retries: u32,
+    pub images: Capability,
+    /// Merged into every request. What we set ourselves wins.
+    pub extra_body: Map<String, Value>,
+    pub headers: BTreeMap<String, String>,
     pub settings: Settings,
 }
 
@@ -42,80 +39,61 @@ pub struct Model {
 pub struct Settings {
     /// The variable that holds the key. The key itself is only ever read by a worker.
     pub api_key_env: Option<String>,
+    /// Secret headers, each with the variable that holds its value.
+    pub headers_env: BTreeMap<String, String>,
+    pub route: Route,
     pub limits: Limits,
-    /// US dollars a million tokens.
-    pub input_price: Option<f64>,
-    pub output_price: Option<f64>,
+    pub prices: Prices,
+    /// Ask the provider to cache what requests have in common.
+    pub prompt_cache: bool,
+}
+
+/// How a model's server is reached.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Route {
+    /// In place of the one that the environment names.
+    pub proxy: Option<String>,
+    /// Certificates to trust beside the system's.
+    pub ca_pem: Option<String>,
+}
+
+/// US dollars a million tokens.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Prices {
+    pub input: Option<f64>,
+    pub output: Option<f64>,
+    pub cache_read: Option<f64>,
+    pub cache_write: Option<f64>,
 }
 
 impl Model {
-    /// In billionths of a dollar.
+    /// All of its own that can change a reply.
+    pub fn behaviour(&self) -> Value {
+        serde_json::json!([
+            self.provider,
+            self.url,
+            self.name,
+            self.temperature,
+            self.max_output_tokens,
+            self.extra_body,
+            self.headers,
+        ])
+    }
+}
+
+impl Prices {
+    /// In billionths of a dollar. Unknown if some of the tokens have no price.
     pub fn cost(&self, tokens: Tokens) -> Option<u64> {
-        let input = tokens.input as f64 * self.settings.input_price?;
-        let output = tokens.output as f64 * self.settings.output_price?;
-        Some(((input + output) * 1e3).round() as u64)
-    }
-}
-
-/// The URL for chat completions, from any of the ways in which people write a server's address.
-pub fn chat_url(base: &str) -> Result<Url, &'static str> {
-    let mut url = Url::parse(base.trim())
-        .ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https"))
-        .ok_or("this is not an http or https URL; write it like \"http://127.0.0.1:11434/v1\"")?;
-    if !url.username().is_empty() || url.password().is_some() {
-        return Err("a URL is stored and shown, so it may hold no credentials; use api_key_env");
-    }
-    let path = url.path().trim_end_matches('/');
-    let is_version = |segment: &str| {
-        segment.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
-    };
-    let suffix = match path {
-        _ if path.ends_with("/chat/completions") => "",
-        _ if path.split('/').any(is_version) => "/chat/completions",
-        _ => "/v1/chat/completions",
-    };
-    url.set_path(&format!("{path}{suffix}"));
-    Ok(url)
-}
-
-/// A vendor's usual variable is read for that vendor's own URL only.
-pub fn usual_key_variable(url: &Url) -> Option<&'static str> {
-    match url.host_str().filter(|_| url.scheme() == "https")? {
-        "api.openai.com" => Some("OPENAI_API_KEY"),
-        "api.deepseek.com" => Some("DEEPSEEK_API_KEY"),
-        "generativelanguage.googleapis.com" => Some("GEMINI_API_KEY"),
-        "openrouter.ai" => Some("OPENROUTER_API_KEY"),
-        _ => None,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_address_may_be_a_root_a_versioned_root_or_the_whole_url() {
-        for (base, path) in [
-            ("http://h:1", "/v1/chat/completions"),
-            ("http://h:1/proxy/", "/proxy/v1/chat/completions"),
-            ("http://h:1/v1/", "/v1/chat/completions"),
-            ("http://h:1/v1beta/openai", "/v1beta/openai/chat/completions"),
-            ("http://h:1/x/chat/completions?a=b", "/x/chat/completions?a=b"),
-        ] {
-            assert_eq!(chat_url(base).unwrap().as_str(), format!("http://h:1{path}"));
-        }
-        for base in ["localhost:11434", "ftp://h", "http://me:secret@h"] {
-            assert!(chat_url(base).is_err(), "{base}");
-        }
-    }
-
-    #[test]
-    fn a_vendors_key_goes_to_that_vendor_only() {
-        let variable = |base| usual_key_variable(&chat_url(base).unwrap());
-        assert_eq!(variable(OPENAI_URL), Some("OPENAI_API_KEY"));
-        assert_eq!(variable("http://api.openai.com/v1"), None);
-        assert_eq!(variable("https://api.openai.com.example/v1"), None);
-        assert_eq!(variable("http://127.0.0.1:8080"), None);
+        let Tokens { input, output, cache_read, cache_write, .. } = tokens;
+        let cached = |tokens: u64, price: Option<f64>| match (tokens, self.input) {
+            (0, _) | (_, Some(0.0)) => Some(0.0),
+            _ => Some(tokens as f64 * price?),
+        };
+        let micro_dollars = input.saturating_sub(cache_read).saturating_sub(cache_write) as f64
+            * self.input?
+            + output as f64 * self.output?
+            + cached(cache_read, self.cache_read)?
+            + cached(cache_write, self.cache_write)?;
+        Some((micro_dollars * 1e3).round() as u64)
     }
 }

@@ -25,6 +25,8 @@ pub struct Prompt {
     pub system: Option<Template>,
     /// The user message, which is the part that an optimizer rewrites.
     pub template: Template,
+    /// The fields that hold images.
+    pub images: Vec<String>,
     pub examples: Vec<Example>,
     /// Without one, the whole reply is the decision.
     pub output: Option<Schema>,
@@ -42,6 +44,19 @@ pub struct Example {
 }
 
 impl Prompt {
+    /// Sent as it is written, with the whole reply judged by exact match.
+    pub fn plain(template: Template) -> Self {
+        Self {
+            system: None,
+            template,
+            images: Vec::new(),
+            examples: Vec::new(),
+            output: None,
+            judgment: Judgment::ExactMatch,
+            language: Language::English,
+        }
+    }
+
     /// The fields that reach the task model.
     pub fn variables(&self) -> Vec<&str> {
         let mut names = self.template.variables();
@@ -59,10 +74,13 @@ impl Prompt {
         let variables = self.variables();
         let own = (!self.examples.is_empty()).then(|| group(row, &variables));
         let others = self.examples.iter().filter(|it| Some(group(&it.inputs, &variables)) != own);
+        let is_usual = others.clone().count() == self.examples.len()
+            && self.system.iter().all(|system| system.variables().is_empty());
         Request {
             messages: self.messages(others, row),
             schema: self.output.as_ref().map(Schema::to_json_schema),
             max_output_tokens: None,
+            shared_bytes: is_usual.then(|| self.template.lead()),
         }
     }
 
@@ -83,10 +101,11 @@ impl Prompt {
         self.turns(example).iter().map(|turn| turn.content.chars().count()).sum()
     }
 
-    /// The row comes last, so that a provider can cache all that precedes it.
+    /// The row comes last, so that a provider can cache all that precedes it. The format is told
+    /// once, in the first turn: told in the last, it drowns out the examples for a small model.
     fn messages<'a>(&self, examples: impl Iterator<Item = &'a Example>, row: &Row) -> Vec<Message> {
         let mut turns: Vec<_> = examples.flat_map(|example| self.turns(example)).collect();
-        turns.push(Message::user(self.template.render(row)));
+        turns.push(self.template.message(row, &self.images));
         if let Some(schema) = &self.output {
             turns[0].content += &format!("\n\n{}", schema.in_words(self.language));
         }
@@ -99,7 +118,7 @@ impl Prompt {
             Some(schema) => format!("{{{}: {}}}", json!(schema.judged()), example.answer),
             None => shown(&example.answer).into_owned(),
         };
-        [Message::user(self.template.render(&example.inputs)), Message::assistant(answer)]
+        [self.template.message(&example.inputs, &self.images), Message::assistant(answer)]
     }
 }
 
@@ -116,14 +135,7 @@ pub(crate) mod tests {
     }
 
     pub fn plain(template: &str) -> Prompt {
-        Prompt {
-            system: None,
-            template: Template(template.into()),
-            examples: vec![],
-            output: None,
-            judgment: Judgment::ExactMatch,
-            language: Language::English,
-        }
+        Prompt::plain(Template(template.into()))
     }
 
     pub fn labelled(template: &str) -> Prompt {

@@ -6,6 +6,8 @@ use serde_json::{Map, Value};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reply {
     pub text: String,
+    /// What the model thought on the way. It is kept, and never judged.
+    pub reasoning: Option<String>,
     /// Set when the provider says that the text is no whole answer.
     pub flaw: Option<Flaw>,
 }
@@ -22,23 +24,51 @@ crate::words! {
         NoDecision = "no_decision",
         NotAllowed = "not_allowed",
         NotANumber = "not_a_number",
+        NoMatch = "no_match",
+    }
+}
+
+impl Flaw {
+    /// What to do if it is common.
+    pub fn remedy(self) -> &'static str {
+        match self {
+            Self::CutOff => {
+                "raise model.max_output_tokens, which a model's reasoning counts against"
+            }
+            Self::Refused => "reword the prompt, or see to the provider's content filter",
+            Self::TooLong => "shorten the prompt or the rows, or use a model with a larger window",
+            Self::Empty => "if the model reasons, raise model.max_output_tokens",
+            Self::NotJson | Self::NoDecision => {
+                "the server may ignore the schema; use one that enforces it, or remove output.field"
+            }
+            Self::NotAllowed => "name the allowed answers in the prompt, or set output.field",
+            Self::NotANumber => "ask for the number alone, or set output.field",
+            Self::NoMatch => "ask in the prompt for the form that output.pattern expects",
+        }
     }
 }
 
 impl Reply {
-    /// The text without a leading reasoning block, whose opening tag some servers leave out.
-    pub fn answer(&self) -> Result<&str, Flaw> {
-        if let Some(flaw) = self.flaw {
-            return Err(flaw);
-        }
-        let text = self.text.trim();
-        let is_json = text.starts_with('{') && text.ends_with('}');
-        let answer = match text.split_once("</think>") {
-            Some((_, after)) if !is_json => after.trim(),
-            None if text.starts_with("<think>") => return Err(Flaw::CutOff),
-            _ => text,
+    /// Sets apart a leading reasoning block, whose opening tag some servers leave out.
+    pub fn new(text: String, reasoning: Option<String>, flaw: Option<Flaw>) -> Self {
+        let trimmed = text.trim();
+        let is_json = trimmed.starts_with('{') && trimmed.ends_with('}');
+        let (thought, answer, flaw) = match trimmed.split_once("</think>") {
+            Some((thought, answer)) if !is_json => (thought, answer.trim_start(), flaw),
+            None if trimmed.starts_with("<think>") => (trimmed, "", flaw.or(Some(Flaw::CutOff))),
+            _ => return Self { text, reasoning: reasoning.filter(|it| !it.is_empty()), flaw },
         };
-        if answer.is_empty() { Err(Flaw::Empty) } else { Ok(answer) }
+        let thought = thought.trim_start_matches("<think>").trim().to_owned();
+        let reasoning = reasoning.into_iter().chain([thought]).find(|it| !it.is_empty());
+        Self { text: answer.into(), reasoning, flaw }
+    }
+
+    pub fn answer(&self) -> Result<&str, Flaw> {
+        match (self.flaw, self.text.trim()) {
+            (Some(flaw), _) => Err(flaw),
+            (None, "") => Err(Flaw::Empty),
+            (None, answer) => Ok(answer),
+        }
     }
 
     /// The JSON object in the answer: all of it, else its first fenced block, else from the first
@@ -85,12 +115,13 @@ pub(crate) mod tests {
     use super::*;
 
     pub fn reply(text: &str) -> Reply {
-        Reply { text: text.into(), flaw: None }
+        Reply::new(text.into(), None, None)
     }
 
     #[test]
     fn reasoning_is_not_part_of_the_answer() {
         assert_eq!(reply("<think>maybe spam</think>\nham").answer(), Ok("ham"));
+        assert_eq!(reply("<think>maybe spam</think>ham").reasoning.as_deref(), Some("maybe spam"));
         assert_eq!(reply("maybe spam</think>ham").answer(), Ok("ham"));
         assert_eq!(reply("<think>maybe spam").answer(), Err(Flaw::CutOff));
         assert_eq!(reply("<think>hm</think> ").answer(), Err(Flaw::Empty));

@@ -136,6 +136,8 @@ pub struct Outcome {
     pub root: RunId,
     pub call: Option<Call>,
     pub cell: Option<Cell>,
+    /// What the run's user should know, such as how the requests had to be adapted.
+    pub warnings: Vec<String>,
 }
 
 /// How an attempt ends.

@@ -1,8 +1,9 @@
 //! `{{name}}` substitution. There is no other syntax, so that any text can be a prompt.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::{dataset::Row, text::shown};
+use crate::{call::Message, dataset::Row, image::Image, text::shown};
 
 /// Text with placeholders. `\{{name}}` stands for a literal `{{name}}`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,14 +32,36 @@ impl Template {
 
     /// Substitutes in one pass, so template syntax inside a row stays data.
     pub fn render(&self, row: &Row) -> String {
-        let mut text = String::with_capacity(self.0.len());
+        self.message(row, &[]).content
+    }
+
+    /// The same as a user's message, in which the named variables are images.
+    pub fn message(&self, row: &Row, images: &[String]) -> Message {
+        let mut message = Message::user(String::with_capacity(self.0.len()));
         for piece in self.pieces() {
             match piece {
-                Piece::Text(plain) | Piece::Literal(plain) => text += plain,
-                Piece::Placeholder(name) => text += &row.get(name).map(shown).unwrap_or_default(),
+                Piece::Text(plain) | Piece::Literal(plain) => message.content += plain,
+                Piece::Placeholder(name) => {
+                    let value = row.get(name).unwrap_or(&Value::Null);
+                    let at = message.content.len();
+                    // Rows have been checked, so only an open placeholder is no image.
+                    match images.iter().any(|it| it == name).then(|| Image::all_in(value)) {
+                        Some(Ok(all)) => message.images.extend(all.into_iter().map(|it| (at, it))),
+                        _ => message.content += &shown(value),
+                    }
+                }
             }
         }
-        text
+        message
+    }
+
+    /// How many bytes every rendering starts with.
+    pub fn lead(&self) -> usize {
+        let fixed = self.pieces().into_iter().map_while(|piece| match piece {
+            Piece::Text(plain) | Piece::Literal(plain) => Some(plain.len()),
+            Piece::Placeholder(_) => None,
+        });
+        fixed.sum()
     }
 
     pub fn rename<'a>(&'a self, new_name: impl Fn(&'a str) -> &'a str) -> Template {
@@ -97,7 +120,7 @@ fn leading_placeholder(text: &str) -> Option<(&str, usize)> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
 

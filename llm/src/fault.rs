@@ -2,7 +2,6 @@
 
 use std::time::{Duration, SystemTime};
 
-use lathe_domain::text::clip;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
@@ -38,6 +37,7 @@ const SPENT: &[&str] = &[
     "spend_limit",
     "usage_limit_exceeded",
     "credit balance is too low",
+    "specified api usage limits",
 ];
 const TOO_LONG: &[&str] = &[
     "context_length_exceeded",
@@ -79,6 +79,7 @@ impl Fault {
             200..300 | 400 | 413 | 422 | 500 if says(TOO_LONG) => Kind::TooLong,
             200..300 | 400 | 403 if says(FILTERED) => Kind::Filtered,
             200..300 if says(&["rate_limit"]) => Kind::Throttled,
+            200..300 if says(&["authentication_error", "permission_error"]) => Kind::Configuration,
             200..300 | 400 if says(&["invalid_api_key", "api key not valid"]) => {
                 Kind::Configuration
             }
@@ -93,16 +94,10 @@ impl Fault {
             }
             _ => words.split_whitespace().collect::<Vec<_>>().join(" "),
         };
-        Self { kind, message: format!("HTTP {status}: {words}"), wait }
-    }
-
-    /// Providers quote the key that they refuse. It goes before the message is shortened, so
-    /// that no part of it can be left.
-    pub fn without(mut self, key: Option<&str>) -> Self {
-        if let Some(key) = key {
-            self.message = self.message.replace(key, "[key]");
-        }
-        Self { message: clip(&self.message, 600), ..self }
+        // OpenAI may name the parameter that it refuses only here.
+        let parameter = error["param"].as_str().filter(|name| !words.contains(name));
+        let parameter = parameter.map(|name| format!(" ({name})")).unwrap_or_default();
+        Self { kind, message: format!("HTTP {status}: {words}{parameter}"), wait }
     }
 }
 
@@ -156,12 +151,9 @@ mod tests {
     }
 
     #[test]
-    fn the_providers_words_are_kept_and_the_key_is_not() {
-        let body = json!([{"error": {"message": "Key sk-123\nis wrong"}}]);
-        assert_eq!(
-            fault(401, &[], body).without(Some("sk-123")).message,
-            "HTTP 401: Key [key] is wrong"
-        );
+    fn the_providers_words_are_kept() {
+        let body = json!([{"error": {"message": "Not\nsupported", "param": "top_p"}}]);
+        assert_eq!(fault(400, &[], body).message, "HTTP 400: Not supported (top_p)");
     }
 
     #[test]

@@ -2,11 +2,18 @@
 //! alone, from an outage, which must never become a score.
 
 use std::{
-    sync::{Mutex, MutexGuard, PoisonError},
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
 
-use crate::openai::Quirks;
+use tokio::sync::OnceCell;
+use uuid::Uuid;
+
+use crate::protocol::{Quirk, Quirks};
+
+/// How long a provider keeps a cached prefix that is not used.
+const CACHE_LIFETIME: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
 pub struct Health(Mutex<Known>);
@@ -17,6 +24,8 @@ struct Known {
     /// Calls that have failed their first attempt since the last success, and when the first did.
     streak: Option<(u32, Instant)>,
     quirks: Quirks,
+    /// Each with when it was last used.
+    prefixes: HashMap<Uuid, (Arc<OnceCell<()>>, Instant)>,
 }
 
 impl Health {
@@ -48,11 +57,18 @@ impl Health {
         self.known().quirks
     }
 
-    /// Returns whether they are news.
-    pub fn learn(&self, quirks: Quirks) -> bool {
+    pub fn learn(&self, quirk: Quirk) {
+        self.known().quirks.insert(quirk);
+    }
+
+    /// Is set once a call with this prefix has ended, and so has filled the provider's cache.
+    pub fn first_call(&self, prefix: Uuid) -> Arc<OnceCell<()>> {
         let mut known = self.known();
-        let all = known.quirks.union(quirks);
-        std::mem::replace(&mut known.quirks, all) != all
+        known.prefixes.retain(|_, (_, used)| used.elapsed() < CACHE_LIFETIME);
+        let (first_call, used) =
+            known.prefixes.entry(prefix).or_insert((Arc::default(), Instant::now()));
+        *used = Instant::now();
+        first_call.clone()
     }
 
     fn known(&self) -> MutexGuard<'_, Known> {

@@ -1,12 +1,14 @@
 //! One HTTP exchange, bounded in time and size.
 
-use std::{error::Error, sync::OnceLock, time::Duration};
-
-use reqwest::{
-    Url,
-    header::{CONTENT_TYPE, HeaderMap},
-    redirect::Policy,
+use std::{
+    collections::HashMap,
+    error::Error,
+    sync::{Mutex, PoisonError},
+    time::Duration,
 };
+
+use lathe_domain::model::Route;
+use reqwest::{Certificate, Proxy, Url, header::HeaderMap, redirect::Policy};
 
 use crate::fault::{Fault, Kind};
 
@@ -19,27 +21,39 @@ pub struct Response {
     pub body: Vec<u8>,
 }
 
-/// Clients are built on first use, since loading the system's certificates takes a while.
+/// A client, with its connections, for each route and for whether that is to this machine.
 #[derive(Default)]
-pub struct Http {
-    local: OnceLock<Result<reqwest::Client, String>>,
-    remote: OnceLock<Result<reqwest::Client, String>>,
-}
+pub struct Http(Mutex<HashMap<(Route, bool), reqwest::Client>>);
 
 impl Http {
-    pub fn client(&self, url: &Url) -> Result<reqwest::Client, String> {
-        let is_local = is_loopback(url);
-        let build = || {
-            // A redirect could take the key to another host.
-            let builder = reqwest::Client::builder()
-                .user_agent(concat!("promptlathe/", env!("CARGO_PKG_VERSION")))
-                .redirect(Policy::none())
-                .connect_timeout(CONNECT_TIMEOUT);
-            let builder = if is_local { builder.no_proxy() } else { builder };
-            builder.build().map_err(|error| causes(&error))
-        };
-        if is_local { &self.local } else { &self.remote }.get_or_init(build).clone()
+    pub fn client(&self, url: &Url, route: &Route) -> Result<reqwest::Client, String> {
+        let key = (route.clone(), is_loopback(url));
+        let mut clients = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(client) = clients.get(&key) {
+            return Ok(client.clone());
+        }
+        let client = build(route, key.1)
+            .map_err(|error| format!("cannot use proxy or ca_file: {}", causes(&error)))?;
+        Ok(clients.entry(key).or_insert(client).clone())
     }
+}
+
+fn build(route: &Route, is_local: bool) -> reqwest::Result<reqwest::Client> {
+    let authorities =
+        Certificate::from_pem_bundle(route.ca_pem.as_deref().unwrap_or_default().as_bytes())?;
+    let builder = reqwest::Client::builder()
+        .user_agent(concat!("promptlathe/", env!("CARGO_PKG_VERSION")))
+        // A redirect could take the key to another host.
+        .redirect(Policy::none())
+        .connect_timeout(CONNECT_TIMEOUT)
+        .tls_certs_merge(authorities);
+    match &route.proxy {
+        Some(proxy) => builder.proxy(Proxy::all(proxy)?),
+        // The environment's proxy is for the internet, and could not reach this machine.
+        None if is_local => builder.no_proxy(),
+        None => builder,
+    }
+    .build()
 }
 
 fn is_loopback(url: &Url) -> bool {
@@ -48,11 +62,7 @@ fn is_loopback(url: &Url) -> bool {
 }
 
 /// `timeout` covers the whole exchange, so a server that drips bytes cannot hold a call for ever.
-pub async fn post(
-    request: reqwest::RequestBuilder,
-    body: String,
-    timeout: Duration,
-) -> Result<Response, Fault> {
+pub async fn send(request: reqwest::RequestBuilder, timeout: Duration) -> Result<Response, Fault> {
     let failed = |error: reqwest::Error| match error {
         _ if error.is_connect() => {
             Fault::new(Kind::Unreachable, format!("cannot connect: {}", causes(&error)))
@@ -63,8 +73,7 @@ pub async fn post(
         }
         _ => Fault::new(Kind::Transient, format!("the connection broke: {}", causes(&error))),
     };
-    let request = request.header(CONTENT_TYPE, "application/json").timeout(timeout).body(body);
-    let mut response = request.send().await.map_err(failed)?;
+    let mut response = request.timeout(timeout).send().await.map_err(failed)?;
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(failed)? {
         body.extend_from_slice(&chunk);

@@ -1,12 +1,18 @@
-//! Model calls: the provider's protocol, retries and rate limits.
+//! Model calls: the providers' protocols, retries and rate limits.
 
 mod client;
+mod endpoint;
 mod fault;
 mod health;
 mod http;
+mod keys;
 pub mod limiter;
-mod openai;
 mod permission;
+mod protocol;
+mod retry;
 
-pub use client::{Answer, CallError, Client, Endpoint, Exchange};
+pub use client::Client;
+pub use endpoint::{Answer, Endpoint, Exchange, Gallery};
+pub use keys::Keys;
 pub use permission::Permission;
+pub use retry::CallError;

@@ -1,15 +1,24 @@
 //! Versions on the wire.
 
-use lathe_domain::{digest::to_json, prompt::Example, version::Version};
+use lathe_domain::{
+    call::{Message, Part},
+    digest::to_json,
+    prompt::Example,
+    version::Version,
+};
 
 use crate::v1;
 
 pub fn version(number: u32, version: Version) -> v1::Version {
     let Version { id, series, parent, prompt, notes } = version;
     let request = prompt.open_request();
-    let message = |it: lathe_domain::call::Message| v1::ChatMessage {
-        role: it.role.to_string(),
-        content: it.content,
+    let message = |message: Message| {
+        let text = |part| match part {
+            Part::Text(text) => text.into(),
+            Part::Image(image) => image.to_string(),
+        };
+        let content = message.parts().into_iter().map(text).collect::<Vec<String>>().concat();
+        v1::ChatMessage { role: message.role.to_string(), content }
     };
     v1::Version {
         id: id.to_string(),

@@ -16,6 +16,11 @@ CREATE TABLE dataset_rows (
     PRIMARY KEY (dataset, number)
 );
 
+CREATE TABLE images (
+    id    TEXT NOT NULL PRIMARY KEY,
+    bytes {bytes} NOT NULL
+);
+
 CREATE TABLE splits (
     seq {serial},
     id  TEXT NOT NULL UNIQUE
@@ -134,9 +139,12 @@ CREATE TABLE calls (
     run           BIGINT NOT NULL, -- runs.seq
     key           TEXT NOT NULL,
     reply         {bytes} NOT NULL, -- exact, and PostgreSQL's text holds no NUL
+    reasoning     TEXT,
     flaw          TEXT,
     input_tokens  BIGINT NOT NULL,
     output_tokens BIGINT NOT NULL,
+    cache_read    BIGINT NOT NULL,
+    cache_write   BIGINT NOT NULL,
     estimated     BIGINT NOT NULL,
     cost          BIGINT,
     latency_ms    BIGINT NOT NULL,
@@ -152,6 +160,7 @@ CREATE TABLE cells (
     decision   TEXT,
     cause      TEXT,
     reply      TEXT,
+    reasoning  TEXT,
     latency_ms BIGINT,
     reused     BIGINT NOT NULL,
     PRIMARY KEY (run, position)

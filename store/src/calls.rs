@@ -50,16 +50,20 @@ impl Db {
                 run.seq,
                 call.key,
                 call.reply.text.as_bytes(),
+                call.reply.reasoning,
                 call.reply.flaw,
                 call.tokens.input,
                 call.tokens.output,
+                call.tokens.cache_read,
+                call.tokens.cache_write,
                 call.tokens.estimated,
                 call.cost,
                 call.latency_ms,
             ]
         };
-        let sql = "INSERT INTO calls (fingerprint, receipt, id, root, run, key, reply, flaw,
-                                      input_tokens, output_tokens, estimated, cost, latency_ms)
+        let sql = "INSERT INTO calls (fingerprint, receipt, id, root, run, key, reply, reasoning,
+                       flaw, input_tokens, output_tokens, cache_read, cache_write, estimated, cost,
+                       latency_ms)
                    VALUES {rows} ON CONFLICT DO NOTHING RETURNING receipt";
         for receipt in self.insert::<Uuid>(sql, calls.into_iter().map(row).collect()).await? {
             run.usage += usages.remove(&receipt).unwrap_or_default();
@@ -79,7 +83,7 @@ impl Db {
             list(&wanted.iter().map(|it| it.fingerprint.0).collect::<Vec<_>>());
         params.insert(0, root.into());
         let sql = format!(
-            "SELECT fingerprint, id, reply, flaw, latency_ms,
+            "SELECT fingerprint, id, reply, reasoning, flaw, latency_ms,
                     CAST(CASE WHEN root = (SELECT seq FROM runs WHERE id = ?) THEN 0 ELSE 1 END AS BIGINT)
              FROM calls WHERE fingerprint IN ({marks}) ORDER BY seq"
         );
@@ -104,9 +108,9 @@ impl Db {
 
     /// A tree's calls in the order of booking, from the one after `after`.
     pub async fn calls(&mut self, root: RunId, after: i64, limit: u32) -> Result<Vec<BookedCall>> {
-        let sql =
-            "SELECT calls.seq, runs.id, calls.id, receipt, fingerprint, calls.key, reply, flaw,
-                          calls.input_tokens, calls.output_tokens, estimated, calls.cost, latency_ms
+        let sql = "SELECT calls.seq, runs.id, calls.id, receipt, fingerprint, calls.key, reply,
+                       reasoning, flaw, calls.input_tokens, calls.output_tokens, cache_read,
+                       cache_write, estimated, calls.cost, latency_ms
                    FROM calls JOIN runs ON runs.seq = calls.run
                    WHERE calls.root = (SELECT seq FROM runs WHERE id = ?) AND calls.seq > ?
                    ORDER BY calls.seq LIMIT ?";
@@ -118,7 +122,13 @@ impl Db {
                 fingerprint: Fingerprint(row.get()?),
                 key: row.get()?,
                 reply: reply(row)?,
-                tokens: Tokens { input: row.get()?, output: row.get()?, estimated: row.get()? },
+                tokens: Tokens {
+                    input: row.get()?,
+                    output: row.get()?,
+                    cache_read: row.get()?,
+                    cache_write: row.get()?,
+                    estimated: row.get()?,
+                },
                 cost: row.get()?,
                 latency_ms: row.get()?,
             };
@@ -129,5 +139,9 @@ impl Db {
 }
 
 fn reply(row: &mut Columns) -> Result<Reply> {
-    Ok(Reply { text: String::from_utf8(row.get()?).map_err(damaged)?, flaw: row.get()? })
+    Ok(Reply {
+        text: String::from_utf8(row.get()?).map_err(damaged)?,
+        reasoning: row.get()?,
+        flaw: row.get()?,
+    })
 }

@@ -24,6 +24,7 @@ fn read(row: &mut Columns) -> Result<Cell> {
         decision: row.get()?,
         cause: row.get()?,
         reply: row.get()?,
+        reasoning: row.get()?,
         latency_ms: row.get()?,
         reused: row.get()?,
     })
@@ -33,8 +34,8 @@ impl Db {
     /// One entry for each position of the span.
     pub async fn cells(&mut self, run: RunId, span: Span) -> Result<Vec<Option<Cell>>> {
         let sql = format!(
-            "SELECT position, grade, class, decision, cause, reply, latency_ms, reused FROM cells
-             WHERE {OF_RUN} AND position >= ? AND position < ?"
+            "SELECT position, grade, class, decision, cause, reply, reasoning, latency_ms, reused
+             FROM cells WHERE {OF_RUN} AND position >= ? AND position < ?"
         );
         let mut cells = vec![None; span.len() as usize];
         for cell in self.all(&sql, params![run, span.start, span.end], read).await? {
@@ -67,12 +68,23 @@ impl Db {
             news.insert(cell.position, cell);
         }
 
-        let row = |Cell { position, grade, class, decision, cause, reply, latency_ms, reused }| {
-            params![run.seq, position, grade, class, decision, cause, reply, latency_ms, reused]
+        let row = |cell: Cell| {
+            params![
+                run.seq,
+                cell.position,
+                cell.grade,
+                cell.class,
+                cell.decision,
+                cell.cause,
+                cell.reply,
+                cell.reasoning,
+                cell.latency_ms,
+                cell.reused
+            ]
         };
         let sql = "INSERT INTO cells VALUES {rows} ON CONFLICT (run, position) DO UPDATE SET
                    grade = excluded.grade, class = excluded.class, decision = excluded.decision,
-                   cause = excluded.cause, reply = excluded.reply,
+                   cause = excluded.cause, reply = excluded.reply, reasoning = excluded.reasoning,
                    latency_ms = excluded.latency_ms, reused = excluded.reused";
         self.insert::<i64>(sql, news.into_values().map(row).collect()).await.map(drop)
     }

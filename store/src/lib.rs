@@ -9,6 +9,7 @@ mod datasets;
 mod db;
 mod dialect;
 mod events;
+mod images;
 mod migrate;
 mod runs;
 mod splits;

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use lathe_domain::{
     cell::Grade,
-    id::{DatasetId, RunId, SplitId, TaskId, VersionId},
+    id::{DatasetId, ImageId, RunId, SplitId, TaskId, VersionId},
     reply::Flaw,
     run::{Kind, State},
     split::Part,
@@ -117,7 +117,7 @@ macro_rules! required {
 }
 
 integers!(i64, u64, u32);
-texts!(RunId, TaskId, VersionId, DatasetId, SplitId);
+texts!(RunId, TaskId, VersionId, DatasetId, SplitId, ImageId);
 texts!(Kind, State, Part, Grade, Flaw, TaskKind, EventKind);
 required!(String);
 

@@ -84,7 +84,7 @@ impl Attempt<'_> {
     }
 
     pub async fn call(&self, request: &Request) -> Exchange {
-        self.endpoint.call(request, &self.hold.permission).await
+        self.endpoint.call(request, &self.hold.permission, &self.shared.link).await
     }
 
     pub fn receipt(&self, key: String, wanted: Wanted, answer: Answer) -> Call {
@@ -95,15 +95,21 @@ impl Attempt<'_> {
             key,
             reply: answer.reply,
             tokens: answer.tokens,
-            cost: self.model.cost(answer.tokens),
+            cost: self.model.settings.prices.cost(answer.tokens),
             latency_ms: answer.latency.as_millis() as u32,
         }
     }
 
     pub async fn commit(&self, outcomes: Vec<(Option<Call>, Option<Cell>)>) -> Result<(), Status> {
         let (task, run, root) = (self.lease.task, self.run, self.root);
-        let outcomes =
-            outcomes.into_iter().map(|(call, cell)| Outcome { task, run, root, call, cell });
+        let outcomes = outcomes.into_iter().map(|(call, cell)| Outcome {
+            task,
+            run,
+            root,
+            call,
+            cell,
+            warnings: self.endpoint.take_warnings(),
+        });
         let committed = self.shared.reporter.report(outcomes.collect()).await;
         // Replies that cannot be kept must not be bought.
         committed.inspect_err(|_| self.shared.holds.drain(root))

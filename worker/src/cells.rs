@@ -7,7 +7,6 @@ use lathe_domain::{
     judgment::{Judged, judge},
     reply::Reply,
     task::{Batch, PendingRow, Recalled, Wanted},
-    text::{fold, shown},
     workflow::is_covered,
 };
 use lathe_llm::{CallError, Exchange};
@@ -58,7 +57,7 @@ async fn pay(
         }
         Err(CallError::Withdrawn) => return Err(Setback::Released),
         Err(CallError::Flawed(flaw, _)) => {
-            (None, cell(batch, row, &Reply { text: String::new(), flaw: Some(flaw) }, None))
+            (None, cell(batch, row, &Reply::new(String::new(), None, Some(flaw)), None))
         }
         Err(CallError::Failed(message)) => (None, Cell::failed(row.position, message)),
         // A bad row that is the last one left looks like an outage, and would stop the run at
@@ -85,14 +84,14 @@ fn key(row: &PendingRow) -> String {
 fn cell(batch: &Batch, row: &PendingRow, reply: &Reply, latency_ms: Option<u32>) -> Cell {
     let expected = expected(&row.fields, batch.slice.expected.as_deref());
     let Judged { grade, decision, flaw } = judge(&batch.prompt, reply, expected);
-    let has_classes = batch.prompt.judgment.uses_expected();
     Cell {
         position: row.position,
         grade,
-        class: expected.filter(|_| has_classes).map(|answer| fold(&shown(answer))),
+        class: expected.and_then(|answer| batch.prompt.judgment.class(answer)),
         decision,
         cause: flaw.map(|flaw| flaw.to_string()),
         reply: Some(reply.text.clone()),
+        reasoning: reply.reasoning.clone(),
         latency_ms,
         reused: false,
     }

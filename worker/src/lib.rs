@@ -15,7 +15,7 @@ use lathe_domain::{
     task::{Exit, Lease},
     ticket::TaskKind,
 };
-use lathe_llm::{Client, limiter::Limiter};
+use lathe_llm::{Client, Keys, limiter::Limiter};
 use lathe_proto::transport::Transport;
 use lathe_queue::{Delivery, Queue};
 use tokio::sync::{Semaphore, watch};
@@ -55,12 +55,12 @@ pub async fn lease_length(transport: &Transport) -> Result<Duration, Status> {
 }
 
 impl Worker {
-    pub fn new(transport: &Transport, limiter: Arc<dyn Limiter>) -> Self {
+    pub fn new(transport: &Transport, limiter: Arc<dyn Limiter>, keys: Keys) -> Self {
         let link = Link::new(transport);
         Self(Arc::new(Shared {
             reporter: Reporter::new(link.clone()),
             link,
-            client: Client::new(limiter),
+            client: Client::new(limiter, keys),
             holds: Holds::default(),
             fault: watch::Sender::default(),
         }))

@@ -10,13 +10,15 @@ use std::{
 };
 
 use lathe_domain::{
-    id::RunId,
+    id::{ImageId, RunId},
+    image::Image,
     run::Cause,
     task::{Assignment, Exit, Lease, Outcome, Recalled, Wanted},
 };
+use lathe_llm::Gallery;
 use lathe_proto::{
     error::{invalid, is_transient},
-    transport::{Transport, WorkClient},
+    transport::Transport,
     v1,
     work::{decode, encode},
 };
@@ -27,20 +29,21 @@ pub const RETRY_AFTER: Duration = Duration::from_millis(250);
 
 #[derive(Clone)]
 pub struct Link {
-    client: WorkClient,
+    transport: Transport,
     is_away: Arc<AtomicBool>,
 }
 
 impl Link {
     pub fn new(transport: &Transport) -> Self {
-        Self { client: transport.work(), is_away: Arc::default() }
+        Self { transport: transport.clone(), is_away: Arc::default() }
     }
 
     /// The task and the length of its lease, unless the ticket no longer holds.
     pub async fn claim(&self, lease: Lease) -> Result<Option<(Assignment, Duration)>, Status> {
         let request =
             v1::ClaimRequest { lease: Some(lease.into()), holder: Uuid::new_v4().to_string() };
-        let claimed = self.insist(request, |mut to, it| async move { to.claim(it).await }).await?;
+        let claimed =
+            self.insist(request, |to, it| async move { to.work().claim(it).await }).await?;
         let Some(assignment) = claimed.assignment else { return Ok(None) };
         let assignment = decode("assignment", &assignment).map_err(|it| invalid(&it))?;
         Ok(Some((assignment, Duration::from_millis(claimed.lease_ms.into()))))
@@ -54,45 +57,45 @@ impl Link {
     ) -> Result<Vec<Option<Recalled>>, Status> {
         let request = v1::RecallRequest { root: root.to_string(), wanted: encode(&wanted), reuse };
         let response =
-            self.insist(request, |mut to, it| async move { to.recall(it).await }).await?;
+            self.insist(request, |to, it| async move { to.work().recall(it).await }).await?;
         decode("recalled", &response.recalled).map_err(|it| invalid(&it))
     }
 
     pub async fn report(&self, outcomes: &[Outcome]) -> Result<(), Status> {
         let request = v1::ReportRequest { outcomes: encode(&outcomes) };
-        self.insist(request, |mut to, it| async move { to.report(it).await }).await.map(drop)
+        self.insist(request, |to, it| async move { to.work().report(it).await }).await.map(drop)
     }
 
     pub async fn halt(&self, lease: Lease, cause: &Cause) -> Result<(), Status> {
         let request = v1::HaltRequest { lease: Some(lease.into()), cause: encode(cause) };
-        self.insist(request, |mut to, it| async move { to.halt(it).await }).await.map(drop)
+        self.insist(request, |to, it| async move { to.work().halt(it).await }).await.map(drop)
     }
 
     pub async fn finish(&self, lease: Lease, exit: &Exit) -> Result<(), Status> {
         let request = v1::FinishRequest { lease: Some(lease.into()), exit: encode(exit) };
-        self.insist(request, |mut to, it| async move { to.finish(it).await }).await.map(drop)
+        self.insist(request, |to, it| async move { to.work().finish(it).await }).await.map(drop)
     }
 
     /// Tried once, since the next is never far off.
     pub async fn heartbeat(&self, leases: Vec<Lease>) -> Result<v1::HeartbeatResponse, Status> {
         let request = v1::HeartbeatRequest { leases: leases.into_iter().map(Into::into).collect() };
-        Ok(self.client.clone().heartbeat(request).await?.into_inner())
+        Ok(self.transport.work().heartbeat(request).await?.into_inner())
     }
 
     pub async fn listen(&self) -> Result<Streaming<v1::ListenResponse>, Status> {
-        self.insist(v1::ListenRequest {}, |mut to, it| async move { to.listen(it).await }).await
+        self.insist(v1::ListenRequest {}, |to, it| async move { to.work().listen(it).await }).await
     }
 
     async fn insist<I: Clone, O, F>(
         &self,
         request: I,
-        send: impl Fn(WorkClient, I) -> F,
+        send: impl Fn(Transport, I) -> F,
     ) -> Result<O, Status>
     where
         F: Future<Output = Result<Response<O>, Status>>,
     {
         loop {
-            match send(self.client.clone(), request.clone()).await {
+            match send(self.transport.clone(), request.clone()).await {
                 Err(status) if is_transient(&status) => {
                     if !self.is_away.swap(true, Ordering::Relaxed) {
                         tracing::warn!("waiting for a coordinator: {}", status.message());
@@ -107,5 +110,15 @@ impl Link {
                 }
             }
         }
+    }
+}
+
+#[async_trait::async_trait]
+impl Gallery for Link {
+    async fn image(&self, id: ImageId) -> Result<Vec<u8>, String> {
+        let request = v1::GetImageRequest { reference: Image::Stored(id).to_string() };
+        let response =
+            self.insist(request, |to, it| async move { to.control().get_image(it).await }).await;
+        response.map(|response| response.image).map_err(|status| status.message().into())
     }
 }

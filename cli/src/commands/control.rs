@@ -6,7 +6,7 @@ use crate::{
     args::{Following, Global},
     backend::{Backend, check_detach},
     client::call,
-    display,
+    display, env_file,
     failure::{Exit, Result},
     follow::Follower,
     signals::Signals,
@@ -25,18 +25,22 @@ pub async fn cancel(global: &Global, id: String) -> Result<Exit> {
 
 pub async fn resume(global: &Global, id: String, following: &Following) -> Result<Exit> {
     check_detach(global, following)?;
-    let backend = Backend::existing(global).await?;
+    let mut backend = Backend::existing(global).await?;
+    // The whole tree resumes, and leaving when one child ends would abandon the rest.
+    let mut root = backend.client.run(&id).await?;
+    while let Some(parent) = &root.parent {
+        root = backend.client.run(parent).await?;
+    }
+    if global.server().is_none() {
+        backend.drive(env_file::read(&env_file::of_run(&global.data_dir, &root.id))?);
+    }
     let signals = Signals::catch()?;
-    backend.drive();
     let response = call!(backend.client, resume_run, v1::ResumeRunRequest { id }).await?;
-    let mut run = response.run.unwrap_or_default();
-    if following.detach {
-        return display::run(global, &run).map(|()| Exit::Done);
-    }
-    // The whole tree has resumed, and leaving when one child ends would abandon the rest.
-    while let Some(parent) = &run.parent {
-        run = backend.client.run(parent).await?;
-    }
+    let run = match response.run.unwrap_or_default() {
+        run if following.detach => return display::run(global, &run).map(|()| Exit::Done),
+        run if run.id == root.id => run,
+        _ => backend.client.run(&root.id).await?,
+    };
     let check = following.check;
     Follower { global, backend: &backend, signals, is_in_charge: true, check }.follow(run).await
 }

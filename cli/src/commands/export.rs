@@ -141,6 +141,7 @@ fn record(cell: v1::Cell, split: &str) -> Row {
         ("grade", json!(cell.grade().word())),
         ("cause", json!(cell.cause)),
         ("reply", json!(cell.reply)),
+        ("reasoning", json!(cell.reasoning)),
         ("latency_ms", json!(cell.latency_ms)),
         ("reused", json!(cell.reused)),
     ];

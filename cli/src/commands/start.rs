@@ -1,12 +1,15 @@
 //! `lathe run` and `lathe eval`.
 
+use std::path::Path;
+
 use lathe_domain::{
     id::DatasetId,
-    invalid::Invalid,
+    invalid::{Invalid, listed},
     job::{Job, Start as Opening, Strategy},
     model::Role,
     run::Kind,
 };
+use lathe_llm::Keys;
 use lathe_proto::{error::as_invalid, v1, word::Word};
 use uuid::Uuid;
 
@@ -14,8 +17,8 @@ use crate::{
     args::{Global, Start},
     backend::{Backend, check_detach},
     client::call,
-    dataset::{Options, upload::Checked},
-    display,
+    dataset::{self, Options, upload::Checked},
+    display, env_file,
     failure::{Exit, Failure, Result},
     follow::Follower,
     job_file::{Files, JobFile},
@@ -25,12 +28,14 @@ use crate::{
 pub async fn start(global: &Global, kind: Kind, args: &Start) -> Result<Exit> {
     check_detach(global, &args.following)?;
     let mut signals = Signals::catch()?;
-    let (file, backend, job) = tokio::select! {
-        prepared = prepare(global, kind, args) => prepared?,
+    let env_file = env_file::beside(&args.job);
+    let keys = if global.server().is_none() { env_file::read(&env_file)? } else { Keys::default() };
+    let (file, mut backend, job) = tokio::select! {
+        prepared = prepare(global, kind, args, &keys) => prepared?,
         () = signals.next() => return Ok(Exit::Interrupted),
     };
 
-    backend.drive();
+    backend.drive(keys);
     let request = v1::CreateRunRequest {
         kind: v1::Kind::number(kind),
         job: Some(job),
@@ -41,6 +46,9 @@ pub async fn start(global: &Global, kind: Kind, args: &Start) -> Result<Exit> {
         as_invalid(&status).map_or_else(|| Failure::from(status), |invalid| file.refuse(&invalid))
     })?;
     let run = response.run.unwrap_or_default();
+    if global.server().is_none() {
+        env_file::remember(&global.data_dir, &run.id, &env_file);
+    }
     if args.following.detach {
         return display::run(global, &run).map(|()| Exit::Done);
     }
@@ -52,8 +60,13 @@ pub async fn start(global: &Global, kind: Kind, args: &Start) -> Result<Exit> {
 }
 
 /// Checks what can be checked here, the quickest first, and stores the datasets.
-async fn prepare(global: &Global, kind: Kind, args: &Start) -> Result<(JobFile, Backend, v1::Job)> {
-    let (file, mut job, Files { main, selection, test, layout }) =
+async fn prepare(
+    global: &Global,
+    kind: Kind,
+    args: &Start,
+    keys: &Keys,
+) -> Result<(JobFile, Backend, v1::Job)> {
+    let (file, mut job, Files { main, selection, test, layout, names_images }) =
         JobFile::load(&args.job, &args.set)?;
     let missing = || Invalid::new("dataset.path", "name the file that holds the rows");
     let main = main.ok_or_else(|| file.refuse(&missing()))?;
@@ -66,6 +79,10 @@ async fn prepare(global: &Global, kind: Kind, args: &Start) -> Result<(JobFile, 
 
     let mut options = Options::new(layout, &checked);
     let dataset = job.dataset.get_or_insert_default();
+    if !names_images {
+        dataset.images = image_inputs(&main, &options, &checked)?;
+    }
+    options.album.columns.clone_from(&dataset.images);
     let ids = [Some(&mut dataset.id), dataset.selection.as_mut(), dataset.test.as_mut()];
     let mut files = Vec::new();
     for (path, id) in [Some(main), selection, test].into_iter().zip(ids) {
@@ -79,7 +96,7 @@ async fn prepare(global: &Global, kind: Kind, args: &Start) -> Result<(JobFile, 
     }
     // With a server, the keys are in its workers' environment.
     if global.server().is_none() {
-        check_keys(kind, &checked).map_err(|invalid| file.refuse(&invalid))?;
+        check_keys(kind, &checked, keys).map_err(|invalid| file.refuse(&invalid))?;
     }
 
     let backend = Backend::open(global).await?;
@@ -89,12 +106,32 @@ async fn prepare(global: &Global, kind: Kind, args: &Start) -> Result<(JobFile, 
     Ok((file, backend, job))
 }
 
-fn check_keys(kind: Kind, job: &Job) -> std::result::Result<(), Invalid> {
+/// The columns that the prompt reads and that look like images. Taken for text, they would send
+/// the model a file's name, and that would pass for a score.
+fn image_inputs(path: &Path, options: &Options, job: &Job) -> Result<Vec<String>> {
+    let is_read = |column: &String| match &job.start {
+        Opening::Text { template, .. } => template.variables().contains(&column.as_str()),
+        _ if job.data.inputs.is_empty() => {
+            !job.data.analysis_only.contains(column) && options.expected.as_ref() != Some(column)
+        }
+        _ => job.data.inputs.contains(column),
+    };
+    let mut columns = dataset::image_columns(path, options)?;
+    columns.retain(is_read);
+    if !columns.is_empty() {
+        display::log::note(&format!(
+            "Sending {} as images; dataset.images overrides that.",
+            listed(&columns)
+        ));
+    }
+    Ok(columns)
+}
+
+fn check_keys(kind: Kind, job: &Job, keys: &Keys) -> std::result::Result<(), Invalid> {
     let uses_optimizer = kind == Kind::Optimization
         && (job.search.strategy != Strategy::Examples || job.start == Opening::Dataset);
     for role in [Role::Task].into_iter().chain(uses_optimizer.then_some(Role::Optimizer)) {
-        let key = lathe_llm::Client::key(job.model(role));
-        key.map_err(|message| Invalid::new(format!("{role}.api_key_env"), message))?;
+        keys.credentials(job.model(role)).map_err(|invalid| invalid.within(role.as_str()))?;
     }
     Ok(())
 }

@@ -6,6 +6,7 @@ mod columns;
 mod delimited;
 mod excel;
 mod format;
+mod images;
 mod json;
 mod options;
 mod parquet;
@@ -65,7 +66,8 @@ pub fn read(
     let (mut intake, mut remarks) = (Intake::default(), Remarks::default());
     let mut columns = Columns::new(options);
     let sink: Sink = &mut |line, row| {
-        let row = columns.tidy(row).map_err(|error| Fault::at(line, error))?;
+        let mut row = columns.tidy(row).map_err(|error| Fault::at(line, error))?;
+        options.album.resolve(&mut row, path).map_err(|error| Fault::at(line, error))?;
         visit(&row);
         Ok(take(intake.push(row).map_err(|error| Fault::at(line, error))?))
     };
@@ -77,6 +79,17 @@ pub fn read(
         }
         dataset => Ok((dataset, remarks)),
     }
+}
+
+/// The columns whose value in the first row names image files.
+pub fn image_columns(path: &Path, options: &Options) -> Result<Vec<String>> {
+    let mut columns = Vec::new();
+    let visit = |row: &Row| {
+        let holding = row.iter().filter(|(_, value)| images::looks_like_images(value, path));
+        columns.extend(holding.map(|(name, _)| name.clone()));
+    };
+    read(path, options, visit, |_| ControlFlow::Break(()))?;
+    Ok(columns)
 }
 
 fn rows(path: &Path, options: &Options, remarks: &mut Remarks, sink: Sink) -> Reading {

@@ -6,7 +6,7 @@ use lathe_domain::{
     plan::DEFAULT_EXPECTED,
 };
 
-use super::columns::likeness;
+use super::{columns::likeness, images::Album};
 
 /// How a file is laid out. Whatever is unset is detected.
 #[derive(Clone, Debug, Default)]
@@ -28,6 +28,7 @@ pub struct Options {
     /// The columns that the job names. They mark the header, and rows take their spelling.
     pub columns: Vec<String>,
     pub expected: Option<String>,
+    pub album: Album,
 }
 
 impl Options {
@@ -38,8 +39,9 @@ impl Options {
             let variables = system.iter().chain([template]).flat_map(|text| text.variables());
             columns.extend(variables.map(Into::into));
         }
-        columns.extend(job.data.inputs.iter().chain(&job.data.analysis_only).cloned());
-        Self { layout, columns, expected: Some(expected) }
+        let listed = job.data.inputs.iter().chain(&job.data.analysis_only).chain(&job.data.images);
+        columns.extend(listed.cloned());
+        Self { layout, columns, expected: Some(expected), album: Album::default() }
     }
 
     /// How many of the job's columns are among `names`.

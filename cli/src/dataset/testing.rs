@@ -24,7 +24,12 @@ pub fn job() -> Options {
 }
 
 pub fn laid_out(layout: Layout) -> Options {
-    Options { layout, columns: vec!["label".into(), "text".into()], expected: Some("label".into()) }
+    Options {
+        layout,
+        columns: vec!["label".into(), "text".into()],
+        expected: Some("label".into()),
+        ..Options::default()
+    }
 }
 
 pub fn load(name: &str, bytes: impl AsRef<[u8]>, options: &Options) -> Result<Loaded, String> {

@@ -44,6 +44,13 @@ impl Checked {
             Err(status) if status.code() == Code::NotFound => {}
             found => return Ok(found.map(drop)?),
         }
+        // First, so that a dataset which is stored has its images too.
+        for file in self.options.album.files() {
+            let unreadable =
+                |error| Failure::input(format!("cannot read {}: {error}", file.display()));
+            let image = std::fs::read(&file).map_err(unreadable)?;
+            call!(client, upload_image, v1::UploadImageRequest { image }).await?;
+        }
         let stored = client.insist(|mut control| {
             let (sender, mut batches) = mpsc::channel(2);
             let (path, options) = (self.path.clone(), self.options.clone());

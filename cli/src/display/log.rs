@@ -1,9 +1,10 @@
 //! Standard error, which the progress bar shares with every other line.
 
 use std::{
+    collections::BTreeSet,
     fmt,
     io::{self, Write},
-    sync::LazyLock,
+    sync::{LazyLock, Mutex},
 };
 
 use console::style;
@@ -36,7 +37,12 @@ pub fn note(text: &str) {
     line(&style(safe(text)).for_stderr().dim().to_string());
 }
 
+/// Each is given once.
 pub fn warning(text: &str) {
+    static GIVEN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if GIVEN.lock().is_ok_and(|mut given| !given.insert(text.into())) {
+        return;
+    }
     line(&format!("{} {}", style("warning:").for_stderr().yellow().bold(), safe(text)));
 }
 

@@ -24,6 +24,7 @@ pub fn run(global: &Global, run: &v1::Run) -> Result<()> {
         return print(&summary::of(global, run, false));
     }
     // A program may read only the exit status, and its user only standard error.
+    run.warnings.iter().for_each(|warning| log::warning(warning));
     if let Some(message) = &run.message {
         log::error(message);
     }

@@ -20,14 +20,12 @@ pub struct Progress {
     current: Option<(String, ProgressBar)>,
     last_line: Instant,
     entries: usize,
-    warnings: usize,
 }
 
 impl Progress {
     pub fn start(run: &v1::Run) -> Self {
         log::line(&opening(run));
-        let mut progress =
-            Self { current: None, last_line: Instant::now(), entries: 0, warnings: 0 };
+        let mut progress = Self { current: None, last_line: Instant::now(), entries: 0 };
         progress.update(run);
         progress
     }
@@ -35,8 +33,7 @@ impl Progress {
     pub fn update(&mut self, run: &v1::Run) {
         // Those that come with the result are shown with the result.
         if run.state() == State::Running {
-            run.warnings.iter().skip(self.warnings).for_each(|warning| log::warning(warning));
-            self.warnings = run.warnings.len();
+            run.warnings.iter().for_each(|warning| log::warning(warning));
         }
         if let Some(Details::Optimization(search)) = &run.details {
             let entries = rounds::entries(search);

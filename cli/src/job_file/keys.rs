@@ -3,14 +3,22 @@
 
 use std::path::{Path, PathBuf};
 
-use lathe_domain::invalid::Invalid;
+use lathe_domain::{dataset::Row, invalid::Invalid};
 use lathe_proto::v1::{self, goal::Bound, prompt_spec::Source};
+use serde_json::Value;
 
 use super::{layout::layout, read_text, table::Table};
 use crate::dataset::Layout;
 
 /// The keys whose values are paths.
-pub const PATHS: [&str; 4] = ["dataset.path", "dataset.selection", "dataset.test", "prompt.file"];
+pub const PATHS: [&str; 6] = [
+    "dataset.path",
+    "dataset.selection",
+    "dataset.test",
+    "prompt.file",
+    "model.ca_file",
+    "optimizer.ca_file",
+];
 
 #[derive(Default)]
 pub struct Files {
@@ -18,6 +26,8 @@ pub struct Files {
     pub selection: Option<PathBuf>,
     pub test: Option<PathBuf>,
     pub layout: Layout,
+    /// The job says which columns hold images, if only that none does.
+    pub names_images: bool,
 }
 
 /// The job, less its datasets' ids, and the files that those will come from.
@@ -30,8 +40,8 @@ pub fn job(root: &mut Table, folder: &Path) -> Result<(v1::Job, Files), Invalid>
         dataset: Some(dataset),
         prompt: root.table("prompt", |it| prompt(it, folder))?,
         output: root.table("output", output)?,
-        model: root.table("model", model)?,
-        optimizer: root.table("optimizer", model)?,
+        model: root.table("model", |it| model(it, folder))?,
+        optimizer: root.table("optimizer", |it| model(it, folder))?,
         search: root.table("search", search)?,
         goals: root.tables("goal", goal)?,
     };
@@ -44,7 +54,9 @@ pub fn job(root: &mut Table, folder: &Path) -> Result<(v1::Job, Files), Invalid>
 fn dataset(table: &mut Table, folder: &Path) -> Result<(v1::DatasetSpec, Files), Invalid> {
     let mut path = |key| Ok::<_, Invalid>(table.get::<String>(key)?.map(|path| folder.join(path)));
     let (main, selection, test) = (path("path")?, path("selection")?, path("test")?);
-    let files = Files { main, selection, test, layout: layout(table)? };
+    let images: Option<Vec<String>> = table.get("images")?;
+    let files =
+        Files { main, selection, test, layout: layout(table)?, names_images: images.is_some() };
     let split = match table.item("split") {
         Some(item) if item.as_str() == Some("none") => {
             Some(v1::Split { none: true, ..Default::default() })
@@ -68,6 +80,7 @@ fn dataset(table: &mut Table, folder: &Path) -> Result<(v1::DatasetSpec, Files),
         expected: table.get("expected")?,
         inputs: table.get("inputs")?.unwrap_or_default(),
         analysis_only: table.get("analysis_only")?.unwrap_or_default(),
+        images: images.unwrap_or_default(),
         classes: table.get("classes")?.unwrap_or_default(),
         split,
         overlap: table.word::<v1::Overlap>("overlap")?,
@@ -78,8 +91,7 @@ fn dataset(table: &mut Table, folder: &Path) -> Result<(v1::DatasetSpec, Files),
 }
 
 fn prompt(table: &mut Table, folder: &Path) -> Result<v1::PromptSpec, Invalid> {
-    let file = table.get::<String>("file")?.map(|path| read_text(&folder.join(path)));
-    let file = file.transpose().map_err(|error| table.invalid("file", error))?;
+    let file = contents(table, "file", folder)?;
     // Editors end a file with a line break that is no part of the prompt.
     let file = file.map(|text| text.strip_suffix('\n').unwrap_or(&text).to_owned());
     let sources = [
@@ -112,10 +124,12 @@ fn output(table: &mut Table) -> Result<v1::OutputSpec, Invalid> {
         judge: table.word::<v1::Judge>("judge")?,
         threshold: table.get("threshold")?,
         operator: table.word::<v1::Operator>("operator")?,
+        tolerance: table.get("tolerance")?,
+        pattern: table.get("pattern")?,
     })
 }
 
-fn model(table: &mut Table) -> Result<v1::Model, Invalid> {
+fn model(table: &mut Table, folder: &Path) -> Result<v1::Model, Invalid> {
     Ok(v1::Model {
         provider: table.word::<v1::Provider>("provider")?,
         name: table.get("name")?,
@@ -131,6 +145,15 @@ fn model(table: &mut Table) -> Result<v1::Model, Invalid> {
         output_price: table.get("output_price")?,
         timeout_seconds: table.get("timeout_seconds")?,
         retries: table.get("retries")?,
+        cache_read_price: table.get("cache_read_price")?,
+        cache_write_price: table.get("cache_write_price")?,
+        prompt_cache: table.get("prompt_cache")?,
+        images: table.word::<v1::ImageCapability>("images")?,
+        extra_body: table.get::<Row>("extra_body")?.map(|body| Value::Object(body).to_string()),
+        headers: table.get("headers")?.unwrap_or_default(),
+        headers_env: table.get("headers_env")?.unwrap_or_default(),
+        proxy: table.get("proxy")?,
+        ca_pem: contents(table, "ca_file", folder)?,
     })
 }
 
@@ -157,4 +180,14 @@ fn goal(table: &mut Table) -> Result<v1::Goal, Invalid> {
         class: table.get("class")?,
         bound: table.one_of(bounds)?,
     })
+}
+
+/// The text of the file that a key names.
+fn contents(
+    table: &mut Table,
+    key: &'static str,
+    folder: &Path,
+) -> Result<Option<String>, Invalid> {
+    let text = table.get::<String>(key)?.map(|path| read_text(&folder.join(path)));
+    text.transpose().map_err(|error| table.invalid(key, error))
 }

@@ -1,7 +1,12 @@
 //! Reads one TOML table key by key. The keys that were asked for are the valid ones, so there is
 //! no second list to keep in step.
 
-use lathe_domain::invalid::{Invalid, nearest};
+use std::collections::BTreeMap;
+
+use lathe_domain::{
+    dataset::Row,
+    invalid::{Invalid, nearest},
+};
 use lathe_proto::word::Word;
 use toml_edit::{Item, TableLike};
 
@@ -155,4 +160,47 @@ impl FromItem for Vec<String> {
         };
         item.as_array()?.iter().map(text).collect()
     }
+}
+
+impl FromItem for bool {
+    const EXPECTED: &str = "true or false";
+
+    fn from_item(item: &Item) -> Option<Self> {
+        item.as_bool()
+    }
+}
+
+impl FromItem for BTreeMap<String, String> {
+    const EXPECTED: &str = "a table of text, like { X-Title = \"lathe\" }";
+
+    fn from_item(item: &Item) -> Option<Self> {
+        item.as_table_like()?
+            .iter()
+            .map(|(key, value)| Some((key.into(), value.as_str()?.into())))
+            .collect()
+    }
+}
+
+impl FromItem for Row {
+    const EXPECTED: &str = "a table, like { top_p = 0.9 }";
+
+    fn from_item(item: &Item) -> Option<Self> {
+        let member = |(key, value): (&str, &Item)| {
+            Some((key.into(), json(value.clone().into_value().ok()?)?))
+        };
+        item.as_table_like()?.iter().map(member).collect()
+    }
+}
+
+fn json(value: toml_edit::Value) -> Option<serde_json::Value> {
+    use toml_edit::Value::*;
+    Some(match value {
+        String(text) => text.into_value().into(),
+        Integer(number) => number.into_value().into(),
+        Float(number) => serde_json::Number::from_f64(number.into_value())?.into(),
+        Boolean(flag) => flag.into_value().into(),
+        Datetime(time) => time.value().to_string().into(),
+        Array(items) => items.into_iter().map(json).collect::<Option<_>>()?,
+        table @ InlineTable(_) => Row::from_item(&Item::Value(table))?.into(),
+    })
 }

@@ -9,7 +9,7 @@ mod probes;
 use std::{sync::Arc, time::Duration};
 
 use lathe_coordinator::{Coordinator, Custody};
-use lathe_llm::limiter::RedisLimiter;
+use lathe_llm::{Keys, limiter::RedisLimiter};
 use lathe_queue::{Queue, RabbitQueue};
 use lathe_store::Store;
 use lathe_worker::{Shutdown, Worker, lease_length};
@@ -30,11 +30,12 @@ pub async fn serve(global: &Global, args: &args::Serve) -> Result<Exit> {
     let shutdown = on_signal(args.draining.drain_seconds)?;
     let plane = ControlPlane::bind(&args.listening).await?;
     let embedded = Embedded::open(global, true).await?;
+    let worker = embedded.worker(Keys::default());
     // The control plane stays up while the worker drains.
     let work = async {
         tokio::select! {
-            () = embedded.work(shutdown) => {}
-            () = log_faults(&embedded.worker) => {}
+            () = embedded.work(&worker, shutdown) => {}
+            () = log_faults(&worker) => {}
         }
     };
     plane.serve(&embedded.coordinator, work).await
@@ -82,7 +83,11 @@ pub async fn worker(global: &Global, args: &args::Worker) -> Result<Exit> {
         return Ok(Exit::Done);
     };
     let connected = Arc::new(connect(lease.min(global.lease()))?);
-    let worker = Worker::new(&transport, limiter.get_or_init(|| async { connected }).await.clone());
+    let worker = Worker::new(
+        &transport,
+        limiter.get_or_init(|| async { connected }).await.clone(),
+        Keys::default(),
+    );
     tracing::info!("working for {server}");
     tokio::select! {
         () = worker.run(queue.as_ref(), &args.kinds, shutdown) => {}

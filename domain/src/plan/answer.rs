@@ -22,8 +22,8 @@ pub struct AnswerFormat {
 impl AnswerFormat {
     pub(super) fn resolve(spec: &Output, labels: &Labels) -> Result<Self, Invalid> {
         let values = allowed_values(spec, labels)?;
-        let judgment = match (spec.threshold, spec.judge) {
-            (Some((operator, threshold)), _) => Judgment::Threshold { operator, threshold },
+        let judgment = match (&spec.rule, spec.judge) {
+            (Some(rule), _) => rule.clone(),
             (_, Some(Judge::Contains)) => Judgment::Contains,
             (_, Some(Judge::Equals)) => Judgment::Equals,
             (_, Some(Judge::EnumMatch)) => {
@@ -40,7 +40,8 @@ impl AnswerFormat {
         };
         let kind = match (spec.kind, &spec.values) {
             (Some(kind), _) => kind,
-            _ if spec.threshold.is_some() => FieldType::Number,
+            _ if matches!(spec.judge, Some(Judge::Threshold | Judge::Numeric)) => FieldType::Number,
+            _ if spec.judge == Some(Judge::Regex) => FieldType::String,
             (_, Some(Values::List(_))) => FieldType::String,
             _ => labels.kind,
         };
@@ -67,7 +68,7 @@ fn allowed_values(spec: &Output, labels: &Labels) -> Result<Vec<Value>, Invalid>
             let allowed: Vec<_> = list.iter().map(|value| fold(value)).collect();
             let answers = all.iter().flatten().map(shown);
             let barred: Vec<_> = answers.filter(|it| !allowed.contains(&fold(it))).collect();
-            if barred.is_empty() || matches!(spec.judge, Some(Judge::Contains | Judge::Threshold)) {
+            if barred.is_empty() || spec.rule.is_some() || spec.judge == Some(Judge::Contains) {
                 return Ok(list.iter().cloned().map(Value::from).collect());
             }
             refuse(format!(

@@ -131,7 +131,7 @@ fn expected_column(
 ) -> Result<Option<String>, Invalid> {
     let name = job.data.expected.as_deref().unwrap_or(DEFAULT_EXPECTED);
     let is_compared = match &job.output {
-        Some(output) => output.threshold.is_none(),
+        Some(output) => output.rule.as_ref().is_none_or(|rule| rule.uses_expected()),
         None => start.is_none_or(|prompt| prompt.judgment.uses_expected()),
     };
     let wants_scores = kind == Kind::Optimization

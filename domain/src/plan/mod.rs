@@ -2,9 +2,11 @@
 
 mod answer;
 mod fields;
+mod rows;
 
 pub use answer::AnswerFormat;
 pub use fields::{DEFAULT_EXPECTED, Fields};
+pub use rows::RowCheck;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -12,7 +14,6 @@ use crate::{
     id::VersionId,
     invalid::Invalid,
     job::{Job, Search, Start, Strategy},
-    judgment::Judgment,
     output::Schema,
     prompt::{Language, Prompt},
     run::Kind,
@@ -32,6 +33,7 @@ pub(crate) const FEW_TEST_ROWS: u32 = 30;
 pub struct Plan {
     pub description: Option<String>,
     pub fields: Fields,
+    pub images: Vec<String>,
     /// The classes of the training rows. Empty if the answers are free text.
     pub labels: Vec<String>,
     pub train: Span,
@@ -55,8 +57,8 @@ pub struct Plan {
 pub fn written_version(job: &Job) -> Option<Version> {
     let Start::Text { system, template } = job.start.clone() else { return None };
     let language = job.language.unwrap_or(Language::English);
-    let judgment = Judgment::ExactMatch;
-    let prompt = Prompt { system, template, examples: vec![], output: None, judgment, language };
+    let images = job.data.images.clone();
+    let prompt = Prompt { system, images, language, ..Prompt::plain(template) };
     Some(Version::first(&job.name, prompt, Notes::default()))
 }
 
@@ -116,6 +118,7 @@ impl Inputs<'_> {
         Ok(Plan {
             description: job.description.clone(),
             fields: self.fields.clone(),
+            images: job.data.images.clone(),
             labels: self.split.labels.in_train.clone(),
             train: self.span(Part::Train)?,
             selection,

@@ -147,8 +147,13 @@ impl<'a> Context<'a> {
     }
 
     pub fn warn(&mut self, warning: String) {
-        if !self.warnings.contains(&warning) {
-            self.warnings.push(warning);
-        }
+        warn(self.warnings, warning);
+    }
+}
+
+/// Each is said once.
+pub(super) fn warn(warnings: &mut Vec<String>, warning: String) {
+    if !warnings.contains(&warning) {
+        warnings.push(warning);
     }
 }

@@ -81,6 +81,7 @@ impl Experiment {
             }
             self.summary = Some(summary.clone());
             check_coverage(&summary)?;
+            summary.advice().into_iter().for_each(|advice| cx.warn(advice));
             return Ok((Reason::Finished, to_json(&Measured { experiment: cx.run, summary })));
         }
     }

@@ -129,6 +129,13 @@ impl Machine {
         Self { workflow, warnings, asks: BTreeMap::new() }
     }
 
+    /// Returns whether any of them is news.
+    pub fn warn(&mut self, warnings: impl IntoIterator<Item = String>) -> bool {
+        let known = self.warnings.len();
+        warnings.into_iter().for_each(|warning| context::warn(&mut self.warnings, warning));
+        self.warnings.len() > known
+    }
+
     pub fn handle(&mut self, run: RunId, name: &str, now: Timestamp, event: Event) -> Vec<Effect> {
         let mut cx = Context::new(run, name, now, &mut self.asks, &mut self.warnings);
         cx.receive(event);

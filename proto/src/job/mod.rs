@@ -10,7 +10,7 @@ use lathe_domain::{
     id::DatasetId,
     invalid::{Invalid, in_range},
     job::{Data, Job, Judge, Output, Overlap, Search, Start, Strategy, Values},
-    judgment::Operator,
+    judgment::{Judgment, Operator},
     metrics::Metric,
     output::MAX_VALUES,
     split::Shares,
@@ -74,6 +74,7 @@ fn data(spec: v1::DatasetSpec) -> Result<Data, Invalid> {
         expected: spec.expected,
         inputs: spec.inputs,
         analysis_only: spec.analysis_only,
+        images: spec.images,
         classes: spec.classes.iter().map(|class| fold(class)).collect(),
         shares,
         overlap: v1::Overlap::read("overlap", spec.overlap)?.unwrap_or(Overlap::Refuse),
@@ -116,7 +117,7 @@ fn start(spec: v1::PromptSpec) -> Result<Start, Invalid> {
 
 fn output(spec: v1::OutputSpec) -> Result<Output, Invalid> {
     let judge = v1::Judge::read("judge", spec.judge)?;
-    let operator = v1::Operator::read("operator", spec.operator)?;
+    let rule = rule(judge, &spec)?;
     let values = match (spec.values_from_dataset, spec.values.len()) {
         (false, 0) => None,
         (true, 0) => Some(Values::Dataset),
@@ -126,24 +127,51 @@ fn output(spec: v1::OutputSpec) -> Result<Output, Invalid> {
             return Err(Invalid::new("values", message));
         }
     };
-    let threshold = match (judge, spec.threshold, operator) {
-        (Some(Judge::Threshold), Some(line), _) if line.is_finite() => {
-            Some((operator.unwrap_or(Operator::Gte), line))
-        }
-        (Some(Judge::Threshold), ..) => {
-            return Err(Invalid::new("judge", "this judge needs a number in output.threshold"));
-        }
-        (_, None, None) => None,
-        (_, line, _) => {
-            let field = if line.is_some() { "threshold" } else { "operator" };
-            return Err(Invalid::new(field, "this has no effect without judge = \"threshold\""));
-        }
-    };
     if judge == Some(Judge::EnumMatch) && values.is_none() {
         return Err(Invalid::new("judge", "this judge needs the allowed answers in output.values"));
     }
     let kind = v1::FieldType::read("type", spec.r#type)?;
-    Ok(Output { field: spec.field, kind, values, judge, threshold })
+    Ok(Output { field: spec.field, kind, values, judge, rule })
+}
+
+/// The judges that have settings of their own, none of which may be given in vain.
+fn rule(judge: Option<Judge>, spec: &v1::OutputSpec) -> Result<Option<Judgment>, Invalid> {
+    let operator = v1::Operator::read("operator", spec.operator)?;
+    let settings = [
+        ("threshold", spec.threshold.is_some(), Judge::Threshold),
+        ("operator", operator.is_some(), Judge::Threshold),
+        ("tolerance", spec.tolerance.is_some(), Judge::Numeric),
+        ("pattern", spec.pattern.is_some(), Judge::Regex),
+    ];
+    if let Some((field, _, owner)) =
+        settings.iter().find(|(_, is_set, owner)| *is_set && judge != Some(*owner))
+    {
+        return Err(Invalid::new(
+            *field,
+            format!("this has no effect without judge = \"{owner}\""),
+        ));
+    }
+    let needs = |what| Invalid::new("judge", format!("this judge needs {what}"));
+    Ok(Some(match judge {
+        Some(Judge::Threshold) => Judgment::Threshold {
+            operator: operator.unwrap_or(Operator::Gte),
+            threshold: spec
+                .threshold
+                .filter(|it| it.is_finite())
+                .ok_or_else(|| needs("a number in output.threshold"))?,
+        },
+        Some(Judge::Numeric) => Judgment::Numeric {
+            tolerance: number("tolerance", spec.tolerance, 0.0..=1e15)?.unwrap_or(0.0),
+        },
+        Some(Judge::Regex) => {
+            let pattern = text("pattern", spec.pattern.clone(), 10_000)?
+                .ok_or_else(|| needs("output.pattern"))?;
+            Judgment::Regex {
+                pattern: pattern.try_into().map_err(|it| Invalid::new("pattern", it))?,
+            }
+        }
+        _ => return Ok(None),
+    }))
 }
 
 fn search(spec: v1::Search) -> Result<Search, Invalid> {

@@ -1,82 +1,163 @@
 //! A job's two models, and what the optimizer inherits from the task model.
 
-use std::num::NonZeroU32;
+use std::{collections::BTreeMap, num::NonZeroU32};
 
+use http::{HeaderName, HeaderValue};
 use lathe_domain::{
+    image::Capability,
     invalid::Invalid,
     limits::Limits,
-    model::{Model, OPENAI_URL, Provider, Settings, chat_url, usual_key_variable},
+    model::{Model, Prices, Route, Settings},
+    provider::{Provider, http_url, usual_key_variable},
 };
+use serde_json::{Map, Value};
 
 use super::{number, text};
 use crate::{v1, word::Word};
 
 pub fn model(spec: v1::Model) -> Result<Model, Invalid> {
-    let name = text("name", spec.name, 500)?;
+    let name = text("name", spec.name.clone(), 500)?;
     let name =
         name.ok_or_else(|| Invalid::new("name", "name the model, such as \"gpt-4o-mini\""))?;
-    let url = chat_url(spec.base_url.as_deref().unwrap_or(OPENAI_URL));
-    let url = url.map_err(|message| Invalid::new("base_url", message))?;
-    let rate = |field, value| Ok(number(field, value, 1..=u32::MAX)?.and_then(NonZeroU32::new));
-    let concurrency = number("concurrency", spec.concurrency, 1..=999)?;
-    let price = |field, value| number(field, value, 0.0..=1e6);
+    let provider = v1::Provider::read("provider", spec.provider)?.unwrap_or(Provider::OpenAi);
+    let url = provider.url(spec.base_url.as_deref()).map_err(|it| Invalid::new("base_url", it))?;
     Ok(Model {
-        provider: v1::Provider::read("provider", spec.provider)?.unwrap_or(Provider::OpenAi),
+        provider,
         name,
         temperature: number("temperature", spec.temperature, 0.0..=2.0)?,
         max_output_tokens: number("max_output_tokens", spec.max_output_tokens, 1..=1_000_000)?,
         context_window: number("context_window", spec.context_window, 256..=100_000_000)?,
         timeout_seconds: number("timeout_seconds", spec.timeout_seconds, 1..=3_600)?.unwrap_or(300),
         retries: number("retries", spec.retries, 0..=10)?.unwrap_or(3),
-        settings: Settings {
-            api_key_env: key_variable(spec.api_key_env)?
-                .or(usual_key_variable(&url).map(Into::into)),
-            limits: Limits {
-                rpm: rate("rpm", spec.rpm)?,
-                tpm: rate("tpm", spec.tpm)?,
-                concurrency: concurrency.unwrap_or(Limits::default().concurrency),
-            },
-            input_price: price("input_price", spec.input_price)?,
-            output_price: price("output_price", spec.output_price)?,
-        },
+        images: v1::ImageCapability::read("images", spec.images)?.unwrap_or(Capability::Both),
+        extra_body: extra_body(spec.extra_body.clone())?,
+        headers: plain_headers(spec.headers.clone())?,
+        settings: settings(spec, usual_key_variable(&url))?,
         url: url.into(),
+    })
+}
+
+fn settings(spec: v1::Model, usual_key_variable: Option<&str>) -> Result<Settings, Invalid> {
+    let rate = |field, value| Ok(number(field, value, 1..=u32::MAX)?.and_then(NonZeroU32::new));
+    let concurrency = number("concurrency", spec.concurrency, 1..=999)?;
+    let price = |field, value| number(field, value, 0.0..=1e6);
+    spec.api_key_env.iter().try_for_each(|name| variable("api_key_env", name))?;
+    for (header, name) in &spec.headers_env {
+        sendable("headers_env", header, "")?;
+        variable("headers_env", name)?;
+    }
+    let proxy =
+        spec.proxy.as_deref().map(http_url).transpose().map_err(|it| Invalid::new("proxy", it))?;
+    let ca_pem = text("ca_file", spec.ca_pem, 1_000_000)?;
+    if ca_pem
+        .as_ref()
+        .is_some_and(|pem| !pem.contains("BEGIN CERTIFICATE") || pem.contains("PRIVATE KEY"))
+    {
+        return Err(Invalid::new("ca_file", "give certificates in PEM form, and no private key"));
+    }
+    Ok(Settings {
+        api_key_env: spec.api_key_env.or(usual_key_variable.map(Into::into)),
+        headers_env: spec.headers_env,
+        route: Route { proxy: proxy.map(Into::into), ca_pem },
+        limits: Limits {
+            rpm: rate("rpm", spec.rpm)?,
+            tpm: rate("tpm", spec.tpm)?,
+            concurrency: concurrency.unwrap_or(Limits::default().concurrency),
+        },
+        prices: Prices {
+            input: price("input_price", spec.input_price)?,
+            output: price("output_price", spec.output_price)?,
+            cache_read: price("cache_read_price", spec.cache_read_price)?,
+            cache_write: price("cache_write_price", spec.cache_write_price)?,
+        },
+        prompt_cache: spec.prompt_cache.unwrap_or(true),
     })
 }
 
 /// An optimizer that names a provider or a URL stands alone, so that the task model's key never
 /// goes to another server. Otherwise it is on the task model's server, and if it is that same
-/// model it has its prices and window too.
+/// model it has its prices, window and extra body too.
 pub fn optimizer(spec: Option<v1::Model>, task: v1::Model) -> Result<Model, Invalid> {
     let mut own = spec.unwrap_or_default();
     if own.provider == 0 && own.base_url.is_none() {
         own.provider = task.provider;
         own.base_url = task.base_url;
         own.api_key_env = own.api_key_env.or(task.api_key_env);
+        own.headers = task.headers.into_iter().chain(own.headers).collect();
+        own.headers_env = task.headers_env.into_iter().chain(own.headers_env).collect();
+        own.proxy = own.proxy.or(task.proxy);
+        own.ca_pem = own.ca_pem.or(task.ca_pem);
         own.rpm = own.rpm.or(task.rpm);
         own.tpm = own.tpm.or(task.tpm);
         own.concurrency = own.concurrency.or(task.concurrency);
+        own.timeout_seconds = own.timeout_seconds.or(task.timeout_seconds);
         own.retries = own.retries.or(task.retries);
         if own.name.is_none() || own.name == task.name {
             own.context_window = own.context_window.or(task.context_window);
+            own.extra_body = own.extra_body.or(task.extra_body);
             own.input_price = own.input_price.or(task.input_price);
             own.output_price = own.output_price.or(task.output_price);
+            own.cache_read_price = own.cache_read_price.or(task.cache_read_price);
+            own.cache_write_price = own.cache_write_price.or(task.cache_write_price);
         }
     }
     own.name = own.name.or(task.name);
     model(own)
 }
 
-/// People paste the key itself here, so the message does not repeat it.
-fn key_variable(name: Option<String>) -> Result<Option<String>, Invalid> {
-    let is_name = |name: &str| {
-        (1..=100).contains(&name.len())
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-    };
-    if name.as_deref().is_none_or(is_name) {
-        return Ok(name);
+fn extra_body(json: Option<String>) -> Result<Map<String, Value>, Invalid> {
+    let Some(json) = text("extra_body", json, 100_000)? else { return Ok(Map::new()) };
+    let body: Map<_, _> = serde_json::from_str(&json).map_err(|error| {
+        Invalid::new("extra_body", format!("this must be a JSON object: {error}"))
+    })?;
+    if body.get("stream") == Some(&true.into()) || body.get("n").is_some_and(|n| *n != 1) {
+        return Err(Invalid::new(
+            "extra_body",
+            "lathe reads one whole reply a call; remove stream and n",
+        ));
     }
-    let message = "give the name of the variable that holds the key, such as \"OPENAI_API_KEY\"";
-    Err(Invalid::new("api_key_env", message))
+    Ok(body)
+}
+
+/// A job is stored and sent to workers, so a header that holds a key may not be in it.
+fn plain_headers(headers: BTreeMap<String, String>) -> Result<BTreeMap<String, String>, Invalid> {
+    for (name, value) in &headers {
+        sendable("headers", name, value)?;
+        let is_secret = |word| {
+            ["auth", "authorization", "key", "apikey", "token", "secret", "cookie"].contains(&word)
+        };
+        if name.to_lowercase().split(['-', '_']).any(is_secret) {
+            let message =
+                format!("\"{name}\" would hold a secret; name its variable in headers_env instead");
+            return Err(Invalid::new("headers", message));
+        }
+    }
+    Ok(headers)
+}
+
+fn sendable(field: &str, name: &str, value: &str) -> Result<(), Invalid> {
+    let is_ours =
+        |name: HeaderName| ["host", "content-length", "transfer-encoding"].contains(&name.as_str());
+    if HeaderName::try_from(name).map_or(true, is_ours) || HeaderValue::try_from(value).is_err() {
+        return Err(Invalid::new(
+            field,
+            format!("\"{name}\" cannot be sent as a header; correct or remove it"),
+        ));
+    }
+    Ok(())
+}
+
+/// People paste the key itself here, so the message does not repeat it.
+fn variable(field: &str, name: &str) -> Result<(), Invalid> {
+    if (1..=100).contains(&name.len())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    {
+        return Ok(());
+    }
+    Err(Invalid::new(
+        field,
+        "give the name of the variable that holds the key, such as \"OPENAI_API_KEY\"",
+    ))
 }
 
 #[cfg(test)]
@@ -108,7 +189,7 @@ mod tests {
         let large = optimizer(Some(own), task()).unwrap();
         assert_eq!(large.url, model(task()).unwrap().url);
         assert_eq!(large.settings.api_key_env.as_deref(), Some("LOCAL_KEY"));
-        assert_eq!(large.settings.input_price, None);
+        assert_eq!(large.settings.prices.input, None);
     }
 
     #[test]

@@ -57,6 +57,7 @@ impl<'a> Briefing<'a> {
         let values = json!({
             "description": brief.description,
             "inputs": brief.fields.inputs.iter().map(|name| placeholder(name)).collect::<Vec<_>>(),
+            "images": brief.images,
             "analysis_only": brief.fields.analysis_only,
             "labels": brief.labels,
             "goals": goals.collect::<Vec<_>>(),
@@ -79,6 +80,7 @@ impl<'a> Briefing<'a> {
             messages: vec![Message::system(system), Message::user(user)],
             schema: Some(schema),
             max_output_tokens: Some(self.output_tokens),
+            shared_bytes: None,
         })
     }
 

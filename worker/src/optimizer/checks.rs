@@ -92,23 +92,13 @@ fn names(words_of_text: &str, label: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use lathe_domain::{
-        judgment::Judgment,
-        prompt::{Example, Language},
-    };
+    use lathe_domain::prompt::Example;
     use serde_json::json;
 
     use super::*;
 
     fn prompt(text: &str) -> Prompt {
-        Prompt {
-            system: None,
-            template: Template(text.into()),
-            examples: vec![],
-            output: None,
-            judgment: Judgment::ExactMatch,
-            language: Language::English,
-        }
+        Prompt::plain(Template(text.into()))
     }
 
     fn lost(now: &str, before: &str, labels: &[&str]) -> Result<(), Objection> {

@@ -72,7 +72,8 @@ fn read(draft: &Draft, request: &Request, reply: &Value) -> Result<Proposal, Obj
         },
     };
     let language = draft.brief.language;
-    let prompt = Prompt { system: None, template, examples: vec![], output, judgment, language };
+    let images = draft.brief.images.clone();
+    let prompt = Prompt { images, output, judgment, language, ..Prompt::plain(template) };
     checks::fits(&prompt, &draft.wishes)?;
     Ok(Proposal::new(prompt, text(&reply["changeSummary"])))
 }

@@ -105,6 +105,7 @@ impl Optimization {
         };
         let measured = self.experiment(cx, version, self.plan.selection, "baseline");
         let Measured { experiment, summary } = at("baseline", measured)?;
+        summary.advice().into_iter().for_each(|advice| cx.warn(format!("Baseline: {advice}")));
         let baseline = Contender { version, round: 0, experiment, metrics: summary.metrics };
         self.warn_of_little_headroom(cx, &baseline);
         cx.forget("r0/");
@@ -244,7 +245,7 @@ impl Optimization {
     }
 
     fn brief(&self) -> Brief {
-        let Plan { language, description, fields, labels, goals, .. } = self.plan.clone();
+        let Plan { language, description, fields, images, labels, goals, .. } = self.plan.clone();
         let best = self.best.as_ref().map(|best| best.version);
         let attempt = |(round, candidate): (u32, &Candidate)| Attempt {
             round,
@@ -258,7 +259,7 @@ impl Optimization {
             is_best: candidate.won() && candidate.version == best,
         };
         let history = self.past().filter(|(_, it)| it.version.is_some()).map(attempt).collect();
-        Brief { language, description, fields, labels, goals, history }
+        Brief { language, description, fields, images, labels, goals, history }
     }
 
     fn wishes(&self) -> Wishes {

@@ -1,0 +1,56 @@
+//! Keys from a `.env` file beside the job file.
+
+use std::{
+    fs,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
+
+use lathe_llm::Keys;
+
+use crate::{
+    dataset::text::read_to_string,
+    display::log,
+    failure::{Failure, Result},
+};
+
+const MAX_BYTES: u64 = 1 << 20;
+
+pub fn beside(job: &Path) -> PathBuf {
+    job.with_file_name(".env")
+}
+
+/// No file means no keys.
+pub fn read(path: &Path) -> Result<Keys> {
+    // A Python environment is often a folder of this name.
+    if !path.is_file() {
+        return Ok(Keys::default());
+    }
+    let text = read_to_string(path, MAX_BYTES).map_err(Failure::input)?;
+    // The file may serve other programs too. Their lines are not quoted, as they may hold keys.
+    let (variables, unread): (Vec<_>, Vec<_>) =
+        dotenvy::from_read_iter(text.as_bytes()).partition(|it| it.is_ok());
+    if !unread.is_empty() {
+        log::warning(&format!(
+            "{}: skipped what is not written as NAME=value or NAME='value'",
+            path.display()
+        ));
+    }
+    Ok(variables.into_iter().flatten().collect())
+}
+
+/// Notes the file's place, never its keys, since `lathe resume` is given no job file.
+pub fn remember(data_dir: &Path, run: &str, path: &Path) {
+    if let Some(path) = path.is_file().then(|| std::path::absolute(path).ok()).flatten() {
+        let folder = data_dir.join("env-files");
+        // Without the note, a resume only has to be given the key.
+        let _ = fs::create_dir_all(&folder)
+            .and_then(|()| fs::write(folder.join(run), path.as_os_str().as_bytes()));
+    }
+}
+
+/// The file that a run was last started with, else the one in this folder.
+pub fn of_run(data_dir: &Path, run: &str) -> PathBuf {
+    let noted = fs::read(data_dir.join("env-files").join(run));
+    noted.map_or(".env".into(), |bytes| std::ffi::OsStr::from_bytes(&bytes).into())
+}

@@ -1,0 +1,93 @@
+//! What each row must satisfy, so that a fault in the data is a refusal and never a score.
+
+use crate::{
+    dataset::{Row, expected},
+    id::ImageId,
+    image::Image,
+    invalid::Invalid,
+    job::Job,
+    judgment::Judgment,
+    number::sole_number,
+    plan::Fields,
+    prompt::Prompt,
+    text::{clip, shown},
+};
+
+pub struct RowCheck<'a> {
+    job: &'a Job,
+    fields: &'a Fields,
+    /// The inputs that hold images.
+    images: Vec<&'a String>,
+    is_numeric: bool,
+}
+
+impl<'a> RowCheck<'a> {
+    pub fn new(
+        job: &'a Job,
+        fields: &'a Fields,
+        start: Option<&'a Prompt>,
+    ) -> Result<Self, Invalid> {
+        let images = start.map_or(&job.data.images, |prompt| &prompt.images);
+        let is_read = |name: &&String| fields.inputs.contains(name);
+        if let Some(name) = job.data.images.iter().find(|it| !is_read(it) || !images.contains(it)) {
+            let message = format!(
+                "the prompt does not read \"{name}\" as an image; remove it here, or add its placeholder"
+            );
+            return Err(Invalid::new("dataset.images", message));
+        }
+        let system = start.and_then(|prompt| prompt.system.as_ref());
+        if system
+            .is_some_and(|it| images.iter().any(|name| it.variables().contains(&name.as_str())))
+        {
+            return Err(Invalid::new(
+                "prompt.system",
+                "providers take no image here; move it to the text",
+            ));
+        }
+        let judgment =
+            job.output.as_ref().map_or(start.map(|it| &it.judgment), |it| it.rule.as_ref());
+        let is_numeric = matches!(judgment, Some(Judgment::Numeric { .. }));
+        Ok(Self { job, fields, images: images.iter().filter(is_read).collect(), is_numeric })
+    }
+
+    /// Returns the stored images that the row needs.
+    pub fn check(&self, number: u32, row: &Row) -> Result<Vec<ImageId>, Invalid> {
+        if let Some(answer) = expected(row, self.fields.expected.as_deref()).map(shown)
+            && self.is_numeric
+            && sole_number(&answer).is_none()
+        {
+            let answer = clip(&answer, 40);
+            let message = format!(
+                "row {number} expects \"{answer}\", which is not one number; write it like 1234.5"
+            );
+            return Err(Invalid::new("output.judge", message));
+        }
+
+        let mut stored = Vec::new();
+        for (name, value) in self.images.iter().filter_map(|name| Some((name, row.get(*name)?))) {
+            let place = || format!("row {number}, column \"{name}\"");
+            let images = Image::all_in(value);
+            for image in images
+                .map_err(|why| Invalid::new("dataset.images", format!("{}: {why}", place())))?
+            {
+                let capability = self.job.model.images;
+                if !capability.takes(&image) {
+                    let form = if matches!(image, Image::Url(_)) {
+                        "an image's URL"
+                    } else {
+                        "an image file"
+                    };
+                    let message = format!(
+                        "{} holds {form}, which \"{capability}\" rules out; change one or the other",
+                        place()
+                    );
+                    return Err(Invalid::new("model.images", message));
+                }
+                if let Image::Stored(id) = image {
+                    stored.push(id);
+                }
+            }
+        }
+        Ok(stored)
+    }
+}

@@ -1,0 +1,63 @@
+//! Secrets. They are read here, in the process that sends them, and go nowhere else.
+
+use std::collections::HashMap;
+
+use lathe_domain::{digest::Digest, invalid::Invalid, model::Model};
+use secrecy::{ExposeSecret, SecretString};
+
+/// The environment, and behind it the variables of a `.env` file.
+#[derive(Clone, Default)]
+pub struct Keys(HashMap<String, SecretString>);
+
+/// What one model is sent to prove who calls.
+pub struct Credentials {
+    pub key: Option<SecretString>,
+    pub headers: Vec<(String, SecretString)>,
+}
+
+impl FromIterator<(String, String)> for Keys {
+    fn from_iter<I: IntoIterator<Item = (String, String)>>(variables: I) -> Self {
+        Self(variables.into_iter().map(|(name, value)| (name, value.into())).collect())
+    }
+}
+
+impl Keys {
+    pub fn credentials(&self, model: &Model) -> Result<Credentials, Invalid> {
+        let key = model.settings.api_key_env.as_ref().map(|it| self.get("api_key_env", it));
+        let headers = model.settings.headers_env.iter();
+        let headers = headers.map(|(name, it)| Ok((name.clone(), self.get("headers_env", it)?)));
+        Ok(Credentials { key: key.transpose()?, headers: headers.collect::<Result<_, _>>()? })
+    }
+
+    fn get(&self, field: &str, variable: &str) -> Result<SecretString, Invalid> {
+        let exported = std::env::var(variable).ok().filter(|value| !value.trim().is_empty());
+        let value = exported.as_deref().or(self.0.get(variable).map(ExposeSecret::expose_secret));
+        let fault = match value.unwrap_or_default().trim() {
+            "" => "is not set; export the key in it, or put it in a .env file beside the job",
+            key if key.bytes().all(|byte| (b' '..=b'~').contains(&byte)) => return Ok(key.into()),
+            _ => "holds more than a key; give the key alone",
+        };
+        Err(Invalid::new(field, format!("the variable {variable} {fault}")))
+    }
+}
+
+impl Credentials {
+    /// Adds them to a digest, so that calls under one key can share its limits.
+    pub fn stamp(&self, digest: Digest) -> Digest {
+        self.secrets().fold(digest, Digest::with)
+    }
+
+    /// Providers quote the key that they refuse.
+    pub fn redact(&self, text: &str) -> String {
+        // A header's value may be "Bearer KEY", and be quoted without its first word.
+        let secrets = self.secrets().filter_map(|secret| secret.rsplit(' ').next());
+        secrets.fold(text.into(), |text: String, secret| text.replace(secret, "[key]"))
+    }
+
+    fn secrets(&self) -> impl Iterator<Item = &str> {
+        self.key
+            .iter()
+            .chain(self.headers.iter().map(|(_, value)| value))
+            .map(ExposeSecret::expose_secret)
+    }
+}

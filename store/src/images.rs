@@ -1,0 +1,34 @@
+//! Images, by the hash of their bytes.
+
+use lathe_domain::id::ImageId;
+
+use crate::{
+    Db, Result,
+    db::list,
+    value::{Columns, params},
+};
+
+impl Db {
+    pub async fn save_image(&mut self, bytes: &[u8]) -> Result<ImageId> {
+        let id = ImageId::of(bytes);
+        self.execute("INSERT INTO images VALUES (?, ?) ON CONFLICT DO NOTHING", params![id, bytes])
+            .await?;
+        Ok(id)
+    }
+
+    pub async fn image(&mut self, id: ImageId) -> Result<Option<Vec<u8>>> {
+        self.first("SELECT bytes FROM images WHERE id = ?", params![id], Columns::get).await
+    }
+
+    /// Those of `ids` that are not stored.
+    pub async fn missing_images(&mut self, ids: &[ImageId]) -> Result<Vec<ImageId>> {
+        let mut missing = Vec::new();
+        for ids in ids.chunks(512) {
+            let (marks, params) = list(ids);
+            let sql = format!("SELECT id FROM images WHERE id IN ({marks})");
+            let stored: Vec<ImageId> = self.all(&sql, params, Columns::get).await?;
+            missing.extend(ids.iter().filter(|id| !stored.contains(id)));
+        }
+        Ok(missing)
+    }
+}
