@@ -1,0 +1,52 @@
+//! Providers as they really behave. No fault of theirs may become a score.
+
+mod images;
+mod protocols;
+mod replies;
+mod routes;
+mod vendors;
+
+use lathe_tests::{
+    project::{Job, Output},
+    provider::{Request, Response},
+};
+use serde_json::{Value, json};
+
+use crate::scene::{ROWS, Scene};
+
+const KEY: &str = "sk-test-0123456789";
+
+/// A scene whose job evaluates the tickets with a key, after `change`.
+async fn scene(
+    script: impl Fn(&Request) -> Response + Send + Sync + 'static,
+    change: impl FnOnce(Job) -> Job,
+) -> Scene {
+    let mut scene = Scene::scripted(script).await;
+    scene.project.set_env("TEST_KEY", KEY);
+    scene.write_job(&change(scene.job().without("goal").with("model.api_key_env", "TEST_KEY")));
+    scene
+}
+
+async fn cells(scene: &Scene, run: &Value) -> Vec<Value> {
+    let id = run["id"].as_str().unwrap();
+    scene.run(&format!("export {id} --format jsonl")).await.exits(0).json_lines()
+}
+
+/// The score of an undisturbed evaluation, in which the model knows one topic of four.
+#[track_caller]
+fn assert_usual_score(run: &Value) {
+    let cells = &run["cells"];
+    assert_eq!([&cells["correct"], &cells["incorrect"]], [ROWS / 4, 3 * ROWS / 4], "{run}");
+}
+
+#[track_caller]
+fn assert_stopped(output: Output, reason: &str, done: usize) {
+    let run = output.exits(4).json();
+    assert_eq!(run["reason"], reason, "{run}");
+    assert_eq!([&run["cells"]["pending"], &run["cells"]["failed"]], [ROWS - done, 0], "{run}");
+}
+
+fn completion(message: Value, finish_reason: &str, usage: Value) -> Response {
+    let choice = json!({"message": message, "finish_reason": finish_reason});
+    Response::raw(200, json!({"choices": [choice], "usage": usage}))
+}
