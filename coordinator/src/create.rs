@@ -12,7 +12,7 @@ use lathe_domain::{
     version::Version,
     workflow::{Machine, Workflow},
 };
-use lathe_store::{Db, NewRun, Run};
+use lathe_store::{Db, NewRun};
 use uuid::Uuid;
 
 use crate::{
@@ -39,7 +39,7 @@ struct Prepared {
 enum Precedent {
     /// This very request has been carried out before.
     Repeat(RunId),
-    SameJob(Run),
+    SameJob(RunId),
 }
 
 impl Coordinator {
@@ -52,7 +52,7 @@ impl Coordinator {
             tx.take_turn(&identity.to_string()).await?;
             let (root, new) = match (precedent(&mut tx, submission, identity).await?, prepared) {
                 (Some(Precedent::Repeat(root)), _) => return Ok((root, false)),
-                (Some(Precedent::SameJob(run)), _) => (run.id, None),
+                (Some(Precedent::SameJob(root)), _) => (root, None),
                 (None, Some(prepared)) => (RunId(Uuid::new_v4()), Some(prepared)),
                 // Reading every row takes too long to hold a lock for, so look again afterwards.
                 (None, None) => {
@@ -101,7 +101,7 @@ async fn precedent(
     let newest = db.newest_run_of(identity).await?;
     Ok(newest
         .filter(|run| !submission.fresh && run.state != State::Cancelled)
-        .map(Precedent::SameJob))
+        .map(|run| Precedent::SameJob(run.id)))
 }
 
 async fn prepare(db: &mut Db, submission: &Submission) -> Result<Prepared> {

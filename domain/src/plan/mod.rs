@@ -86,12 +86,12 @@ impl Inputs<'_> {
 
         let mut warnings = split.warnings.clone();
         let workflow = match (self.kind, &start) {
-            (Kind::Experiment, Some(start)) => Workflow::Experiment(Experiment::new(
+            (Kind::Experiment, Some(start)) => Workflow::Experiment(Box::new(Experiment::new(
                 start.id,
                 self.span(Part::All)?,
                 self.fields.expected.clone(),
                 self.reuse,
-            )),
+            ))),
             (Kind::Experiment, None) => {
                 let message = "there is no prompt to evaluate; add a [prompt] table with its text";
                 return Err(Invalid::new("prompt", message));

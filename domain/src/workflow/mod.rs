@@ -30,7 +30,7 @@ use crate::{
 #[serde(rename_all = "snake_case")]
 pub enum Workflow {
     Optimization(Box<Optimization>),
-    Experiment(Experiment),
+    Experiment(Box<Experiment>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -101,8 +101,9 @@ impl Workflow {
     pub fn forecast(&self) -> Forecast {
         match self {
             Self::Optimization(optimization) => optimization.forecast(),
-            Self::Experiment(Experiment { span, .. }) => {
-                Forecast { least: span.len().into(), most: span.len().into() }
+            Self::Experiment(experiment) => {
+                let rows = experiment.span.len().into();
+                Forecast { least: rows, most: rows }
             }
         }
     }

@@ -225,7 +225,7 @@ impl Optimization {
         let reuse = self.plan.reuse && span.part != Part::Test;
         let experiment = Experiment::new(version, span, self.plan.fields.expected.clone(), reuse);
         let key = format!("{}/{}-{}/{version}", span.part, span.start, span.end);
-        cx.ask(&key, || Need::Child { name, workflow: Workflow::Experiment(experiment) })
+        cx.ask(&key, || Need::Child { name, workflow: Workflow::Experiment(experiment.into()) })
     }
 
     fn label(&self, round: u32, strategy: Strategy) -> String {
