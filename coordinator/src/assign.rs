@@ -106,10 +106,11 @@ async fn batch(db: &mut Db, slice: Slice, cells: &[Option<Cell>]) -> Result<Batc
     let placed = db.placed(slice.span, true).await?.into_iter().zip(cells);
     let rows = placed
         .filter(|(_, cell)| cell.as_ref().is_none_or(|cell| cell.grade == Grade::Failed))
-        .map(|(it, _)| PendingRow {
+        .map(|(it, cell)| PendingRow {
             position: it.position,
             number: it.number,
             fields: project(&it.row, &fields),
+            has_failed: cell.is_some(),
         })
         .collect();
     Ok(Batch { slice, prompt, rows })

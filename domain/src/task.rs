@@ -109,6 +109,8 @@ pub struct PendingRow {
     /// Its place in its file.
     pub number: u32,
     pub fields: Row,
+    /// It has a failed cell, and this is another try.
+    pub has_failed: bool,
 }
 
 /// A call that a worker is about to make, unless its reply is on record.

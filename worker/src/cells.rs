@@ -60,6 +60,10 @@ async fn pay(
             (None, cell(batch, row, &Reply::new(String::new(), None, Some(flaw)), None))
         }
         Err(CallError::Failed(message)) => (None, Cell::failed(row.position, message)),
+        // Failed rows are sent again on their own, so no other call can vouch for the model.
+        Err(CallError::Unanswered(cause)) if row.has_failed => {
+            (None, Cell::failed(row.position, cause.message))
+        }
         // A bad row that is the last one left looks like an outage, and would stop the run at
         // every resume. If the experiment can do without it, it gets one such stop only.
         Err(CallError::Unanswered(cause))

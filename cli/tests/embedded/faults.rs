@@ -1,11 +1,15 @@
 //! A provider's trouble never turns into a score.
 
-use std::{fs, time::Duration};
+use std::{
+    fs,
+    time::{Duration, Instant},
+};
 
 use lathe_tests::{
     provider::{Request, Response},
     services::free_port,
     tickets::{self, OPTIMIZER, optimizer::Step},
+    wait::eventually,
 };
 use serde_json::{Value, json};
 
@@ -118,7 +122,7 @@ async fn retry_after_pauses_every_call_and_uses_no_attempt() {
 async fn rpm_paces_the_calls() {
     let scene = Scene::new().await;
     scene.write_rows(tickets::FILE, tickets::rows(30));
-    let started = std::time::Instant::now();
+    let started = Instant::now();
     scene.evaluate(scene.job().with("model.rpm", 600)).await;
     // Ten a second, after a first second's worth at once.
     assert!(scene.provider.requests()[29].arrived - started >= Duration::from_secs(2));
@@ -148,10 +152,14 @@ async fn a_poisoned_row_fails_alone_and_resume_sends_only_it_again() {
     assert_contains(&scene.cells(&run).await[0]["cause"], "This one is trouble.");
     assert_eq!(scene.provider.calls(), ROWS + 1);
 
+    let again = scene.json(&format!("resume {}", id(&run))).await;
+    assert_has(&again, json!({"state": "completed", "cells": {"failed": 1}}));
+    assert_eq!(scene.provider.calls(), ROWS + 1 + 2);
+
     scene.provider.answer_with(tickets::models);
     let run = scene.json(&format!("resume {}", id(&run))).await;
     assert_has(&run, json!({"cells": {"failed": 0}, "metrics": {"accuracy": 0.25}}));
-    assert_eq!(scene.provider.calls(), ROWS + 2);
+    assert_eq!(scene.provider.calls(), ROWS + 1 + 2 + 1);
 }
 
 #[tokio::test]
@@ -161,8 +169,9 @@ async fn a_poisoned_row_that_comes_last_stops_the_run_only_once() {
     scene.provider.hold(|request| tickets::asked(request) == 20);
     scene.write_job(&scene.job().with("model.retries", 0));
     let process = scene.spawn("eval --json");
+    scene.provider.wait_for(|traffic| traffic.held == 1).await;
     let is_last = async || (scene.newest_run().await["cells"]["pending"] == 1).then_some(());
-    lathe_tests::wait::eventually("the other rows", is_last).await;
+    eventually("the other rows", is_last).await;
     scene.provider.release();
 
     assert_eq!(process.finish().await.exits(4).json()["reason"], "outage");
@@ -181,6 +190,31 @@ async fn low_coverage_stops_a_search_before_it_decides_anything() {
     let run = scene.json("run").await;
     assert_has(&run, json!({"baseline": {"score": 0.25}, "best": {"score": 0.5}}));
     assert_eq!(run["usage"]["calls"], scene.provider.calls() - 6);
+}
+
+#[tokio::test]
+async fn a_baseline_whose_calls_all_fail_fails_the_search_until_it_is_resumed() {
+    let scene = Scene::scripted(failing(422, |_| true)).await;
+    scene.write_job(&scene.one_round());
+    let run = scene.run("run --json").await.exits(1).says("This one is trouble.").json();
+    assert_has(&run, json!({"state": "failed", "reason": "all_samples_failed"}));
+
+    scene.provider.answer_with(tickets::models);
+    assert_has(&scene.json("run").await, json!({"id": run["id"], "best": {"score": 0.5}}));
+}
+
+#[tokio::test]
+async fn a_candidate_whose_calls_all_fail_only_uses_up_its_round() {
+    let scene = Scene::scripted(|request| match Step::of(request) {
+        None if request.question().contains(&tickets::BILLING.rule()) => {
+            Response::error(422, "No.")
+        }
+        _ => tickets::models(request),
+    })
+    .await;
+    let run = scene.optimise(scene.one_round()).await;
+    assert_eq!(by_round(&run, "standing"), json!(["failed"]));
+    assert_has(&run, json!({"reason": "max_rounds", "test": {"verdict": "unchanged"}}));
 }
 
 #[tokio::test]
