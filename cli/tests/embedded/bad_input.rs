@@ -76,7 +76,7 @@ async fn a_job_file_that_cannot_be_read() {
 async fn a_dataset_that_cannot_be_used() {
     let scene = Scene::new().await;
     scene.write("ragged.csv", "text,label\na,b\nc,d,e\n");
-    scene.write("broken.jsonl", "{\"text\": \"a\"}\n{\"text\": \n");
+    scene.write("broken.jsonl", "{\"text\": \"a\"}\n{\"text\": ?}\n");
     scene.write("empty.csv", "text,label\n");
     scene.write_rows("tiny.jsonl", tickets::rows(3));
     let cases = [

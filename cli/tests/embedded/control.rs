@@ -56,7 +56,7 @@ async fn a_second_ctrl_c_does_not_wait_for_them() {
     let scene = Scene::new().await;
     let process = scene.spawn_held("eval --json", 10).await;
     process.interrupt();
-    process.wait_for_stderr("Stopping").await;
+    wait_for_run(&scene, "the stop", |run| run["state"] == "stopped").await;
     process.interrupt();
     let run = process.finish().await.exits(130).json();
     assert_has(&run, json!({"state": "stopped", "reason": "interrupted"}));
@@ -82,17 +82,21 @@ async fn a_run_resumed_while_ctrl_c_drains_it_changes_hands() {
 
 #[tokio::test]
 async fn stop_from_another_process_reaches_children_and_watchers() {
-    let (scene, process, run) = held_search().await;
+    let scene = Scene::new().await;
+    scene.write_job(&scene.one_round().with("model.concurrency", 1));
+    scene.provider.hold_after(UNTIL_THE_CANDIDATE);
+    let process = scene.spawn("run --json");
+    scene.provider.wait_for(|traffic| traffic.held == 1).await;
+    let run = wait_for_run(&scene, "both tasks", |run| run["active_tasks"] == 2).await;
     let watcher = join(&scene, &format!("watch {} --json", &id(&run)[..6])).await;
 
     let stopped = scene.json(&format!("stop {}", id(&run))).await;
     assert_eq!(each(&stopped["children"], "/state"), json!(["completed", "completed", "stopped"]));
-    // The task that had no call in flight is handed back as soon as its worker hears.
-    wait_for_run(&scene, "the worker to hear", |it| it["active_tasks"] != run["active_tasks"])
-        .await;
+    // The task with no call in flight is handed back as soon as its worker hears.
+    wait_for_run(&scene, "the worker to hear", |run| run["active_tasks"] == 1).await;
     scene.provider.release();
 
-    let paid = UNTIL_THE_CANDIDATE + 8 + CONCURRENCY;
+    let paid = UNTIL_THE_CANDIDATE + 1;
     for follower in [process, watcher] {
         let seen = follower.finish().await.exits(4).json();
         assert_has(&seen, json!({"state": "stopped", "reason": "user", "usage": {"calls": paid}}));

@@ -2,6 +2,19 @@
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod bad_input;
+mod control;
+mod crashes;
+mod eval;
+mod examples;
+mod exports;
+mod faults;
+mod identity;
+mod init;
+mod proof;
+mod proposals;
 mod providers;
 mod reflect;
 mod scene;
+mod starts;
+mod terminal;

@@ -16,6 +16,10 @@ fn proposing(prompt: impl Into<Value>) -> Response {
     Response::json(json!({"prompt": prompt.into()}))
 }
 
+fn echoing(request: &Request) -> Response {
+    proposing(request.messages().nth(1).unwrap().content)
+}
+
 fn is_first_try(request: &Request) -> bool {
     request.messages().count() == 2
 }
@@ -40,7 +44,7 @@ async fn a_bad_proposal_fails_the_run_before_it_costs_an_experiment() {
     let cases: [(Script, &str); 8] = [
         (|it| Response::cut_off(optimizer::reply(it).to_string()), "cut off"),
         (|_| Response::text("Gladly!"), "no JSON object"),
-        (|it| proposing(it.question()), "echoes the request"),
+        (echoing, "echoes the request"),
         (|_| proposing(PROMPT), "unchanged"),
         (|_| proposing("Is it billing? {{text}}"), "labels account, refund, shipping"),
         (|it| proposing(extended(it, &"Well. ".repeat(100))), "room for 500"),
@@ -96,7 +100,7 @@ async fn a_refusal_names_its_fault_to_the_optimizer() {
 
 #[tokio::test]
 async fn under_auto_a_failing_optimizer_costs_only_its_own_candidates() {
-    let scene = Scene::replacing(Step::Rewrite, |request| proposing(request.question())).await;
+    let scene = Scene::replacing(Step::Rewrite, echoing).await;
     let job = scene.job().without("search").without("goal");
     let run = scene.optimise(job.with("search.max_rounds", 3)).await;
 

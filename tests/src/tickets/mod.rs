@@ -39,7 +39,7 @@ impl Topic {
 
     /// The sentence that teaches it.
     pub fn rule(self) -> String {
-        format!("A ticket about a {} is {}.", self.cue, self.label)
+        format!("A ticket about the {} is {}.", self.cue, self.label)
     }
 }
 
