@@ -340,6 +340,7 @@ mod tests {
 
     fn split(rows: &[(&str, &str)]) -> Split {
         let data = Data {
+            images: vec![],
             main: DatasetId(Uuid::nil()),
             selection: None,
             test: None,

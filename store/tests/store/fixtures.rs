@@ -3,8 +3,10 @@
 use lathe_domain::{
     goal::Goals,
     id::{DatasetId, RunId, SplitId, VersionId},
+    image::Capability,
     job::{Data, Job, Overlap, Search, Start, Strategy},
-    model::{Model, Provider, Settings},
+    model::{Model, Settings},
+    provider::Provider,
     split::{Part, Span},
     workflow::{Experiment, Machine, Workflow},
 };
@@ -22,7 +24,7 @@ pub fn span(part: Part, start: u32, end: u32) -> Span {
 
 pub fn machine(cells: u32) -> Machine {
     let experiment = Experiment::new(VersionId(Uuid::nil()), span(Part::All, 0, cells), None, true);
-    Machine::new(Workflow::Experiment(experiment), vec![AWKWARD.into()])
+    Machine::new(Workflow::Experiment(Box::new(experiment)), vec![AWKWARD.into()])
 }
 
 pub async fn add_root(db: &mut Db) -> Result<RunId> {
@@ -48,6 +50,7 @@ pub fn data(main: DatasetId) -> Data {
         expected: None,
         inputs: vec![],
         analysis_only: vec![],
+        images: vec![],
         classes: vec![],
         shares: None,
         overlap: Overlap::Refuse,
@@ -65,6 +68,9 @@ pub fn job(name: &str) -> Job {
         context_window: None,
         timeout_seconds: 1,
         retries: 0,
+        images: Capability::None,
+        extra_body: Default::default(),
+        headers: Default::default(),
         settings: Settings::default(),
     };
     Job {

@@ -40,8 +40,8 @@ fn call(root: RunId, request: u32, text: &str) -> Call {
         receipt: Uuid::new_v4(),
         fingerprint,
         key: "step".into(),
-        reply: Reply { text: text.into(), flaw: None },
-        tokens: Tokens { input: 10, output: 2, estimated: false },
+        reply: Reply { text: text.into(), reasoning: None, flaw: None },
+        tokens: Tokens { input: 10, output: 2, cache_read: 3, cache_write: 4, estimated: false },
         cost: Some(5_000_000_000),
         latency_ms: 7,
     }
@@ -107,7 +107,8 @@ async fn calls_come_back_exactly_and_in_pages(database: &Database) -> Result<()>
     let mut db = database.begin().await?;
     let root = add_root(&mut db).await?;
     let child = add_child(&mut db, root, "child").await?;
-    let awkward = call(root, 1, AWKWARD);
+    let mut awkward = call(root, 1, AWKWARD);
+    awkward.reply.reasoning = Some("Hm.".into());
     let mut bare = Call { cost: None, ..call(root, 2, "") };
     (bare.reply.flaw, bare.tokens.estimated) = (Some(Flaw::CutOff), true);
     db.record(root, vec![awkward.clone()], vec![]).await?;

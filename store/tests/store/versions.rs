@@ -22,6 +22,7 @@ fn version(series: &str, variant: u32) -> Version {
         system: None,
         template: Template(format!("{AWKWARD} {variant}")),
         examples: vec![],
+        images: vec![],
         output: None,
         judgment: Judgment::ExactMatch,
         language: Language::English,
