@@ -1,22 +1,24 @@
-.PHONY: build demo banking77 test lint cluster bench services
+.PHONY: demo banking77 cluster test lint bench debug services
 
-BIN := $(or $(CARGO_TARGET_DIR),target)/release
-LATHE := $(BIN)/lathe
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+# The model sets the pace of the examples, so they use the build that is quickest to make.
+LATHE := $(TARGET)/debug/lathe
 
-# Runs `lathe run` on the arguments that follow, with the local model as its [model].
+# `lathe run` on the arguments that follow, with the local model as its [model].
 RUN_LOCALLY = scripts/with-local-model sh -c \
 	'exec "$$0" run --set model.base_url="$$LOCAL_MODEL_URL" "$$@"' $(LATHE)
 
-build:
-	cargo build --release --locked --workspace
+demo: debug
+	@$(RUN_LOCALLY) examples/support/lathe.toml $(FLAGS)
 
-demo: build
-	$(RUN_LOCALLY) examples/support/lathe.toml $(FLAGS)
-
-banking77: build
+banking77: debug
 	@test -n "$(DATA)" || { echo "usage: make banking77 DATA=folder-with-train.csv-and-test.csv"; exit 2; }
-	$(RUN_LOCALLY) examples/banking77/lathe.toml \
+	@$(RUN_LOCALLY) examples/banking77/lathe.toml \
 		--set dataset.path="$(DATA)/train.csv" --set dataset.test="$(DATA)/test.csv" $(FLAGS)
+
+# With WITH="make demo", the cluster lasts for that command, which runs against it.
+cluster: debug services
+	@$(TARGET)/debug/cluster $(LATHE) $(WITH)
 
 test: services
 	cargo test --workspace --locked
@@ -25,11 +27,12 @@ lint:
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 
-cluster: build services
-	$(BIN)/cluster $(LATHE)
+bench: services
+	cargo build --workspace --locked --release
+	$(TARGET)/release/lathe-bench $(TARGET)/release/lathe
 
-bench: build services
-	$(BIN)/lathe-bench $(LATHE)
+debug:
+	cargo build --workspace --locked
 
 services:
 	@scripts/install-services
