@@ -4,17 +4,29 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::failure::{Failure, Result};
 
-pub struct Signals([Signal; 2]);
+pub struct Signals {
+    streams: [Signal; 2],
+    is_pending: bool,
+}
 
 impl Signals {
     /// From here on neither ends the process, and none is missed.
     pub fn catch() -> Result<Self> {
         let catch = |kind| signal(kind).map_err(Failure::other);
-        Ok(Self([catch(SignalKind::interrupt())?, catch(SignalKind::terminate())?]))
+        let streams = [catch(SignalKind::interrupt())?, catch(SignalKind::terminate())?];
+        Ok(Self { streams, is_pending: false })
+    }
+
+    /// Leaves the last one for whoever asks next.
+    pub fn put_back(&mut self) {
+        self.is_pending = true;
     }
 
     pub async fn next(&mut self) {
-        let [interrupt, terminate] = &mut self.0;
+        if std::mem::take(&mut self.is_pending) {
+            return;
+        }
+        let [interrupt, terminate] = &mut self.streams;
         tokio::select! {
             _ = interrupt.recv() => {}
             _ = terminate.recv() => {}

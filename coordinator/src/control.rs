@@ -136,7 +136,7 @@ impl ControlService for Coordinator {
                 fresh: request.fresh,
                 request_id: Some(request.request_id).filter(|id| !id.is_empty()),
             };
-            let (root, created) = self.submit(&submission).await?;
+            let (root, created) = self.submit(submission).await?;
             Ok(v1::CreateRunResponse { run: Some(self.view(root, root).await?), created })
         })
         .await

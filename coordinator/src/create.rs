@@ -44,7 +44,15 @@ enum Precedent {
 
 impl Coordinator {
     /// Returns the run, and whether it is new.
-    pub(crate) async fn submit(&self, submission: &Submission) -> Result<(RunId, bool)> {
+    pub(crate) async fn submit(&self, mut submission: Submission) -> Result<(RunId, bool)> {
+        // A newer version is another thing to measure. A search adds versions itself, and must
+        // still be the same job afterwards.
+        if let (Kind::Experiment, Start::Series(name)) = (submission.kind, &submission.job.start)
+            && let Some(newest) = self.store.read().await?.series(name, None, 1).await?.pop()
+        {
+            submission.job.start = Start::Version(newest.version.id.to_string());
+        }
+        let submission = &submission;
         let identity = submission.job.identity(submission.kind);
         let mut prepared = None;
         loop {

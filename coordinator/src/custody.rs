@@ -128,6 +128,9 @@ impl Coordinator {
             if self.is_at_rest(root).await? {
                 locks.wanted().retain(|other, want| (*other, want.asked) != (root, asked));
             } else if is_newly_taken {
+                if asked == 0 {
+                    tracing::info!(run = %root, "taking over a run whose process has died");
+                }
                 let mut tx = self.store.begin().await?;
                 tx.lock(root).await?;
                 tx.void_leases(root).await?;

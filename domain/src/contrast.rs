@@ -12,6 +12,8 @@ use crate::{
 
 /// Below this many distinct rows a bootstrap's interval is too narrow to be trusted alone.
 const BOOTSTRAP_FLOOR: usize = 20;
+/// Fewer changed rows than this all go one way by chance more than 2.5% of the time.
+const CHANGES_FLOOR: usize = 6;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Contrast {
@@ -95,7 +97,7 @@ impl Pairing {
 
         let is_significant = |direction: f64| match measure.metric {
             Metric::Accuracy => sign_test_passes(&groups, direction),
-            _ => groups.len() >= BOOTSTRAP_FLOOR,
+            _ => groups.len() >= BOOTSTRAP_FLOOR && changed(&groups, class) >= CHANGES_FLOOR,
         };
         let verdict = match interval {
             Some((low, _)) if low > TIE && is_significant(direction) => Verdict::Improved,
@@ -113,6 +115,15 @@ fn confusions<'a>(pairs: impl IntoIterator<Item = &'a Pair>) -> (Confusion, Conf
         challenger.add(pair.challenger);
     }
     (incumbent, challenger)
+}
+
+/// How many groups are marked differently, in a way that bears on the class if there is one.
+fn changed(groups: &[&[Pair]], class: Option<usize>) -> usize {
+    let differs = |Pair { incumbent, challenger, .. }: &Pair| match class {
+        Some(class) => incumbent.seen_by(class) != challenger.seen_by(class),
+        None => incumbent != challenger,
+    };
+    groups.iter().filter(|group| group.iter().any(differs)).count()
 }
 
 fn sign_test_passes(groups: &[&[Pair]], direction: f64) -> bool {
@@ -163,6 +174,14 @@ mod tests {
     fn five_fixed_rows_are_too_few_whatever_the_interval_says() {
         assert_eq!(verdict(&[(5, FIXED), (45, SAME)]), Verdict::Inconclusive);
         assert_eq!(verdict(&[(6, FIXED), (44, SAME)]), Verdict::Improved);
+    }
+
+    #[test]
+    fn a_class_of_a_few_rows_proves_nothing_however_many_others_there_are() {
+        let goals = Goals(vec![goal(Metric::Recall, Some("a"), Bound::AtLeast, 0.9)]);
+        let others = (30, ("b>c", "b>b"));
+        let verdict = |fixed| pairing(&[(fixed, FIXED), others]).gain(&goals, 0).verdict;
+        assert_eq!([5, 6].map(verdict), [Verdict::Inconclusive, Verdict::Improved]);
     }
 
     #[test]

@@ -68,11 +68,18 @@ impl ClassMetrics {
 pub(crate) struct Classes(HashMap<String, usize>);
 
 /// A scored cell, reduced to what metrics need.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Mark {
     pub correct: bool,
     expected: Option<usize>,
     predicted: Option<usize>,
+}
+
+impl Mark {
+    /// Whether it is a hit for the class, and whether a false alarm.
+    pub fn seen_by(&self, class: usize) -> (bool, bool) {
+        (self.correct && self.expected == Some(class), self.predicted == Some(class))
+    }
 }
 
 impl Classes {
@@ -183,7 +190,7 @@ pub struct Summary {
     pub counts: Counts,
     pub metrics: Metrics,
     pub latency: Option<Latency>,
-    /// The error of the first failed cell.
+    /// The provider's error for the first row that it gave no reply to.
     pub first_error: Option<String>,
     /// The unparsed cells, by cause.
     pub flaws: BTreeMap<Flaw, u32>,
@@ -224,15 +231,18 @@ impl Tally {
     pub fn push(&mut self, cell: &Cell) {
         *self.counts.of(cell.grade) += 1;
         self.latencies.extend(cell.latency_ms);
-        if let (Grade::Unparsed, Some(Ok(flaw))) =
-            (cell.grade, cell.cause.as_deref().map(str::parse))
-        {
-            *self.flaws.entry(flaw).or_default() += 1;
-        }
+        let flaw = cell.cause.as_deref().and_then(|cause| cause.parse().ok());
+        let error = match (cell.grade, flaw) {
+            (Grade::Failed, _) => cell.cause.as_ref(),
+            (Grade::Unparsed, Some(flaw)) => {
+                *self.flaws.entry(flaw).or_default() += 1;
+                cell.reply.as_ref().filter(|_| flaw == Flaw::TooLong)
+            }
+            _ => None,
+        };
+        self.first_error = self.first_error.take().or_else(|| error.cloned());
         if let Some(mark) = self.classes.mark(cell) {
             self.confusion.add(mark);
-        } else if cell.grade == Grade::Failed && self.first_error.is_none() {
-            self.first_error.clone_from(&cell.cause);
         }
     }
 

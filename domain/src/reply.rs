@@ -36,7 +36,7 @@ impl Flaw {
                 "raise model.max_output_tokens, which a model's reasoning counts against"
             }
             Self::Refused => "reword the prompt, or see to the provider's content filter",
-            Self::TooLong => "shorten the prompt or the rows, or use a model with a larger window",
+            Self::TooLong => "shorten the prompt or the rows, or lower model.max_output_tokens",
             Self::Empty => "if the model reasons, raise model.max_output_tokens",
             Self::NotJson | Self::NoDecision => {
                 "the server may ignore the schema; use one that enforces it, or remove output.field"

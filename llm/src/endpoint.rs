@@ -78,14 +78,15 @@ impl Endpoint {
         // pay to write it, so one goes ahead alone.
         let prefix =
             self.protocol().charges_for_caching().then(|| cached_prefix(&self.model, request));
-        let mut first = None;
-        if let Some(prefix) = prefix.flatten() {
-            self.health.first_call(prefix).get_or_init(async || first = Some(call().await)).await;
+        if let Some(is_cached) = prefix.flatten().map(|prefix| self.health.is_cached(prefix))
+            && let Some(mut is_cached) = permission.during(is_cached.lock()).await
+            && !*is_cached
+        {
+            let first = call().await;
+            *is_cached = first.result.is_ok();
+            return first;
         }
-        match first {
-            Some(exchange) => exchange,
-            None => call().await,
-        }
+        call().await
     }
 
     /// What the run's user should know and has not been told through this endpoint.
@@ -116,7 +117,7 @@ impl Endpoint {
             let Some(images) = permission.during(inline_images(request, gallery)).await else {
                 return withdrawn;
             };
-            let quirks = self.health.quirks();
+            let quirks = self.health.quirks(request);
             let attempt = match images {
                 Ok(images) => {
                     self.attempt(&Draft { model: &self.model, request, quirks, images }).await
@@ -132,7 +133,7 @@ impl Endpoint {
                 }
                 Err(fault) => match quirks.diagnose(&self.model, request, &fault) {
                     Some(quirk) => {
-                        self.health.learn(quirk);
+                        self.health.learn(request, quirk);
                         Ok(Duration::ZERO)
                     }
                     None => trial.next_attempt(self.made_fit_to_show(fault)),

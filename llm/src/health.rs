@@ -2,18 +2,21 @@
 //! alone, from an outage, which must never become a score.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, VecDeque},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
 
-use tokio::sync::OnceCell;
+use lathe_domain::call::Request;
+use serde_json::Value;
+use tokio::sync::Mutex as AsyncMutex;
 use uuid::Uuid;
 
 use crate::protocol::{Quirk, Quirks};
 
 /// How long a provider keeps a cached prefix that is not used.
 const CACHE_LIFETIME: Duration = Duration::from_secs(300);
+const MAX_SCHEMAS: usize = 256;
 
 #[derive(Default)]
 pub struct Health(Mutex<Known>);
@@ -24,8 +27,9 @@ struct Known {
     /// Calls that have failed their first attempt since the last success, and when the first did.
     streak: Option<(u32, Instant)>,
     quirks: Quirks,
+    refused_schemas: VecDeque<Value>,
     /// Each with when it was last used.
-    prefixes: HashMap<Uuid, (Arc<OnceCell<()>>, Instant)>,
+    prefixes: HashMap<Uuid, (Arc<AsyncMutex<bool>>, Instant)>,
 }
 
 impl Health {
@@ -53,22 +57,37 @@ impl Health {
         self.known().streak = None;
     }
 
-    pub fn quirks(&self) -> Quirks {
-        self.known().quirks
+    pub fn quirks(&self, request: &Request) -> Quirks {
+        let known = self.known();
+        let mut quirks = known.quirks;
+        if request.schema.as_ref().is_some_and(|it| known.refused_schemas.contains(it)) {
+            quirks.insert(Quirk::NoSchema);
+        }
+        quirks
     }
 
-    pub fn learn(&self, quirk: Quirk) {
-        self.known().quirks.insert(quirk);
+    /// A server may refuse one schema and take the next. Dropping them all would change how
+    /// other requests are asked, halfway through their comparison.
+    pub fn learn(&self, request: &Request, quirk: Quirk) {
+        let mut known = self.known();
+        match (quirk, &request.schema) {
+            (Quirk::NoSchema, Some(schema)) if known.refused_schemas.contains(schema) => {}
+            (Quirk::NoSchema, Some(schema)) => {
+                known.refused_schemas.truncate(MAX_SCHEMAS - 1);
+                known.refused_schemas.push_front(schema.clone());
+            }
+            _ => known.quirks.insert(quirk),
+        }
     }
 
-    /// Is set once a call with this prefix has ended, and so has filled the provider's cache.
-    pub fn first_call(&self, prefix: Uuid) -> Arc<OnceCell<()>> {
+    /// Whether a call with this prefix has been answered, and so has filled the provider's cache.
+    pub fn is_cached(&self, prefix: Uuid) -> Arc<AsyncMutex<bool>> {
         let mut known = self.known();
         known.prefixes.retain(|_, (_, used)| used.elapsed() < CACHE_LIFETIME);
-        let (first_call, used) =
+        let (is_cached, used) =
             known.prefixes.entry(prefix).or_insert((Arc::default(), Instant::now()));
         *used = Instant::now();
-        first_call.clone()
+        is_cached.clone()
     }
 
     fn known(&self) -> MutexGuard<'_, Known> {

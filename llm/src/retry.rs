@@ -89,7 +89,7 @@ impl<'a> Trial<'a> {
         if is_first && self.all_calls_fail() {
             let reason =
                 if fault.kind == Kind::Rejected { Reason::Configuration } else { Reason::Outage };
-            return Err(CallError::Blocked(cause(reason, "")));
+            return Err(unanswered(fault.kind, cause(reason, "")));
         }
         self.failures += 1;
         if fault.kind != Kind::Rejected && self.failures <= self.model.retries {
@@ -106,10 +106,7 @@ impl<'a> Trial<'a> {
             return Err(CallError::Failed(fault.message));
         }
         self.health.reported();
-        Err(match fault.kind {
-            Kind::Transient => CallError::Unanswered(cause(Reason::Outage, "")),
-            _ => CallError::Blocked(cause(Reason::Outage, "")),
-        })
+        Err(unanswered(fault.kind, cause(Reason::Outage, "")))
     }
 
     /// A retry queues behind every other row's first attempt, so on a large dataset no call would
@@ -123,6 +120,14 @@ impl<'a> Trial<'a> {
             self.health.reported();
         }
         is_down
+    }
+}
+
+/// Only an error that the server chose can be down to the row.
+fn unanswered(kind: Kind, cause: Cause) -> CallError {
+    match kind {
+        Kind::Transient | Kind::Rejected => CallError::Unanswered(cause),
+        _ => CallError::Blocked(cause),
     }
 }
 

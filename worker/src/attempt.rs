@@ -15,6 +15,9 @@ use uuid::Uuid;
 
 use crate::{Shared, cells, holds::Hold, optimizer};
 
+/// How often a question to the optimizer may stop its run, before it counts as failed.
+const MAX_HALTS: u32 = 3;
+
 pub struct Attempt<'a> {
     shared: &'a Shared,
     hold: &'a Hold,
@@ -138,8 +141,8 @@ impl Attempt<'_> {
                 Ok(reply)
             }
             Err(CallError::Withdrawn) => Err(Setback::Released),
-            // It has stopped the run once already, and a resume has not helped.
-            Err(CallError::Unanswered(cause)) if self.halts > 0 => {
+            // Resume after resume has not helped, so it may be this request that is at fault.
+            Err(CallError::Unanswered(cause)) if self.halts >= MAX_HALTS => {
                 Err(Setback::Failed(Cause { reason: Reason::CallFailed, ..cause }))
             }
             Err(CallError::Flawed(_, message) | CallError::Failed(message)) => {

@@ -56,8 +56,8 @@ async fn pay(
             (Some(call), cell)
         }
         Err(CallError::Withdrawn) => return Err(Setback::Released),
-        Err(CallError::Flawed(flaw, _)) => {
-            (None, cell(batch, row, &Reply::new(String::new(), None, Some(flaw)), None))
+        Err(CallError::Flawed(flaw, message)) => {
+            (None, cell(batch, row, &Reply::new(message, None, Some(flaw)), None))
         }
         Err(CallError::Failed(message)) => (None, Cell::failed(row.position, message)),
         // Failed rows are sent again on their own, so no other call can vouch for the model.

@@ -10,6 +10,7 @@ use std::{
 use lathe_domain::{
     dataset::{Dataset, Row},
     invalid::listed,
+    plan::is_bookkeeping,
     template::{can_name, placeholder},
     text::{count, fold, shown},
 };
@@ -117,9 +118,6 @@ fn expected_column<'a>(dataset: &'a Dataset, values: &Values) -> Option<&'a str>
 }
 
 fn input_columns<'a>(dataset: &'a Dataset, expected: Option<&str>) -> Vec<&'a str> {
-    let is_id = |name: &str| {
-        ["id", "index", "idx"].contains(&name) || name.ends_with("_id") || name.ends_with(" id")
-    };
     // A column such as `label_text` beside `label` would give the answer away.
     let is_answer = |name: &str| {
         expected.is_some_and(|expected| name.split(['_', ' ']).any(|it| it == fold(expected)))
@@ -127,7 +125,7 @@ fn input_columns<'a>(dataset: &'a Dataset, expected: Option<&str>) -> Vec<&'a st
     let columns = dataset.columns.iter().map(String::as_str);
     columns
         .filter(|&it| {
-            Some(it) != expected && can_name(it) && !is_id(&fold(it)) && !is_answer(&fold(it))
+            Some(it) != expected && can_name(it) && !is_bookkeeping(it) && !is_answer(&fold(it))
         })
         .collect()
 }

@@ -42,7 +42,21 @@ pub async fn start(global: &Global, kind: Kind, args: &Start) -> Result<Exit> {
         fresh: args.fresh,
         request_id: Uuid::new_v4().to_string(),
     };
-    let response = call!(backend.client, create_run, request).await.map_err(|status| {
+    let mut creating = std::pin::pin!(call!(backend.client, create_run, request));
+    let created = tokio::select! {
+        created = &mut creating => created,
+        // The run may exist by now, and it takes its id to stop it.
+        () = signals.next() => {
+            backend.drain();
+            let created = tokio::select! {
+                created = creating => created,
+                () = signals.next() => return Ok(Exit::Interrupted),
+            };
+            signals.put_back();
+            created
+        }
+    };
+    let response = created.map_err(|status| {
         as_invalid(&status).map_or_else(|| Failure::from(status), |invalid| file.refuse(&invalid))
     })?;
     let run = response.run.unwrap_or_default();

@@ -10,6 +10,7 @@ use crate::{
     run::Kind,
     split::Part,
     template::{can_name, placeholder},
+    text::fold,
 };
 
 pub const DEFAULT_EXPECTED: &str = "expected_output";
@@ -55,7 +56,8 @@ impl Fields {
 
         let identifying = match start {
             Some(_) => variables.iter().map(|&name| name.into()).collect(),
-            None => inputs.clone(),
+            None if inputs.iter().all(|name| is_bookkeeping(name)) => inputs.clone(),
+            None => inputs.iter().filter(|name| !is_bookkeeping(name)).cloned().collect(),
         };
         let fields = Self { expected, inputs, analysis_only, identifying };
         if let Some(prompt) = start {
@@ -107,6 +109,14 @@ impl Fields {
         }
         Ok(())
     }
+}
+
+/// Whether a column's name says that it only tells rows apart, and so would hide duplicates.
+pub fn is_bookkeeping(column: &str) -> bool {
+    let name = fold(column).replace([' ', '-'], "_");
+    ["id", "uuid", "index", "idx", "timestamp"].contains(&name.as_str())
+        || name.ends_with("_id")
+        || name.ends_with("_at")
 }
 
 impl Start {

@@ -5,7 +5,7 @@ mod fields;
 mod rows;
 
 pub use answer::AnswerFormat;
-pub use fields::{DEFAULT_EXPECTED, Fields};
+pub use fields::{DEFAULT_EXPECTED, Fields, is_bookkeeping};
 pub use rows::RowCheck;
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +13,8 @@ use crate::{
     goal::Goals,
     id::VersionId,
     invalid::Invalid,
-    job::{Job, Search, Start, Strategy},
+    job::{Job, Search, Start, Strategy, Values},
+    judgment::Judgment,
     output::Schema,
     prompt::{Language, Prompt},
     run::Kind,
@@ -99,6 +100,7 @@ impl Inputs<'_> {
             (Kind::Optimization, _) => {
                 let plan = self.plan(start.as_ref(), answer)?;
                 warnings.extend(weak_proof(&plan, split));
+                warnings.extend(open_answers(job, &plan));
                 Workflow::Optimization(Box::new(Optimization::new(plan)))
             }
         };
@@ -107,11 +109,19 @@ impl Inputs<'_> {
 
     fn plan(&self, start: Option<&Version>, answer: Option<AnswerFormat>) -> Result<Plan, Invalid> {
         let job = self.job;
-        if job.search.strategy == Strategy::Examples && self.fields.expected.is_none() {
-            let message =
-                "worked examples need right answers; set dataset.expected, or use \"reflect\"";
-            return Err(Invalid::new("search.strategy", message));
-        }
+        // What a pattern looks for is more than the expected answer, which is all that an example shows.
+        let judgment =
+            start.map(|it| &it.prompt.judgment).or(answer.as_ref().map(|it| &it.judgment));
+        let has_examples =
+            self.fields.expected.is_some() && !matches!(judgment, Some(Judgment::Regex { .. }));
+        let strategy = match job.search.strategy {
+            Strategy::Examples if !has_examples => {
+                let message = "worked examples need dataset.expected, and a judge other than \"regex\"; use \"reflect\"";
+                return Err(Invalid::new("search.strategy", message));
+            }
+            Strategy::Auto if !has_examples => Strategy::Reflect,
+            strategy => strategy,
+        };
         let selection = self.span(Part::Selection)?;
         self.check_goal_support(selection.part)?;
         let inherited = start.map(|version| version.prompt.language);
@@ -126,7 +136,7 @@ impl Inputs<'_> {
             start: start.map(|version| version.id),
             answer,
             language: job.language.or(inherited).unwrap_or(Language::English),
-            search: job.search.clone(),
+            search: Search { strategy, ..job.search.clone() },
             goals: job.goals.clone(),
             seed: job.data.seed,
             context_window: job.model.context_window,
@@ -175,6 +185,13 @@ fn with_answer(job: &Job, version: Version, answer: Option<AnswerFormat>) -> Ver
             version.child(prompt, Notes { change_summary, ..Notes::default() })
         }
     }
+}
+
+fn open_answers(job: &Job, plan: &Plan) -> Option<String> {
+    let lists_them = job.output.as_ref().is_some_and(|it| it.values == Some(Values::Dataset));
+    (lists_them && plan.labels.is_empty() && plan.test.is_some()).then(|| {
+        "The answers seldom repeat, so output.values = \"dataset\" shows the models the test rows' own; remove it for a fair test.".into()
+    })
 }
 
 fn weak_proof(plan: &Plan, split: &Split) -> Option<String> {

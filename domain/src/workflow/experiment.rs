@@ -12,6 +12,7 @@ use crate::{
     id::{RunId, VersionId},
     metrics::Summary,
     query::Question,
+    reply::Flaw,
     run::{Cause, Reason},
     split::Span,
     task::{Slice, Task},
@@ -129,7 +130,8 @@ pub fn is_covered(total: u32, failed: u32) -> bool {
 fn check_coverage(summary: &Summary) -> Flow<()> {
     let (total, failed) = (summary.counts.done(), summary.counts.failed);
     let error = summary.first_error.as_deref().unwrap_or_default();
-    if failed == total {
+    // If no request fits, the job is at fault, and 0% would say nothing of the prompt.
+    if failed + summary.flaws.get(&Flaw::TooLong).unwrap_or(&0) == total {
         let message = format!("all {} failed, the first with: {error}", count(total, "call"));
         return Err(Break::Fail(Cause::new(Reason::AllSamplesFailed, message)));
     }

@@ -149,9 +149,10 @@ fn sendable(field: &str, name: &str, value: &str) -> Result<(), Invalid> {
 
 /// People paste the key itself here, so the message does not repeat it.
 fn variable(field: &str, name: &str) -> Result<(), Invalid> {
-    if (1..=100).contains(&name.len())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-    {
+    let is_name = (1..=100).contains(&name.len())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let looks_random = name.split('_').any(|word| word.len() >= 20);
+    if is_name && !looks_random {
         return Ok(());
     }
     Err(Invalid::new(
@@ -190,6 +191,14 @@ mod tests {
         assert_eq!(large.url, model(task()).unwrap().url);
         assert_eq!(large.settings.api_key_env.as_deref(), Some("LOCAL_KEY"));
         assert_eq!(large.settings.prices.input, None);
+    }
+
+    #[test]
+    fn a_pasted_key_is_not_taken_for_a_variable() {
+        for key in ["sk-abc", "gsk_Ab3dEf6hIj9kLm2nOp5qRs8t", "0123456789abcdef0123456789abcdef"] {
+            assert!(!variable("api_key_env", key).unwrap_err().message.contains(key));
+        }
+        assert_eq!(variable("api_key_env", "AZURE_OPENAI_API_KEY_2"), Ok(()));
     }
 
     #[test]

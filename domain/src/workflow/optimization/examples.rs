@@ -77,7 +77,7 @@ fn max_examples(plan: &Plan) -> usize {
     plan.search.max_examples.map_or(plan.labels.len().clamp(32, 100), |limit| limit as usize)
 }
 
-fn max_chars(plan: &Plan, parent: &Prompt) -> usize {
+pub(super) fn max_chars(plan: &Plan, parent: &Prompt) -> usize {
     let bare = Prompt { examples: vec![], ..parent.clone() }.chars();
     let limit = plan.search.max_prompt_chars.map_or(bare + DEFAULT_CHARS, |limit| limit as usize);
     // At four characters a token, this leaves half of the window for the row and the reply.

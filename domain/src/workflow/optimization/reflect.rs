@@ -1,8 +1,8 @@
 //! The `reflect` strategy: study the errors on train, then rewrite the instruction.
 
-use super::{Candidate, Standing, StepName, Turn};
+use super::{Candidate, Standing, StepName, Turn, examples};
 use crate::{
-    analysis::{Analysis, Findings, Proposal, Rewrite},
+    analysis::{Analysis, Findings, Proposal, Rewrite, Wishes},
     evidence::Evidence,
     id::VersionId,
     job::Strategy,
@@ -25,7 +25,7 @@ pub(super) fn propose(cx: &mut Context, turn: &Turn, candidate: &mut Candidate) 
         cx.consult(&turn.key("generate"), || {
             Consult::Rewrite(Rewrite {
                 brief: turn.search.brief(),
-                wishes: turn.search.wishes(),
+                wishes: wishes(turn),
                 parent: turn.parent.prompt.clone(),
                 metrics,
                 bundle: findings.bundle,
@@ -33,6 +33,16 @@ pub(super) fn propose(cx: &mut Context, turn: &Turn, candidate: &mut Candidate) 
             })
         })
     })
+}
+
+/// Each worked example repeats the template, so beside them a rewrite shares their limit.
+fn wishes(turn: &Turn) -> Wishes {
+    let (mut wishes, parent) = (turn.search.wishes(), &turn.parent.prompt);
+    if !parent.examples.is_empty() {
+        let limit = examples::max_chars(&turn.search.plan, parent).max(parent.chars());
+        wishes.max_prompt_chars.get_or_insert(limit as u32);
+    }
+    wishes
 }
 
 /// The version whose errors are studied, and the one that its regressions are counted from.

@@ -11,10 +11,8 @@ impl Optimization {
     pub(super) fn strategies(&self) -> &'static [Strategy] {
         match self.plan.search.strategy {
             Strategy::Examples => &[Strategy::Examples],
-            Strategy::Auto if self.plan.fields.expected.is_some() => {
-                &[Strategy::Reflect, Strategy::Examples]
-            }
-            Strategy::Auto | Strategy::Reflect => &[Strategy::Reflect],
+            Strategy::Reflect => &[Strategy::Reflect],
+            Strategy::Auto => &[Strategy::Reflect, Strategy::Examples],
         }
     }
 
