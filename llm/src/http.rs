@@ -21,36 +21,40 @@ pub struct Response {
     pub body: Vec<u8>,
 }
 
-/// A client, with its connections, for each route and for whether that is to this machine.
+/// A client, with its connections, for each route to each server.
 #[derive(Default)]
-pub struct Http(Mutex<HashMap<(Route, bool), reqwest::Client>>);
+pub struct Http(Mutex<HashMap<(Route, String), reqwest::Client>>);
 
 impl Http {
     pub fn client(&self, url: &Url, route: &Route) -> Result<reqwest::Client, String> {
-        let key = (route.clone(), is_loopback(url));
+        let key = (route.clone(), url.origin().ascii_serialization());
         let mut clients = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(client) = clients.get(&key) {
             return Ok(client.clone());
         }
-        let client = build(route, key.1)
-            .map_err(|error| format!("cannot use proxy or ca_file: {}", causes(&error)))?;
+        let client = build(url, route)
+            .map_err(|error| format!("cannot set up TLS or the proxy: {}", causes(&error)))?;
         Ok(clients.entry(key).or_insert(client).clone())
     }
 }
 
-fn build(route: &Route, is_local: bool) -> reqwest::Result<reqwest::Client> {
+fn build(url: &Url, route: &Route) -> reqwest::Result<reqwest::Client> {
     let authorities =
         Certificate::from_pem_bundle(route.ca_pem.as_deref().unwrap_or_default().as_bytes())?;
     let builder = reqwest::Client::builder()
         .user_agent(concat!("promptlathe/", env!("CARGO_PKG_VERSION")))
         // A redirect could take the key to another host.
         .redirect(Policy::none())
-        .connect_timeout(CONNECT_TIMEOUT)
-        .tls_certs_merge(authorities);
+        .connect_timeout(CONNECT_TIMEOUT);
+    // The system's certificates are slow to load, and a small container may have none.
+    let builder = match url.scheme() == "http" && route.proxy.is_none() {
+        true => builder.tls_certs_only(authorities),
+        false => builder.tls_certs_merge(authorities),
+    };
     match &route.proxy {
         Some(proxy) => builder.proxy(Proxy::all(proxy)?),
         // The environment's proxy is for the internet, and could not reach this machine.
-        None if is_local => builder.no_proxy(),
+        None if is_loopback(url) => builder.no_proxy(),
         None => builder,
     }
     .build()

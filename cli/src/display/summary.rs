@@ -204,6 +204,7 @@ fn usage(usage: v1::Usage) -> String {
     };
     let about = if usage.estimated { "about " } else { "" };
     let cost = match usage.cost_usd {
+        Some(0.0) => "no cost".into(),
         Some(cost) if cost >= 1.0 => format!("{about}${cost:.2}"),
         Some(cost) => format!("{about}${cost:.4}"),
         None => "cost unknown without prices".into(),

@@ -31,7 +31,8 @@ fn on_anthropic(job: Job) -> Job {
 
 #[tokio::test]
 async fn a_refused_parameter_is_adapted_to_once_and_reported() {
-    let vendors: [(_, fn(&Request) -> Response, _); 3] = [
+    type Vendor = fn(&Request) -> Response;
+    let vendors: [(_, Vendor, _); 3] = [
         ("openai", vendors::openai, 2),
         ("azure", vendors::azure, 1),
         ("anthropic", vendors::anthropic, 1),
