@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::prompt::Language;
+use crate::{prompt::Language, text::shown};
 
 pub const MAX_FIELDS: usize = 50;
 /// The most that providers accept in a strict schema.
@@ -122,15 +122,16 @@ impl Schema {
         closed_object(self.fields.iter().map(property).collect())
     }
 
-    /// The same demand in words, for servers that ignore or refuse a response format.
-    pub fn in_words(&self, language: Language) -> String {
+    /// The same demand in words, for servers that ignore or refuse a response format. Allowed
+    /// values are left out if `told` names them all.
+    pub fn in_words(&self, language: Language, told: &str) -> String {
         let (opening, one_of) = match language {
             Language::English => ("Reply with one json object:", "one of"),
             Language::Chinese => ("请只回复一个 json 对象：", "以下之一"),
         };
         let member = |field: &Field| {
             let values = field.values.iter().map(Value::to_string).collect::<Vec<_>>();
-            let value = match values.is_empty() {
+            let value = match field.values.iter().all(|value| told.contains(&*shown(value))) {
                 true => field.kind.to_string(),
                 false => format!("{one_of} {}", values.join(", ")),
             };
@@ -188,11 +189,14 @@ mod tests {
     }
 
     #[test]
-    fn the_words_name_json_and_every_value() {
+    fn the_words_name_json_and_any_values_that_are_untold() {
         assert_eq!(
-            label().in_words(Language::English),
+            label().in_words(Language::English, "Is it an order?"),
             r#"Reply with one json object: {"label": one of "order", "color"}"#
         );
-        assert!(label().in_words(Language::Chinese).contains("json"));
+        assert!(
+            label().in_words(Language::English, "order or color").ends_with(r#"{"label": string}"#)
+        );
+        assert!(label().in_words(Language::Chinese, "").contains("json"));
     }
 }

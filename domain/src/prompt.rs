@@ -101,16 +101,19 @@ impl Prompt {
         self.turns(example).iter().map(|turn| turn.content.chars().count()).sum()
     }
 
-    /// The row comes last, so that a provider can cache all that precedes it. The format is told
-    /// once, in the first turn: told in the last, it drowns out the examples for a small model.
+    /// The row comes last, so that a provider can cache all that precedes it.
     fn messages<'a>(&self, examples: impl Iterator<Item = &'a Example>, row: &Row) -> Vec<Message> {
-        let mut turns: Vec<_> = examples.flat_map(|example| self.turns(example)).collect();
-        turns.push(self.template.message(row, &self.images));
-        if let Some(schema) = &self.output {
-            turns[0].content += &format!("\n\n{}", schema.in_words(self.language));
-        }
         let system = self.system.iter().map(|system| Message::system(system.render(row)));
-        system.chain(turns).collect()
+        let mut messages: Vec<_> = system.chain(examples.flat_map(|it| self.turns(it))).collect();
+        messages.push(self.template.message(row, &self.images));
+        // A small model that reads the allowed answers right after the row gives the first of
+        // them every time. So the format goes in the first message, and does not repeat a list
+        // that the template has.
+        if let Some(schema) = &self.output {
+            let told = if self.system.is_some() { "" } else { self.template.0.as_str() };
+            messages[0].content += &format!("\n\n{}", schema.in_words(self.language, told));
+        }
+        messages
     }
 
     fn turns(&self, example: &Example) -> [Message; 2] {
@@ -164,6 +167,16 @@ pub(crate) mod tests {
         assert!(messages[1].content.starts_with("Q: Lost my card"));
         assert_eq!(messages[2].content, r#"{"label": "card"}"#);
         assert!(messages[3].content.starts_with("Q: hi"));
+    }
+
+    #[test]
+    fn the_format_is_told_once_in_the_first_message() {
+        let told = |prompt: Prompt| {
+            let messages = prompt.request(&row("hi")).messages;
+            messages.iter().map(|message| message.content.contains("json")).collect::<Vec<_>>()
+        };
+        assert_eq!(told(labelled("{{text}}")), [true]);
+        assert_eq!(told(with_example(labelled("{{text}}"))), [true, false, false, false]);
     }
 
     #[test]

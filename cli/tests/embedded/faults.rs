@@ -241,5 +241,31 @@ async fn a_server_that_refuses_schemas_is_asked_in_words() {
     .await;
     let run = scene.optimise(scene.one_round().with("output.field", "label")).await;
     assert_has(&run, json!({"baseline": {"score": 0.25}, "best": {"score": 0.5}}));
-    assert_eq!(scene.requests_for(Step::Rewrite).len(), 1, "the refusal is remembered");
+    let is_refused = |it: &Request| it.model() == tickets::TASK_MODEL && it.schema().is_some();
+    let refused = scene.provider.requests().iter().filter(|it| is_refused(it)).count();
+    assert!((1..=CONCURRENCY).contains(&refused), "{refused} refusals, where one should teach");
+}
+
+#[tokio::test]
+async fn one_refused_schema_does_not_cost_the_others() {
+    let scene = Scene::scripted(|request| match request.schema() {
+        Some(schema) if schema["properties"].get("prompt").is_some() => {
+            Response::error(400, "Invalid schema.")
+        }
+        // One model plays both parts, so that all its calls share what is learnt.
+        _ if request.body.get("max_tokens").is_some() => {
+            Response::json(tickets::optimizer::reply(request))
+        }
+        _ => tickets::task_model(request),
+    })
+    .await;
+    scene.optimise(scene.one_round().without("optimizer").with("output.field", "label")).await;
+    assert!(scene.provider.requests().pop().unwrap().schema().is_some());
+}
+
+#[tokio::test]
+async fn a_job_whose_requests_never_fit_fails_with_the_providers_words() {
+    let scene = Scene::scripted(|_| Response::error(400, "The maximum context length is 8.")).await;
+    let run = scene.run("eval --json").await.exits(1).says("context length is 8").json();
+    assert_eq!(run["reason"], "all_samples_failed");
 }

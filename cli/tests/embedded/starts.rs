@@ -93,3 +93,16 @@ async fn from_a_file_with_a_system_message() {
         ]}),
     );
 }
+
+#[tokio::test]
+async fn evaluating_a_name_again_measures_its_newest_version() {
+    let scene = Scene::new().await;
+    scene.json("eval").await;
+    scene.write(
+        "newest.toml",
+        scene.job().without("prompt").with("prompt.name", "tickets").to_string(),
+    );
+    assert_eq!(scene.json("eval newest.toml").await["metrics"]["accuracy"], 0.25);
+    scene.json("run").await;
+    assert_eq!(scene.json("eval newest.toml").await["metrics"]["accuracy"], 1.0);
+}

@@ -1,7 +1,10 @@
 //! Which strategies play in a round, and what that will cost.
 
 use super::{Optimization, examples::probe_rows};
-use crate::{job::Strategy, workflow::Forecast};
+use crate::{
+    job::{Search, Strategy},
+    workflow::Forecast,
+};
 
 /// Five confusions, as many again for regressions and unparsed replies, a summary and a rewrite.
 const OPTIMIZER_CALLS: u64 = 12;
@@ -32,7 +35,7 @@ impl Optimization {
         if due.is_empty() { all.min_by_key(|&it| due_in(it)).into_iter().collect() } else { due }
     }
 
-    /// From a baseline that already meets the goals, to every round played in full.
+    /// From the earliest end that the goals and the patience allow, to every round played in full.
     pub(in crate::workflow) fn forecast(&self) -> Forecast {
         let plan = &self.plan;
         let selection = u64::from(plan.selection.len());
@@ -46,9 +49,15 @@ impl Optimization {
         let shared = if self.strategies().len() > 1 { study(&Strategy::Reflect) } else { 0 };
         let round = shared + self.strategies().iter().map(|it| study(it) + selection).sum::<u64>();
         let opening = selection + u64::from(!self.opening.0.is_empty() || plan.start.is_none());
+        let Search { max_rounds, patience, .. } = plan.search;
+        let fewest_rounds = match (plan.goals.0.len(), patience) {
+            (1.., _) => 0,
+            (0, 0) => max_rounds,
+            (0, _) => patience.min(max_rounds),
+        };
         Forecast {
-            least: opening + test,
-            most: opening + round * u64::from(plan.search.max_rounds) + 2 * test,
+            least: opening + selection * u64::from(fewest_rounds) + test,
+            most: opening + round * u64::from(max_rounds) + 2 * test,
         }
     }
 }
