@@ -12,9 +12,8 @@ demo: debug
 	@$(RUN_LOCALLY) examples/support/lathe.toml $(FLAGS)
 
 banking77: debug
-	@test -n "$(DATA)" || { echo "usage: make banking77 DATA=folder-with-train.csv-and-test.csv"; exit 2; }
-	@$(RUN_LOCALLY) examples/banking77/lathe.toml \
-		--set dataset.path="$(DATA)/train.csv" --set dataset.test="$(DATA)/test.csv" $(FLAGS)
+	@test -n "$(DATA)" || { echo "usage: make banking77 DATA=path/to/train.csv"; exit 2; }
+	@$(RUN_LOCALLY) examples/banking77/lathe.toml --set dataset.path="$(DATA)" $(FLAGS)
 
 # With WITH="make demo", the cluster lasts for that command, which runs against it.
 cluster: debug services
