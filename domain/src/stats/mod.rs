@@ -1,17 +1,16 @@
 //! Intervals, significance and power.
 
+mod binomial;
+mod bootstrap;
+mod lift;
+mod power;
+
+pub use bootstrap::{Bootstrap, mean_interval, percentile_interval};
+pub use lift::{Lift, Paired};
+pub use power::{Power, rows_to_detect};
+
 pub const ALPHA: f64 = 0.05;
 pub const RESAMPLES: usize = 2_000;
-/// For 95% confidence and 80% power.
-const POWER_Z: f64 = 2.80;
-
-/// The central 95% of a bootstrap's statistics.
-pub fn percentile_interval(mut statistics: Vec<f64>) -> Option<(f64, f64)> {
-    statistics.sort_by(f64::total_cmp);
-    // The nudge keeps 2000 × 0.025 from rounding down to 49.
-    let tail = (statistics.len() as f64 * ALPHA / 2.0 + 1e-9) as usize;
-    Some((*statistics.get(tail)?, statistics[statistics.len() - 1 - tail]))
-}
 
 /// The chance of at least this many wins if wins and losses were equally likely.
 pub fn sign_test(wins: u32, losses: u32) -> f64 {
@@ -26,10 +25,12 @@ pub fn sign_test(wins: u32, losses: u32) -> f64 {
     chance.min(1.0)
 }
 
-/// How many test rows show a gain of this size four times in five, given the deviation of a
-/// row's score.
-pub fn rows_to_detect(gain: f64, deviation: f64) -> u32 {
-    (POWER_Z * std::f64::consts::SQRT_2 * deviation / gain.max(0.01)).powi(2).ceil() as u32
+/// There is none of fewer than two values.
+pub fn sample_deviation(values: &[f64]) -> Option<f64> {
+    let n = values.len() as f64;
+    let mean = values.iter().sum::<f64>() / n;
+    let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
+    (values.len() >= 2).then(|| (squares / (n - 1.0)).sqrt())
 }
 
 /// The deviation of right-or-wrong scores with this mean.
@@ -42,12 +43,6 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_interval_is_at_the_stated_ranks() {
-        let statistics = (0..2000).rev().map(f64::from).collect();
-        assert_eq!(percentile_interval(statistics), Some((50.0, 1949.0)));
-    }
-
-    #[test]
     fn the_sign_test_is_the_binomial_tail() {
         for (wins, losses, chance) in [(0, 0, 1.0), (6, 0, 1.0 / 64.0), (8, 2, 56.0 / 1024.0)] {
             assert!((sign_test(wins, losses) - chance).abs() < 1e-12);
@@ -56,8 +51,8 @@ mod tests {
     }
 
     #[test]
-    fn smaller_gains_need_more_rows() {
-        assert_eq!(rows_to_detect(0.5, 0.5), 16);
-        assert_eq!(rows_to_detect(0.1188, 0.3), 100);
+    fn a_sample_has_one_degree_of_freedom_fewer() {
+        assert_eq!(sample_deviation(&[1.0, 3.0, 5.0]), Some(2.0));
+        assert_eq!(sample_deviation(&[1.0]), None);
     }
 }
