@@ -145,8 +145,9 @@ async fn prepare(db: &mut Db, submission: &Submission) -> Result<Prepared> {
 }
 
 async fn files(db: &mut Db, job: &Job) -> Result<Vec<(Part, Dataset)>> {
+    let unnamed = || Invalid::new("dataset.id", "give the id of an uploaded dataset");
     let given = [
-        (Part::Train, "dataset.id", Some(job.data.main)),
+        (Part::Train, "dataset.id", Some(job.data.main.ok_or_else(unnamed)?)),
         (Part::Selection, "dataset.selection", job.data.selection),
         (Part::Test, "dataset.test", job.data.test),
     ];

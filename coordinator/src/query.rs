@@ -5,7 +5,7 @@ use lathe_domain::{
     query::{Query, Record, Scan},
 };
 use lathe_store::{Db, Result};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 /// Rows held in memory at once.
 pub const PAGE: u32 = 512;
@@ -14,6 +14,13 @@ pub async fn answer(db: &mut Db, query: Query) -> Result<Value> {
     match query {
         Query::Version(id) => Ok(to_json(&db.version(id).await?)),
         Query::Look(span) => Ok(db.look(span).await?.into()),
+        Query::Artifacts(run, names) => {
+            let mut texts = Map::new();
+            for name in names {
+                texts.extend(db.artifact(run, &name).await?.map(|text| (name, text.into())));
+            }
+            Ok(texts.into())
+        }
         Query::Scan(question) => scan(db, &question).await,
     }
 }

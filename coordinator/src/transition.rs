@@ -20,7 +20,7 @@ pub struct Transition {
     pub root: RunId,
     now: Timestamp,
     agenda: VecDeque<(RunId, Event)>,
-    /// Some run has changed state, so workers may have orders and watchers news.
+    /// Some run or task has changed state, so workers may have orders and watchers news.
     states_changed: bool,
 }
 
@@ -111,7 +111,14 @@ impl Transition {
                 self.tx.insert_run(NewRun { id, root, origin, name: &name, machine }).await?;
                 self.start(id, &name).await?;
             }
+            Effect::Withdraw { key, retries } => {
+                self.tx.withdraw_task(run.id.task(&attempt_key(&key, retries))).await?;
+                self.tx.drop_needless_tasks(root).await?;
+                self.states_changed = true;
+            }
             Effect::Freeze(version) => self.tx.freeze(&version).await?,
+            Effect::Keep(artifact) => self.tx.keep(run.id, &artifact).await?,
+            Effect::Note(note) => self.log(run.id, EventKind::Noted, &note).await?,
             Effect::WriteOff { span, error } => {
                 let cells = (span.start..span.end).map(|at| Cell::failed(at, error.clone()));
                 self.tx.record(run.id, Vec::new(), cells.collect()).await?;

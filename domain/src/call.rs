@@ -11,6 +11,7 @@ use crate::{
     model::Model,
     reply::Reply,
     text::estimate_tokens,
+    tool::Tooling,
 };
 
 crate::words! {
@@ -75,6 +76,7 @@ pub struct Request {
     pub messages: Vec<Message>,
     /// The JSON Schema of the reply.
     pub schema: Option<Value>,
+    pub tooling: Tooling,
     /// Takes the place of the model's own cap.
     pub max_output_tokens: Option<u32>,
     /// If the other rows' requests start alike: all messages but the last, and this many bytes of
@@ -88,7 +90,8 @@ impl Request {
     }
 
     pub fn estimated_tokens(&self) -> u64 {
-        self.messages.iter().map(Message::estimated_tokens).sum()
+        self.messages.iter().map(Message::estimated_tokens).sum::<u64>()
+            + estimate_tokens(self.tooling.text().len())
     }
 
     pub fn images(&self) -> impl Iterator<Item = &Image> {
@@ -98,7 +101,7 @@ impl Request {
     /// Covers all that can change the reply, and nothing that cannot.
     pub fn fingerprint(&self, model: &Model) -> Fingerprint {
         let settings = to_json(&(model.behaviour(), self.max_output_tokens, &self.schema));
-        Fingerprint(digest(&self.messages).with(settings.to_string()).uuid())
+        Fingerprint(digest(&self.messages).with(settings.to_string() + &self.tooling.text()).uuid())
     }
 
     /// The name and estimated tokens of what other requests have in common with this one.

@@ -41,6 +41,11 @@ impl Digest {
     }
 }
 
+/// As `sha256sum` prints it, for hashes that users check.
+pub fn sha256(text: &str) -> String {
+    Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 /// The generator for one named draw under a job's seed.
 pub fn rng(seed: u64, key: &str) -> fastrand::Rng {
     fastrand::Rng::with_seed(Digest::default().with(seed.to_le_bytes()).with(key).number())

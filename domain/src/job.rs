@@ -34,8 +34,8 @@ pub struct Job {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Data {
-    /// All rows, or those that `selection` and `test` leave.
-    pub main: DatasetId,
+    /// All rows, or those that `selection` and `test` leave. A fusion has none.
+    pub main: Option<DatasetId>,
     pub selection: Option<DatasetId>,
     pub test: Option<DatasetId>,
     pub expected: Option<String>,

@@ -4,6 +4,7 @@
 //! by asking for [`task`]s, which workers perform, and [`query`]s, which the store answers.
 
 pub mod analysis;
+pub mod artifact;
 pub mod call;
 pub mod cell;
 pub mod contrast;
@@ -35,6 +36,7 @@ pub mod task;
 pub mod template;
 pub mod text;
 pub mod ticket;
+pub mod tool;
 pub mod version;
 pub mod words;
 pub mod workflow;

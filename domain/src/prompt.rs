@@ -79,8 +79,8 @@ impl Prompt {
         Request {
             messages: self.messages(others, row),
             schema: self.output.as_ref().map(Schema::to_json_schema),
-            max_output_tokens: None,
             shared_bytes: is_usual.then(|| self.template.lead()),
+            ..Request::default()
         }
     }
 

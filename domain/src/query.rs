@@ -23,6 +23,8 @@ pub enum Query {
     Version(VersionId),
     /// Notes that these rows have judged one more search, and answers how many they now have.
     Look(Span),
+    /// Answers a map from name to text, of those of these artifacts that the run has.
+    Artifacts(RunId, Vec<String>),
     Scan(Box<Scan>),
 }
 

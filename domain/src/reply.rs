@@ -3,13 +3,17 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+use crate::tool::ToolCall;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reply {
     pub text: String,
     /// What the model thought on the way. It is kept, and never judged.
     pub reasoning: Option<String>,
     /// Set when the provider says that the text is no whole answer.
     pub flaw: Option<Flaw>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tool_calls: Vec<ToolCall>,
 }
 
 crate::words! {
@@ -56,11 +60,14 @@ impl Reply {
         let (thought, answer, flaw) = match trimmed.split_once("</think>") {
             Some((thought, answer)) if !is_json => (thought, answer.trim_start(), flaw),
             None if trimmed.starts_with("<think>") => (trimmed, "", flaw.or(Some(Flaw::CutOff))),
-            _ => return Self { text, reasoning: reasoning.filter(|it| !it.is_empty()), flaw },
+            _ => {
+                let reasoning = reasoning.filter(|it| !it.is_empty());
+                return Self { text, reasoning, flaw, tool_calls: Vec::new() };
+            }
         };
         let thought = thought.trim_start_matches("<think>").trim().to_owned();
         let reasoning = reasoning.into_iter().chain([thought]).find(|it| !it.is_empty());
-        Self { text: answer.into(), reasoning, flaw }
+        Self { text: answer.into(), reasoning, flaw, tool_calls: Vec::new() }
     }
 
     pub fn answer(&self) -> Result<&str, Flaw> {

@@ -56,7 +56,7 @@ impl World {
                         events.push_back(Event::Answered { key, retries, answer });
                     }
                     Effect::Freeze(version) => drop(world.versions.insert(version.id, *version)),
-                    Effect::WriteOff { .. } | Effect::End { .. } => {}
+                    _ => {}
                 }
             }
         }

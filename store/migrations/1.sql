@@ -86,6 +86,15 @@ CREATE TABLE machines (
     machine TEXT NOT NULL
 );
 
+CREATE TABLE artifacts (
+    run     TEXT NOT NULL,
+    name    TEXT NOT NULL,
+    size    BIGINT NOT NULL,
+    sha256  TEXT NOT NULL,
+    content {bytes} NOT NULL,
+    PRIMARY KEY (run, name)
+);
+
 CREATE TABLE jobs (
     run      TEXT NOT NULL PRIMARY KEY,
     identity TEXT NOT NULL,
@@ -124,6 +133,7 @@ CREATE TABLE tasks (
     lease_until BIGINT,
     losses      BIGINT NOT NULL DEFAULT 0,
     halts       BIGINT NOT NULL DEFAULT 0,
+    withdrawn   BIGINT NOT NULL DEFAULT 0, -- by its workflow; it stays until its holder lets go
     task        TEXT NOT NULL
 );
 CREATE INDEX tasks_by_root ON tasks (root);
@@ -141,6 +151,7 @@ CREATE TABLE calls (
     reply         {bytes} NOT NULL, -- exact, and PostgreSQL's text holds no NUL
     reasoning     TEXT,
     flaw          TEXT,
+    tool_calls    TEXT NOT NULL,
     input_tokens  BIGINT NOT NULL,
     output_tokens BIGINT NOT NULL,
     cache_read    BIGINT NOT NULL,

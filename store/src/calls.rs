@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use lathe_domain::{
     call::{Call, Tokens, Usage},
     cell::Cell,
+    digest::to_json,
     id::{CallId, Fingerprint, RunId},
     reply::Reply,
     task::{Recalled, Wanted},
@@ -52,6 +53,7 @@ impl Db {
                 call.reply.text.as_bytes(),
                 call.reply.reasoning,
                 call.reply.flaw,
+                to_json(&call.reply.tool_calls).to_string(),
                 call.tokens.input,
                 call.tokens.output,
                 call.tokens.cache_read,
@@ -62,8 +64,8 @@ impl Db {
             ]
         };
         let sql = "INSERT INTO calls (fingerprint, receipt, id, root, run, key, reply, reasoning,
-                       flaw, input_tokens, output_tokens, cache_read, cache_write, estimated, cost,
-                       latency_ms)
+                       flaw, tool_calls, input_tokens, output_tokens, cache_read, cache_write,
+                       estimated, cost, latency_ms)
                    VALUES {rows} ON CONFLICT DO NOTHING RETURNING receipt";
         for receipt in self.insert::<Uuid>(sql, calls.into_iter().map(row).collect()).await? {
             run.usage += usages.remove(&receipt).unwrap_or_default();
@@ -83,7 +85,7 @@ impl Db {
             list(&wanted.iter().map(|it| it.fingerprint.0).collect::<Vec<_>>());
         params.insert(0, root.into());
         let sql = format!(
-            "SELECT fingerprint, id, reply, reasoning, flaw, latency_ms,
+            "SELECT fingerprint, id, reply, reasoning, flaw, tool_calls, latency_ms,
                     CAST(CASE WHEN root = (SELECT seq FROM runs WHERE id = ?) THEN 0 ELSE 1 END AS BIGINT)
              FROM calls WHERE fingerprint IN ({marks}) ORDER BY seq"
         );
@@ -109,8 +111,8 @@ impl Db {
     /// A tree's calls in the order of booking, from the one after `after`.
     pub async fn calls(&mut self, root: RunId, after: i64, limit: u32) -> Result<Vec<BookedCall>> {
         let sql = "SELECT calls.seq, runs.id, calls.id, receipt, fingerprint, calls.key, reply,
-                       reasoning, flaw, calls.input_tokens, calls.output_tokens, cache_read,
-                       cache_write, estimated, calls.cost, latency_ms
+                       reasoning, flaw, tool_calls, calls.input_tokens, calls.output_tokens,
+                       cache_read, cache_write, estimated, calls.cost, latency_ms
                    FROM calls JOIN runs ON runs.seq = calls.run
                    WHERE calls.root = (SELECT seq FROM runs WHERE id = ?) AND calls.seq > ?
                    ORDER BY calls.seq LIMIT ?";
@@ -143,5 +145,6 @@ fn reply(row: &mut Columns) -> Result<Reply> {
         text: String::from_utf8(row.get()?).map_err(damaged)?,
         reasoning: row.get()?,
         flaw: row.get()?,
+        tool_calls: row.json()?,
     })
 }

@@ -9,6 +9,8 @@ lathe_domain::words! {
         Created = "created",
         StateChanged = "state_changed",
         TaskEnded = "task_ended",
+        /// Its workflow said something.
+        Noted = "noted",
         LeaseExpired = "lease_expired",
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Every query is a method of [`Db`], written once for both.
 
+mod artifacts;
 mod calls;
 mod cells;
 mod connect;
@@ -17,6 +18,7 @@ mod tasks;
 mod value;
 mod versions;
 
+pub use artifacts::ListedArtifact;
 pub use calls::BookedCall;
 pub use connect::{Durability, Store};
 pub use datasets::Upload;

@@ -33,9 +33,10 @@ impl Db {
         let Some(seq) = self.first(sql, params![split.id], Columns::get::<i64>).await? else {
             return Ok(());
         };
-        let main = self.dataset_seq(data.main).await?;
-        let selection = self.dataset_seq(data.selection.unwrap_or(data.main)).await?;
-        let test = self.dataset_seq(data.test.unwrap_or(data.main)).await?;
+        let Some(id) = data.main else { return Ok(()) };
+        let main = self.dataset_seq(id).await?;
+        let selection = self.dataset_seq(data.selection.unwrap_or(id)).await?;
+        let test = self.dataset_seq(data.test.unwrap_or(id)).await?;
         let dataset = |file| match file {
             Part::Selection => selection,
             Part::Test => test,

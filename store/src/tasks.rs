@@ -63,6 +63,9 @@ impl Scope {
 const RELEASED: &str =
     "attempt = attempt + 1, holder = NULL, lease_until = NULL, publishes = 0, publish_at = {now}";
 
+/// To its holder, a withdrawn task is like one of a cancelled run.
+const STATE: &str = "CASE WHEN withdrawn = 1 THEN 'cancelled' ELSE state END";
+
 fn lease(row: &mut Columns) -> Result<Lease> {
     Ok(Lease { task: row.get()?, attempt: row.get()? })
 }
@@ -150,7 +153,7 @@ impl Db {
     ) -> Result<HashMap<Lease, State>> {
         let (marks, params) = list(&leases.iter().map(|lease| lease.task).collect::<Vec<_>>());
         let sql = format!(
-            "SELECT tasks.id, attempt, state FROM tasks JOIN runs ON runs.id = tasks.run
+            "SELECT tasks.id, attempt, {STATE} FROM tasks JOIN runs ON runs.id = tasks.run
              WHERE tasks.id IN ({marks}) AND holder IS NOT NULL ORDER BY tasks.id {{locked}}"
         );
         let current = self.all(&sql, params, |row| Ok((lease(row)?, row.get()?))).await?;
@@ -164,12 +167,12 @@ impl Db {
         Ok(held)
     }
 
-    /// Leases on tasks whose runs are no longer running.
+    /// Leases on tasks that are withdrawn, or whose runs are no longer running.
     pub async fn leases_to_end(&mut self, scope: &Scope) -> Result<Vec<(Lease, State)>> {
         let (in_scope, params) = scope.filter();
         let sql = format!(
-            "SELECT tasks.id, attempt, state FROM tasks JOIN runs ON runs.id = tasks.run
-             WHERE lease_until IS NOT NULL AND state <> 'running' AND {in_scope}"
+            "SELECT tasks.id, attempt, {STATE} FROM tasks JOIN runs ON runs.id = tasks.run
+             WHERE lease_until IS NOT NULL AND {STATE} <> 'running' AND {in_scope}"
         );
         self.all(&sql, params, |row| Ok((lease(row)?, row.get()?))).await
     }
@@ -207,11 +210,15 @@ impl Db {
         self.drop_needless_tasks(root).await
     }
 
-    /// Deletes the free tasks of runs that can never go on.
+    /// Deletes the free tasks that are withdrawn, or of runs that can never go on.
     pub async fn drop_needless_tasks(&mut self, root: RunId) -> Result<()> {
-        let sql = "DELETE FROM tasks WHERE root = ? AND holder IS NULL AND run IN
-                   (SELECT id FROM runs WHERE root = ? AND state IN ('cancelled', 'completed'))";
+        let sql = "DELETE FROM tasks WHERE root = ? AND holder IS NULL AND (withdrawn = 1 OR run IN
+                   (SELECT id FROM runs WHERE root = ? AND state IN ('cancelled', 'completed')))";
         self.execute(sql, params![root, root]).await.map(drop)
+    }
+
+    pub async fn withdraw_task(&mut self, id: TaskId) -> Result<()> {
+        self.execute("UPDATE tasks SET withdrawn = 1 WHERE id = ?", params![id]).await.map(drop)
     }
 
     pub async fn delete_task(&mut self, id: TaskId) -> Result<()> {

@@ -130,7 +130,7 @@ mod tests {
     fn split(rows: &[(&str, &str)]) -> Split {
         let data = Data {
             images: vec![],
-            main: DatasetId(Uuid::nil()),
+            main: Some(DatasetId(Uuid::nil())),
             selection: None,
             test: None,
             expected: None,

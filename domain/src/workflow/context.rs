@@ -137,6 +137,22 @@ impl<'a> Context<'a> {
         self.ask(&format!("{scope}version/{id}"), || Need::Query(Query::Version(id)))
     }
 
+    /// Those of these artifacts that `run` has, by name. They are read anew each time, so that they
+    /// never rest in the state. As this breaks off, it must come before any ask that may fail.
+    pub fn artifacts(&mut self, run: RunId, names: Vec<String>) -> Flow<BTreeMap<String, String>> {
+        let texts = self.ask("artifacts", || Need::Query(Query::Artifacts(run, names)))?;
+        self.forget("artifacts");
+        Ok(texts)
+    }
+
+    /// Gives up on a task, if it is still out. Whoever asks after that asks anew.
+    pub fn withdraw(&mut self, key: &str) {
+        if let Some(ask) = self.asks.get_mut(key).filter(|ask| ask.status == Status::Asked) {
+            self.effects.push(Effect::Withdraw { key: key.into(), retries: ask.retries });
+            *ask = Ask { retries: ask.retries + 1, status: Status::Due };
+        }
+    }
+
     pub fn emit(&mut self, effect: Effect) {
         self.effects.push(effect);
     }

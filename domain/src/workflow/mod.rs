@@ -10,7 +10,8 @@ pub mod optimization;
 
 use std::collections::BTreeMap;
 
-use context::{Ask, Break, Context};
+pub use context::Context;
+use context::{Ask, Break};
 pub use experiment::{Experiment, is_covered};
 pub use optimization::Optimization;
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,7 @@ use serde_json::Value;
 
 use crate::{
     Timestamp,
+    artifact::Artifact,
     id::RunId,
     query::Query,
     run::{Cause, Kind, Reason, State},
@@ -54,7 +56,15 @@ pub enum Effect {
         retries: u32,
         need: Need,
     },
+    /// Drops the task of an ask, with its calls in flight.
+    Withdraw {
+        key: String,
+        retries: u32,
+    },
     Freeze(Box<Version>),
+    Keep(Artifact),
+    /// Adds a line to the run's history.
+    Note(String),
     /// Records a failed cell for each row of the span that has none.
     WriteOff {
         span: Span,

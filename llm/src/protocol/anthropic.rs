@@ -5,10 +5,12 @@ use lathe_domain::{
     image::Image,
     model::Model,
     reply::{Flaw, Reply},
+    text::shown,
+    tool::{Tool, ToolCall, Turn},
 };
 use serde_json::{Value, json};
 
-use super::{Draft, Inline, Protocol, cached_prefix, is_closed, joined};
+use super::{Draft, Inline, Protocol, arguments, cached_prefix, is_closed, joined};
 
 /// The protocol demands a cap. Every model takes this one, and what goes unused is not counted.
 const USUAL_CAP: u32 = 4_096;
@@ -39,7 +41,11 @@ impl Protocol for Anthropic {
                 role => turns.push(Value::from_iter([("role", json!(role)), ("content", content)])),
             }
         }
+        turns.extend(request.tooling.turns.iter().flat_map(turn));
         body["messages"] = turns.into();
+        if !request.tooling.offered.is_empty() {
+            body["tools"] = request.tooling.offered.iter().map(tool).collect();
+        }
         if let Some(temperature) = draft.temperature() {
             body["temperature"] = json!(temperature);
         }
@@ -58,11 +64,9 @@ impl Protocol for Anthropic {
             Some("refusal") => Some(Flaw::Refused),
             _ => None,
         };
-        Some(Reply::new(
-            joined(blocks, "text", "text"),
-            Some(joined(blocks, "thinking", "thinking")),
-            flaw,
-        ))
+        let (text, thinking) =
+            (joined(blocks, "text", "text"), joined(blocks, "thinking", "thinking"));
+        Some(Reply { tool_calls: tool_calls(blocks), ..Reply::new(text, Some(thinking), flaw) })
     }
 
     /// Cached tokens are counted beside the input's.
@@ -112,6 +116,40 @@ fn blocks(draft: &Draft, message: &Message) -> Vec<Value> {
 
 fn text(text: &str) -> Value {
     json!({"type": "text", "text": text})
+}
+
+fn tool(Tool { name, description, parameters }: &Tool) -> Value {
+    json!({"name": name, "description": description, "input_schema": parameters})
+}
+
+/// The thinking blocks must come back untouched, so the first call carries them.
+fn tool_calls(blocks: &[Value]) -> Vec<ToolCall> {
+    let is_thought = |it: &&Value| it["type"] == "thinking" || it["type"] == "redacted_thinking";
+    let mut thoughts = blocks.iter().filter(is_thought).cloned();
+    let call = |block: &Value| ToolCall {
+        id: shown(&block["id"]).into(),
+        name: shown(&block["name"]).into(),
+        arguments: block["input"].to_string(),
+        seal: thoughts.by_ref().collect(),
+    };
+    blocks.iter().filter(|block| block["type"] == "tool_use").map(call).collect()
+}
+
+fn turn(Turn { said, uses }: &Turn) -> [Value; 2] {
+    let thoughts = uses.iter().filter_map(|(call, _)| call.seal.as_array()).flatten().cloned();
+    let mut asked: Vec<_> = thoughts.chain((!said.trim().is_empty()).then(|| text(said))).collect();
+    let mut results = Vec::new();
+    for (call @ ToolCall { id, name, .. }, result) in uses {
+        asked.push(json!({"type": "tool_use", "id": id, "name": name, "input": arguments(call)}));
+        let (Ok(content) | Err(content)) = result;
+        results.push(json!({
+            "type": "tool_result",
+            "tool_use_id": id,
+            "content": content,
+            "is_error": result.is_err(),
+        }));
+    }
+    [json!({"role": "assistant", "content": asked}), json!({"role": "user", "content": results})]
 }
 
 /// Marks the last block that other requests share. That is the lead of the last message, split

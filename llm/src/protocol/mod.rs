@@ -13,6 +13,7 @@ use lathe_domain::{
     provider::Provider,
     reply::Reply,
     text::estimate_tokens,
+    tool::ToolCall,
 };
 pub use quirks::{Quirk, Quirks};
 use serde_json::Value;
@@ -99,9 +100,16 @@ pub fn cached_prefix(model: &Model, request: &Request) -> Option<uuid::Uuid> {
 
 /// Never zero, which would pass for a free call.
 pub fn estimated_tokens(request: &Request, reply: &Reply) -> Tokens {
-    let said = reply.reasoning.iter().chain([&reply.text]).map(|text| text.chars().count());
+    let arguments = reply.tool_calls.iter().map(|call| &call.arguments);
+    let said = reply.reasoning.iter().chain([&reply.text]).chain(arguments);
+    let said = said.map(|text| text.chars().count());
     let (input, output) = (request.estimated_tokens(), estimate_tokens(said.sum()));
     Tokens { input, output, estimated: true, ..Tokens::default() }
+}
+
+/// Servers refuse a history whose arguments are no object, although their model wrote them.
+fn arguments(call: &ToolCall) -> Value {
+    Value::Object(serde_json::from_str(&call.arguments).unwrap_or_default())
 }
 
 fn overlay(under: &mut Value, over: Value) {

@@ -4,10 +4,12 @@ use lathe_domain::{
     call::{Message, Part, Tokens},
     image::Image,
     reply::{Flaw, Reply},
+    text::shown,
+    tool::{Tool, ToolCall, Turn},
 };
 use serde_json::{Value, json};
 
-use super::{Draft, Inline, Protocol, Quirk, cached_prefix, is_closed, joined};
+use super::{Draft, Inline, Protocol, Quirk, arguments, cached_prefix, is_closed, joined};
 
 pub struct OpenAi {
     pub is_azure: bool,
@@ -24,9 +26,13 @@ impl Protocol for OpenAi {
     fn body(&self, draft: &Draft) -> Value {
         let Draft { model, request, quirks, .. } = draft;
         let is_openai_itself = model.url.starts_with("https://api.openai.com/");
-        let messages: Vec<_> = request.messages.iter().map(|it| message(draft, it)).collect();
+        let messages = request.messages.iter().map(|it| message(draft, it));
         let mut body = json!({"model": model.name});
-        body["messages"] = messages.into();
+        body["messages"] = messages.chain(request.tooling.turns.iter().flat_map(turn)).collect();
+        if !request.tooling.offered.is_empty() {
+            let tool = |tool: &Tool| json!({"type": "function", "function": tool});
+            body["tools"] = request.tooling.offered.iter().map(tool).collect();
+        }
         if let Some(temperature) = draft.temperature() {
             body["temperature"] = json!(temperature);
         }
@@ -63,7 +69,9 @@ impl Protocol for OpenAi {
             Some("content_filter") => Some(Flaw::Refused),
             _ => refusal.map(|_| Flaw::Refused),
         };
-        Some(Reply::new(text, reasoning.map(Into::into), flaw))
+        let tool_calls = message["tool_calls"].as_array().into_iter().flatten();
+        let tool_calls = tool_calls.enumerate().map(tool_call).collect();
+        Some(Reply { tool_calls, ..Reply::new(text, reasoning.map(Into::into), flaw) })
     }
 
     /// Cached tokens are counted inside the prompt's.
@@ -105,4 +113,33 @@ fn message(draft: &Draft, message: &Message) -> Value {
         false => message.parts().into_iter().map(part).collect(),
     };
     Value::from_iter([("role", json!(message.role)), ("content", content)])
+}
+
+/// Some servers give no id, and some give the arguments as an object.
+fn tool_call((index, call): (usize, &Value)) -> ToolCall {
+    let id = call["id"].as_str().filter(|id| !id.is_empty());
+    ToolCall {
+        id: id.map_or_else(|| format!("call_{index}"), Into::into),
+        name: shown(&call["function"]["name"]).into(),
+        arguments: shown(&call["function"]["arguments"]).into(),
+        // Where Gemini puts its thought signature.
+        seal: call["extra_content"].clone(),
+    }
+}
+
+fn turn(Turn { said, uses }: &Turn) -> Vec<Value> {
+    let (mut calls, mut results) = (Vec::new(), Vec::new());
+    for (call, result) in uses {
+        let function = json!({"name": call.name, "arguments": arguments(call).to_string()});
+        let mut sent = json!({"id": call.id, "type": "function", "function": function});
+        if !call.seal.is_null() {
+            sent["extra_content"] = call.seal.clone();
+        }
+        calls.push(sent);
+        let content = result.clone().unwrap_or_else(|error| format!("Error: {error}"));
+        results.push(json!({"role": "tool", "tool_call_id": call.id, "content": content}));
+    }
+    let content = Some(said).filter(|said| !said.is_empty());
+    let asked = json!({"role": "assistant", "content": content, "tool_calls": calls});
+    [asked].into_iter().chain(results).collect()
 }

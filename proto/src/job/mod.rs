@@ -68,7 +68,7 @@ fn data(spec: v1::DatasetSpec) -> Result<Data, Invalid> {
         Some(split) => Some(shares(split, &spec)?),
     };
     Ok(Data {
-        main: dataset("id", &spec.id)?,
+        main: (!spec.id.is_empty()).then(|| dataset("id", &spec.id)).transpose()?,
         selection: spec.selection.map(|id| dataset("selection", &id)).transpose()?,
         test: spec.test.map(|id| dataset("test", &id)).transpose()?,
         expected: spec.expected,

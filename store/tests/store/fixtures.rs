@@ -44,7 +44,7 @@ pub async fn add_child(db: &mut Db, parent: RunId, key: &str) -> Result<RunId> {
 
 pub fn data(main: DatasetId) -> Data {
     Data {
-        main,
+        main: Some(main),
         selection: None,
         test: None,
         expected: None,

@@ -40,7 +40,7 @@ fn call(root: RunId, request: u32, text: &str) -> Call {
         receipt: Uuid::new_v4(),
         fingerprint,
         key: "step".into(),
-        reply: Reply { text: text.into(), reasoning: None, flaw: None },
+        reply: Reply { text: text.into(), ..Reply::default() },
         tokens: Tokens { input: 10, output: 2, cache_read: 3, cache_write: 4, estimated: false },
         cost: Some(5_000_000_000),
         latency_ms: 7,

@@ -80,7 +80,7 @@ impl<'a> Briefing<'a> {
             messages: vec![Message::system(system), Message::user(user)],
             schema: Some(schema),
             max_output_tokens: Some(self.output_tokens),
-            shared_bytes: None,
+            ..Request::default()
         })
     }
 
