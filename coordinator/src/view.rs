@@ -161,6 +161,7 @@ async fn optimization(db: &mut Db, search: &Optimization) -> Result<v1::Optimiza
         baseline: contender(db, search, search.baseline.as_ref()).await?,
         rounds: search.rounds.iter().map(|round| lathe_proto::round(round, goals, false)).collect(),
         best: contender(db, search, search.best.as_ref()).await?,
+        evaluations: search.meter.evaluations,
         test: search.test.as_ref().map(|test| v1::Test::new(test, goals)),
     })
 }

@@ -60,6 +60,8 @@ pub struct Rewrite {
     pub brief: Brief,
     pub wishes: Wishes,
     pub parent: Prompt,
+    /// The one of its components that is to be written anew.
+    pub component: String,
     /// Of the analysed version, on the training rows.
     pub metrics: Metrics,
     pub bundle: Bundle,

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::{
+    components::Composition,
     digest::Digest,
     goal::Goals,
     id::DatasetId,
@@ -67,6 +68,8 @@ pub enum Start {
     Text {
         system: Option<Template>,
         template: Template,
+        composition: Option<Composition>,
+        frozen: Vec<String>,
     },
     /// An id or a unique prefix of one.
     Version(String),
@@ -118,6 +121,8 @@ pub struct Search {
     pub max_examples: Option<u32>,
     /// How many training rows a first version is written from.
     pub first_version_rows: u32,
+    /// The task model's cells, reused ones included and the test aside, at which the search ends.
+    pub max_evaluations: Option<u64>,
 }
 
 crate::words! {

@@ -7,6 +7,7 @@ pub mod analysis;
 pub mod artifact;
 pub mod call;
 pub mod cell;
+pub mod components;
 pub mod contrast;
 pub mod dataset;
 pub mod digest;

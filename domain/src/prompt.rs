@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use crate::{
     call::{Message, Request},
+    components::Composition,
     dataset::{Row, group},
     judgment::Judgment,
     output::Schema,
@@ -23,8 +24,12 @@ crate::words! {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Prompt {
     pub system: Option<Template>,
-    /// The user message, which is the part that an optimizer rewrites.
+    /// The user message. Change it through [`Self::with_components`].
     pub template: Template,
+    /// What `system` and `template` were assembled from, if the prompt has named components.
+    pub composition: Option<Composition>,
+    /// Passages that every descendant holds word for word.
+    pub frozen: Vec<String>,
     /// The fields that hold images.
     pub images: Vec<String>,
     pub examples: Vec<Example>,
@@ -49,6 +54,8 @@ impl Prompt {
         Self {
             system: None,
             template,
+            composition: None,
+            frozen: Vec::new(),
             images: Vec::new(),
             examples: Vec::new(),
             output: None,

@@ -35,6 +35,7 @@ crate::words! {
         GoalsMet = "goals_met",
         NoImprovement = "no_improvement",
         MaxRounds = "max_rounds",
+        MaxEvaluations = "max_evaluations",
         /// Every row of an experiment has its cell.
         Finished = "finished",
         User = "user",

@@ -1,5 +1,7 @@
 //! `{{name}}` substitution. There is no other syntax, so that any text can be a prompt.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -65,10 +67,19 @@ impl Template {
     }
 
     pub fn rename<'a>(&'a self, new_name: impl Fn(&'a str) -> &'a str) -> Template {
+        self.replace(|name| placeholder(new_name(name)))
+    }
+
+    /// Puts these templates in the place of their names.
+    pub fn fill(&self, parts: &BTreeMap<String, String>) -> Template {
+        self.replace(|name| parts.get(name).cloned().unwrap_or_else(|| placeholder(name)))
+    }
+
+    fn replace<'a>(&'a self, replacement: impl Fn(&'a str) -> String) -> Template {
         let pieces = self.pieces().into_iter().map(|piece| match piece {
             Piece::Text(plain) => plain.to_owned(),
             Piece::Literal(plain) => format!("\\{plain}"),
-            Piece::Placeholder(name) => placeholder(new_name(name)),
+            Piece::Placeholder(name) => replacement(name),
         });
         Template(pieces.collect())
     }

@@ -15,7 +15,6 @@ use lathe_domain::{
     goal::Goals,
     id::{RunId, SplitId, VersionId},
     job::{Search, Strategy},
-    judgment::Judgment,
     plan::{Fields, Plan},
     prompt::{Language, Prompt},
     query::{Query, Question, Record, Scan},
@@ -105,15 +104,7 @@ impl World {
 }
 
 fn prompt(text: &str) -> Prompt {
-    Prompt {
-        system: None,
-        template: Template(text.into()),
-        examples: vec![],
-        images: vec![],
-        output: None,
-        judgment: Judgment::ExactMatch,
-        language: Language::English,
-    }
+    Prompt::plain(Template(text.into()))
 }
 
 fn plan(start: VersionId, seed: u64) -> Plan {
@@ -138,6 +129,7 @@ fn plan(start: VersionId, seed: u64) -> Plan {
             max_prompt_chars: None,
             max_examples: None,
             first_version_rows: 1,
+            max_evaluations: None,
         },
         goals: Goals::default(),
         seed,

@@ -53,6 +53,8 @@ fn candidate(candidate: &Candidate, goals: &Goals, with_findings: bool) -> v1::C
         warnings: candidate.warnings.clone(),
         steps: candidate.steps.0.iter().map(Into::into).collect(),
         findings,
+        rows: candidate.rows,
+        component: candidate.component.clone(),
     }
 }
 
@@ -69,6 +71,8 @@ impl v1::Contender {
             version: contender.version.to_string(),
             round: contender.round,
             experiment: contender.experiment.to_string(),
+            rows: contender.rows,
+            components: prompt.components().into_iter().collect(),
             system: prompt.system.map(|system| system.0),
             prompt: prompt.template.0,
             examples: prompt.examples.into_iter().map(Into::into).collect(),

@@ -25,6 +25,8 @@ pub fn version(number: u32, version: Version) -> v1::Version {
         name: series,
         number,
         parent: parent.map(|parent| parent.to_string()),
+        components: prompt.components().into_iter().collect(),
+        frozen: prompt.frozen,
         system: prompt.system.map(|system| system.0),
         prompt: prompt.template.0,
         examples: prompt.examples.into_iter().map(Into::into).collect(),

@@ -35,7 +35,7 @@ impl Options {
     pub fn new(layout: Layout, job: &Job) -> Self {
         let expected = job.data.expected.as_deref().unwrap_or(DEFAULT_EXPECTED).to_owned();
         let mut columns = vec![expected.clone()];
-        if let Start::Text { system, template } = &job.start {
+        if let Start::Text { system, template, .. } = &job.start {
             let variables = system.iter().chain([template]).flat_map(|text| text.variables());
             columns.extend(variables.map(Into::into));
         }

@@ -28,8 +28,9 @@ fn candidate(candidate: &Candidate) -> String {
     let (strategy, score) = (word(candidate.strategy()), percent(candidate.score));
     match candidate.standing() {
         Standing::Better => format!("{score} {strategy}, new best"),
+        Standing::Shorter => format!("{score} {strategy}, as good and shorter"),
         Standing::Tied | Standing::Worse => format!("{score} {strategy}"),
-        Standing::Refused | Standing::Failed | Standing::Unspecified => {
+        Standing::Refused | Standing::Failed | Standing::Dropped | Standing::Unspecified => {
             format!("{strategy} {}", word(candidate.standing()))
         }
     }

@@ -44,6 +44,7 @@ fn heading(run: &Run) -> Vec<String> {
         Some("goals_met") => ": the goals are met on selection".into(),
         Some("no_improvement") => ": further rounds found nothing better".into(),
         Some("max_rounds") => ": all its rounds are played".into(),
+        Some("max_evaluations") => ": its evaluations are used up".into(),
         Some("user") => " on request".into(),
         Some(other) => format!(": {}", inline(other).replace('_', " ")),
     };

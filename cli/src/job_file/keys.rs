@@ -105,6 +105,8 @@ fn prompt(table: &mut Table, folder: &Path) -> Result<v1::PromptSpec, Invalid> {
         source: table.one_of(sources)?,
         system: table.get("system")?,
         language: table.get("language")?,
+        components: table.get("components")?.unwrap_or_default(),
+        frozen: table.get("frozen")?.unwrap_or_default(),
     })
 }
 
@@ -166,6 +168,7 @@ fn search(table: &mut Table) -> Result<v1::Search, Invalid> {
         max_prompt_chars: table.get("max_prompt_chars")?,
         max_examples: table.get("max_examples")?,
         first_version_rows: table.get("first_version_rows")?,
+        max_evaluations: table.get("max_evaluations")?,
     })
 }
 

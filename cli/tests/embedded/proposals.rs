@@ -104,7 +104,7 @@ async fn under_auto_a_failing_optimizer_costs_only_its_own_candidates() {
     let job = scene.job().without("search").without("goal");
     let run = scene.optimise(job.with("search.max_rounds", 3)).await;
 
-    assert_has(&run, json!({"best": {"round": 1, "score": 1.0}, "test": {"verdict": "improved"}}));
+    assert_has(&run, json!({"best": {"score": 1.0}, "test": {"verdict": "improved"}}));
     let steps = json!([{"status": "success"}, {"status": "failed"}, {"status": "skipped"}]);
     let refused = json!({"strategy": "reflect", "standing": "refused", "steps": steps});
     let examples = json!({"strategy": "examples"});

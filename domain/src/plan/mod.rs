@@ -56,10 +56,13 @@ pub struct Plan {
 
 /// The job's starting version, if its text is in the job itself.
 pub fn written_version(job: &Job) -> Option<Version> {
-    let Start::Text { system, template } = job.start.clone() else { return None };
+    let Start::Text { system, template, composition, frozen } = job.start.clone() else {
+        return None;
+    };
     let language = job.language.unwrap_or(Language::English);
     let images = job.data.images.clone();
-    let prompt = Prompt { system, images, language, ..Prompt::plain(template) };
+    let prompt =
+        Prompt { system, composition, frozen, images, language, ..Prompt::plain(template) };
     Some(Version::first(&job.name, prompt, Notes::default()))
 }
 
@@ -99,6 +102,7 @@ impl Inputs<'_> {
             }
             (Kind::Optimization, _) => {
                 let plan = self.plan(start.as_ref(), answer)?;
+                plan.check_evaluations()?;
                 warnings.extend(weak_proof(&plan, split));
                 warnings.extend(open_answers(job, &plan));
                 Workflow::Optimization(Box::new(Optimization::new(plan)))

@@ -2,6 +2,7 @@
 //! and any other client get the same.
 
 mod model;
+mod prompt;
 
 use std::ops::RangeInclusive;
 
@@ -9,19 +10,17 @@ use lathe_domain::{
     goal::{Bound, Goal, Goals, Measure},
     id::DatasetId,
     invalid::{Invalid, in_range},
-    job::{Data, Job, Judge, Output, Overlap, Search, Start, Strategy, Values},
+    job::{Data, Job, Judge, Output, Overlap, Search, Strategy, Values},
     judgment::{Judgment, Operator},
     metrics::Metric,
     output::MAX_VALUES,
     split::Shares,
-    template::Template,
     text::fold,
 };
 
 use crate::{v1, word::Word};
 
 const MAX_GOALS: usize = 10;
-const MAX_TEMPLATE_CHARS: usize = 500_000;
 
 impl TryFrom<v1::Job> for Job {
     type Error = Invalid;
@@ -42,7 +41,7 @@ impl TryFrom<v1::Job> for Job {
             description: text("description", job.description, 1_000)?,
             data: within("dataset", data(job.dataset.unwrap_or_default()))?,
             language: language.map_err(|error| Invalid::new("prompt.language", error))?,
-            start: within("prompt", start(prompt))?,
+            start: within("prompt", prompt::start(prompt))?,
             output: within("output", job.output.map(output).transpose())?,
             model: within("model", model::model(task_model.clone()))?,
             optimizer: within("optimizer", model::optimizer(job.optimizer, task_model))?,
@@ -95,24 +94,6 @@ fn shares(split: v1::Split, spec: &v1::DatasetSpec) -> Result<Shares, Invalid> {
         return Ok(Shares { train, selection, test });
     };
     Err(Invalid::new("split", message))
-}
-
-fn start(spec: v1::PromptSpec) -> Result<Start, Invalid> {
-    use v1::prompt_spec::Source;
-    let system = text("system", spec.system, MAX_TEMPLATE_CHARS)?.map(Template);
-    Ok(match spec.source {
-        Some(Source::Text(template)) => match text("text", Some(template), MAX_TEMPLATE_CHARS)? {
-            Some(template) => Start::Text { system, template: Template(template) },
-            None => return Err(Invalid::new("text", "the prompt is blank; write one")),
-        },
-        _ if system.is_some() => {
-            return Err(Invalid::new("system", "this goes with prompt.text or prompt.file only"));
-        }
-        Some(Source::Version(id)) => Start::Version(id),
-        Some(Source::Name(name)) => Start::Series(name),
-        Some(Source::Experiment(id)) => Start::Experiment(id),
-        None => Start::Dataset,
-    })
 }
 
 fn output(spec: v1::OutputSpec) -> Result<Output, Invalid> {
@@ -184,6 +165,7 @@ fn search(spec: v1::Search) -> Result<Search, Invalid> {
         max_examples: number("max_examples", spec.max_examples, 1..=1_000)?,
         first_version_rows: number("first_version_rows", spec.first_version_rows, 1..=2_000)?
             .unwrap_or(20),
+        max_evaluations: number("max_evaluations", spec.max_evaluations, 1..=1_000_000_000)?,
     })
 }
 

@@ -83,6 +83,7 @@ pub fn job(name: &str) -> Job {
         optimizer: model.clone(),
         model,
         search: Search {
+            max_evaluations: None,
             strategy: Strategy::Auto,
             max_rounds: 1,
             patience: 0,

@@ -2,8 +2,7 @@
 
 use futures::future::try_join_all;
 use lathe_domain::{
-    judgment::Judgment,
-    prompt::{Language, Prompt},
+    prompt::Prompt,
     template::Template,
     version::{Notes, Version},
 };
@@ -18,15 +17,7 @@ on_both!(
 );
 
 fn version(series: &str, variant: u32) -> Version {
-    let prompt = Prompt {
-        system: None,
-        template: Template(format!("{AWKWARD} {variant}")),
-        examples: vec![],
-        images: vec![],
-        output: None,
-        judgment: Judgment::ExactMatch,
-        language: Language::English,
-    };
+    let prompt = Prompt::plain(Template(format!("{AWKWARD} {variant}")));
     Version::first(series, prompt, Notes::default())
 }
 

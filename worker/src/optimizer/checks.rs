@@ -28,6 +28,14 @@ pub fn uses_inputs_only(template: &Template, brief: &Brief) -> Result<(), Object
     if foreign.is_empty() { Ok(()) } else { Err(Objection::ForeignPlaceholders(foreign)) }
 }
 
+/// A component of the system message cannot hold an image.
+pub fn keeps_images_in_place(prompt: &Prompt) -> Result<(), Objection> {
+    let in_system = prompt.system.iter().flat_map(Template::variables);
+    let images = in_system.filter(|name| prompt.images.iter().any(|image| image == name));
+    let images: Vec<_> = images.map(placeholder).collect();
+    if images.is_empty() { Ok(()) } else { Err(Objection::ForeignPlaceholders(images)) }
+}
+
 /// Small models hand back the request, or a part of it. What the parent already said is no echo.
 pub fn is_no_echo(template: &Template, request: &Request, parent: &str) -> Result<(), Objection> {
     let [instructions, material] = &request.messages[..] else { return Ok(()) };
@@ -45,19 +53,21 @@ pub fn is_no_echo(template: &Template, request: &Request, parent: &str) -> Resul
     }
 }
 
-pub fn fits(prompt: &Prompt, wishes: &Wishes) -> Result<(), Objection> {
-    let chars = prompt.template.0.chars().count();
-    match room(prompt, wishes) {
+pub fn fits(prompt: &Prompt, component: &str, wishes: &Wishes) -> Result<(), Objection> {
+    let chars = prompt.components().get(component).map_or(0, |text| text.chars().count());
+    match room(prompt, component, wishes) {
         Some(limit) if chars > limit => Err(Objection::TooLong { chars, limit }),
         _ => Ok(()),
     }
 }
 
-/// How long the template may be. It is sent once for each example, and once for the row.
-pub fn room(prompt: &Prompt, wishes: &Wishes) -> Option<usize> {
-    let (limit, copies) = (wishes.max_prompt_chars? as usize, prompt.examples.len() + 1);
-    let own = copies * prompt.template.0.chars().count();
-    Some((limit + own).saturating_sub(prompt.chars()) / copies)
+/// How long a component may be. In the user message it is sent once more for each example.
+pub fn room(prompt: &Prompt, component: &str, wishes: &Wishes) -> Option<usize> {
+    let limit = wishes.max_prompt_chars? as usize;
+    let text = prompt.components().remove(component)?;
+    let longer = prompt.clone().with_text(component, format!("{text} "));
+    let copies = longer.chars().saturating_sub(prompt.chars()).max(1);
+    Some((limit + copies * text.chars().count()).saturating_sub(prompt.chars()) / copies)
 }
 
 /// A prompt that listed the labels must go on listing them.
@@ -92,7 +102,7 @@ fn names(words_of_text: &str, label: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use lathe_domain::prompt::Example;
+    use lathe_domain::{components::WHOLE, prompt::Example};
     use serde_json::json;
 
     use super::*;
@@ -130,7 +140,7 @@ mod tests {
         for length in 0..40 {
             let prompt =
                 Prompt { examples: examples.clone(), ..prompt(&("x".repeat(length) + "{{t}}")) };
-            assert_eq!(fits(&prompt, &wishes).is_ok(), prompt.chars() <= 40, "{length}");
+            assert_eq!(fits(&prompt, WHOLE, &wishes).is_ok(), prompt.chars() <= 40, "{length}");
         }
     }
 }

@@ -39,6 +39,8 @@ pub enum Objection {
     LostLabels(Vec<String>),
     #[error("the prompt lost {}", .0.join(", "))]
     LostPlaceholders(Vec<String>),
+    #[error("the prompt lost the frozen passage {:?}", clip(.0, 80))]
+    LostPassage(String),
     #[error("the prompt uses {}, which is no input", .0.join(", "))]
     ForeignPlaceholders(Vec<String>),
     #[error("the prompt has no placeholder")]
@@ -110,6 +112,7 @@ mod tests {
             Objection::LostLabels(names()),
             Objection::LostPlaceholders(names()),
             Objection::ForeignPlaceholders(names()),
+            Objection::LostPassage("NAME".into()),
             Objection::NoPlaceholder,
             Objection::UnknownChanges(names()),
             Objection::BadSchema("NAME".into()),

@@ -3,6 +3,7 @@
 use lathe_domain::{
     analysis::{Draft, Proposal},
     call::Request,
+    components::WHOLE,
     judgment::Judgment,
     metrics::Metrics,
     output::Schema,
@@ -74,7 +75,7 @@ fn read(draft: &Draft, request: &Request, reply: &Value) -> Result<Proposal, Obj
     let language = draft.brief.language;
     let images = draft.brief.images.clone();
     let prompt = Prompt { images, output, judgment, language, ..Prompt::plain(template) };
-    checks::fits(&prompt, &draft.wishes)?;
+    checks::fits(&prompt, WHOLE, &draft.wishes)?;
     Ok(Proposal::new(prompt, text(&reply["changeSummary"])))
 }
 

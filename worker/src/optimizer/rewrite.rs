@@ -8,7 +8,7 @@ use lathe_domain::{
     job::Strategy,
     output::Schema,
     prompt::Prompt,
-    template::placeholder,
+    template::{Template, placeholder},
     text::{clip, normalise},
 };
 use serde_json::{Value, json};
@@ -33,21 +33,32 @@ const TECHNIQUES: [&str; 8] = [
 ];
 
 pub async fn write(attempt: &Attempt<'_>, rewrite: &Rewrite) -> Result<Proposal, Setback> {
-    let Rewrite { brief, wishes, parent, metrics, bundle, is_retry } = rewrite;
-    let required: Vec<_> = parent.template.variables().into_iter().map(placeholder).collect();
+    let Rewrite { brief, wishes, parent, component, metrics, bundle, is_retry } = rewrite;
+    let own = text_of(parent, component);
+    let required: Vec<_> = own.variables().into_iter().map(placeholder).collect();
     let mut briefing = Briefing::new("rewrite", brief, metrics, &attempt.model, WRITING_TOKENS);
     briefing.set("prompt", outline(parent));
+    let part = json!({"name": component, "text": own});
+    briefing.set("component", json!(parent.composition.as_ref().map(|_| part)));
+    briefing.set(
+        "frozen",
+        json!(parent.frozen.iter().filter(|it| own.0.contains(*it)).collect::<Vec<_>>()),
+    );
     briefing.set("required", json!(required));
     briefing.set("is_retry", json!(is_retry));
     briefing.set("worn_out", json!(worn_out(&brief.history)));
     briefing.set("hint", json!(wishes.hint));
-    briefing.set("max_chars", json!(checks::room(parent, wishes)));
+    briefing.set("max_chars", json!(checks::room(parent, component, wishes)));
     let sizes = ever_smaller(bundle);
     let shown = &sizes[briefing.fit("bundle", sizes.iter().map(|bundle| json!(bundle)))?];
 
     let request = briefing.request(schema(shown))?;
     let read = |reply: &Value, may_repair| read(rewrite, shown, &request, reply, may_repair);
     converse(attempt, "prompt", brief.language, &request, read).await
+}
+
+fn text_of(prompt: &Prompt, component: &str) -> Template {
+    Template(prompt.components().remove(component).unwrap_or_default())
 }
 
 /// The techniques of the last two rewrites, if both lost.
@@ -110,16 +121,21 @@ fn read(
     reply: &Value,
     may_repair: bool,
 ) -> Result<Proposal, Objection> {
-    let Rewrite { brief, wishes, parent, .. } = rewrite;
-    let template = checks::template(reply)?;
-    checks::is_no_echo(&template, request, &parent.template.0)?;
+    let Rewrite { brief, wishes, parent, component, .. } = rewrite;
+    let (before, mut template) = (text_of(parent, component), checks::template(reply)?);
+    checks::is_no_echo(&template, request, &before.0)?;
     checks::uses_inputs_only(&template, brief)?;
-    let mut prompt = Prompt { template, language: brief.language, ..parent.clone() };
+    let prompt = Prompt { language: brief.language, ..parent.clone() };
+    let prompt = prompt.with_text(component, template.0.clone());
     checks::keeps_labels(&prompt, parent, &brief.labels)?;
+    checks::keeps_images_in_place(&prompt)?;
+    if let Some(passage) = prompt.lost_passage() {
+        return Err(Objection::LostPassage(passage.into()));
+    }
     let applied = applied_changes(reply, bundle)?;
 
-    let kept = prompt.template.variables();
-    let lost = parent.template.variables().into_iter().filter(|name| !kept.contains(name));
+    let kept = template.variables();
+    let lost = before.variables().into_iter().filter(|name| !kept.contains(name));
     let lost: Vec<_> = lost.map(String::from).collect();
     if may_repair && !lost.is_empty() {
         return Err(Objection::LostPlaceholders(
@@ -127,9 +143,10 @@ fn read(
         ));
     }
     for name in &lost {
-        prompt.template.0 += &format!("\n\n{name}: {}", placeholder(name));
+        template.0 += &format!("\n\n{name}: {}", placeholder(name));
     }
-    checks::fits(&prompt, wishes)?;
+    let prompt = prompt.with_text(component, template.0.clone());
+    checks::fits(&prompt, component, wishes)?;
 
     let mut proposal = Proposal::new(prompt, text(&reply["changeSummary"]));
     match evolved_schema(parent, &reply["newOutputSchema"]) {
@@ -142,9 +159,7 @@ fn read(
             .warnings
             .push(format!("Kept the output schema: the new one is unusable, as {why}.")),
     }
-    if normalise(&proposal.prompt.template.0) == normalise(&parent.template.0)
-        && proposal.prompt.output == parent.output
-    {
+    if normalise(&template.0) == normalise(&before.0) && proposal.prompt.output == parent.output {
         return Err(Objection::Unchanged);
     }
     let passed_over = |item: &Value| Some((filled(&item["changeId"])?, text(&item["reason"])));

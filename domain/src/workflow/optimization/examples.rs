@@ -1,10 +1,15 @@
 //! The `examples` strategy: show the model training rows, drawn from its errors.
 
-use super::{Candidate, StepName, Turn};
+use super::{
+    Candidate, StepName,
+    round::together,
+    turn::{Proposer, Study, Turn},
+};
 use crate::{
     analysis::Proposal,
     digest::rng,
     examples::Pick,
+    id::RunId,
     job::Strategy,
     plan::Plan,
     prompt::{Example, Language, Prompt},
@@ -19,12 +24,23 @@ const POOL: u32 = 20_000;
 /// What examples may add to a prompt when the job sets no limit. Every call pays for them.
 const DEFAULT_CHARS: usize = 32_000;
 
-pub(super) fn propose(cx: &mut Context, turn: &Turn, candidate: &mut Candidate) -> Flow<Proposal> {
-    let (plan, parent) = (&turn.search.plan, &turn.parent.prompt);
-    candidate.analysed = Some(turn.best.version);
-    let probe = candidate
-        .steps
-        .run(StepName::ErrorAnalysis, cx, |cx| turn.train(cx, turn.best.version, probe(turn)))?;
+pub(super) struct Examples;
+
+impl Proposer for Examples {
+    fn study(&self, plan: &Plan) -> Study {
+        Study { train_rows: probe_rows(plan), optimizer_calls: 0 }
+    }
+
+    fn propose(&self, cx: &mut Context, turn: &mut Turn, heat: &mut [Candidate]) -> Flow<()> {
+        let (best, span) = (turn.best.version, probe(turn));
+        let probe = together(StepName::ErrorAnalysis, cx, heat, |cx| turn.measure(cx, best, span))?;
+        turn.each(cx, heat, |cx, candidate| pick(cx, turn, candidate, probe.experiment))
+    }
+}
+
+fn pick(cx: &mut Context, turn: &Turn, candidate: &mut Candidate, probe: RunId) -> Flow<Proposal> {
+    let (plan, parent) = (&turn.search.plan, &turn.prompt(cx, candidate.parent)?);
+    candidate.analysed = Some(candidate.parent);
 
     // Build on what there is, until that has just been tried and lost.
     let last = turn.search.past().rev().find(|(_, it)| it.strategy == Strategy::Examples);
@@ -44,7 +60,7 @@ pub(super) fn propose(cx: &mut Context, turn: &Turn, candidate: &mut Candidate) 
         };
         let (key, pool) = (turn.key("pick"), plan.train.slice(0, POOL));
         let examples: Vec<Example> =
-            cx.scan(&key, pool, &[probe.experiment], || Question::Examples(pick().into()))?;
+            cx.scan(&key, pool, &[probe], || Question::Examples(pick().into()))?;
         let new = examples.iter().filter(|example| !parent.examples.contains(example)).count();
         if new == 0 {
             let message = "no other training row fits within the prompt's length limit";
@@ -61,7 +77,7 @@ pub(super) fn propose(cx: &mut Context, turn: &Turn, candidate: &mut Candidate) 
 }
 
 /// A few errors for each class are enough, and all of train would cost as much as a round.
-pub(super) fn probe_rows(plan: &Plan) -> u32 {
+fn probe_rows(plan: &Plan) -> u32 {
     (5 * plan.labels.len() as u32).max(48).min(plan.train.len())
 }
 

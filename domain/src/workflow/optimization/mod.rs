@@ -4,15 +4,20 @@
 //! after the last round.
 
 mod examples;
+mod meter;
+mod race;
 mod reflect;
 mod round;
 mod schedule;
 mod test;
+mod turn;
 
+pub use meter::Meter;
 pub use round::{Candidate, Contender, Round, Standing, Step, StepName, StepStatus, Steps};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 pub use test::Test;
+use turn::{Turn, proposer};
 
 use super::{
     Effect, Experiment, Need, Workflow,
@@ -21,9 +26,8 @@ use super::{
 };
 use crate::{
     analysis::{Attempt, Brief, Draft, Proposal, Wishes},
-    contrast::Contrast,
+    digest::to_json,
     id::VersionId,
-    job::Strategy,
     plan::Plan,
     query::Question,
     run::{Cause, Reason},
@@ -43,23 +47,22 @@ pub struct Optimization {
     pub baseline: Option<Contender>,
     pub best: Option<Contender>,
     pub rounds: Vec<Round>,
+    pub meter: Meter,
     pub test: Option<Test>,
 }
 
-/// What a strategy has to go on when it proposes a candidate.
-struct Turn<'a> {
-    search: &'a Optimization,
-    round: u32,
-    best: &'a Contender,
-    parent: &'a Version,
-    /// Prefixes the keys of answers that only this candidate needs.
-    scope: &'a str,
+/// What a completed optimisation hands to its parent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Found {
+    pub baseline: VersionId,
+    pub best: VersionId,
+    pub evaluations: u64,
 }
 
 impl Optimization {
     pub fn new(plan: Plan) -> Self {
-        let (opening, baseline, best, rounds, test) = Default::default();
-        Self { plan, opening, baseline, best, rounds, test }
+        let (opening, baseline, best, rounds, meter, test) = Default::default();
+        Self { plan, opening, baseline, best, rounds, meter, test }
     }
 
     pub fn goals_met(&self) -> bool {
@@ -73,11 +76,15 @@ impl Optimization {
         };
         loop {
             let best = self.best.clone().unwrap_or_else(|| baseline.clone());
-            if let Some(candidate) = self.rounds.last_mut().and_then(|it| it.take_turn(&best)) {
-                self.play(cx, candidate, &best)?;
+            if let Some(heat) =
+                self.rounds.last_mut().and_then(|it| it.take_heat(&self.plan, &best))
+            {
+                self.play(cx, heat)?;
             } else if let Some(reason) = self.ending() {
                 self.prove(cx, &baseline, &best)?;
-                return Ok((reason, Value::Null));
+                let evaluations = self.meter.evaluations;
+                let found = Found { baseline: baseline.version, best: best.version, evaluations };
+                return Ok((reason, to_json(&found)));
             } else {
                 let number = self.rounds.len() as u32 + 1;
                 let waiting = self.strategies_due(number);
@@ -91,6 +98,8 @@ impl Optimization {
         let idle = self.rounds.iter().rev().take_while(|round| !round.found_better()).count();
         if self.goals_met() {
             Some(Reason::GoalsMet)
+        } else if self.is_out_of_evaluations() {
+            Some(Reason::MaxEvaluations)
         } else if search.patience > 0 && idle >= search.patience as usize {
             Some(Reason::NoImprovement)
         } else {
@@ -98,15 +107,23 @@ impl Optimization {
         }
     }
 
+    /// No candidate is written that could not be measured.
+    fn is_out_of_evaluations(&self) -> bool {
+        self.meter.is_spent || !self.meter.has_room_for(&self.plan, self.plan.selection.len())
+    }
+
     fn measure_baseline(&mut self, cx: &mut Context) -> Flow<Contender> {
         let version = match self.plan.start {
             Some(version) => version,
             None => self.write_first_version(cx)?,
         };
-        let measured = self.experiment(cx, version, self.plan.selection, "baseline");
+        let selection = self.plan.selection;
+        self.meter.admits(&self.plan, version, selection);
+        let measured = self.experiment(cx, "", version, selection, "baseline");
         let Measured { experiment, summary } = at("baseline", measured)?;
         summary.advice().into_iter().for_each(|advice| cx.warn(format!("Baseline: {advice}")));
-        let baseline = Contender { version, round: 0, experiment, metrics: summary.metrics };
+        let (rows, metrics) = (selection.len(), summary.metrics);
+        let baseline = Contender { version, round: 0, experiment, rows, metrics };
         self.warn_of_little_headroom(cx, &baseline);
         cx.forget("r0/");
         (self.baseline, self.best) = (Some(baseline.clone()), Some(baseline.clone()));
@@ -130,88 +147,71 @@ impl Optimization {
         Ok(id)
     }
 
-    /// Takes a candidate of the last round as far as it will go, and puts it back.
-    fn play(&mut self, cx: &mut Context, mut candidate: Candidate, best: &Contender) -> Flow<()> {
+    /// Takes a heat of the last round as far as it will go, and puts it back.
+    fn play(&mut self, cx: &mut Context, mut heat: Vec<Candidate>) -> Flow<()> {
         let round = self.rounds.len() as u32;
-        let scope = format!("r{round}/{}/", candidate.strategy);
-        let flow = match self.try_candidate(cx, round, &mut candidate, best, &scope) {
-            Err(Break::Fail(cause)) if self.can_do_without(&candidate, &cause) => {
-                candidate.give_up(&cause, cx.now);
+        let scope = format!("r{round}/{}/", self.rounds.last().map_or(0, |it| it.candidates.len()));
+        let mut meter = std::mem::take(&mut self.meter);
+        let flow = match self.try_heat(cx, &mut heat, &scope, &mut meter) {
+            Err(Break::Fail(cause)) if self.can_get_over(&cause, false) => {
+                let open = heat.iter_mut().filter(|it| it.standing.is_none());
+                open.for_each(|candidate| candidate.give_up(&cause, cx.now));
                 Ok(())
             }
             flow => at(format_args!("round {round}"), flow),
         };
-        let goals_met = self.goals_met();
+        self.meter = meter;
+        let is_over = self.goals_met() || self.is_out_of_evaluations();
         if let Some(round) = self.rounds.last_mut() {
-            round.candidates.push(candidate);
-            round.waiting.retain(|_| !goals_met);
+            round.candidates.extend(heat);
+            round.waiting.retain(|_| !is_over);
         }
         flow.inspect(|()| cx.forget(&scope))
     }
 
-    fn try_candidate(
+    fn try_heat(
         &mut self,
         cx: &mut Context,
-        round: u32,
-        candidate: &mut Candidate,
-        best: &Contender,
+        heat: &mut [Candidate],
         scope: &str,
+        meter: &mut Meter,
     ) -> Flow<()> {
-        let version = match candidate.version {
-            Some(version) => version,
-            None => {
-                let parent = &cx.version(scope, best.version)?;
-                let turn = Turn { search: self, round, best, parent, scope };
-                let proposal = match candidate.strategy {
-                    Strategy::Examples => examples::propose(cx, &turn, candidate)?,
-                    Strategy::Reflect | Strategy::Auto => reflect::propose(cx, &turn, candidate)?,
-                };
-                let version = parent.child(proposal.prompt.clone(), proposal.notes.clone());
-                let id = version.id;
-                candidate.adopt(id, proposal);
-                cx.emit(Effect::Freeze(Box::new(version)));
-                id
+        let round = self.rounds.len() as u32;
+        while let Some(best) = &self.best
+            && let Some(strategy) =
+                heat.iter().find(|it| it.standing.is_none()).map(|it| it.strategy)
+        {
+            let turn = &mut Turn { search: self, round, best, scope, meter };
+            if heat.iter().any(|it| it.standing.is_none() && it.version.is_none()) {
+                proposer(strategy).propose(cx, turn, heat)?;
             }
-        };
-
-        let (selection, label) = (self.plan.selection, self.label(round, candidate.strategy));
-        let (measured, contrast) = candidate.steps.run(StepName::Experiment, cx, |cx| {
-            let measured = self.experiment(cx, version, selection, &label)?;
-            let (key, pair) = (format!("{scope}contrast"), [best.experiment, measured.experiment]);
-            Ok((measured, cx.scan::<Contrast>(&key, selection, &pair, || Question::Contrast)?))
-        })?;
-
-        let Measured { experiment, summary } = measured;
-        let Contrast { incumbent, challenger, .. } = &contrast;
-        candidate.metrics = Some(summary.metrics.clone());
-        candidate.standing = Some(if self.plan.goals.is_better(challenger, incumbent) {
-            let metrics = summary.metrics;
-            self.best = Some(Contender { version, round, experiment, metrics });
-            Standing::Better
-        } else if self.plan.goals.is_better(incumbent, challenger) {
-            Standing::Worse
-        } else {
-            Standing::Tied
-        });
+            if let Some(better) = race::decide(cx, turn, heat)? {
+                self.best = Some(better);
+            }
+        }
         Ok(())
     }
 
     /// A failed or cancelled experiment only uses up its candidate. So does a failing optimizer,
-    /// as long as another strategy is there to carry the search.
-    fn can_do_without(&self, candidate: &Candidate, cause: &Cause) -> bool {
+    /// as long as another candidate or strategy is there to carry the search.
+    fn can_get_over(&self, cause: &Cause, has_others: bool) -> bool {
         match cause.reason {
-            Reason::AllSamplesFailed | Reason::User | Reason::NoExamples => true,
+            Reason::AllSamplesFailed
+            | Reason::User
+            | Reason::NoExamples
+            | Reason::MaxEvaluations => true,
             Reason::InvalidReply | Reason::CallFailed | Reason::Lost => {
-                self.strategies().iter().any(|&other| other != candidate.strategy)
+                has_others || self.strategies().len() > 1
             }
             _ => false,
         }
     }
 
-    /// The experiment of a version over a span. There is only ever one, whoever asks.
+    /// The experiment of a version over a span. A scope has only one, whoever asks.
     fn experiment(
         &self,
         cx: &mut Context,
+        scope: &str,
         version: VersionId,
         span: Span,
         label: &str,
@@ -224,19 +224,26 @@ impl Optimization {
         // The proof must be this run's own measurement.
         let reuse = self.plan.reuse && span.part != Part::Test;
         let experiment = Experiment::new(version, span, self.plan.fields.expected.clone(), reuse);
-        let key = format!("{}/{}-{}/{version}", span.part, span.start, span.end);
+        let key = format!("{scope}{}/{}-{}/{version}", span.part, span.start, span.end);
         cx.ask(&key, || Need::Child { name, workflow: Workflow::Experiment(experiment.into()) })
     }
 
-    fn label(&self, round: u32, strategy: Strategy) -> String {
-        match self.strategies().len() {
+    fn label(&self, round: u32, Candidate { strategy, place, .. }: &Candidate) -> String {
+        let number = match proposer(*strategy).width(&self.plan) {
             1 => format!("R{round}"),
-            _ => format!("R{round} · {strategy}"),
-        }
+            _ => format!("R{round}.{}", place + 1),
+        };
+        if self.strategies().len() == 1 { number } else { format!("{number} · {strategy}") }
+    }
+
+    /// An earlier version is named after the candidate that made it.
+    fn label_of(&self, version: VersionId) -> String {
+        let origin = self.past().find(|(_, it)| it.version == Some(version));
+        origin.map_or("baseline".into(), |(round, candidate)| self.label(round, candidate))
     }
 
     /// Concluded candidates, oldest first, each with its round.
-    fn past(&self) -> impl DoubleEndedIterator<Item = (u32, &Candidate)> {
+    fn past(&self) -> impl DoubleEndedIterator<Item = (u32, &Candidate)> + Clone {
         let all = self
             .rounds
             .iter()
@@ -265,18 +272,5 @@ impl Optimization {
     fn wishes(&self) -> Wishes {
         let search = &self.plan.search;
         Wishes { hint: search.hint.clone(), max_prompt_chars: search.max_prompt_chars }
-    }
-}
-
-impl Turn<'_> {
-    fn key(&self, name: &str) -> String {
-        format!("{}{name}", self.scope)
-    }
-
-    /// A version's experiment over training rows, named after the round that made the version.
-    fn train(&self, cx: &mut Context, version: VersionId, span: Span) -> Flow<Measured> {
-        let origin = self.search.past().find(|(_, it)| it.version == Some(version));
-        let label = origin.map(|(round, candidate)| self.search.label(round, candidate.strategy));
-        self.search.experiment(cx, version, span, label.as_deref().unwrap_or("baseline"))
     }
 }

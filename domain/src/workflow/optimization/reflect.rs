@@ -1,43 +1,66 @@
 //! The `reflect` strategy: study the errors on train, then rewrite the instruction.
 
-use super::{Candidate, Standing, StepName, Turn, examples};
+use super::{
+    Candidate, Standing, StepName, examples,
+    round::together,
+    turn::{Proposer, Study, Turn},
+};
 use crate::{
-    analysis::{Analysis, Findings, Proposal, Rewrite, Wishes},
+    analysis::{Analysis, Findings, Rewrite, Wishes},
     evidence::Evidence,
     id::VersionId,
     job::Strategy,
     metrics::Metrics,
+    plan::Plan,
+    prompt::Prompt,
     query::Question,
     task::Consult,
     workflow::context::{Context, Flow},
 };
 
-pub(super) fn propose(cx: &mut Context, turn: &Turn, candidate: &mut Candidate) -> Flow<Proposal> {
-    let (analysed, compared) = subjects(turn);
-    candidate.analysed = Some(analysed);
-    let (findings, metrics) = candidate
-        .steps
-        .run(StepName::ErrorAnalysis, cx, |cx| analyse(cx, turn, analysed, compared))?;
-    candidate.findings = Some(findings.bundle.clone());
-    candidate.warnings = findings.warnings;
+/// Five confusions, as many again for regressions and unparsed replies, a summary and a rewrite.
+const OPTIMIZER_CALLS: u32 = 12;
 
-    candidate.steps.run(StepName::GeneratePrompt, cx, |cx| {
-        cx.consult(&turn.key("generate"), || {
-            Consult::Rewrite(Rewrite {
+pub(super) struct Reflect;
+
+impl Proposer for Reflect {
+    fn study(&self, plan: &Plan) -> Study {
+        // Beside another strategy, a rewrite may need its parent's parent measured on train too.
+        let versions = if plan.search.strategy == Strategy::Reflect { 1 } else { 2 };
+        Study { train_rows: versions * plan.train.len(), optimizer_calls: OPTIMIZER_CALLS }
+    }
+
+    fn propose(&self, cx: &mut Context, turn: &mut Turn, heat: &mut [Candidate]) -> Flow<()> {
+        let (analysed, compared) = subjects(turn);
+        heat.iter_mut().for_each(|candidate| candidate.analysed = Some(analysed));
+        let (findings, metrics) = together(StepName::ErrorAnalysis, cx, heat, |cx| {
+            analyse(cx, turn, analysed, compared)
+        })?;
+        turn.each(cx, heat, |cx, candidate| {
+            let parent = turn.prompt(cx, candidate.parent)?;
+            let component = turn.component(&parent, candidate);
+            candidate.component = Some(component.clone());
+            candidate.findings = Some(findings.bundle.clone());
+            candidate.warnings = findings.warnings.clone();
+            let rewrite = || Rewrite {
                 brief: turn.search.brief(),
-                wishes: wishes(turn),
-                parent: turn.parent.prompt.clone(),
-                metrics,
-                bundle: findings.bundle,
+                wishes: wishes(turn, &parent),
+                parent,
+                component,
+                metrics: metrics.clone(),
+                bundle: findings.bundle.clone(),
                 is_retry: analysed != turn.best.version,
+            };
+            candidate.steps.run(StepName::GeneratePrompt, cx, |cx| {
+                cx.consult(&turn.key("generate"), || Consult::Rewrite(rewrite()))
             })
         })
-    })
+    }
 }
 
 /// Each worked example repeats the template, so beside them a rewrite shares their limit.
-fn wishes(turn: &Turn) -> Wishes {
-    let (mut wishes, parent) = (turn.search.wishes(), &turn.parent.prompt);
+fn wishes(turn: &Turn, parent: &Prompt) -> Wishes {
+    let mut wishes = turn.search.wishes();
     if !parent.examples.is_empty() {
         let limit = examples::max_chars(&turn.search.plan, parent).max(parent.chars());
         wishes.max_prompt_chars.get_or_insert(limit as u32);
@@ -69,15 +92,15 @@ fn subjects(turn: &Turn) -> (VersionId, Option<VersionId>) {
 
 fn analyse(
     cx: &mut Context,
-    turn: &Turn,
+    turn: &mut Turn,
     analysed: VersionId,
     compared: Option<VersionId>,
 ) -> Flow<(Findings, Metrics)> {
     let plan = &turn.search.plan;
-    let measured = turn.train(cx, analysed, plan.train)?;
+    let measured = turn.measure(cx, analysed, plan.train)?;
     let mut experiments = vec![measured.experiment];
     if let Some(compared) = compared {
-        experiments.push(turn.train(cx, compared, plan.train)?.experiment);
+        experiments.push(turn.measure(cx, compared, plan.train)?.experiment);
     }
     let question = || Question::Evidence(plan.fields.clone());
     let evidence: Evidence = cx.scan(&turn.key("evidence"), plan.train, &experiments, question)?;
@@ -86,8 +109,8 @@ fn analyse(
         return Ok((Findings::default(), metrics));
     }
 
-    let prompt = cx.version(turn.scope, analysed)?.prompt;
-    let compared = compared.map(|id| cx.version(turn.scope, id)).transpose()?.map(|it| it.prompt);
+    let prompt = turn.prompt(cx, analysed)?;
+    let compared = compared.map(|id| turn.prompt(cx, id)).transpose()?;
     let findings = cx.consult(&turn.key("analyze"), || {
         let (brief, metrics) = (turn.search.brief(), metrics.clone());
         Consult::Analyze(Analysis { brief, prompt, compared, metrics, evidence })

@@ -2,22 +2,28 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::turn::proposer;
 use crate::{
     Timestamp,
     analysis::{AppliedChange, Bundle, Proposal},
     id::{RunId, VersionId},
     job::Strategy,
     metrics::Metrics,
+    plan::Plan,
     run::{Cause, Reason},
+    split::Span,
     version::Notes,
-    workflow::context::{Break, Context, Flow, at},
+    workflow::{
+        context::{Break, Context, Flow, at},
+        experiment::Measured,
+    },
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Round {
     /// Counted from 1.
     pub number: u32,
-    /// Those that have been started. Each is a child of the best version of its moment.
+    /// Those that have been started. They come in heats: one strategy's, in flight together.
     pub candidates: Vec<Candidate>,
     /// Strategies that have yet to start theirs.
     pub(super) waiting: Vec<Strategy>,
@@ -26,12 +32,16 @@ pub struct Round {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Candidate {
     pub strategy: Strategy,
+    /// Its place in its heat, from 0.
+    pub place: u32,
     pub parent: VersionId,
     /// The round that the parent came from; 0 for the baseline.
     pub parent_round: u32,
     pub steps: Steps,
     /// The version whose errors were studied.
     pub analysed: Option<VersionId>,
+    /// The component that it rewrites.
+    pub component: Option<String>,
     pub findings: Option<Bundle>,
     pub version: Option<VersionId>,
     pub notes: Notes,
@@ -39,7 +49,9 @@ pub struct Candidate {
     pub unapplied: Vec<(String, String)>,
     pub techniques: Vec<String>,
     pub warnings: Vec<String>,
-    /// On selection.
+    /// On the first `rows` rows of selection.
+    pub experiment: Option<RunId>,
+    pub rows: u32,
     pub metrics: Option<Metrics>,
     pub standing: Option<Standing>,
     /// It added to its parent's worked examples, rather than start over.
@@ -56,15 +68,20 @@ crate::words! {
         /// It was turned down before it cost an experiment.
         Refused = "refused",
         Failed = "failed",
+        /// It was given up part of the way through its rows.
+        Dropped = "dropped",
+        /// It tied with the best, and took its place by being shorter.
+        Shorter = "shorter",
     }
 }
 
-/// A version with its result on selection.
+/// A version with its result on the first `rows` rows of selection.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Contender {
     pub version: VersionId,
     pub round: u32,
     pub experiment: RunId,
+    pub rows: u32,
     pub metrics: Metrics,
 }
 
@@ -102,26 +119,32 @@ impl Round {
         self.waiting.is_empty() && self.candidates.iter().all(|it| it.standing.is_some())
     }
 
-    /// Takes out the candidate that is under way, or else starts the next.
-    pub(super) fn take_turn(&mut self, best: &Contender) -> Option<Candidate> {
-        self.candidates.pop_if(|candidate| candidate.standing.is_none()).or_else(|| {
-            (!self.waiting.is_empty()).then(|| Candidate::new(self.waiting.remove(0), best))
-        })
+    /// Takes out the heat that is under way, or else starts the next.
+    pub(super) fn take_heat(&mut self, plan: &Plan, best: &Contender) -> Option<Vec<Candidate>> {
+        if self.candidates.iter().any(|it| it.standing.is_none()) {
+            let first = self.candidates.iter().rposition(|it| it.place == 0)?;
+            return Some(self.candidates.split_off(first));
+        }
+        let strategy = (!self.waiting.is_empty()).then(|| self.waiting.remove(0))?;
+        let places = 0..proposer(strategy).width(plan);
+        Some(places.map(|place| Candidate::new(strategy, place, best)).collect())
     }
 
     pub fn found_better(&self) -> bool {
-        self.candidates.iter().any(Candidate::won)
+        self.candidates.iter().any(Candidate::gained)
     }
 }
 
 impl Candidate {
-    pub(super) fn new(strategy: Strategy, parent: &Contender) -> Self {
+    fn new(strategy: Strategy, place: u32, parent: &Contender) -> Self {
         Self {
             strategy,
+            place,
             parent: parent.version,
             parent_round: parent.round,
             steps: Steps::default(),
             analysed: None,
+            component: None,
             findings: None,
             version: None,
             notes: Notes::default(),
@@ -129,22 +152,48 @@ impl Candidate {
             unapplied: Vec::new(),
             techniques: Vec::new(),
             warnings: Vec::new(),
+            experiment: None,
+            rows: 0,
             metrics: None,
             standing: None,
             extended: false,
         }
     }
 
+    /// It became the best.
     pub fn won(&self) -> bool {
+        matches!(self.standing, Some(Standing::Better | Standing::Shorter))
+    }
+
+    pub fn gained(&self) -> bool {
         self.standing == Some(Standing::Better)
     }
 
     pub(super) fn give_up(&mut self, cause: &Cause, now: Timestamp) {
-        let refused = matches!(cause.reason, Reason::InvalidReply | Reason::NoExamples);
-        self.standing = Some(if refused { Standing::Refused } else { Standing::Failed });
-        for &name in &StepName::ALL[self.steps.0.len()..] {
-            self.steps.entry(name, now).ended = Some(now);
+        self.standing = Some(match cause.reason {
+            Reason::InvalidReply | Reason::NoExamples => Standing::Refused,
+            Reason::MaxEvaluations => Standing::Dropped,
+            _ => Standing::Failed,
+        });
+        for &name in StepName::ALL {
+            self.steps.entry(name, now).ended.get_or_insert(now);
         }
+    }
+
+    pub(super) fn record(&mut self, Measured { experiment, summary }: Measured, span: Span) {
+        (self.experiment, self.rows) = (Some(experiment), span.len());
+        self.metrics = Some(summary.metrics);
+    }
+
+    pub(super) fn contender(&self, round: u32) -> Option<Contender> {
+        let (version, experiment) = (self.version?, self.experiment?);
+        Some(Contender {
+            version,
+            round,
+            experiment,
+            rows: self.rows,
+            metrics: self.metrics.clone()?,
+        })
     }
 
     pub(super) fn adopt(&mut self, version: VersionId, proposal: Proposal) {
@@ -157,9 +206,22 @@ impl Candidate {
     }
 }
 
+/// Does `work` once, as the named step of all of a heat's candidates that have no standing.
+pub(super) fn together<T>(
+    name: StepName,
+    cx: &mut Context,
+    heat: &mut [Candidate],
+    work: impl FnOnce(&mut Context) -> Flow<T>,
+) -> Flow<T> {
+    let flow = work(cx);
+    for candidate in heat.iter_mut().filter(|it| it.standing.is_none()) {
+        candidate.steps.note(name, cx.now, &flow);
+    }
+    at(name, flow)
+}
+
 impl Steps {
-    /// Does `work` as the named step. Passing through a step that has succeeded leaves its times
-    /// alone, and a failure says which step it was.
+    /// Does `work` as the named step. A failure says which step it was.
     pub(super) fn run<T>(
         &mut self,
         name: StepName,
@@ -167,16 +229,19 @@ impl Steps {
         work: impl FnOnce(&mut Context) -> Flow<T>,
     ) -> Flow<T> {
         let flow = work(cx);
-        let step = self.entry(name, cx.now);
-        (step.status, step.ended, step.error) = match &flow {
-            Ok(_) if step.status == StepStatus::Success => return flow,
-            Ok(_) => (StepStatus::Success, Some(cx.now), None),
-            Err(Break::Fail(cause)) => {
-                (StepStatus::Failed, Some(cx.now), Some(cause.message.clone()))
-            }
+        self.note(name, cx.now, &flow);
+        at(name, flow)
+    }
+
+    /// Passing through a step that has succeeded leaves its times alone.
+    fn note<T>(&mut self, name: StepName, now: Timestamp, flow: &Flow<T>) {
+        let step = self.entry(name, now);
+        (step.status, step.ended, step.error) = match flow {
+            Ok(_) if step.status == StepStatus::Success => return,
+            Ok(_) => (StepStatus::Success, Some(now), None),
+            Err(Break::Fail(cause)) => (StepStatus::Failed, Some(now), Some(cause.message.clone())),
             Err(Break::Waiting | Break::Stop(_)) => (StepStatus::Running, None, None),
         };
-        at(name, flow)
     }
 
     /// A step that is never run stays skipped.

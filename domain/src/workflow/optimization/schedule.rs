@@ -1,13 +1,25 @@
 //! Which strategies play in a round, and what that will cost.
 
-use super::{Optimization, examples::probe_rows};
+use super::{Optimization, meter::cells, turn::proposer};
 use crate::{
+    invalid::Invalid,
     job::{Search, Strategy},
+    plan::Plan,
     workflow::Forecast,
 };
 
-/// Five confusions, as many again for regressions and unparsed replies, a summary and a rewrite.
-const OPTIMIZER_CALLS: u64 = 12;
+impl Plan {
+    pub fn check_evaluations(&self) -> Result<(), Invalid> {
+        let baseline = cells(self, self.selection.len());
+        match self.search.max_evaluations {
+            Some(limit) if limit <= baseline => {
+                let message = format!("the baseline alone takes {baseline}; allow more than that");
+                Err(Invalid::new("search.max_evaluations", message))
+            }
+            _ => Ok(()),
+        }
+    }
+}
 
 impl Optimization {
     /// The strategies that make candidates, in the order in which they play.
@@ -24,9 +36,11 @@ impl Optimization {
     pub(super) fn strategies_due(&self, round: u32) -> Vec<Strategy> {
         let due_in = |strategy: Strategy| {
             let own = self.past().rev().filter(|(_, it)| it.strategy == strategy);
-            let losses: Vec<_> = own.take_while(|(_, it)| !it.won()).collect();
+            let won = own.clone().find(|(_, it)| it.gained()).map_or(0, |(round, _)| round);
+            let mut losses: Vec<_> = own.map(|(round, _)| round).filter(|&it| it > won).collect();
+            losses.dedup();
             match losses[..] {
-                [(last, _), _, ..] => last + 1 + (1 << (losses.len() - 2).min(6)),
+                [last, _, ..] => last + 1 + (1 << (losses.len() - 2).min(6)),
                 _ => round,
             }
         };
@@ -35,29 +49,38 @@ impl Optimization {
         if due.is_empty() { all.min_by_key(|&it| due_in(it)).into_iter().collect() } else { due }
     }
 
+    /// The part of the forecast that goes to the optimizer.
+    pub fn optimizer_calls(&self) -> Forecast {
+        let plan = &self.plan;
+        let draft = u64::from(!self.opening.0.is_empty() || plan.start.is_none());
+        let round: u32 =
+            self.strategies().iter().map(|&it| proposer(it).study(plan).optimizer_calls).sum();
+        Forecast { least: draft, most: draft + u64::from(round * plan.search.max_rounds) }
+    }
+
     /// From the earliest end that the goals and the patience allow, to every round played in full.
     pub(in crate::workflow) fn forecast(&self) -> Forecast {
         let plan = &self.plan;
-        let selection = u64::from(plan.selection.len());
-        let test = plan.test.map_or(0, |test| u64::from(test.len()));
-        let is_divided = plan.train != plan.selection;
-        let study = |strategy: &Strategy| match strategy {
-            Strategy::Examples => u64::from(is_divided) * u64::from(probe_rows(plan)),
-            _ => u64::from(is_divided) * u64::from(plan.train.len()) + OPTIMIZER_CALLS,
-        };
-        // Beside another strategy, a rewrite may need its parent's parent measured on train too.
-        let shared = if self.strategies().len() > 1 { study(&Strategy::Reflect) } else { 0 };
-        let round = shared + self.strategies().iter().map(|it| study(it) + selection).sum::<u64>();
-        let opening = selection + u64::from(!self.opening.0.is_empty() || plan.start.is_none());
+        let selection = cells(plan, plan.selection.len());
+        let test = plan.test.map_or(0, |test| cells(plan, test.len()));
+        let mut round = 0;
+        for proposer in self.strategies().iter().copied().map(proposer) {
+            let study = proposer.study(plan);
+            let studied = if plan.train == plan.selection { 0 } else { study.train_rows };
+            round += cells(plan, studied) + u64::from(proposer.width(plan)) * selection;
+        }
+        let optimizer = self.optimizer_calls();
         let Search { max_rounds, patience, .. } = plan.search;
         let fewest_rounds = match (plan.goals.0.len(), patience) {
             (1.., _) => 0,
             (0, 0) => max_rounds,
             (0, _) => patience.min(max_rounds),
         };
+        let room = plan.search.max_evaluations.map_or(u64::MAX, |it| it.saturating_sub(selection));
+        let (fewest_rounds, max_rounds) = (u64::from(fewest_rounds), u64::from(max_rounds));
         Forecast {
-            least: opening + selection * u64::from(fewest_rounds) + test,
-            most: opening + round * u64::from(max_rounds) + 2 * test,
+            least: optimizer.least + selection + room.min(selection * fewest_rounds) + test,
+            most: optimizer.most + selection + room.min(round * max_rounds) + 2 * test,
         }
     }
 }

@@ -34,8 +34,8 @@ impl Optimization {
         let Some(span) = self.plan.test else { return Ok(()) };
         // If the baseline is the best, these are one experiment.
         let before =
-            at("test", self.experiment(cx, baseline.version, span, "baseline"))?.experiment;
-        let after = at("test", self.experiment(cx, best.version, span, "best"))?.experiment;
+            at("test", self.experiment(cx, "", baseline.version, span, "baseline"))?.experiment;
+        let after = at("test", self.experiment(cx, "", best.version, span, "best"))?.experiment;
         let looks = cx.ask("looks", || Need::Query(Query::Look(span)))?;
         let question = || Question::Gain { goals: self.plan.goals.clone(), seed: self.plan.seed };
         let mut gain: Gain = cx.scan("gain", span, &[before, after], question)?;

@@ -1,0 +1,145 @@
+//! What a strategy is, and what it has to go on.
+
+use super::{Candidate, Contender, Meter, Optimization, Standing, examples, reflect};
+use crate::{
+    analysis::Proposal,
+    id::VersionId,
+    job::Strategy,
+    plan::Plan,
+    prompt::Prompt,
+    run::{Cause, Reason},
+    split::Span,
+    workflow::{
+        Effect,
+        context::{Break, Context, Flow},
+        experiment::Measured,
+    },
+};
+
+/// A strategy only proposes. Measuring and deciding are the search's.
+pub(super) trait Proposer {
+    /// How many candidates a heat of it has.
+    fn width(&self, _plan: &Plan) -> u32 {
+        1
+    }
+
+    /// The most that proposing a heat may take.
+    fn study(&self, plan: &Plan) -> Study;
+
+    /// Does what the heat's candidates share, and then writes each through [`Turn::each`]. It is
+    /// run again at every event, until each has a version or a standing.
+    fn propose(&self, cx: &mut Context, turn: &mut Turn, heat: &mut [Candidate]) -> Flow<()>;
+}
+
+pub(super) struct Study {
+    pub train_rows: u32,
+    pub optimizer_calls: u32,
+}
+
+pub(super) fn proposer(strategy: Strategy) -> &'static dyn Proposer {
+    match strategy {
+        Strategy::Examples => &examples::Examples,
+        Strategy::Reflect | Strategy::Auto => &reflect::Reflect,
+    }
+}
+
+/// One heat's view of the search, in which the heat itself has no place yet.
+pub(super) struct Turn<'a> {
+    pub search: &'a Optimization,
+    pub round: u32,
+    pub best: &'a Contender,
+    /// Prefixes the keys of answers that are forgotten after the heat.
+    pub scope: &'a str,
+    pub meter: &'a mut Meter,
+}
+
+impl Turn<'_> {
+    /// For an answer that the heat shares.
+    pub fn key(&self, name: &str) -> String {
+        format!("{}{name}", self.scope)
+    }
+
+    pub fn own_key(&self, candidate: &Candidate, name: &str) -> String {
+        self.key(&format!("{}/{name}", candidate.place))
+    }
+
+    pub fn prompt(&self, cx: &mut Context, version: VersionId) -> Flow<Prompt> {
+        Ok(cx.version(self.scope, version)?.prompt)
+    }
+
+    /// The component that a candidate is to rewrite. They take turns.
+    pub fn component(&self, parent: &Prompt, candidate: &Candidate) -> String {
+        let earlier = self.search.past().filter(|(_, it)| it.component.is_some()).count();
+        let mut names: Vec<_> = parent.components().into_keys().collect();
+        names.swap_remove((earlier + candidate.place as usize) % names.len())
+    }
+
+    /// An earlier version's experiment. What fits the meter must not depend on the order in which
+    /// answers come, so this is out of the reach of [`Self::each`].
+    pub fn measure(&mut self, cx: &mut Context, version: VersionId, span: Span) -> Flow<Measured> {
+        self.measure_as(cx, version, span, &self.search.label_of(version))
+    }
+
+    pub fn measure_as(
+        &mut self,
+        cx: &mut Context,
+        version: VersionId,
+        span: Span,
+        label: &str,
+    ) -> Flow<Measured> {
+        if !self.meter.admits(&self.search.plan, version, span) {
+            let message = "it would pass search.max_evaluations";
+            return Err(Break::Fail(Cause::new(Reason::MaxEvaluations, message)));
+        }
+        // Only a study of all of train is wanted again by later heats.
+        let scope = if span == self.search.plan.train { "" } else { self.scope };
+        self.search.experiment(cx, scope, version, span, label)
+    }
+
+    /// Has every candidate that lacks a version written, side by side, as a child of its `parent`.
+    pub fn each(
+        &self,
+        cx: &mut Context,
+        heat: &mut [Candidate],
+        mut write: impl FnMut(&mut Context, &mut Candidate) -> Flow<Proposal>,
+    ) -> Flow<()> {
+        side_by_side(self.search, cx, heat, |cx, candidate| {
+            if candidate.version.is_none() {
+                let parent = cx.version(self.scope, candidate.parent)?;
+                let proposal = write(cx, candidate)?;
+                let version = parent.child(proposal.prompt.clone(), proposal.notes.clone());
+                candidate.adopt(version.id, proposal);
+                cx.emit(Effect::Freeze(Box::new(version)));
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Takes each candidate that has no standing as far as `work` goes, and waits for them all. One
+/// that fails is given up, if the search can do without it.
+pub(super) fn side_by_side(
+    search: &Optimization,
+    cx: &mut Context,
+    heat: &mut [Candidate],
+    mut work: impl FnMut(&mut Context, &mut Candidate) -> Flow<()>,
+) -> Flow<()> {
+    let mut flow = Ok(());
+    for place in 0..heat.len() {
+        if heat[place].standing.is_some() {
+            continue;
+        }
+        let is_lost =
+            |it: &&Candidate| matches!(it.standing, Some(Standing::Refused | Standing::Failed));
+        let is_last = heat.iter().filter(is_lost).count() + 1 == heat.len();
+        match work(cx, &mut heat[place]) {
+            Ok(()) => {}
+            Err(Break::Waiting) => flow = Err(Break::Waiting),
+            Err(Break::Fail(cause)) if search.can_get_over(&cause, !is_last) => {
+                heat[place].give_up(&cause, cx.now);
+            }
+            Err(other) => return Err(other),
+        }
+    }
+    flow
+}
