@@ -19,9 +19,9 @@ const MAX_NAME_CHARS: usize = 64;
 /// A fixed frame, and the named texts that fill its `{{name}}`s.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Composition {
-    system: Option<Template>,
-    template: Template,
-    components: BTreeMap<String, String>,
+    pub(crate) system: Option<Template>,
+    pub(crate) template: Template,
+    pub(crate) components: BTreeMap<String, String>,
 }
 
 /// Why some texts cannot replace a prompt's components.

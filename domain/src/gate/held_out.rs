@@ -1,0 +1,63 @@
+//! The held-out gate: one look at all rows.
+
+use super::{Gate, GateKind, Release, Ruling, points};
+use crate::{
+    goal::TIE,
+    stats::{Lift, sign_test},
+    text::count,
+};
+
+/// How far a critical dimension may have fallen.
+const TOLERANCE: f64 = -0.05;
+
+pub(super) fn rule(gate: &Gate, lift: &Lift) -> Ruling {
+    let mut figures = vec![("rows", lift.distinct.into()), ("threshold", gate.threshold)];
+    figures.extend(lift.interval.map(|(low, _)| ("low", low)));
+    // The sign test asks whether the candidate is better, which a negative threshold does not.
+    let chance =
+        (lift.is_binary && gate.threshold >= 0.0).then(|| sign_test(lift.wins, lift.losses));
+    figures.extend(chance.map(|chance| ("sign_test", chance)));
+
+    let threshold = points(gate.threshold);
+    let (verdict, reason) = match lift.interval.filter(|_| lift.distinct >= gate.min_rows) {
+        None => {
+            let rows = count(lift.distinct, "distinct row");
+            (Release::NeedMoreWork, format!("It has {rows}, and needs {}.", gate.min_rows))
+        }
+        Some((low, high)) if !lift.is_binary && high - low < TIE => {
+            let reason = "Every row moved by the same amount, so the interval means nothing; check \
+                          that the judges tell replies apart.";
+            (Release::NeedMoreWork, reason.into())
+        }
+        Some((low, _)) if low < gate.threshold + TIE => {
+            let low = points(low);
+            (
+                Release::Hold,
+                format!("The lift may be as low as {low}, and must exceed {threshold}."),
+            )
+        }
+        Some(_) if chance.is_some_and(|chance| chance > gate.alpha / 2.0) => {
+            let Lift { wins, losses, .. } = lift;
+            (Release::Hold, format!("{wins} fixed against {losses} broken could be luck."))
+        }
+        Some((low, _)) => {
+            (Release::Ship, format!("The lift is at least {}, above {threshold}.", points(low)))
+        }
+    };
+    Ruling { gate: GateKind::HeldOut, verdict, reason, figures }
+}
+
+pub(super) fn critical(name: &str, lift: &Lift) -> Ruling {
+    let low = lift.interval.map_or(lift.mean, |(low, _)| low);
+    let (verdict, side) = match low < TOLERANCE - TIE {
+        true => (Release::Hold, "beyond"),
+        false => (Release::Ship, "within"),
+    };
+    let (worst, limit) = (points(low), points(TOLERANCE));
+    Ruling {
+        gate: GateKind::CriticalDimension,
+        verdict,
+        reason: format!("At worst {name} moves by {worst}, {side} the limit of {limit}."),
+        figures: vec![("lift", lift.mean), ("low", low)],
+    }
+}
