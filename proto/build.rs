@@ -4,11 +4,16 @@ use std::{env, error::Error, fs, path::PathBuf};
 
 const FILES: [&str; 2] = ["lathe/v1/control.proto", "lathe/v1/work.proto"];
 
+/// The files whose messages the command line prints as JSON.
+const PRINTED: &[&str] = &["/fusion.proto", "/run.proto", "/version.proto"];
+
 /// How fields appear in the command line's JSON, where serde's default will not do.
-const JSON_FORMS: [(&str, &[&str]); 9] = [
+const JSON_FORMS: &[(&str, &[&str])] = &[
     ("word::<crate::v1::Kind, _>", &["Run.kind", "Child.kind"]),
     ("word::<crate::v1::State, _>", &["Run.state", "Child.state"]),
     ("word::<crate::v1::Strategy, _>", &["Candidate.strategy"]),
+    ("word::<crate::v1::Profile, _>", &["Fusion.profile"]),
+    ("word::<crate::v1::Capability, _>", &["Seat.capability"]),
     ("word::<crate::v1::Standing, _>", &["Candidate.standing"]),
     ("word::<crate::v1::StepStatus, _>", &["Step.status"]),
     ("word::<crate::v1::Verdict, _>", &["Test.verdict"]),
@@ -31,14 +36,14 @@ fn main() -> Result<(), Box<dyn Error>> {
         .enum_attribute(".lathe.v1.Run.details", "#[derive(serde::Serialize)] #[serde(untagged)]")
         .enum_attribute(".lathe.v1.Run.details", "#[allow(clippy::large_enum_variant)]")
         .field_attribute("Run.details", "#[serde(flatten)]");
-    let is_printed = |name: &str| name.ends_with("/run.proto") || name.ends_with("/version.proto");
+    let is_printed = |name: &str| PRINTED.iter().any(|file| name.ends_with(file));
     for file in descriptors.file.iter().filter(|file| is_printed(file.name())) {
         for message in &file.message_type {
             let path = format!(".lathe.v1.{}", message.name());
             builder = builder.message_attribute(path, "#[derive(serde::Serialize)]");
         }
     }
-    for (form, fields) in JSON_FORMS {
+    for &(form, fields) in JSON_FORMS {
         for field in fields {
             let attribute = format!("#[serde(serialize_with = \"crate::json::{form}\")]");
             builder = builder.field_attribute(format!(".lathe.v1.{field}"), attribute);

@@ -68,6 +68,8 @@ pub enum Command {
     Run(Start),
     /// Measure the job's prompt once, over the whole dataset
     Eval(Start),
+    /// Have three models answer or review, and merge their drafts
+    Fuse(crate::commands::fuse::Args),
     /// List runs, newest first
     List {
         /// Show only this many
@@ -104,13 +106,16 @@ pub enum Command {
         /// The run's id, or enough of its start to tell it apart
         id: String,
     },
-    /// Write a run's best prompt, or its cells, to standard output
+    /// Write a run's best prompt or answer, its cells or its artifacts, to standard output
     Export {
         /// A run's id, or for the first three formats a version's
         id: String,
         /// What to write
         #[arg(long, value_enum, default_value_t = Format::Prompt)]
         format: Format,
+        /// Write a fusion's artifacts as files, in this folder
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
     },
     /// Run a coordinator and a worker in one process, on the data folder
     Serve(Serve),
@@ -162,7 +167,7 @@ pub struct Following {
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Format {
-    /// The template of the user message
+    /// The template of the user message, or a fusion's answer
     Prompt,
     /// Exactly the messages that were measured, as JSON, with the placeholders left in
     Messages,
@@ -174,6 +179,8 @@ pub enum Format {
     Jsonl,
     /// An optimisation's rounds with their findings, a JSON object a line
     Rounds,
+    /// A fusion's manifest, prompts, responses and tool logs, a JSON object a line
+    Artifacts,
 }
 
 #[derive(clap::Args)]

@@ -121,6 +121,6 @@ fn misses_a_goal(run: &v1::Run) -> bool {
             !it.goals.is_empty() && !it.test.as_ref().map_or(it.goals_met, |test| test.goals_met)
         }
         Some(Details::Experiment(it)) => it.goals_met == Some(false),
-        None => false,
+        Some(Details::Fusion(_)) | None => false,
     }
 }

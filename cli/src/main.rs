@@ -8,6 +8,7 @@ mod dataset;
 mod display;
 mod embedded;
 mod env_file;
+mod evidence;
 mod failure;
 mod follow;
 mod job_file;
@@ -35,18 +36,19 @@ async fn main() {
 }
 
 async fn dispatch(global: &args::Global, command: Command) -> Result<Exit> {
-    use commands::{control, export, init, inspect, start};
+    use commands::{control, export, fuse, init, inspect, start};
     match command {
         Command::Init(args) => init::init(global, &args),
         Command::Run(args) => start::start(global, Kind::Optimization, &args).await,
         Command::Eval(args) => start::start(global, Kind::Experiment, &args).await,
+        Command::Fuse(args) => fuse::fuse(global, args).await,
         Command::List { limit } => inspect::list(global, limit).await,
         Command::Show { id } => inspect::show(global, id).await,
         Command::Watch { id, check } => inspect::watch(global, id, check).await,
         Command::Stop { id } => control::stop(global, id).await,
         Command::Resume { id, following } => control::resume(global, id, &following).await,
         Command::Cancel { id } => control::cancel(global, id).await,
-        Command::Export { id, format } => export::export(global, id, format).await,
+        Command::Export { id, format, out } => export::export(global, id, format, out).await,
         Command::Serve(args) => roles::serve(global, &args).await,
         Command::Coordinator(args) => roles::coordinator(global, &args).await,
         Command::Worker(args) => roles::worker(global, &args).await,

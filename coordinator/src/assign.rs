@@ -29,6 +29,7 @@ impl Coordinator {
         let model = db.job(root).await?.model(task.role()).clone();
         let work = match task {
             Task::Consult(consult) => Work::Consult(consult),
+            Task::Fusion(step) => Work::Fusion(step),
             Task::Slice(slice) => {
                 let cells = db.cells(run, slice.span).await?;
                 Work::Cells(Box::new(batch(&mut db, slice, &cells).await?))

@@ -201,6 +201,20 @@ impl ControlService for Coordinator {
         Ok(Response::new(self.cells(request.into_inner()).await?))
     }
 
+    async fn list_artifacts(
+        &self,
+        request: Request<v1::ListArtifactsRequest>,
+    ) -> Reply<v1::ListArtifactsResponse> {
+        Ok(Response::new(self.artifacts(request.into_inner()).await?))
+    }
+
+    async fn get_artifact(
+        &self,
+        request: Request<v1::GetArtifactRequest>,
+    ) -> Reply<v1::GetArtifactResponse> {
+        Ok(Response::new(self.artifact(request.into_inner()).await?))
+    }
+
     async fn list_calls(
         &self,
         request: Request<v1::ListCallsRequest>,

@@ -18,6 +18,7 @@ use uuid::Uuid;
 use crate::{
     Coordinator,
     error::{Error, Result, unique},
+    fusion,
     query::PAGE,
     transition::Transition,
 };
@@ -31,7 +32,8 @@ pub struct Submission {
 
 /// All that a new run is stored with.
 struct Prepared {
-    split: Split,
+    /// Absent if the run has no rows.
+    split: Option<Split>,
     start: Option<Version>,
     machine: Machine,
 }
@@ -73,7 +75,9 @@ impl Coordinator {
             let _keep = self.want(root)?;
             let job = &submission.job;
             if let Some(Prepared { split, start, machine }) = &new {
-                tx.save_split(split, &job.data).await?;
+                if let Some(split) = split {
+                    tx.save_split(split, &job.data).await?;
+                }
                 if let Some(version) = start {
                     tx.freeze(version).await?;
                 }
@@ -114,6 +118,11 @@ async fn precedent(
 
 async fn prepare(db: &mut Db, submission: &Submission) -> Result<Prepared> {
     let &Submission { kind, ref job, fresh, .. } = submission;
+    if kind == Kind::Fusion {
+        return Ok(Prepared { split: None, start: None, machine: fusion::machine(job)? });
+    } else if job.fusion.as_ref().is_some_and(|it| it.input.is_some()) {
+        return Err(Invalid::new("fusion.question", "only KIND_FUSION takes a question").into());
+    }
     let files = files(db, job).await?;
     let start = starting_version(db, job).await.map_err(|error| match error {
         Error::NotFound { .. } => Invalid::new(job.start.field(), error).into(),
@@ -141,7 +150,7 @@ async fn prepare(db: &mut Db, submission: &Submission) -> Result<Prepared> {
     let split = survey.finish(kind)?;
     let inputs = Inputs { kind, job, fields, split: &split, start, reuse: !fresh };
     let (machine, start) = inputs.into_workflow()?;
-    Ok(Prepared { split, start, machine })
+    Ok(Prepared { split: Some(split), start, machine })
 }
 
 async fn files(db: &mut Db, job: &Job) -> Result<Vec<(Part, Dataset)>> {
@@ -170,6 +179,7 @@ async fn starting_version(db: &mut Db, job: &Job) -> Result<Option<Version>> {
             let theirs = db.job(run.root).await?;
             let message = match db.machine(run.id).await?.workflow {
                 Workflow::Optimization(_) => "this is an optimisation; give one of its experiments",
+                Workflow::Fusion(_) => "this is a fusion; give an experiment",
                 _ if run.state != State::Completed => "it has not completed; resume it first",
                 _ if theirs.data.main != job.data.main => {
                     "it ran on another dataset; give its version in prompt.version instead"

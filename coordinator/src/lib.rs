@@ -1,6 +1,7 @@
 //! The coordinator: it drives workflows, hands their tasks to workers, and serves the control
 //! plane. It keeps nothing that matters in memory, so replicas are alike and any may die.
 
+mod artifacts;
 mod assign;
 mod committer;
 mod control;
@@ -8,6 +9,7 @@ mod create;
 mod custody;
 mod duties;
 mod error;
+mod fusion;
 mod lifecycle;
 mod listings;
 mod page;

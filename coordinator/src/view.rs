@@ -17,6 +17,7 @@ use crate::{
     Coordinator,
     duties::POLL,
     error::{Error, Result, unique},
+    fusion,
     query::scan,
 };
 
@@ -49,6 +50,7 @@ impl Coordinator {
             Workflow::Experiment(it) => {
                 v1::run::Details::Experiment(experiment(&mut db, run, it).await?)
             }
+            Workflow::Fusion(it) => v1::run::Details::Fusion(fusion::view(&mut db, run, it).await?),
             Workflow::Optimization(it) => {
                 v1::run::Details::Optimization(optimization(&mut db, it).await?)
             }

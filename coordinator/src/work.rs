@@ -63,6 +63,14 @@ impl WorkService for Coordinator {
         .await
     }
 
+    async fn keep(&self, request: Request<v1::KeepRequest>) -> Reply<v1::KeepResponse> {
+        respond(request, async |request| {
+            self.deposit(decode("deposit", &request.deposit)?).await?;
+            Ok(v1::KeepResponse {})
+        })
+        .await
+    }
+
     async fn halt(&self, request: Request<v1::HaltRequest>) -> Reply<v1::HaltResponse> {
         respond(request, async |request| {
             self.halt_tree(lease(request.lease)?, decode("cause", &request.cause)?).await?;

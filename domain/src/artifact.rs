@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::digest::{sha256, to_json};
+use crate::{
+    digest::{sha256, to_json},
+    id::RunId,
+};
 
 /// The first that a run keeps under a name stands, so a step may be repeated.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -10,6 +13,15 @@ pub struct Artifact {
     /// A relative path, of our own making.
     pub name: String,
     pub text: String,
+}
+
+/// An artifact on its way from a worker.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Deposit {
+    pub run: RunId,
+    pub artifact: Artifact,
+    /// What it shows that the run's user should know.
+    pub warning: Option<String>,
 }
 
 impl Artifact {

@@ -7,6 +7,7 @@ use uuid::Uuid;
 use crate::{
     components::Composition,
     digest::Digest,
+    fusion::Setup,
     goal::Goals,
     id::DatasetId,
     judgment::Judgment,
@@ -31,6 +32,7 @@ pub struct Job {
     pub optimizer: Model,
     pub search: Search,
     pub goals: Goals,
+    pub fusion: Option<Setup>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -138,6 +140,9 @@ impl Job {
         match role {
             Role::Task => &self.model,
             Role::Optimizer => &self.optimizer,
+            Role::Seat(seat) => {
+                self.fusion.as_ref().map_or(&self.optimizer, |it| &it.models[seat as usize])
+            }
         }
     }
 
@@ -147,6 +152,9 @@ impl Job {
         job.name.clear();
         job.model.settings = Settings::default();
         job.optimizer.settings = Settings::default();
+        for seat in job.fusion.iter_mut().flat_map(|it| &mut it.models) {
+            seat.settings = Settings::default();
+        }
         Digest::of(&(kind, job)).uuid()
     }
 }

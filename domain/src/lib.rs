@@ -13,6 +13,7 @@ pub mod dataset;
 pub mod digest;
 pub mod evidence;
 pub mod examples;
+pub mod fusion;
 pub mod gate;
 pub mod goal;
 pub mod id;

@@ -5,13 +5,24 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{call::Tokens, image::Capability, limits::Limits, provider::Provider};
+use crate::{call::Tokens, fusion::Seat, image::Capability, limits::Limits, provider::Provider};
 
-crate::words! {
-    /// Which of a job's models a task calls.
-    pub enum Role {
-        Task = "model",
-        Optimizer = "optimizer",
+/// Which of a job's models a task calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Task,
+    Optimizer,
+    Seat(Seat),
+}
+
+/// Its table in the job file.
+impl std::fmt::Display for Role {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Task => f.pad("model"),
+            Self::Optimizer => f.pad("optimizer"),
+            Self::Seat(seat) => f.pad(&seat.field()),
+        }
     }
 }
 

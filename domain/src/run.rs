@@ -8,6 +8,7 @@ crate::words! {
     pub enum Kind {
         Optimization = "optimization",
         Experiment = "experiment",
+        Fusion = "fusion",
     }
 }
 
@@ -52,6 +53,11 @@ crate::words! {
         CallFailed = "call_failed",
         /// No worked example could be added.
         NoExamples = "no_examples",
+        /// A prompt does not fit its model's window.
+        BudgetExceeded = "budget_exceeded",
+        OutputTooLarge = "output_too_large",
+        /// A fusion's evaluator broke its schema, and then again in its repair.
+        EvaluationInvalid = "evaluation_invalid",
         /// A task's workers died, time after time.
         Lost = "lost",
         Internal = "internal",

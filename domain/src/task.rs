@@ -5,9 +5,10 @@ use serde_json::Value;
 
 use crate::{
     analysis::{Analysis, Draft, Rewrite},
-    call::Call,
+    call::{Call, Tokens},
     cell::Cell,
     dataset::Row,
+    fusion::Step,
     id::{CallId, Fingerprint, RunId, TaskId, VersionId},
     model::{Model, Role},
     prompt::Prompt,
@@ -23,6 +24,7 @@ use crate::{
 pub enum Task {
     Slice(Slice),
     Consult(Box<Consult>),
+    Fusion(Box<Step>),
 }
 
 /// Some cells of an experiment.
@@ -54,6 +56,7 @@ impl Task {
                 Consult::Analyze(_) => TaskKind::Analyze,
                 Consult::Draft(_) | Consult::Rewrite(_) => TaskKind::Generate,
             },
+            Self::Fusion(_) => TaskKind::Generate,
         }
     }
 
@@ -61,6 +64,7 @@ impl Task {
         match self {
             Self::Slice(_) => Role::Task,
             Self::Consult(_) => Role::Optimizer,
+            Self::Fusion(step) => Role::Seat(step.seat()),
         }
     }
 }
@@ -93,6 +97,7 @@ pub struct Assignment {
 pub enum Work {
     Cells(Box<Batch>),
     Consult(Box<Consult>),
+    Fusion(Box<Step>),
 }
 
 /// A slice, with the rows that still need a cell.
@@ -124,6 +129,7 @@ pub struct Wanted {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Recalled {
     pub reply: Reply,
+    pub tokens: Tokens,
     pub latency_ms: u32,
     /// Another run paid for it.
     pub reused: bool,

@@ -56,6 +56,7 @@ macro_rules! words {
 }
 
 words! {
+    Capability "CAPABILITY_" = fusion::Capability,
     FieldType "FIELD_TYPE_" = output::FieldType,
     Grade "GRADE_" = cell::Grade,
     ImageCapability "IMAGE_CAPABILITY_" = image::Capability,
@@ -64,6 +65,7 @@ words! {
     Metric "METRIC_" = metrics::Metric,
     Operator "OPERATOR_" = judgment::Operator,
     Overlap "OVERLAP_" = job::Overlap,
+    Profile "PROFILE_" = fusion::Profile,
     Provider "PROVIDER_" = provider::Provider,
     Standing "STANDING_" = optimization::Standing,
     State "STATE_" = run::State,

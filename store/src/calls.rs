@@ -85,14 +85,19 @@ impl Db {
             list(&wanted.iter().map(|it| it.fingerprint.0).collect::<Vec<_>>());
         params.insert(0, root.into());
         let sql = format!(
-            "SELECT fingerprint, id, reply, reasoning, flaw, tool_calls, latency_ms,
+            "SELECT fingerprint, id, reply, reasoning, flaw, tool_calls,
+                    input_tokens, output_tokens, cache_read, cache_write, estimated, latency_ms,
                     CAST(CASE WHEN root = (SELECT seq FROM runs WHERE id = ?) THEN 0 ELSE 1 END AS BIGINT)
              FROM calls WHERE fingerprint IN ({marks}) ORDER BY seq"
         );
         let read = |row: &mut Columns| {
             let (fingerprint, id): (Uuid, Uuid) = (row.get()?, row.get()?);
-            let recalled =
-                Recalled { reply: reply(row)?, latency_ms: row.get()?, reused: row.get()? };
+            let recalled = Recalled {
+                reply: reply(row)?,
+                tokens: tokens(row)?,
+                latency_ms: row.get()?,
+                reused: row.get()?,
+            };
             Ok((fingerprint, id, recalled))
         };
         let (mut own, mut others) = (HashMap::new(), HashMap::new());
@@ -124,13 +129,7 @@ impl Db {
                 fingerprint: Fingerprint(row.get()?),
                 key: row.get()?,
                 reply: reply(row)?,
-                tokens: Tokens {
-                    input: row.get()?,
-                    output: row.get()?,
-                    cache_read: row.get()?,
-                    cache_write: row.get()?,
-                    estimated: row.get()?,
-                },
+                tokens: tokens(row)?,
                 cost: row.get()?,
                 latency_ms: row.get()?,
             };
@@ -146,5 +145,15 @@ fn reply(row: &mut Columns) -> Result<Reply> {
         reasoning: row.get()?,
         flaw: row.get()?,
         tool_calls: row.json()?,
+    })
+}
+
+fn tokens(row: &mut Columns) -> Result<Tokens> {
+    Ok(Tokens {
+        input: row.get()?,
+        output: row.get()?,
+        cache_read: row.get()?,
+        cache_write: row.get()?,
+        estimated: row.get()?,
     })
 }

@@ -1,6 +1,7 @@
 //! One attempt at a task, and the one way in which any step pays for a call.
 
 use lathe_domain::{
+    artifact::{Artifact, Deposit},
     call::{Call, Request},
     cell::Cell,
     id::RunId,
@@ -13,7 +14,7 @@ use lathe_llm::{Answer, CallError, Endpoint, Exchange};
 use tonic::Status;
 use uuid::Uuid;
 
-use crate::{Shared, cells, holds::Hold, optimizer};
+use crate::{Shared, cells, fusion, holds::Hold, optimizer};
 
 /// How often a question to the optimizer may stop its run, before it counts as failed.
 const MAX_HALTS: u32 = 3;
@@ -29,6 +30,8 @@ pub struct Attempt<'a> {
     pub key: String,
     pub retries: u32,
     pub halts: u32,
+    /// Its workflow may get by without its model, so it fails where others would stop the run.
+    is_expendable: bool,
 }
 
 /// Why a step did not get what it wanted.
@@ -58,10 +61,24 @@ pub async fn perform(shared: &Shared, hold: &Hold, assignment: Assignment) -> Re
         Ok(endpoint) => endpoint,
         Err(cause) => return shared.link.halt(lease, &cause).await.map(|()| Exit::Released),
     };
-    let attempt = Attempt { shared, hold, endpoint, lease, run, root, model, key, retries, halts };
+    let is_expendable = matches!(&work, Work::Fusion(step) if step.seat().is_slot());
+    let attempt = Attempt {
+        shared,
+        hold,
+        endpoint,
+        lease,
+        run,
+        root,
+        model,
+        key,
+        retries,
+        halts,
+        is_expendable,
+    };
     let result = match work {
         Work::Cells(batch) => cells::record(&attempt, &batch).await.map(|()| Default::default()),
         Work::Consult(consult) => optimizer::consult(&attempt, *consult).await,
+        Work::Fusion(step) => fusion::sit(&attempt, &step).await.map(Into::into),
     };
     match result {
         Ok(result) => Ok(Exit::Done(result)),
@@ -118,8 +135,15 @@ impl Attempt<'_> {
         committed.inspect_err(|_| self.shared.holds.drain(root))
     }
 
+    pub async fn keep(&self, artifact: Artifact, warning: Option<String>) -> Result<(), Status> {
+        self.shared.link.keep(&Deposit { run: self.run, artifact, warning }).await
+    }
+
     /// Stops the whole run, because its model cannot be used.
     pub async fn halt(&self, cause: &Cause) -> Setback {
+        if self.is_expendable && matches!(cause.reason, Reason::Outage | Reason::Configuration) {
+            return Setback::Failed(cause.clone());
+        }
         self.hold.permission.revoke();
         let stored = self.shared.link.halt(self.lease, cause).await;
         // Only now, or its other tasks would be handed back to a running run and claimed again.

@@ -21,7 +21,7 @@ pub async fn record(attempt: &Attempt<'_>, batch: &Batch) -> Result<(), Setback>
     let (mut free, mut to_pay) = (Vec::new(), Vec::new());
     for ((row, wanted), recalled) in batch.rows.iter().zip(wanted).zip(recalled) {
         match recalled {
-            Some(Recalled { reply, latency_ms, reused }) => {
+            Some(Recalled { reply, latency_ms, reused, .. }) => {
                 free.push((
                     None,
                     Some(Cell { reused, ..cell(batch, row, &reply, Some(latency_ms)) }),

@@ -3,6 +3,7 @@
 
 mod attempt;
 mod cells;
+mod fusion;
 mod holds;
 mod link;
 mod optimizer;

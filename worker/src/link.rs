@@ -10,6 +10,7 @@ use std::{
 };
 
 use lathe_domain::{
+    artifact::Deposit,
     id::{ImageId, RunId},
     image::Image,
     run::Cause,
@@ -64,6 +65,11 @@ impl Link {
     pub async fn report(&self, outcomes: &[Outcome]) -> Result<(), Status> {
         let request = v1::ReportRequest { outcomes: encode(&outcomes) };
         self.insist(request, |to, it| async move { to.work().report(it).await }).await.map(drop)
+    }
+
+    pub async fn keep(&self, deposit: &Deposit) -> Result<(), Status> {
+        let request = v1::KeepRequest { deposit: encode(deposit) };
+        self.insist(request, |to, it| async move { to.work().keep(it).await }).await.map(drop)
     }
 
     pub async fn halt(&self, lease: Lease, cause: &Cause) -> Result<(), Status> {

@@ -1,6 +1,9 @@
 //! `lathe export`.
 
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::{
+    io::{self, BufWriter, Write},
+    path::PathBuf,
+};
 
 use lathe_domain::{dataset::Row, text::shown};
 use lathe_proto::{
@@ -10,17 +13,43 @@ use lathe_proto::{
 use serde_json::{Value, json};
 use tonic::Code;
 
+use super::artifacts;
 use crate::{
     args::{Format, Global},
     backend::Backend,
     client::{Client, call},
-    display::{self, log::note, text::safe},
+    display::{self, line, log::note},
     failure::{Exit, Failure, Result},
 };
 
-pub async fn export(global: &Global, id: String, format: Format) -> Result<Exit> {
+pub async fn export(
+    global: &Global,
+    id: String,
+    format: Format,
+    out: Option<PathBuf>,
+) -> Result<Exit> {
     let client = &Backend::existing(global).await?.client;
+    let fusion = match client.run(&id).await.map(|run| run.details) {
+        Ok(Some(Details::Fusion(fusion))) => Some(fusion),
+        _ => None,
+    };
+    let format = match (format, fusion, &out) {
+        (Format::Prompt | Format::Artifacts, _, Some(_)) | (Format::Jsonl, Some(_), _) => {
+            Format::Artifacts
+        }
+        (_, _, Some(_)) => return Err(Failure::input("--out goes with --format artifacts")),
+        (Format::Prompt, Some(v1::Fusion { answer, .. }), _) => {
+            let unanswered = "the run has no answer yet; `--format artifacts` gives what it has";
+            return text(global, &answer.ok_or_else(|| Failure::input(unanswered))?)
+                .map(|()| Exit::Done);
+        }
+        (Format::Artifacts, ..) | (_, None, _) => format,
+        _ => return Err(Failure::input("this is a fusion; use --format artifacts")),
+    };
     match format {
+        Format::Artifacts => {
+            artifacts::export(client, &client.run(&id).await?, out.as_deref()).await?
+        }
         Format::Prompt => prompt(global, &version(client, &id).await?)?,
         Format::Messages => {
             let version = version(client, &id).await?;
@@ -63,17 +92,14 @@ fn prompt(global: &Global, version: &v1::Version) -> Result<()> {
     if version.system.is_some() || !version.examples.is_empty() || version.output_schema.is_some() {
         note("This is only the template. `--format messages` gives all that was measured.");
     }
-    match global.json {
-        true => display::json(&version.prompt),
-        false => line(&mut io::stdout(), &version.prompt),
-    }
+    text(global, &version.prompt)
 }
 
-/// A file or a pipe gets the text exactly, and a terminal gets nothing that it would obey.
-fn line(out: &mut impl Write, text: &str) -> Result<()> {
-    static IS_TERMINAL: std::sync::LazyLock<bool> =
-        std::sync::LazyLock::new(|| io::stdout().is_terminal());
-    Ok(writeln!(out, "{}", if *IS_TERMINAL { safe(text) } else { text.into() })?)
+fn text(global: &Global, text: &str) -> Result<()> {
+    match global.json {
+        true => display::json(&text),
+        false => line(&mut io::stdout(), text),
+    }
 }
 
 async fn rounds(client: &Client, run: String) -> Result<()> {

@@ -1,7 +1,9 @@
 //! The commands that act as a client of the control plane.
 
+mod artifacts;
 pub mod control;
 pub mod export;
+pub mod fuse;
 pub mod init;
 pub mod inspect;
 pub mod start;

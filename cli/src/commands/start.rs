@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use lathe_domain::{
+    fusion::Seat,
     id::DatasetId,
     invalid::{Invalid, listed},
     job::{Job, Start as Opening, Strategy},
@@ -26,12 +27,22 @@ use crate::{
 };
 
 pub async fn start(global: &Global, kind: Kind, args: &Start) -> Result<Exit> {
+    launch(global, kind, args, async |keys: &Keys| prepare(global, kind, args, keys).await).await
+}
+
+/// Starts the job that `prepare` gives, and follows its run.
+pub async fn launch(
+    global: &Global,
+    kind: Kind,
+    args: &Start,
+    prepare: impl AsyncFnOnce(&Keys) -> Result<(JobFile, Backend, v1::Job)>,
+) -> Result<Exit> {
     check_detach(global, &args.following)?;
     let mut signals = Signals::catch()?;
     let env_file = env_file::beside(&args.job);
     let keys = if global.server().is_none() { env_file::read(&env_file)? } else { Keys::default() };
     let (file, mut backend, job) = tokio::select! {
-        prepared = prepare(global, kind, args, &keys) => prepared?,
+        prepared = prepare(&keys) => prepared?,
         () = signals.next() => return Ok(Exit::Interrupted),
     };
 
@@ -145,7 +156,16 @@ fn check_keys(kind: Kind, job: &Job, keys: &Keys) -> std::result::Result<(), Inv
     let uses_optimizer = kind == Kind::Optimization
         && (job.search.strategy != Strategy::Examples || job.start == Opening::Dataset);
     for role in [Role::Task].into_iter().chain(uses_optimizer.then_some(Role::Optimizer)) {
-        keys.credentials(job.model(role)).map_err(|invalid| invalid.within(role.as_str()))?;
+        keys.credentials(job.model(role)).map_err(|invalid| invalid.within(&role.to_string()))?;
+    }
+    Ok(())
+}
+
+pub fn check_seats(job: &Job, keys: &Keys) -> std::result::Result<(), Invalid> {
+    for role in Seat::ALL.iter().copied().map(Role::Seat) {
+        // An open seat has no table of its own.
+        let owner = if *job.model(role) == job.model { Role::Task } else { role };
+        keys.credentials(job.model(role)).map_err(|invalid| invalid.within(&owner.to_string()))?;
     }
     Ok(())
 }

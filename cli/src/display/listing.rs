@@ -31,6 +31,7 @@ fn row(run: &Run) -> Vec<String> {
             (None, best) => percent(best.as_ref().and_then(|best| best.score)),
         },
         Some(Details::Experiment(it)) => percent(it.metrics.as_ref().and_then(|it| it.accuracy)),
+        Some(Details::Fusion(it)) => super::fusion::result(it),
         None => String::new(),
     };
     let created =

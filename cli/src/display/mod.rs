@@ -1,6 +1,7 @@
 //! What users read. Results go to standard output; progress and logs go to standard error.
 
 mod diff;
+mod fusion;
 mod listing;
 pub mod log;
 pub mod progress;
@@ -8,7 +9,7 @@ mod rounds;
 mod summary;
 pub mod text;
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use lathe_proto::v1;
 use serde::Serialize;
@@ -21,7 +22,12 @@ use crate::{
 /// For a run that has just been followed or commanded.
 pub fn run(global: &Global, run: &v1::Run) -> Result<()> {
     if !global.json {
-        return print(&summary::of(global, run, false));
+        let summary = summary::of(global, run, false);
+        let Some(v1::run::Details::Fusion(fusion)) = &run.details else { return print(&summary) };
+        // The answer alone goes to standard output, so that it can be piped on.
+        let printed = fusion.answer.iter().try_for_each(|answer| line(&mut io::stdout(), answer));
+        log::line(&summary);
+        return printed;
     }
     // A program may read only the exit status, and its user only standard error.
     run.warnings.iter().for_each(|warning| log::warning(warning));
@@ -46,4 +52,11 @@ pub fn json(value: &impl Serialize) -> Result<()> {
 
 pub fn print(text: &str) -> Result<()> {
     Ok(writeln!(io::stdout(), "{text}")?)
+}
+
+/// A file or a pipe gets the text exactly, and a terminal gets nothing that it would obey.
+pub fn line(out: &mut impl Write, text: &str) -> Result<()> {
+    static IS_TERMINAL: std::sync::LazyLock<bool> =
+        std::sync::LazyLock::new(|| io::stdout().is_terminal());
+    Ok(writeln!(out, "{}", if *IS_TERMINAL { text::safe(text) } else { text.into() })?)
 }

@@ -6,6 +6,7 @@ use indicatif::{HumanDuration, ProgressBar, ProgressState, ProgressStyle};
 use lathe_proto::v1::{self, Cells, State, StepStatus, run::Details};
 
 use super::{
+    fusion,
     log::{self, BARS},
     rounds,
     text::{inline, many, number, short},
@@ -20,12 +21,15 @@ pub struct Progress {
     current: Option<(String, ProgressBar)>,
     last_line: Instant,
     entries: usize,
+    /// The lines of a fusion's seats, which end in any order.
+    seats: Vec<String>,
 }
 
 impl Progress {
     pub fn start(run: &v1::Run) -> Self {
         log::line(&opening(run));
-        let mut progress = Self { current: None, last_line: Instant::now(), entries: 0 };
+        let mut progress =
+            Self { current: None, last_line: Instant::now(), entries: 0, seats: Vec::new() };
         progress.update(run);
         progress
     }
@@ -39,6 +43,11 @@ impl Progress {
             let entries = rounds::entries(search);
             entries.iter().skip(self.entries).for_each(|entry| log::line(entry));
             self.entries = entries.len();
+        }
+        if let Some(Details::Fusion(it)) = &run.details {
+            let seats = fusion::entries(it);
+            seats.iter().filter(|it| !self.seats.contains(it)).for_each(|it| log::line(it));
+            self.seats = seats;
         }
 
         let (label, cells) = activity(run);
@@ -98,6 +107,7 @@ fn activity(run: &v1::Run) -> (String, Option<Cells>) {
         }
         Some(Details::Optimization(search)) => search,
         Some(Details::Experiment(experiment)) => return ("Measuring".into(), experiment.cells),
+        Some(Details::Fusion(it)) => return (fusion::activity(it), None),
         None => return (String::new(), None),
     };
     if let Some(child) = run.children.iter().rfind(|child| child.state() == State::Running) {

@@ -7,7 +7,7 @@ use lathe_domain::text::clip;
 use lathe_proto::v1::{self, Experiment, Optimization, Run, State, Test, Verdict, run::Details};
 
 use super::{
-    diff, rounds,
+    diff, fusion, rounds,
     text::{inline, many, number, percent, points, safe, short, table, word},
 };
 use crate::args::{DEFAULT_DATA_DIR, Global};
@@ -25,6 +25,7 @@ pub fn of(global: &Global, run: &Run, in_full: bool) -> String {
             page.extend(optimization(search));
         }
         Some(Details::Experiment(it)) => page.extend(experiment(it, in_full)),
+        Some(Details::Fusion(it)) => page.extend(fusion::page(it, in_full)),
         None => {}
     }
     let warning = |text: &String| format!("{} {}", style("warning:").yellow().bold(), inline(text));
@@ -223,7 +224,7 @@ fn next_steps(global: &Global, run: &Run) -> Vec<String> {
         Some(Details::Experiment(it)) => {
             (false, run.parent.is_none() && it.cells.is_some_and(|it| it.failed > 0))
         }
-        None => (false, false),
+        _ => (false, false),
     };
     let steps = [
         (run.state() == State::Running, "Follow it:", "watch", ""),
@@ -236,6 +237,7 @@ fn next_steps(global: &Global, run: &Run) -> Vec<String> {
         ),
         (has_best, "Take the prompt:", "export", " --format messages"),
         (run.kind() == v1::Kind::Experiment, "See every row:", "export", " --format csv"),
+        (run.kind() == v1::Kind::Fusion, "See every step:", "export", " --out DIR"),
     ];
     let step = |(_, title, command, flags): (bool, &str, &str, &str)| {
         vec![

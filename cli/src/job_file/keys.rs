@@ -7,11 +7,12 @@ use lathe_domain::{dataset::Row, invalid::Invalid};
 use lathe_proto::v1::{self, goal::Bound, prompt_spec::Source};
 use serde_json::Value;
 
-use super::{layout::layout, read_text, table::Table};
+use super::{fusion::fusion, layout::layout, read_text, table::Table};
 use crate::dataset::Layout;
 
 /// The keys whose values are paths.
-pub const PATHS: [&str; 6] = [
+pub const PATHS: &[&str] = &[
+    "fusion.context_file",
     "dataset.path",
     "dataset.selection",
     "dataset.test",
@@ -42,6 +43,7 @@ pub fn job(root: &mut Table, folder: &Path) -> Result<(v1::Job, Files), Invalid>
         output: root.table("output", output)?,
         model: root.table("model", |it| model(it, folder))?,
         optimizer: root.table("optimizer", |it| model(it, folder))?,
+        fusion: root.table("fusion", |it| fusion(it, folder))?,
         search: root.table("search", search)?,
         goals: root.tables("goal", goal)?,
     };
@@ -131,7 +133,7 @@ fn output(table: &mut Table) -> Result<v1::OutputSpec, Invalid> {
     })
 }
 
-fn model(table: &mut Table, folder: &Path) -> Result<v1::Model, Invalid> {
+pub fn model(table: &mut Table, folder: &Path) -> Result<v1::Model, Invalid> {
     Ok(v1::Model {
         provider: table.word::<v1::Provider>("provider")?,
         name: table.get("name")?,
@@ -186,7 +188,7 @@ fn goal(table: &mut Table) -> Result<v1::Goal, Invalid> {
 }
 
 /// The text of the file that a key names.
-fn contents(
+pub fn contents(
     table: &mut Table,
     key: &'static str,
     folder: &Path,

@@ -1,5 +1,6 @@
 //! The job file: TOML in, the control plane's job out, and any refusal traced back to its line.
 
+mod fusion;
 mod keys;
 mod layout;
 mod table;
@@ -33,6 +34,14 @@ impl JobFile {
             true => Failure::input(error),
             false => Failure::input(format!("{error}; `lathe init DATA` writes a job file")),
         })?;
+        Self::parse(path, text, overrides)
+    }
+
+    pub fn parse(
+        path: &Path,
+        text: String,
+        overrides: &[String],
+    ) -> Result<(Self, v1::Job, Files)> {
         let source = Document::parse(text.clone()).map_err(|error| {
             let line = line_at(&text, error.span().map_or(0, |span| span.start));
             let (path, cause) = (path.display(), error.message());

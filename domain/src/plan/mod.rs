@@ -100,7 +100,7 @@ impl Inputs<'_> {
                 let message = "there is no prompt to evaluate; add a [prompt] table with its text";
                 return Err(Invalid::new("prompt", message));
             }
-            (Kind::Optimization, _) => {
+            _ => {
                 let plan = self.plan(start.as_ref(), answer)?;
                 plan.check_evaluations()?;
                 warnings.extend(weak_proof(&plan, split));

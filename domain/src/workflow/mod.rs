@@ -6,6 +6,7 @@
 
 mod context;
 mod experiment;
+pub mod fusion;
 pub mod optimization;
 
 use std::collections::BTreeMap;
@@ -13,6 +14,7 @@ use std::collections::BTreeMap;
 pub use context::Context;
 use context::{Ask, Break};
 pub use experiment::{Experiment, is_covered};
+pub use fusion::Fusion;
 pub use optimization::Optimization;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -33,6 +35,7 @@ use crate::{
 pub enum Workflow {
     Optimization(Box<Optimization>),
     Experiment(Box<Experiment>),
+    Fusion(Box<Fusion>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -105,12 +108,14 @@ impl Workflow {
         match self {
             Self::Optimization(_) => Kind::Optimization,
             Self::Experiment(_) => Kind::Experiment,
+            Self::Fusion(_) => Kind::Fusion,
         }
     }
 
     pub fn forecast(&self) -> Forecast {
         match self {
             Self::Optimization(optimization) => optimization.forecast(),
+            Self::Fusion(fusion) => fusion.forecast(),
             Self::Experiment(experiment) => {
                 let rows = experiment.span.len().into();
                 Forecast { least: rows, most: rows }
@@ -121,7 +126,7 @@ impl Workflow {
     /// Whether a completed run has something left to try again.
     pub fn has_loose_ends(&self) -> bool {
         match self {
-            Self::Optimization(_) => false,
+            Self::Optimization(_) | Self::Fusion(_) => false,
             Self::Experiment(experiment) => experiment.has_failed_cells(),
         }
     }
@@ -129,7 +134,7 @@ impl Workflow {
     /// How many cells the run itself records.
     pub fn cells(&self) -> u32 {
         match self {
-            Self::Optimization(_) => 0,
+            Self::Optimization(_) | Self::Fusion(_) => 0,
             Self::Experiment(experiment) => experiment.span.len(),
         }
     }
@@ -153,6 +158,7 @@ impl Machine {
         let progress = match &mut self.workflow {
             Workflow::Optimization(optimization) => optimization.advance(&mut cx),
             Workflow::Experiment(experiment) => experiment.advance(&mut cx),
+            Workflow::Fusion(fusion) => fusion.advance(&mut cx),
         };
         let (state, cause, result) = match progress {
             Err(Break::Waiting) => return cx.into_effects(),

@@ -1,6 +1,7 @@
 //! From a job on the wire to a checked one. All defaults and ranges are here, so that a job file
 //! and any other client get the same.
 
+mod fusion;
 mod model;
 mod prompt;
 
@@ -26,11 +27,12 @@ impl TryFrom<v1::Job> for Job {
     type Error = Invalid;
 
     fn try_from(job: v1::Job) -> Result<Self, Invalid> {
+        let (fusion, stand_in) = (fusion::setup(&job)?, fusion::stand_in(&job));
         let name = text("name", Some(job.name), 160)?.filter(|it| !it.contains(char::is_control));
         let name = name.ok_or_else(|| Invalid::new("name", "give the job a name, on one line"))?;
         let prompt = job.prompt.unwrap_or_default();
         let language = prompt.language.as_deref().map(str::parse).transpose();
-        let task_model = job.model.unwrap_or_default();
+        let task_model = job.model.or(stand_in).unwrap_or_default();
         if job.goals.len() > MAX_GOALS {
             return Err(Invalid::new("goal", format!("keep at most {MAX_GOALS} goals")));
         }
@@ -38,6 +40,7 @@ impl TryFrom<v1::Job> for Job {
         let goals = goals.map(|(index, it)| within(&format!("goal[{index}]"), goal(it)));
         Ok(Self {
             name,
+            fusion,
             description: text("description", job.description, 1_000)?,
             data: within("dataset", data(job.dataset.unwrap_or_default()))?,
             language: language.map_err(|error| Invalid::new("prompt.language", error))?,

@@ -78,7 +78,10 @@ fn settings(spec: v1::Model, usual_key_variable: Option<&str>) -> Result<Setting
 /// goes to another server. Otherwise it is on the task model's server, and if it is that same
 /// model it has its prices, window and extra body too.
 pub fn optimizer(spec: Option<v1::Model>, task: v1::Model) -> Result<Model, Invalid> {
-    let mut own = spec.unwrap_or_default();
+    model(inherit(spec.unwrap_or_default(), task))
+}
+
+pub fn inherit(mut own: v1::Model, task: v1::Model) -> v1::Model {
     if own.provider == 0 && own.base_url.is_none() {
         own.provider = task.provider;
         own.base_url = task.base_url;
@@ -102,7 +105,7 @@ pub fn optimizer(spec: Option<v1::Model>, task: v1::Model) -> Result<Model, Inva
         }
     }
     own.name = own.name.or(task.name);
-    model(own)
+    own
 }
 
 fn extra_body(json: Option<String>) -> Result<Map<String, Value>, Invalid> {

@@ -78,6 +78,7 @@ pub fn job(name: &str) -> Job {
         description: Some(AWKWARD.into()),
         data: data(DatasetId(Uuid::nil())),
         start: Start::Dataset,
+        fusion: None,
         language: None,
         output: None,
         optimizer: model.clone(),

@@ -1,0 +1,251 @@
+//! Three drafts, a blind evaluation and a merge. The texts are artifacts, so the state only says
+//! how far each seat has come.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use super::{
+    Effect, Forecast, Need,
+    context::{Break, Context, Flow},
+};
+use crate::{
+    artifact::Artifact,
+    digest::{Digest, to_json},
+    fusion::{
+        Blind, Capability, Input, LABELS, Profile, Seat, Step, blind,
+        budget::{Estimate, Panel},
+        names, shuffle,
+    },
+    invalid::Invalid,
+    run::{Cause, Reason},
+    task::Task,
+};
+
+crate::words! {
+    pub enum Stage {
+        Initializing = "initializing",
+        CandidatesRunning = "candidates_running",
+        CandidatesComplete = "candidates_complete",
+        Evaluating = "evaluating",
+        EvaluationComplete = "evaluation_complete",
+        Merging = "merging",
+        Completed = "completed",
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Progress {
+    #[default]
+    Pending,
+    Running,
+    Done,
+    Failed(Cause),
+    /// Another slot's failure left no use for it.
+    Aborted,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fusion {
+    pub profile: Profile,
+    pub capability: Capability,
+    pub stage: Stage,
+    /// Both in the order of the seats.
+    pub budget: Vec<Estimate>,
+    pub progress: [Progress; 5],
+    /// The slots whose drafts go on, in the order of their labels.
+    pub labelled: Vec<Seat>,
+    /// The seat whose error has failed the run.
+    pub culprit: Option<Seat>,
+    /// How often a parent has started it again. Its finished calls replay, and the rest are new.
+    pub retries: u32,
+    panel: Panel,
+    seed: u64,
+    /// Only until the first event, which keeps it as an artifact.
+    input: Option<Input>,
+}
+
+/// Artifacts by name.
+struct Texts(BTreeMap<String, String>);
+
+impl Fusion {
+    pub fn new(input: Input, panel: Panel, job_seed: u64) -> Result<Self, Invalid> {
+        Ok(Self {
+            profile: input.profile,
+            capability: input.capability,
+            stage: Stage::Initializing,
+            budget: panel.preflight(&input)?,
+            progress: Default::default(),
+            labelled: Vec::new(),
+            culprit: None,
+            retries: 0,
+            seed: panel.rules.seed.unwrap_or_else(|| Digest::of(&(job_seed, &input)).number()),
+            panel,
+            input: Some(input),
+        })
+    }
+
+    pub fn is_degraded(&self) -> bool {
+        (1..Seat::SLOTS.len()).contains(&self.labelled.len())
+    }
+
+    pub(super) fn forecast(&self) -> Forecast {
+        let a_slot = match self.capability {
+            Capability::Reason => 1,
+            Capability::Inspect => self.panel.rules.max_model_calls.into(),
+        };
+        Forecast { least: 5, most: 3 * a_slot + 2 }
+    }
+
+    pub(super) fn advance(&mut self, cx: &mut Context) -> Flow<(Reason, Value)> {
+        // Only a resume lets a failed run hear anything. Its finished steps stand.
+        if self.culprit.take().is_some() && self.stage == Stage::CandidatesRunning {
+            let unfinished = self.progress.iter_mut().filter(|it| **it != Progress::Done);
+            unfinished.for_each(|progress| *progress = Progress::Pending);
+        }
+        loop {
+            self.stage = match self.stage {
+                Stage::Initializing => self.begin(cx),
+                Stage::CandidatesRunning => self.draft(cx)?,
+                Stage::CandidatesComplete => self.label(cx)?,
+                Stage::Evaluating => self.evaluate(cx)?,
+                Stage::EvaluationComplete => Stage::Merging,
+                Stage::Merging => self.merge(cx)?,
+                Stage::Completed => return Ok((Reason::Finished, to_json(&cx.run))),
+            };
+            cx.emit(Effect::Note(format!("stage {}", self.stage)));
+        }
+    }
+
+    fn begin(&mut self, cx: &mut Context) -> Stage {
+        cx.emit(Effect::Keep(Artifact::json(names::INPUT, &self.input.take())));
+        cx.emit(Effect::Keep(Artifact::json(names::BUDGET, &self.budget)));
+        let warnings: BTreeSet<_> = self.budget.iter().filter_map(Estimate::warning).collect();
+        warnings.into_iter().for_each(|warning| warn(cx, warning));
+        Stage::CandidatesRunning
+    }
+
+    fn draft(&mut self, cx: &mut Context) -> Flow<Stage> {
+        let input: Input = Texts::read(cx, [])?.json(names::INPUT)?;
+        let mut just_failed = None;
+        for slot in Seat::SLOTS {
+            if matches!(self.progress[slot as usize], Progress::Pending | Progress::Running)
+                && let Err(Break::Fail(cause)) =
+                    self.sit(cx, slot, |panel| Step::draft(panel, &input, slot))
+            {
+                just_failed = Some((slot, cause));
+            }
+        }
+        let running = self.slots(&Progress::Running);
+        let within_reach = running.len() + self.slots(&Progress::Done).len();
+        match just_failed {
+            Some((slot, cause)) if within_reach < self.panel.rules.quorum as usize => {
+                for sibling in running {
+                    cx.withdraw(sibling.as_str());
+                    self.progress[sibling as usize] = Progress::Aborted;
+                    cx.emit(Effect::Note(format!("{sibling} aborted")));
+                }
+                self.culprit = Some(slot);
+                Err(Break::Fail(cause))
+            }
+            _ if running.is_empty() => Ok(Stage::CandidatesComplete),
+            _ => Err(Break::Waiting),
+        }
+    }
+
+    fn label(&mut self, cx: &mut Context) -> Flow<Stage> {
+        let texts = Texts::read(cx, Seat::SLOTS.map(Seat::output))?;
+        self.labelled = shuffle(self.slots(&Progress::Done), self.seed);
+        let drafts = self.labelled.iter().map(|slot| texts.text(&slot.output()));
+        let blind = blind(&texts.json(names::INPUT)?, drafts);
+        let labels: BTreeMap<_, _> = LABELS.iter().zip(&self.labelled).collect();
+        cx.emit(Effect::Keep(Artifact::json(names::LABELS, &labels)));
+        cx.emit(Effect::Keep(Artifact::json(names::BLIND, &blind)));
+        for (slot, progress) in Seat::SLOTS.iter().zip(&self.progress) {
+            if let Progress::Failed(Cause { message, .. }) = progress {
+                warn(
+                    cx,
+                    format!("The result is degraded, as it lacks the draft of {slot}: {message}"),
+                );
+            }
+        }
+        Ok(Stage::Evaluating)
+    }
+
+    fn evaluate(&mut self, cx: &mut Context) -> Flow<Stage> {
+        let texts = Texts::read(cx, [names::BLIND.into()])?;
+        let (input, blind): (Input, Blind) = (texts.json(names::INPUT)?, texts.json(names::BLIND)?);
+        self.sit_alone(cx, Seat::Evaluator, |panel| Step::evaluation(panel, &input, &blind))?;
+        Ok(Stage::EvaluationComplete)
+    }
+
+    fn merge(&mut self, cx: &mut Context) -> Flow<Stage> {
+        let texts = Texts::read(cx, [names::BLIND.into(), Seat::Evaluator.output()])?;
+        let (input, blind): (Input, Blind) = (texts.json(names::INPUT)?, texts.json(names::BLIND)?);
+        let evaluation = texts.text(&Seat::Evaluator.output());
+        self.sit_alone(cx, Seat::Merger, |panel| Step::merge(panel, &input, &blind, evaluation))?;
+        Ok(Stage::Completed)
+    }
+
+    /// Has a seat do its step, and keeps what it wrote.
+    fn sit(&mut self, cx: &mut Context, seat: Seat, step: impl FnOnce(&Panel) -> Step) -> Flow<()> {
+        let task = || Need::Task(Task::Fusion(Box::new(step(&self.panel).after(self.retries))));
+        let (progress, flow) = match cx.ask::<String>(seat.as_str(), task) {
+            Ok(text) => {
+                cx.emit(Effect::Keep(Artifact::new(seat.output(), text)));
+                cx.forget(seat.as_str());
+                (Progress::Done, Ok(()))
+            }
+            Err(Break::Waiting) => (Progress::Running, Err(Break::Waiting)),
+            Err(Break::Fail(cause) | Break::Stop(cause)) => {
+                (Progress::Failed(cause.clone()), Err(Break::Fail(cause.at(seat))))
+            }
+        };
+        if progress == Progress::Running && self.progress[seat as usize] != progress {
+            cx.emit(Effect::Note(format!("{seat} started")));
+        }
+        self.progress[seat as usize] = progress;
+        flow
+    }
+
+    /// The same, for a seat that the run cannot do without.
+    fn sit_alone(
+        &mut self,
+        cx: &mut Context,
+        seat: Seat,
+        step: impl FnOnce(&Panel) -> Step,
+    ) -> Flow<()> {
+        let flow = self.sit(cx, seat, step);
+        self.culprit = matches!(flow, Err(Break::Fail(_))).then_some(seat);
+        flow
+    }
+
+    fn slots(&self, progress: &Progress) -> Vec<Seat> {
+        Seat::SLOTS.into_iter().filter(|&slot| self.progress[slot as usize] == *progress).collect()
+    }
+}
+
+/// Into the history too, where it is seen in its place among the steps.
+fn warn(cx: &mut Context, warning: String) {
+    cx.emit(Effect::Note(warning.clone()));
+    cx.warn(warning);
+}
+
+impl Texts {
+    /// The input and these others.
+    fn read<const N: usize>(cx: &mut Context, others: [String; N]) -> Flow<Self> {
+        cx.artifacts(cx.run, others.into_iter().chain([names::INPUT.into()]).collect()).map(Self)
+    }
+
+    fn text(&self, name: &str) -> &str {
+        self.0.get(name).map_or("", String::as_str)
+    }
+
+    fn json<T: DeserializeOwned>(&self, name: &str) -> Flow<T> {
+        serde_json::from_str(self.text(name)).map_err(|error| {
+            Break::Fail(Cause::new(Reason::Internal, format!("unreadable {name}: {error}")))
+        })
+    }
+}

@@ -1,0 +1,210 @@
+//! One seat's step in a fusion: its turns with the tools, its answer, and at most one repair.
+
+use std::time::{Duration, Instant};
+
+use lathe_domain::{
+    artifact::Artifact,
+    call::Request,
+    digest::sha256,
+    fusion::{
+        Rejection, Step,
+        budget::{BYTES_A_TOKEN, forecast},
+        names,
+        tools::{self, MIN_RESULT_BYTES},
+    },
+    reply::Reply,
+    run::{Cause, Reason},
+    text::clip,
+    tool::{ToolCall, ToolResult, Turn},
+};
+use serde_json::{Value, json};
+
+use crate::attempt::{Attempt, Setback};
+
+/// Of a slot's window, kept free for what surrounds a tool's result.
+const FRAMING_BYTES: u64 = 512;
+
+struct Sitting<'a> {
+    attempt: &'a Attempt<'a>,
+    step: &'a Step,
+    /// How often the seat has been asked, and how many calls the latest asking has taken.
+    askings: u32,
+    turns: u32,
+}
+
+/// Returns the text to pass on.
+pub async fn sit(attempt: &Attempt<'_>, step: &Step) -> Result<String, Setback> {
+    let mut sitting = Sitting { attempt, step, askings: 0, turns: 0 };
+    // Each resume after a failure earns one more conversation. The earlier ones replay for free.
+    let conversations = async {
+        let mut result = sitting.converse().await?;
+        for _ in 0..attempt.retries + step.retries {
+            if result.is_err() {
+                result = sitting.converse().await?;
+            }
+        }
+        Ok(result?)
+    };
+    let seconds = step.rules.deadline_seconds;
+    let finished = tokio::time::timeout(Duration::from_secs(seconds.into()), conversations).await;
+    finished.unwrap_or_else(|_| {
+        let model = &attempt.model.name;
+        let message = format!("{model} was not done in {seconds} s; raise fusion.deadline_seconds");
+        Err(Cause::new(Reason::CallFailed, message).into())
+    })
+}
+
+impl Sitting<'_> {
+    /// The inner error is the model's own, and asking anew may cure it.
+    async fn converse(&mut self) -> Result<Result<String, Cause>, Setback> {
+        let step = self.step;
+        let (turns, reply) = self.inspect().await?;
+        let errors = match step.read(&reply) {
+            Ok(text) => return Ok(Ok(text)),
+            Err(Rejection::Unusable(cause)) => return Ok(Err(cause)),
+            Err(Rejection::Invalid(errors)) => errors,
+        };
+        let (seat, listed) = (step.seat(), clip(&errors.join("; "), 300));
+        let warning =
+            format!("The reply of {seat} was invalid, and sent back for repair: {listed}");
+        self.keep("errors.json", &json!(errors), Some(warning)).await?;
+
+        let repair = step.repair(&turns, &reply, &errors);
+        self.begin(&repair).await?;
+        Ok(match step.read(&self.ask(&repair).await?) {
+            Ok(text) => Ok(text),
+            Err(Rejection::Unusable(cause)) => Err(cause),
+            Err(Rejection::Invalid(errors)) => {
+                self.keep("errors.json", &json!(errors), None).await?;
+                Err(step.still_invalid(&errors))
+            }
+        })
+    }
+
+    /// Asks until the model answers. At any limit the tools are withdrawn, so that it must.
+    async fn inspect(&mut self) -> Result<(Vec<Turn>, Reply), Setback> {
+        let (step, mut request) = (self.step, self.step.opening());
+        self.begin(&request).await?;
+        let mut used = 0;
+        loop {
+            let reply = self.ask(&request).await?;
+            if reply.tool_calls.is_empty() || step.evidence.is_empty() {
+                if used == 0 && !step.evidence.is_empty() {
+                    let warning = format!("{} answered without reading any evidence.", step.seat());
+                    self.keep("tools.json", &json!([]), Some(warning)).await?;
+                }
+                return Ok((request.tooling.turns, reply));
+            }
+
+            let (mut log, said) = (Vec::new(), reply.text);
+            request.tooling.turns.push(Turn { said, uses: Vec::new() });
+            for call in reply.tool_calls {
+                let Some(room) = self.room(&request, used) else { break };
+                let started = Instant::now();
+                let result = tools::call(&step.evidence, &call, room);
+                used += 1;
+                log.push(log_entry(used, &call, &result, started.elapsed()));
+                if let Some(turn) = request.tooling.turns.last_mut() {
+                    turn.uses.push((call, result));
+                }
+            }
+            self.keep(&format!("tools-{:02}.json", self.turns), &log.into(), None).await?;
+
+            if self.turns + 1 >= step.rules.max_model_calls || self.room(&request, used).is_none() {
+                let reply = self.ask(&step.closing(&request.tooling.turns)).await?;
+                return Ok((request.tooling.turns, reply));
+            }
+        }
+    }
+
+    /// How large the next tool's result may be, if there may be one.
+    fn room(&self, request: &Request, used: u32) -> Option<usize> {
+        let Step { allowance, rules, .. } = self.step;
+        let in_window = allowance.allowed_input.map_or(u64::MAX, |allowed| {
+            (allowed.saturating_sub(forecast(request)) * BYTES_A_TOKEN)
+                .saturating_sub(FRAMING_BYTES)
+        });
+        let room = in_window.min(rules.max_result_bytes.into());
+        (used < rules.max_tool_calls && room >= MIN_RESULT_BYTES.into()).then_some(room as usize)
+    }
+
+    async fn begin(&mut self, request: &Request) -> Result<(), Setback> {
+        (self.askings, self.turns) = (self.askings + 1, 0);
+        let prompt = Artifact::json(self.path(names::PROMPT), &prompt(request));
+        Ok(self.attempt.keep(prompt, None).await?)
+    }
+
+    /// The reply is kept before anything looks at it.
+    async fn ask(&mut self, request: &Request) -> Result<Reply, Setback> {
+        let Self { attempt, step, .. } = *self;
+        let forecast = forecast(request);
+        step.allowance.check(forecast).map_err(|it| Cause::new(Reason::BudgetExceeded, it))?;
+        self.turns += 1;
+        let key = format!("{}/{}.{}", attempt.key, self.askings, self.turns);
+        let wanted = attempt.name(&key, request);
+        let reply = attempt.ask(key, request).await?;
+
+        let recorded = attempt.recall(&[wanted], false).await?.pop().flatten();
+        let tokens = recorded.map(|it| it.tokens).unwrap_or_default();
+        let response = json!({"call": wanted.id, "reply": reply, "tokens": tokens});
+        self.keep(&format!("response-{:02}.json", self.turns), &response, None).await?;
+        if (self.askings, self.turns) == (1, 1) && !tokens.estimated && tokens.input > forecast {
+            self.note_violation(request, forecast, tokens.input).await;
+        }
+        Ok(reply)
+    }
+
+    /// It only warns, so the step goes on even if that cannot be stored.
+    async fn note_violation(&self, request: &Request, forecast: u64, billed: u64) {
+        let (seat, model) = (self.step.seat(), &self.attempt.model.name);
+        let violation = json!({
+            "step": seat,
+            "model": model,
+            "forecast_tokens": forecast,
+            "billed_tokens": billed,
+            "prompt_sha256": Artifact::json("", &prompt(request)).sha256(),
+        });
+        let warning = format!(
+            "{model} billed {billed} input tokens for {seat}, where at most {forecast} were \
+             forecast, so a prompt that seems to fit its window may not."
+        );
+        if self.keep("calibration.json", &violation, Some(warning.clone())).await.is_err() {
+            tracing::warn!("{warning}");
+        }
+    }
+
+    async fn keep(
+        &self,
+        file: &str,
+        value: &Value,
+        warning: Option<String>,
+    ) -> Result<(), Setback> {
+        Ok(self.attempt.keep(Artifact::json(self.path(file), value), warning).await?)
+    }
+
+    fn path(&self, file: &str) -> String {
+        format!("{}/attempt-{}/{file}", self.step.seat(), self.askings)
+    }
+}
+
+fn prompt(request: &Request) -> Value {
+    let messages =
+        request.messages.iter().map(|it| json!({"role": it.role, "content": it.content}));
+    let (messages, tools) = (Value::from_iter(messages), &request.tooling.offered);
+    json!({"messages": messages, "schema": request.schema, "tools": tools})
+}
+
+/// It shows what was asked and answered, without holding either.
+fn log_entry(ordinal: u32, call: &ToolCall, result: &ToolResult, took: Duration) -> Value {
+    let (Ok(text) | Err(text)) = result;
+    json!({
+        "ordinal": ordinal,
+        "tool": clip(&call.name, 64),
+        "status": if result.is_ok() { "ok" } else { "error" },
+        "duration_ms": took.as_secs_f64() * 1e3,
+        "arguments_bytes": call.arguments.len(),
+        "arguments_sha256": sha256(&call.arguments),
+        "result_bytes": text.len(),
+        "result_sha256": sha256(text),
+    })
+}
