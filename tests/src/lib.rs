@@ -4,6 +4,7 @@
 #![allow(clippy::expect_used, clippy::panic)]
 
 pub mod cluster;
+pub mod council;
 pub mod project;
 pub mod provider;
 pub mod services;

@@ -9,6 +9,7 @@ mod eval;
 mod examples;
 mod exports;
 mod faults;
+mod fusion;
 mod identity;
 mod init;
 mod proof;

@@ -1,0 +1,123 @@
+//! A fusion's five models. Each answers from its request alone.
+
+use serde_json::{Value, json};
+
+use crate::{
+    project::Job,
+    provider::{Provider, Request, Response},
+};
+
+pub const SLOTS: [&str; 3] = ["kestrel", "marten", "pike"];
+pub const EVALUATOR: &str = "heron";
+pub const MERGER: &str = "beaver";
+/// What each slot answers.
+pub const DRAFTS: [&str; 3] = ["Take the train.", "Go by bicycle.", "Walk there."];
+pub const ANSWER: &str = "Walk to the station.";
+
+/// Gives each seat its own model, on the server of the job's.
+pub fn seated(job: Job) -> Job {
+    job.with("fusion.slot", SLOTS.map(|name| json!({"name": name})).to_vec())
+        .with("fusion.evaluator.name", EVALUATOR)
+        .with("fusion.merger.name", MERGER)
+}
+
+pub fn job(provider: &Provider) -> Job {
+    seated(Job::default().with("model.name", "usual").with("model.base_url", provider.url()))
+}
+
+pub fn models(request: &Request) -> Response {
+    match (request.model(), slot(request)) {
+        (_, Some(slot)) => Response::text(DRAFTS[slot]),
+        (EVALUATOR, _) => Response::json(evaluation(request)),
+        _ => Response::text(ANSWER),
+    }
+}
+
+pub fn slot(request: &Request) -> Option<usize> {
+    SLOTS.iter().position(|name| *name == request.model())
+}
+
+/// What the evaluator or the merger is shown.
+pub fn shown(request: &Request) -> Value {
+    let first = request.messages().find(|message| message.role == "user");
+    serde_json::from_str(first.expect("a user's message").content).expect("JSON")
+}
+
+/// A valid one. It includes every finding, and groups those with the same summary.
+pub fn evaluation(request: &Request) -> Value {
+    let shown = shown(request);
+    let drafts = shown["drafts"].as_array().expect("drafts");
+    let assess = |draft: &Value| {
+        json!({
+            "candidate_id": draft["candidate_id"],
+            "summary": "Brief.",
+            "strengths": [],
+            "limitations": [],
+            "useful_contributions": [],
+            "risks": [],
+        })
+    };
+    let mut evaluation = json!({
+        "schema_version": "lathe.fusion-evaluation.v1",
+        "candidate_assessments": Value::from_iter(drafts.iter().map(assess)),
+        "agreements": [],
+        "conflicts": [],
+        "synthesis_plan": {"must_include": [], "must_resolve": [], "must_avoid": ["Driving."]},
+    });
+    if drafts[0]["draft"].is_object() {
+        evaluation["validation_accounting"] = accounting(drafts);
+    }
+    evaluation
+}
+
+fn accounting(reviews: &[Value]) -> Value {
+    let (mut decisions, mut groups) = (Vec::new(), Vec::<Value>::new());
+    for review in reviews {
+        for mut finding in review["draft"]["findings"].as_array().expect("findings").clone() {
+            let id = finding.as_object_mut().and_then(|it| it.remove("id")).expect("an id");
+            decisions.push(json!({"finding_id": id, "decision": "include", "reason": "It holds."}));
+            let twin = groups.iter_mut().find(|group| group["summary"] == finding["summary"]);
+            match twin.and_then(|group| group["finding_ids"].as_array_mut()) {
+                Some(ids) => ids.push(id),
+                None => {
+                    finding["finding_ids"] = json!([id]);
+                    groups.push(finding);
+                }
+            }
+        }
+    }
+    json!({"decisions": decisions, "groups": groups})
+}
+
+/// A slot's reply under the validate profile, from severities and summaries.
+pub fn review(findings: &[(&str, &str)]) -> Value {
+    let finding = |&(severity, summary): &(&str, &str)| {
+        json!({
+            "severity": severity,
+            "location": "line 1",
+            "summary": summary,
+            "evidence": "I read it.",
+            "impact": "It goes wrong.",
+        })
+    };
+    json!({"findings": Value::from_iter(findings.iter().map(finding)), "verified": [], "limitations": []})
+}
+
+/// A reply that calls tools, each a name and its arguments.
+pub fn tool_calls(calls: &[(&str, &str)]) -> Response {
+    let call = |(at, &(name, arguments)): (usize, &(&str, &str))| {
+        let function = json!({"name": name, "arguments": arguments});
+        json!({"id": format!("c{at}"), "type": "function", "function": function})
+    };
+    let calls = Value::from_iter(calls.iter().enumerate().map(call));
+    let message = json!({"role": "assistant", "content": null, "tool_calls": calls});
+    Response::raw(200, json!({"choices": [{"message": message, "finish_reason": "tool_calls"}]}))
+}
+
+pub fn has_tools(request: &Request) -> bool {
+    request.body.get("tools").is_some()
+}
+
+pub fn tool_results(request: &Request) -> Vec<&str> {
+    request.messages().filter(|it| it.role == "tool").map(|it| it.content).collect()
+}
