@@ -115,6 +115,7 @@ crate::words! {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Search {
     pub strategy: Strategy,
+    pub analysis: Diagnosis,
     pub max_rounds: u32,
     /// Rounds without a new best that end the search. Zero is off.
     pub patience: u32,
@@ -132,6 +133,23 @@ crate::words! {
         Auto = "auto",
         Reflect = "reflect",
         Examples = "examples",
+        Fusion = "fusion",
+    }
+}
+
+crate::words! {
+    /// How a round finds out why the errors happen.
+    pub enum Diagnosis {
+        /// The optimizer studies each bucket of similar errors.
+        Buckets = "buckets",
+        /// A fusion reviews the prompt against the training rows.
+        Validate = "validate",
+    }
+}
+
+impl Search {
+    pub fn fuses(&self) -> bool {
+        self.strategy == Strategy::Fusion || self.analysis == Diagnosis::Validate
     }
 }
 

@@ -8,6 +8,7 @@ use crate::{
     call::{Call, Tokens},
     cell::Cell,
     dataset::Row,
+    evidence::Sample,
     fusion::Step,
     id::{CallId, Fingerprint, RunId, TaskId, VersionId},
     model::{Model, Role},
@@ -46,6 +47,10 @@ pub enum Consult {
     Draft(Draft),
     Analyze(Analysis),
     Rewrite(Rewrite),
+    /// Word a rewrite, with these training rows, as a fusion's input.
+    Commission(Rewrite, Vec<Sample>),
+    /// Check what that fusion's seats wrote.
+    Vet(Rewrite, Vec<Option<String>>),
 }
 
 impl Task {
@@ -54,7 +59,7 @@ impl Task {
             Self::Slice(_) => TaskKind::Experiment,
             Self::Consult(consult) => match **consult {
                 Consult::Analyze(_) => TaskKind::Analyze,
-                Consult::Draft(_) | Consult::Rewrite(_) => TaskKind::Generate,
+                _ => TaskKind::Generate,
             },
             Self::Fusion(_) => TaskKind::Generate,
         }

@@ -25,6 +25,7 @@ pub fn round(round: &Round, goals: &Goals, with_findings: bool) -> v1::Round {
     let candidates = round.candidates.iter().map(|it| candidate(it, goals, with_findings));
     v1::Round {
         number: round.number,
+        merge_lead: round.merge_lead(goals),
         finished: round.is_finished(),
         candidates: candidates.collect(),
     }
@@ -40,6 +41,7 @@ fn candidate(candidate: &Candidate, goals: &Goals, with_findings: bool) -> v1::C
     });
     v1::Candidate {
         strategy: v1::Strategy::number(candidate.strategy),
+        author: candidate.author().map(|seat| seat.to_string()),
         standing: candidate.standing.map_or(0, v1::Standing::number),
         parent: candidate.parent.to_string(),
         analysed: candidate.analysed.map(|id| id.to_string()),

@@ -56,6 +56,7 @@ macro_rules! words {
 }
 
 words! {
+    Analysis "ANALYSIS_" = job::Diagnosis,
     Capability "CAPABILITY_" = fusion::Capability,
     FieldType "FIELD_TYPE_" = output::FieldType,
     Grade "GRADE_" = cell::Grade,

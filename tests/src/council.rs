@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::{
     project::Job,
     provider::{Provider, Request, Response},
+    tickets::{self, Topic, optimizer::extended},
 };
 
 pub const SLOTS: [&str; 3] = ["kestrel", "marten", "pike"];
@@ -31,6 +32,27 @@ pub fn models(request: &Request) -> Response {
         (EVALUATOR, _) => Response::json(evaluation(request)),
         _ => Response::text(ANSWER),
     }
+}
+
+/// The [`tickets`]' models, and seats that add the rules of these topics to the prompt: each slot
+/// one, and the merger any.
+pub fn rewriters(
+    slots: [Topic; 3],
+    merger: &'static [Topic],
+) -> impl Fn(&Request) -> Response + Send + Sync + 'static {
+    move |request| match (request.model(), slot(request)) {
+        (_, Some(slot)) => prompt(&extended(request, &slots[slot].rule())),
+        (EVALUATOR, _) => models(request),
+        (MERGER, _) => {
+            let rules: Vec<_> = merger.iter().map(|topic| topic.rule()).collect();
+            prompt(&format!("{}\nBe sure.\n{}", rules.join("\n"), tickets::PROMPT))
+        }
+        _ => tickets::models(request),
+    }
+}
+
+pub fn prompt(text: &str) -> Response {
+    Response::json(json!({"prompt": text, "changeSummary": "Added rules."}))
 }
 
 pub fn slot(request: &Request) -> Option<usize> {

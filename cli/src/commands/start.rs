@@ -158,7 +158,7 @@ fn check_keys(kind: Kind, job: &Job, keys: &Keys) -> std::result::Result<(), Inv
     for role in [Role::Task].into_iter().chain(uses_optimizer.then_some(Role::Optimizer)) {
         keys.credentials(job.model(role)).map_err(|invalid| invalid.within(&role.to_string()))?;
     }
-    Ok(())
+    if kind == Kind::Optimization && job.search.fuses() { check_seats(job, keys) } else { Ok(()) }
 }
 
 pub fn check_seats(job: &Job, keys: &Keys) -> std::result::Result<(), Invalid> {

@@ -112,7 +112,7 @@ fn activity(run: &v1::Run) -> (String, Option<Cells>) {
     };
     if let Some(child) = run.children.iter().rfind(|child| child.state() == State::Running) {
         let part = child.name.strip_prefix(&run.name).and_then(|rest| rest.strip_prefix(" · "));
-        return (inline(part.unwrap_or(&child.name)), child.cells);
+        return (inline(part.unwrap_or(&child.name)), child.cells.filter(|it| it.total > 0));
     }
     let candidates = search.rounds.last().into_iter().flat_map(|round| &round.candidates);
     let step =

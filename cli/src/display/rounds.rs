@@ -25,7 +25,10 @@ fn round(round: &Round) -> String {
 }
 
 fn candidate(candidate: &Candidate) -> String {
-    let (strategy, score) = (word(candidate.strategy()), percent(candidate.score));
+    let (strategy, score) = (
+        candidate.author.clone().unwrap_or_else(|| word(candidate.strategy())),
+        percent(candidate.score),
+    );
     match candidate.standing() {
         Standing::Better => format!("{score} {strategy}, new best"),
         Standing::Shorter => format!("{score} {strategy}, as good and shorter"),

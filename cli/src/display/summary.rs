@@ -192,7 +192,10 @@ fn classes(metrics: &v1::Metrics, limit: usize) -> Vec<String> {
 fn children(run: &Run) -> Vec<String> {
     let row = |child: &v1::Child| {
         let cells = child.cells.unwrap_or_default();
-        let done = format!("{}/{}", number(cells.total - cells.pending), number(cells.total));
+        let done = match cells.total {
+            0 => String::new(),
+            total => format!("{}/{}", number(total - cells.pending), number(total)),
+        };
         vec![short(&child.id).into(), inline(&child.name), word(child.state()), done]
     };
     indented(table("<<<>", &run.children.iter().map(row).collect::<Vec<_>>()))

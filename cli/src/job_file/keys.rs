@@ -164,6 +164,7 @@ pub fn model(table: &mut Table, folder: &Path) -> Result<v1::Model, Invalid> {
 fn search(table: &mut Table) -> Result<v1::Search, Invalid> {
     Ok(v1::Search {
         strategy: table.word::<v1::Strategy>("strategy")?,
+        analysis: table.word::<v1::Analysis>("analysis")?,
         max_rounds: table.get("max_rounds")?,
         patience: table.get("patience")?,
         hint: table.get("hint")?,

@@ -5,6 +5,7 @@
 mod api;
 mod control;
 mod faults;
+mod fusion;
 mod grpcurl;
 mod sharing;
 

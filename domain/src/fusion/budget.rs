@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Input, LABELS, Profile, Rules, Seat, Setup, Step, blind};
+use super::{Capability, Input, LABELS, Profile, Rules, Seat, Setup, Step, blind};
 use crate::{call::Request, invalid::Invalid};
 
 /// Twice as many tokens as usual text has, so that other scripts and code are covered too.
@@ -65,6 +65,12 @@ impl Panel {
             }
         });
         Self { rules: *rules, allowances: allowances.collect() }
+    }
+
+    /// Repairs aside.
+    pub fn most_calls(&self, capability: Capability) -> u32 {
+        let a_slot = if capability == Capability::Inspect { self.rules.max_model_calls } else { 1 };
+        3 * a_slot + 2
     }
 
     /// Plans every step, and refuses an input that cannot fit.

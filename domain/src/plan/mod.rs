@@ -10,6 +10,7 @@ pub use rows::RowCheck;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    fusion::{Input, budget::Panel},
     goal::Goals,
     id::VersionId,
     invalid::Invalid,
@@ -46,6 +47,8 @@ pub struct Plan {
     pub answer: Option<AnswerFormat>,
     pub language: Language,
     pub search: Search,
+    /// Present if the search runs fusions.
+    pub panel: Option<Panel>,
     pub goals: Goals,
     pub seed: u64,
     /// The task model's.
@@ -141,6 +144,7 @@ impl Inputs<'_> {
             answer,
             language: job.language.or(inherited).unwrap_or(Language::English),
             search: Search { strategy, ..job.search.clone() },
+            panel: panel(job)?,
             goals: job.goals.clone(),
             seed: job.data.seed,
             context_window: job.model.context_window,
@@ -189,6 +193,13 @@ fn with_answer(job: &Job, version: Version, answer: Option<AnswerFormat>) -> Ver
             version.child(prompt, Notes { change_summary, ..Notes::default() })
         }
     }
+}
+
+/// A window that no question can fit is refused before the baseline is paid for.
+fn panel(job: &Job) -> Result<Option<Panel>, Invalid> {
+    let panel = job.fusion.as_ref().filter(|_| job.search.fuses()).map(Panel::of);
+    panel.as_ref().map(|panel| panel.preflight(&Input::brainstorm(""))).transpose()?;
+    Ok(panel)
 }
 
 fn open_answers(job: &Job, plan: &Plan) -> Option<String> {

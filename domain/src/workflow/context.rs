@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{Effect, Event, Need};
+use super::{Effect, Event, Need, attempt_key};
 use crate::{
     Timestamp,
     id::{RunId, VersionId},
@@ -138,11 +138,29 @@ impl<'a> Context<'a> {
     }
 
     /// Those of these artifacts that `run` has, by name. They are read anew each time, so that they
-    /// never rest in the state. As this breaks off, it must come before any ask that may fail.
+    /// never rest in the state. So a step may read them only once, before its other asks.
     pub fn artifacts(&mut self, run: RunId, names: Vec<String>) -> Flow<BTreeMap<String, String>> {
         let texts = self.ask("artifacts", || Need::Query(Query::Artifacts(run, names)))?;
         self.forget("artifacts");
         Ok(texts)
+    }
+
+    /// How often the ask has failed.
+    pub fn retries(&self, key: &str) -> u32 {
+        self.asks.get(key).map_or(0, |ask| ask.retries)
+    }
+
+    /// The run that answers the ask, if its need is a child.
+    pub fn child(&self, key: &str) -> RunId {
+        self.run.child(&attempt_key(key, self.retries(key)))
+    }
+
+    /// The failure that [`Self::ask`] would return. It stands until that is called.
+    pub fn failure(&self, key: &str) -> Option<Cause> {
+        match &self.asks.get(key)?.status {
+            Status::Failed(cause) => Some(cause.clone()),
+            _ => None,
+        }
     }
 
     /// Gives up on a task, if it is still out. Whoever asks after that asks anew.

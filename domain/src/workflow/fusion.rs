@@ -59,8 +59,10 @@ pub struct Fusion {
     pub labelled: Vec<Seat>,
     /// The seat whose error has failed the run.
     pub culprit: Option<Seat>,
-    /// How often a parent has started it again. Its finished calls replay, and the rest are new.
-    pub retries: u32,
+    /// Sets its calls apart from those of the other fusions in its tree.
+    scope: String,
+    /// How often its parent has had to start it again. What was finished then replays.
+    retries: u32,
     panel: Panel,
     seed: u64,
     /// Only until the first event, which keeps it as an artifact.
@@ -80,6 +82,7 @@ impl Fusion {
             progress: Default::default(),
             labelled: Vec::new(),
             culprit: None,
+            scope: String::new(),
             retries: 0,
             seed: panel.rules.seed.unwrap_or_else(|| Digest::of(&(job_seed, &input)).number()),
             panel,
@@ -87,16 +90,20 @@ impl Fusion {
         })
     }
 
+    /// As the child that answers this ask of its parent.
+    pub(super) fn within(self, key: &str, retries: u32) -> Self {
+        Self { scope: format!("{key}/"), retries, ..self }
+    }
+
     pub fn is_degraded(&self) -> bool {
         (1..Seat::SLOTS.len()).contains(&self.labelled.len())
     }
 
     pub(super) fn forecast(&self) -> Forecast {
-        let a_slot = match self.capability {
-            Capability::Reason => 1,
-            Capability::Inspect => self.panel.rules.max_model_calls.into(),
-        };
-        Forecast { least: 5, most: 3 * a_slot + 2 }
+        Forecast {
+            least: Seat::ALL.len() as u64,
+            most: self.panel.most_calls(self.capability).into(),
+        }
     }
 
     pub(super) fn advance(&mut self, cx: &mut Context) -> Flow<(Reason, Value)> {
@@ -143,7 +150,7 @@ impl Fusion {
         match just_failed {
             Some((slot, cause)) if within_reach < self.panel.rules.quorum as usize => {
                 for sibling in running {
-                    cx.withdraw(sibling.as_str());
+                    cx.withdraw(&self.key(sibling));
                     self.progress[sibling as usize] = Progress::Aborted;
                     cx.emit(Effect::Note(format!("{sibling} aborted")));
                 }
@@ -192,10 +199,10 @@ impl Fusion {
     /// Has a seat do its step, and keeps what it wrote.
     fn sit(&mut self, cx: &mut Context, seat: Seat, step: impl FnOnce(&Panel) -> Step) -> Flow<()> {
         let task = || Need::Task(Task::Fusion(Box::new(step(&self.panel).after(self.retries))));
-        let (progress, flow) = match cx.ask::<String>(seat.as_str(), task) {
+        let (progress, flow) = match cx.ask::<String>(&self.key(seat), task) {
             Ok(text) => {
                 cx.emit(Effect::Keep(Artifact::new(seat.output(), text)));
-                cx.forget(seat.as_str());
+                cx.forget(&self.key(seat));
                 (Progress::Done, Ok(()))
             }
             Err(Break::Waiting) => (Progress::Running, Err(Break::Waiting)),
@@ -220,6 +227,10 @@ impl Fusion {
         let flow = self.sit(cx, seat, step);
         self.culprit = matches!(flow, Err(Break::Fail(_))).then_some(seat);
         flow
+    }
+
+    fn key(&self, seat: Seat) -> String {
+        format!("{}{seat}", self.scope)
     }
 
     fn slots(&self, progress: &Progress) -> Vec<Seat> {

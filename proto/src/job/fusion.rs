@@ -3,6 +3,7 @@
 use lathe_domain::{
     fusion::{Capability, Document, Input, Profile, Rules, Seat, Setup, tools::MIN_RESULT_BYTES},
     invalid::Invalid,
+    job::Diagnosis,
 };
 
 use super::{model, number, text, within};
@@ -13,7 +14,10 @@ const MAX_TEXT_CHARS: usize = 1_000_000;
 /// An open seat goes to the task model or, in an optimisation, to the optimizer. A seat that is
 /// given inherits from that one.
 pub fn setup(job: &v1::Job) -> Result<Option<Setup>, Invalid> {
-    let Some(spec) = job.fusion.clone() else { return Ok(None) };
+    let fuses = job.search.as_ref().is_some_and(|search| {
+        search.strategy() == v1::Strategy::Fusion || search.analysis() == v1::Analysis::Validate
+    });
+    let Some(spec) = job.fusion.clone().or(fuses.then(Default::default)) else { return Ok(None) };
     let mut usual = job.model.clone().unwrap_or_default();
     if spec.question.is_none() {
         usual = model::inherit(job.optimizer.clone().unwrap_or_default(), usual);
@@ -41,6 +45,19 @@ pub fn stand_in(job: &v1::Job) -> Option<v1::Model> {
     job.fusion.as_ref().filter(|spec| spec.question.is_some())?.merger.clone()
 }
 
+pub fn analysis(search: &v1::Search) -> Result<Diagnosis, Invalid> {
+    let analysis = v1::Analysis::read("analysis", search.analysis)?;
+    if analysis.is_some()
+        && !matches!(search.strategy(), v1::Strategy::Reflect | v1::Strategy::Fusion)
+    {
+        return Err(Invalid::new(
+            "analysis",
+            "this goes with strategy = \"reflect\" or \"fusion\"",
+        ));
+    }
+    Ok(analysis.unwrap_or(Diagnosis::Buckets))
+}
+
 fn input(spec: v1::FusionSpec) -> Result<Option<Input>, Invalid> {
     let profile = v1::Profile::read("profile", spec.profile)?;
     let capability = v1::Capability::read("capability", spec.capability)?;
@@ -53,7 +70,7 @@ fn input(spec: v1::FusionSpec) -> Result<Option<Input>, Invalid> {
             ("evidence", !spec.evidence.is_empty()),
         ];
         let in_vain = settings.into_iter().find(|(_, is_set)| *is_set);
-        let message = "this goes with the question of `lathe fuse` only; remove it";
+        let message = "this goes with the question of `lathe fuse` only; a search has search.analysis = \"validate\"";
         return in_vain.map_or(Ok(None), |(field, _)| Err(Invalid::new(field, message)));
     }
     let question = text("question", spec.question, MAX_TEXT_CHARS)?.unwrap_or_default();

@@ -4,7 +4,7 @@ use lathe_domain::{
     goal::Goals,
     id::{DatasetId, RunId, SplitId, VersionId},
     image::Capability,
-    job::{Data, Job, Overlap, Search, Start, Strategy},
+    job::{Data, Diagnosis, Job, Overlap, Search, Start, Strategy},
     model::{Model, Settings},
     provider::Provider,
     split::{Part, Span},
@@ -86,6 +86,7 @@ pub fn job(name: &str) -> Job {
         search: Search {
             max_evaluations: None,
             strategy: Strategy::Auto,
+            analysis: Diagnosis::Buckets,
             max_rounds: 1,
             patience: 0,
             hint: None,

@@ -3,6 +3,7 @@
 mod analyze;
 mod briefing;
 mod checks;
+mod commission;
 mod conversation;
 mod draft;
 mod replies;
@@ -19,5 +20,9 @@ pub async fn consult(attempt: &Attempt<'_>, consult: Consult) -> Result<Value, S
         Consult::Draft(draft) => to_json(&draft::write(attempt, &draft).await?),
         Consult::Analyze(analysis) => to_json(&analyze::study(attempt, &analysis).await?),
         Consult::Rewrite(rewrite) => to_json(&rewrite::write(attempt, &rewrite).await?),
+        Consult::Commission(rewrite, rows) => {
+            to_json(&commission::ask(&attempt.model, &rewrite, &rows)?)
+        }
+        Consult::Vet(rewrite, texts) => to_json(&commission::vet(&attempt.model, &rewrite, texts)?),
     })
 }

@@ -6,8 +6,10 @@ use lathe_domain::{
     analysis::{AppliedChange, Attempt as Earlier, Bundle, Proposal, Rewrite},
     call::Request,
     job::Strategy,
+    model::Model,
     output::Schema,
     prompt::Prompt,
+    run::Cause,
     template::{Template, placeholder},
     text::{clip, normalise},
 };
@@ -33,10 +35,17 @@ const TECHNIQUES: [&str; 8] = [
 ];
 
 pub async fn write(attempt: &Attempt<'_>, rewrite: &Rewrite) -> Result<Proposal, Setback> {
+    let (request, shown) = request(&attempt.model, rewrite)?;
+    let read = |reply: &Value, may_repair| read(rewrite, &shown, &request, reply, may_repair);
+    converse(attempt, "prompt", rewrite.brief.language, &request, read).await
+}
+
+/// With as much of the analysis as it has room for.
+pub fn request(model: &Model, rewrite: &Rewrite) -> Result<(Request, Bundle), Cause> {
     let Rewrite { brief, wishes, parent, component, metrics, bundle, is_retry } = rewrite;
     let own = text_of(parent, component);
     let required: Vec<_> = own.variables().into_iter().map(placeholder).collect();
-    let mut briefing = Briefing::new("rewrite", brief, metrics, &attempt.model, WRITING_TOKENS);
+    let mut briefing = Briefing::new("rewrite", brief, metrics, model, WRITING_TOKENS);
     briefing.set("prompt", outline(parent));
     let part = json!({"name": component, "text": own});
     briefing.set("component", json!(parent.composition.as_ref().map(|_| part)));
@@ -51,10 +60,7 @@ pub async fn write(attempt: &Attempt<'_>, rewrite: &Rewrite) -> Result<Proposal,
     briefing.set("max_chars", json!(checks::room(parent, component, wishes)));
     let sizes = ever_smaller(bundle);
     let shown = &sizes[briefing.fit("bundle", sizes.iter().map(|bundle| json!(bundle)))?];
-
-    let request = briefing.request(schema(shown))?;
-    let read = |reply: &Value, may_repair| read(rewrite, shown, &request, reply, may_repair);
-    converse(attempt, "prompt", brief.language, &request, read).await
+    Ok((briefing.request(schema(shown))?, shown.clone()))
 }
 
 fn text_of(prompt: &Prompt, component: &str) -> Template {
@@ -114,7 +120,7 @@ fn schema(bundle: &Bundle) -> Value {
     ])
 }
 
-fn read(
+pub fn read(
     rewrite: &Rewrite,
     bundle: &Bundle,
     request: &Request,

@@ -4,6 +4,7 @@ mod answers;
 mod bad_input;
 mod failures;
 mod inspection;
+mod strategy;
 
 use std::collections::BTreeMap;
 

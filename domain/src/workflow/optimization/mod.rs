@@ -4,6 +4,7 @@
 //! after the last round.
 
 mod examples;
+mod fusion;
 mod meter;
 mod race;
 mod reflect;
@@ -11,6 +12,7 @@ mod round;
 mod schedule;
 mod test;
 mod turn;
+mod validate;
 
 pub use meter::Meter;
 pub use round::{Candidate, Contender, Round, Standing, Step, StepName, StepStatus, Steps};
@@ -220,7 +222,7 @@ impl Optimization {
             Part::Train | Part::Test => format!(" · {label} · {}", span.part),
             Part::Selection | Part::All => format!(" · {label}"),
         };
-        let name = clip(cx.name, MAX_NAME_CHARS - suffix.chars().count()) + &suffix;
+        let name = child_name(cx, &suffix);
         // The proof must be this run's own measurement.
         let reuse = self.plan.reuse && span.part != Part::Test;
         let experiment = Experiment::new(version, span, self.plan.fields.expected.clone(), reuse);
@@ -273,4 +275,8 @@ impl Optimization {
         let search = &self.plan.search;
         Wishes { hint: search.hint.clone(), max_prompt_chars: search.max_prompt_chars }
     }
+}
+
+fn child_name(cx: &Context, suffix: &str) -> String {
+    clip(cx.name, MAX_NAME_CHARS - suffix.chars().count()) + suffix
 }

@@ -6,6 +6,7 @@ use super::{
 };
 use crate::{
     contrast::Contrast,
+    job::Strategy,
     query::Question,
     workflow::context::{Context, Flow},
 };
@@ -38,6 +39,9 @@ pub(super) fn decide(
         Standing::Better
     } else if goals.is_better(&contrast.incumbent, &contrast.challenger) {
         Standing::Worse
+    } else if search.plan.search.strategy == Strategy::Fusion && turn.best.round == turn.round {
+        // Among a fusion's prompts, a tie goes to the merge.
+        Standing::Tied
     } else if turn.prompt(cx, challenger.version)?.chars()
         < turn.prompt(cx, turn.best.version)?.chars()
     {

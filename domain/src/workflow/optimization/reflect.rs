@@ -4,12 +4,14 @@ use super::{
     Candidate, Standing, StepName, examples,
     round::together,
     turn::{Proposer, Study, Turn},
+    validate,
 };
 use crate::{
     analysis::{Analysis, Findings, Rewrite, Wishes},
     evidence::Evidence,
+    fusion::Capability,
     id::VersionId,
-    job::Strategy,
+    job::{Diagnosis, Strategy},
     metrics::Metrics,
     plan::Plan,
     prompt::Prompt,
@@ -18,8 +20,8 @@ use crate::{
     workflow::context::{Context, Flow},
 };
 
-/// Five confusions, as many again for regressions and unparsed replies, a summary and a rewrite.
-const OPTIMIZER_CALLS: u32 = 12;
+/// Five confusions, as many again for regressions and unparsed replies, and a summary.
+const BUCKET_CALLS: u32 = 11;
 
 pub(super) struct Reflect;
 
@@ -27,35 +29,51 @@ impl Proposer for Reflect {
     fn study(&self, plan: &Plan) -> Study {
         // Beside another strategy, a rewrite may need its parent's parent measured on train too.
         let versions = if plan.search.strategy == Strategy::Reflect { 1 } else { 2 };
-        Study { train_rows: versions * plan.train.len(), optimizer_calls: OPTIMIZER_CALLS }
+        Study { train_rows: versions * plan.train.len(), optimizer_calls: analysis_calls(plan) + 1 }
     }
 
     fn propose(&self, cx: &mut Context, turn: &mut Turn, heat: &mut [Candidate]) -> Flow<()> {
-        let (analysed, compared) = subjects(turn);
-        heat.iter_mut().for_each(|candidate| candidate.analysed = Some(analysed));
-        let (findings, metrics) = together(StepName::ErrorAnalysis, cx, heat, |cx| {
-            analyse(cx, turn, analysed, compared)
-        })?;
+        let (rewrite, warnings) = diagnose(cx, turn, heat)?;
         turn.each(cx, heat, |cx, candidate| {
-            let parent = turn.prompt(cx, candidate.parent)?;
-            let component = turn.component(&parent, candidate);
-            candidate.component = Some(component.clone());
-            candidate.findings = Some(findings.bundle.clone());
-            candidate.warnings = findings.warnings.clone();
-            let rewrite = || Rewrite {
-                brief: turn.search.brief(),
-                wishes: wishes(turn, &parent),
-                parent,
-                component,
-                metrics: metrics.clone(),
-                bundle: findings.bundle.clone(),
-                is_retry: analysed != turn.best.version,
-            };
+            candidate.component = Some(rewrite.component.clone());
+            candidate.findings = Some(rewrite.bundle.clone());
+            candidate.warnings = warnings.clone();
             candidate.steps.run(StepName::GeneratePrompt, cx, |cx| {
-                cx.consult(&turn.key("generate"), || Consult::Rewrite(rewrite()))
+                cx.consult(&turn.key("generate"), || Consult::Rewrite(rewrite.clone()))
             })
         })
     }
+}
+
+/// The most calls that an analysis takes.
+pub(super) fn analysis_calls(plan: &Plan) -> u32 {
+    match (plan.search.analysis, &plan.panel) {
+        (Diagnosis::Validate, Some(panel)) => panel.most_calls(Capability::Inspect),
+        _ => BUCKET_CALLS,
+    }
+}
+
+/// Studies the errors for a whole heat. Returns the rewrite that they call for, and any warnings.
+pub(super) fn diagnose(
+    cx: &mut Context,
+    turn: &mut Turn,
+    heat: &mut [Candidate],
+) -> Flow<(Rewrite, Vec<String>)> {
+    let (analysed, compared) = subjects(turn);
+    heat.iter_mut().for_each(|candidate| candidate.analysed = Some(analysed));
+    let (Findings { bundle, warnings }, metrics) =
+        together(StepName::ErrorAnalysis, cx, heat, |cx| analyse(cx, turn, analysed, compared))?;
+    let parent = turn.prompt(cx, heat[0].parent)?;
+    let rewrite = Rewrite {
+        brief: turn.search.brief(),
+        wishes: wishes(turn, &parent),
+        component: turn.component(&parent, &heat[0]),
+        parent,
+        metrics,
+        bundle,
+        is_retry: analysed != turn.best.version,
+    };
+    Ok((rewrite, warnings))
 }
 
 /// Each worked example repeats the template, so beside them a rewrite shares their limit.
@@ -110,6 +128,9 @@ fn analyse(
     }
 
     let prompt = turn.prompt(cx, analysed)?;
+    if plan.search.analysis == Diagnosis::Validate {
+        return Ok((validate::study(cx, turn, &prompt, measured.experiment, &evidence)?, metrics));
+    }
     let compared = compared.map(|id| turn.prompt(cx, id)).transpose()?;
     let findings = cx.consult(&turn.key("analyze"), || {
         let (brief, metrics) = (turn.search.brief(), metrics.clone());

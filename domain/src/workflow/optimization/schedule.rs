@@ -26,6 +26,7 @@ impl Optimization {
     pub(super) fn strategies(&self) -> &'static [Strategy] {
         match self.plan.search.strategy {
             Strategy::Examples => &[Strategy::Examples],
+            Strategy::Fusion => &[Strategy::Fusion],
             Strategy::Reflect => &[Strategy::Reflect],
             Strategy::Auto => &[Strategy::Reflect, Strategy::Examples],
         }

@@ -1,6 +1,6 @@
 //! What a strategy is, and what it has to go on.
 
-use super::{Candidate, Contender, Meter, Optimization, Standing, examples, reflect};
+use super::{Candidate, Contender, Meter, Optimization, Standing, examples, fusion, reflect};
 use crate::{
     analysis::Proposal,
     id::VersionId,
@@ -39,6 +39,7 @@ pub(super) struct Study {
 pub(super) fn proposer(strategy: Strategy) -> &'static dyn Proposer {
     match strategy {
         Strategy::Examples => &examples::Examples,
+        Strategy::Fusion => &fusion::Fusion,
         Strategy::Reflect | Strategy::Auto => &reflect::Reflect,
     }
 }
