@@ -5,7 +5,8 @@ use std::{env, error::Error, fs, path::PathBuf};
 const FILES: [&str; 2] = ["lathe/v1/control.proto", "lathe/v1/work.proto"];
 
 /// The files whose messages the command line prints as JSON.
-const PRINTED: &[&str] = &["/fusion.proto", "/run.proto", "/version.proto"];
+const PRINTED: &[&str] =
+    &["/cell.proto", "/fusion.proto", "/ledger.proto", "/run.proto", "/version.proto"];
 
 /// How fields appear in the command line's JSON, where serde's default will not do.
 const JSON_FORMS: &[(&str, &[&str])] = &[
@@ -18,6 +19,7 @@ const JSON_FORMS: &[(&str, &[&str])] = &[
     ("word::<crate::v1::StepStatus, _>", &["Step.status"]),
     ("word::<crate::v1::Verdict, _>", &["Test.verdict"]),
     ("time", &["Run.create_time", "Run.update_time", "Step.start_time", "Step.end_time"]),
+    ("time", &["FailureReceipt.time"]),
     ("embedded", &["Example.inputs", "Example.answer", "Version.judgment"]),
     ("embedded_if_any", &["Version.output_schema", "Candidate.findings"]),
 ];

@@ -98,6 +98,12 @@ pub enum Command {
     Resume {
         /// The run's id, or enough of its start to tell it apart
         id: String,
+        /// Replace the job's budget.max_cost, which counts what is spent already
+        #[arg(long, value_name = "USD")]
+        max_cost: Option<f64>,
+        /// Replace the job's budget.max_calls, which counts those made already
+        #[arg(long, value_name = "N")]
+        max_calls: Option<u64>,
         #[command(flatten)]
         following: Following,
     },

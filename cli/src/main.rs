@@ -17,6 +17,7 @@ mod signals;
 
 use clap::Parser;
 use lathe_domain::run::Kind;
+use lathe_proto::v1;
 
 use crate::{
     args::{Args, Command},
@@ -31,6 +32,7 @@ async fn main() {
         Command::Serve(_) | Command::Coordinator(_) | Command::Worker(_)
     ));
     let exit = dispatch(&global, command).await.unwrap_or_else(|failure| failure.report());
+    lathe_llm::process::kill_all();
     // Not by returning, which would wait for a thread that may be blocked on reading a file.
     std::process::exit(exit as i32);
 }
@@ -46,7 +48,9 @@ async fn dispatch(global: &args::Global, command: Command) -> Result<Exit> {
         Command::Show { id } => inspect::show(global, id).await,
         Command::Watch { id, check } => inspect::watch(global, id, check).await,
         Command::Stop { id } => control::stop(global, id).await,
-        Command::Resume { id, following } => control::resume(global, id, &following).await,
+        Command::Resume { id, max_cost, max_calls, following } => {
+            control::resume(global, id, v1::Budget { max_cost, max_calls }, &following).await
+        }
         Command::Cancel { id } => control::cancel(global, id).await,
         Command::Export { id, format, out } => export::export(global, id, format, out).await,
         Command::Serve(args) => roles::serve(global, &args).await,

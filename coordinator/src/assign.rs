@@ -1,9 +1,11 @@
 //! The two ends of an attempt: handing a task to a worker, and taking its result.
 
 use lathe_domain::{
-    cell::{Cell, Grade},
+    cell::{Grade, RowCells},
     dataset::project,
+    judge::Judge,
     run::{Cause, State},
+    split::Part,
     task::{Assignment, Batch, Exit, Lease, PendingRow, Slice, Task, Work},
     workflow::Event,
 };
@@ -26,16 +28,18 @@ impl Coordinator {
         let Some(StoredTask { run, key, retries, halts, task, .. }) = task else { return Ok(None) };
 
         let mut db = self.store.read().await?;
-        let model = db.job(root).await?.model(task.role()).clone();
+        let job = db.job(root).await?;
+        let (model, budget) = (job.model(task.role()).clone(), job.budget);
+        let account = task.account(&model);
         let work = match task {
             Task::Consult(consult) => Work::Consult(consult),
             Task::Fusion(step) => Work::Fusion(step),
             Task::Slice(slice) => {
                 let cells = db.cells(run, slice.span).await?;
-                Work::Cells(Box::new(batch(&mut db, slice, &cells).await?))
+                Work::Cells(Box::new(batch(&mut db, slice, job.judges, cells).await?))
             }
         };
-        Ok(Some(Assignment { lease, run, root, key, retries, halts, model, work }))
+        Ok(Some(Assignment { lease, run, root, key, retries, halts, model, account, budget, work }))
     }
 
     pub(crate) async fn halt_tree(&self, lease: Lease, cause: Cause) -> Result<()> {
@@ -53,9 +57,19 @@ impl Coordinator {
         let Some((mut transition, task)) = Transition::of_lease(self, lease).await? else {
             return Ok(());
         };
+        // Its holder has settled all that it sent, so any of these was granted twice.
+        let unused = transition.tx.reservations(task.root, Some(task.id)).await?;
+        transition
+            .tx
+            .end_reservations(&Vec::from_iter(unused.iter().map(|it| it.1.receipt)))
+            .await?;
+        let release = match &exit {
+            Exit::Unaffordable(cause) => transition.exhaust(&task, cause).await?,
+            _ => Release::HandedBack,
+        };
         let is_concluded = transition.conclude(&task, exit).await?;
         if !is_concluded {
-            transition.tx.release(lease, Release::HandedBack).await?;
+            transition.tx.release(lease, release).await?;
             transition.tx.drop_needless_tasks(task.root).await?;
         }
         transition.commit(self).await?;
@@ -78,13 +92,28 @@ impl Transition {
         Ok(transition.tx.leased_task(lease).await?.map(|task| (transition, task)))
     }
 
+    /// Stops the tree, unless its root has kept something back for a test that is still to come.
+    async fn exhaust(&mut self, task: &StoredTask, cause: &Cause) -> Result<Release> {
+        if self.tx.run(task.run).await?.state != State::Running {
+            return Ok(Release::HandedBack);
+        }
+        let (_, hold_back) = self.tx.budget(self.root).await?;
+        match hold_back {
+            Some(_) if task.task.phase() != Part::Test.as_str() => {
+                self.tell(self.root, Event::Exhausted(cause.clone()));
+            }
+            _ => self.stop(cause).await?,
+        }
+        Ok(Release::Parked)
+    }
+
     /// Gives the task's result to its workflow, if that is running. If not, the task stays: doing
     /// it again after a resume only replays its calls, and late work overwrites no stop.
     pub async fn conclude(&mut self, task: &StoredTask, exit: Exit) -> Result<bool> {
         let (answer, detail) = match exit {
             Exit::Done(result) => (Ok(result), task.key.clone()),
             Exit::Failed(cause) => (Err(cause.clone()), cause.at(&task.key).message),
-            Exit::Released => return Ok(false),
+            Exit::Released | Exit::Unaffordable(_) => return Ok(false),
         };
         if self.tx.run(task.run).await?.state != State::Running {
             return Ok(false);
@@ -99,20 +128,34 @@ impl Transition {
     }
 }
 
-/// The rows that have no cell or a failed one, with only the fields that the worker needs.
-async fn batch(db: &mut Db, slice: Slice, cells: &[Option<Cell>]) -> Result<Batch> {
+/// The cells that are missing or failed, with only the fields that the worker needs.
+async fn batch(
+    db: &mut Db,
+    slice: Slice,
+    judges: Vec<Judge>,
+    cells: Vec<RowCells>,
+) -> Result<Batch> {
     let prompt = db.version(slice.version).await?.prompt;
     let mut fields = prompt.variables();
-    fields.extend(slice.expected.as_deref());
-    let placed = db.placed(slice.span, true).await?.into_iter().zip(cells);
-    let rows = placed
-        .filter(|(_, cell)| cell.as_ref().is_none_or(|cell| cell.grade == Grade::Failed))
-        .map(|(it, cell)| PendingRow {
-            position: it.position,
-            number: it.number,
-            fields: project(&it.row, &fields),
-            has_failed: cell.is_some(),
-        })
-        .collect();
-    Ok(Batch { slice, prompt, rows })
+    let chosen_by = judges.iter().flat_map(|judge| judge.only.keys());
+    fields.extend(slice.scoring.columns().chain(chosen_by).map(String::as_str));
+
+    let mut rows = Vec::new();
+    for (placed, RowCells(cells)) in db.placed(slice.span, true).await?.into_iter().zip(cells) {
+        let due = (0..)
+            .zip(cells)
+            .filter(|(_, it)| it.as_ref().is_none_or(|it| it.grade == Grade::Failed));
+        let repetitions: Vec<_> =
+            due.map(|(repetition, cell)| (repetition, cell.is_some())).collect();
+        if !repetitions.is_empty() {
+            let (position, number) = (placed.position, placed.number);
+            rows.push(PendingRow {
+                position,
+                number,
+                fields: project(&placed.row, &fields),
+                repetitions,
+            });
+        }
+    }
+    Ok(Batch { slice, prompt, judges, rows })
 }

@@ -1,74 +1,47 @@
-//! Group commit. While one transaction for a tree is under way, the outcomes that arrive for it
-//! gather, and all go in the next.
+//! Group commit. While one transaction for a tree is under way, the outcomes and reservations that
+//! arrive for it gather, and all go in the next.
 
 use std::{
     collections::{BTreeMap, HashMap, hash_map::Entry},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use lathe_domain::{id::RunId, task::Outcome};
-use lathe_store::Store;
+use lathe_domain::{
+    id::RunId,
+    ledger::{Admission, Reservation},
+    run::{Cause, State},
+    task::Outcome,
+};
+use lathe_store::{Db, EventKind};
+use serde_json::Value;
 use tokio::sync::oneshot;
 use tonic::Status;
+use uuid::Uuid;
 
-use crate::error::{Error, Result};
+use crate::{
+    Coordinator,
+    error::{Error, Result},
+    transition::Transition,
+};
 
-#[derive(Clone)]
-pub struct Committer {
-    store: Store,
-    /// A tree is in here for as long as a task is committing its groups.
-    gathering: Arc<Mutex<HashMap<RunId, Group>>>,
-}
+/// By receipt.
+pub type Admissions = HashMap<Uuid, Admission>;
+type Committed = std::result::Result<Admissions, Status>;
+
+/// A tree is in here for as long as a task is committing its groups.
+#[derive(Default)]
+pub struct Committer(Mutex<HashMap<RunId, Group>>);
 
 #[derive(Default)]
 struct Group {
     outcomes: Vec<Outcome>,
-    waiters: Vec<oneshot::Sender<std::result::Result<(), Status>>>,
+    reservations: Vec<Reservation>,
+    waiters: Vec<oneshot::Sender<Committed>>,
 }
 
 impl Committer {
-    pub fn new(store: Store) -> Self {
-        Self { store, gathering: Arc::default() }
-    }
-
-    /// Returns once all of them are committed.
-    pub async fn commit(&self, outcomes: Vec<Outcome>) -> Result<()> {
-        let mut trees = HashMap::<_, Vec<_>>::new();
-        outcomes
-            .into_iter()
-            .for_each(|outcome| trees.entry(outcome.root).or_default().push(outcome));
-        let receipts: Vec<_> =
-            trees.into_iter().map(|(root, them)| self.join(root, them)).collect();
-        for receipt in receipts {
-            receipt.await.map_err(|_| Error::ShuttingDown)??;
-        }
-        Ok(())
-    }
-
-    fn join(
-        &self,
-        root: RunId,
-        outcomes: Vec<Outcome>,
-    ) -> oneshot::Receiver<std::result::Result<(), Status>> {
-        let (waiter, receipt) = oneshot::channel();
-        let mut gathering = self.gathering();
-        let group = gathering.entry(root).or_insert_with(|| {
-            tokio::spawn(self.clone().drain(root));
-            Group::default()
-        });
-        group.outcomes.extend(outcomes);
-        group.waiters.push(waiter);
-        receipt
-    }
-
-    async fn drain(self, root: RunId) {
-        while let Some(Group { outcomes, waiters }) = self.next_group(root) {
-            let result =
-                self.write(root, outcomes).await.map_err(Error::from).map_err(Status::from);
-            for waiter in waiters {
-                let _ = waiter.send(result.clone());
-            }
-        }
+    fn gathering(&self) -> MutexGuard<'_, HashMap<RunId, Group>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn next_group(&self, root: RunId) -> Option<Group> {
@@ -80,37 +53,114 @@ impl Committer {
         }
         Some(std::mem::take(group.get_mut()))
     }
+}
 
-    async fn write(&self, root: RunId, outcomes: Vec<Outcome>) -> lathe_store::Result<()> {
-        let mut tasks: Vec<_> =
-            outcomes.iter().filter(|it| it.call.is_some()).map(|it| it.task).collect();
-        tasks.sort_unstable();
-        tasks.dedup();
-        let mut runs = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
-        let mut all_warnings = Vec::new();
-        for Outcome { run, call, cell, warnings, .. } in outcomes {
-            all_warnings.extend(warnings);
-            let (calls, cells) = runs.entry(run).or_default();
-            calls.extend(call);
-            cells.extend(cell);
-        }
+impl Coordinator {
+    /// Returns once all are committed, with the answer to each reservation.
+    pub(crate) async fn commit(
+        &self,
+        outcomes: Vec<Outcome>,
+        reservations: Vec<Reservation>,
+    ) -> Result<Admissions> {
+        let own: Vec<_> = reservations.iter().map(|it| it.call.receipt).collect();
+        let mut trees = HashMap::<_, Group>::new();
+        outcomes.into_iter().for_each(|it| trees.entry(it.root).or_default().outcomes.push(it));
+        reservations
+            .into_iter()
+            .for_each(|it| trees.entry(it.root).or_default().reservations.push(it));
 
-        let mut tx = self.store.begin().await?;
-        tx.lock(root).await?;
-        for (run, (calls, cells)) in runs {
-            tx.record(run, calls, cells).await?;
+        let joined: Vec<_> = trees.into_iter().map(|(root, part)| self.join(root, part)).collect();
+        let mut all = Admissions::new();
+        for committed in joined {
+            all.extend(committed.await.map_err(|_| Error::ShuttingDown)??);
         }
-        tx.note_progress(&tasks).await?;
-        if !all_warnings.is_empty() {
-            let mut machine = tx.machine(root).await?;
-            if machine.warn(all_warnings) {
-                tx.set_machine(root, &machine).await?;
+        Ok(own.iter().filter_map(|receipt| all.remove_entry(receipt)).collect())
+    }
+
+    fn join(&self, root: RunId, part: Group) -> oneshot::Receiver<Committed> {
+        let (waiter, committed) = oneshot::channel();
+        let mut gathering = self.committer.gathering();
+        let group = gathering.entry(root).or_insert_with(|| {
+            tokio::spawn(self.clone().commit_groups(root));
+            Group::default()
+        });
+        group.outcomes.extend(part.outcomes);
+        group.reservations.extend(part.reservations);
+        group.waiters.push(waiter);
+        committed
+    }
+
+    async fn commit_groups(self, root: RunId) {
+        while let Some(Group { outcomes, reservations, waiters }) = self.committer.next_group(root)
+        {
+            let result = self.write(root, outcomes, &reservations).await.map_err(Status::from);
+            for waiter in waiters {
+                let _ = waiter.send(result.clone());
             }
         }
-        tx.commit().await
     }
 
-    fn gathering(&self) -> MutexGuard<'_, HashMap<RunId, Group>> {
-        self.gathering.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Outcomes come first, since what they settle makes room for the reservations.
+    async fn write(
+        &self,
+        root: RunId,
+        mut outcomes: Vec<Outcome>,
+        reservations: &[Reservation],
+    ) -> Result<Admissions> {
+        let aborts: Vec<_> =
+            outcomes.iter_mut().filter_map(|it| Some((it.run, it.abort.take()?))).collect();
+        let mut transition = Transition::begin(self.store.begin().await?, root).await?;
+        record(&mut transition.tx, root, outcomes).await?;
+        for (run, cause) in &aborts {
+            transition.abort(*run, cause).await?;
+        }
+        let admissions = transition.tx.reserve(root, reservations).await?;
+        match aborts.is_empty() {
+            true => transition.tx.commit().await?,
+            false => transition.commit(self).await?,
+        }
+        Ok(reservations.iter().map(|it| it.call.receipt).zip(admissions).collect())
     }
+}
+
+impl Transition {
+    /// The first failure to be stored is the one that the run fails with. Only that change of
+    /// state tells the other workers, so the cell's cost and receipt are in before they hear.
+    async fn abort(&mut self, run: RunId, cause: &Cause) -> Result<()> {
+        let run = self.tx.run(run).await?;
+        if run.state == State::Running {
+            self.log(run.id, EventKind::CellFailed, &cause.message).await?;
+            self.end(&run, State::Failed, cause.clone(), Value::Null).await?;
+        }
+        Ok(())
+    }
+}
+
+async fn record(tx: &mut Db, root: RunId, outcomes: Vec<Outcome>) -> Result<()> {
+    let is_progress = |it: &&Outcome| it.call.as_ref().is_some_and(|call| call.reply.is_some());
+    let mut tasks: Vec<_> = outcomes.iter().filter(is_progress).map(|it| it.task).collect();
+    tasks.sort_unstable();
+    tasks.dedup();
+    let mut runs = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
+    let (mut all_warnings, mut all_released) = (Vec::new(), Vec::new());
+    for Outcome { run, call, cell, released, warnings, .. } in outcomes {
+        all_warnings.extend(warnings);
+        all_released.extend(released);
+        let (calls, cells) = runs.entry(run).or_default();
+        calls.extend(call);
+        cells.extend(cell);
+    }
+
+    tx.end_reservations(&all_released).await?;
+    for (run, (calls, cells)) in runs {
+        tx.record(run, calls, cells).await?;
+    }
+    tx.note_progress(&tasks).await?;
+    if !all_warnings.is_empty() {
+        let mut machine = tx.machine(root).await?;
+        if machine.warn(all_warnings) {
+            tx.set_machine(root, &machine).await?;
+        }
+    }
+    Ok(())
 }

@@ -175,7 +175,11 @@ impl ControlService for Coordinator {
         &self,
         request: Request<v1::ResumeRunRequest>,
     ) -> Reply<v1::ResumeRunResponse> {
-        let run = self.commanded(&request.into_inner().id, Command::Resume, Reason::User).await?;
+        let v1::ResumeRunRequest { id, budget } = request.into_inner();
+        if let Some(budget) = budget {
+            self.set_budget(&id, budget).await?;
+        }
+        let run = self.commanded(&id, Command::Resume, Reason::User).await?;
         Ok(Response::new(v1::ResumeRunResponse { run }))
     }
 

@@ -82,6 +82,7 @@ impl Coordinator {
         if !transition.tx.release(lease, Release::Lost).await? {
             return Ok(());
         }
+        transition.tx.forfeit(task.root, Some(task.id)).await?;
         tracing::warn!(run = %task.run, task = %task.id, "a worker fell silent; its task is free");
         transition.log(task.run, EventKind::LeaseExpired, &task.key).await?;
         if task.losses + 1 >= MAX_LOSSES {

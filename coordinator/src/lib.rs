@@ -73,7 +73,7 @@ impl std::ops::Deref for Coordinator {
 impl Coordinator {
     pub fn new(store: Store, queue: Arc<dyn Queue>, custody: Custody, lease: Duration) -> Self {
         Self(Arc::new(Inner {
-            committer: Committer::new(store.clone()),
+            committer: Committer::default(),
             store,
             queue,
             custody,

@@ -1,9 +1,11 @@
 //! How stop, resume, cancel and a run's own end pass through a tree, the same for every workflow.
 
 use lathe_domain::{
+    ledger::Budget,
     run::{Cause, Command, Reason, State},
     workflow::Event,
 };
+use lathe_proto::v1;
 use lathe_store::{Run, Scope};
 use serde_json::Value;
 
@@ -46,6 +48,19 @@ impl Coordinator {
         }
         transition.commit(self).await?;
         Ok(run)
+    }
+
+    /// Replaces those limits of a run's tree that are given.
+    pub(crate) async fn set_budget(&self, id: &str, given: v1::Budget) -> Result<()> {
+        let (given, root) = (Budget::try_from(given)?, self.find_run(id).await?.root);
+        let mut tx = self.store.begin().await?;
+        tx.lock(root).await?;
+        let (kind, mut job) = (tx.run(root).await?.kind, tx.job(root).await?);
+        job.budget.max_cost = given.max_cost.or(job.budget.max_cost);
+        job.budget.max_calls = given.max_calls.or(job.budget.max_calls);
+        job.check_models(kind)?;
+        tx.set_job(root, job.identity(kind), &job).await?;
+        Ok(tx.commit().await?)
     }
 }
 

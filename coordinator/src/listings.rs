@@ -1,12 +1,13 @@
 //! The paged reads of the control plane.
 
 use lathe_domain::{
+    cell::RowCells,
     dataset::{expected, project},
     digest::to_json,
     invalid::Invalid,
     workflow::Workflow,
 };
-use lathe_proto::{timestamp, v1, word::Word};
+use lathe_proto::{timestamp, v1};
 use lathe_store::{BookedCall, Entry, NumberedVersion};
 
 use crate::{
@@ -75,60 +76,46 @@ impl Coordinator {
             );
         };
         let prompt = db.version(experiment.version).await?.prompt;
-        let mut inputs: Vec<_> = prompt.variables().into_iter().map(String::from).collect();
-        for listed in db.job(run.root).await?.data.inputs {
-            if !inputs.contains(&listed) && Some(&listed) != experiment.expected.as_ref() {
-                inputs.push(listed);
+        let (scoring, mut inputs) = (&experiment.scoring, Vec::<String>::new());
+        for name in prompt.variables().into_iter().chain(scoring.inputs.iter().map(String::as_str))
+        {
+            if !inputs.iter().any(|known| known == name) {
+                inputs.push(name.into());
             }
         }
 
-        let start = page.after.map_or(0, |last| last.saturating_add(1));
-        let span = experiment.span.slice(start, page.limit());
+        // A page's token counts cells, so that a row's repetitions may span pages.
+        let (each, first) =
+            (scoring.repetitions, page.after.map_or(0, |last| last.saturating_add(1)));
+        let span = experiment.span.slice(first / each, page.limit().div_ceil(each) + 1);
         let fetched = db.placed(span, true).await?.into_iter().zip(db.cells(run.id, span).await?);
-        let (cells, next_page_token) = page.fill(fetched.map(|(placed, cell)| {
-            let answer = expected(&placed.row, experiment.expected.as_deref());
-            let mut view = v1::Cell {
+        let views = fetched.flat_map(|(placed, cells): (_, RowCells)| {
+            let pending = v1::Cell {
                 row: placed.number,
                 inputs: to_json(&project(&placed.row, &inputs)).to_string(),
-                expected: answer.map(ToString::to_string),
+                expected: expected(&placed.row, scoring.expected.as_deref())
+                    .map(ToString::to_string),
                 grade: v1::Grade::Pending.into(),
+                pass_rate: cells.pass_rate(),
                 ..v1::Cell::default()
             };
-            if let Some(cell) = cell {
-                view.grade = v1::Grade::number(cell.grade);
-                (view.decision, view.cause, view.reply) = (cell.decision, cell.cause, cell.reply);
-                (view.reasoning, view.latency_ms) = (cell.reasoning, cell.latency_ms);
-                view.reused = cell.reused;
-            }
-            (placed.position, view)
-        }));
+            (0..).zip(cells.0).map(move |(repetition, cell)| {
+                let view = v1::Cell { repetition: repetition + 1, ..pending.clone() };
+                (placed.position * each + repetition, cell.into_iter().fold(view, v1::Cell::with))
+            })
+        });
+        let (cells, next_page_token) = page.fill(views.skip_while(|(place, _)| *place < first));
         Ok(v1::ListCellsResponse { cells, next_page_token, inputs })
     }
 
     pub(crate) async fn calls(&self, it: v1::ListCallsRequest) -> Result<v1::ListCallsResponse> {
         let page = Page::new(it.page_size, &it.page_token, OF_SMALL_ITEMS)?;
         let (root, after) = (self.find_run(&it.run).await?.root, page.after.unwrap_or(0));
-        let booked = self.store.read().await?.calls(root, after, page.limit()).await?;
-        let (calls, next_page_token) =
-            page.fill(booked.into_iter().map(|BookedCall { seq, run, call }| {
-                let view = v1::Call {
-                    id: call.id.to_string(),
-                    run: run.to_string(),
-                    key: call.key,
-                    reply: call.reply.text,
-                    reasoning: call.reply.reasoning,
-                    flaw: call.reply.flaw.map(|flaw| flaw.to_string()),
-                    input_tokens: call.tokens.input,
-                    output_tokens: call.tokens.output,
-                    cache_read_tokens: call.tokens.cache_read,
-                    cache_write_tokens: call.tokens.cache_write,
-                    estimated: call.tokens.estimated,
-                    cost_usd: call.cost.map(|cost| cost as f64 / 1e9),
-                    latency_ms: call.latency_ms,
-                };
-                (seq, view)
-            }));
-        Ok(v1::ListCallsResponse { calls, next_page_token })
+        let mut db = self.store.read().await?;
+        let booked = db.calls(root, after, page.limit()).await?;
+        let view = |BookedCall { seq, run, call }| (seq, v1::Call::new(run, call));
+        let (calls, next_page_token) = page.fill(booked.into_iter().map(view));
+        Ok(v1::ListCallsResponse { calls, next_page_token, tags: db.job(root).await?.tags })
     }
 
     pub(crate) async fn events(&self, it: v1::ListEventsRequest) -> Result<v1::ListEventsResponse> {

@@ -33,7 +33,7 @@ pub async fn scan(db: &mut Db, Scan { span, experiments, question }: &Scan) -> R
             columns.push(db.cells(experiment, page).await?.into_iter());
         }
         for placed in db.placed(page, question.reads_rows()).await? {
-            let cells: Vec<_> = columns.iter_mut().map(|column| column.next().flatten()).collect();
+            let cells: Vec<_> = columns.iter_mut().filter_map(Iterator::next).collect();
             let (number, group, row) = (placed.number, placed.group, &placed.row);
             fold.push(Record { number, group, row, cells: &cells });
         }

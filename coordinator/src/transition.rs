@@ -119,8 +119,14 @@ impl Transition {
             Effect::Freeze(version) => self.tx.freeze(&version).await?,
             Effect::Keep(artifact) => self.tx.keep(run.id, &artifact).await?,
             Effect::Note(note) => self.log(run.id, EventKind::Noted, &note).await?,
+            // A child's test is its parent's business.
+            Effect::HoldBack(_) if run.id != root => {}
+            Effect::HoldBack(hold_back) => self.tx.set_hold_back(root, hold_back).await?,
             Effect::WriteOff { span, error } => {
-                let cells = (span.start..span.end).map(|at| Cell::failed(at, error.clone()));
+                let failed =
+                    |at, repetition| Cell { repetition, ..Cell::failed(at, error.clone()) };
+                let row = |at| (0..run.repetitions).map(move |repetition| failed(at, repetition));
+                let cells = (span.start..span.end).flat_map(row);
                 self.tx.record(run.id, Vec::new(), cells.collect()).await?;
             }
             Effect::End { state, cause, result } => self.end(run, state, cause, result).await?,

@@ -4,9 +4,11 @@ use futures::{StreamExt, stream::BoxStream};
 use lathe_domain::{
     call::Usage,
     id::RunId,
-    metrics::Summary,
+    job::Job,
+    ledger::Spending,
     query::{Question, Scan},
     run::{Reason, State},
+    summary::Summary,
     workflow::{Experiment, Optimization, Workflow, optimization::Contender},
 };
 use lathe_proto::{timestamp, v1, word::Word};
@@ -35,20 +37,27 @@ impl Coordinator {
         // Asked on both sides of the read, since a process may have come or gone during it.
         if !was_driven && !self.custody.is_driven(root)? {
             leased.clear();
+            // Whoever takes the tree over will book these.
+            for (id, call) in db.reservations(root, None).await? {
+                let own = tree.iter_mut().filter(|run| run.id == id);
+                own.for_each(|run| *run.spending.of(&call.account) += Usage::of(&call));
+            }
             for run in tree.iter_mut().filter(|run| run.state == State::Running) {
                 (run.state, run.cause) = (State::Stopped, Some(Reason::Interrupted.into()));
             }
         }
         let run = unique("run", "", tree.iter().filter(|run| run.id == id).collect())?;
         let subtree = run.subtree(&tree);
-        let mut usage = Usage::default();
-        subtree.iter().for_each(|run| usage += run.usage);
+        let mut ledger = Spending::default();
+        for (account, usage) in subtree.iter().flat_map(|run| &run.spending.0) {
+            *ledger.of(account) += *usage;
+        }
         leased.retain(|leased| subtree.iter().any(|run| run.id == *leased));
 
-        let machine = db.machine(id).await?;
+        let (machine, job) = (db.machine(id).await?, db.job(root).await?);
         let details = match &machine.workflow {
             Workflow::Experiment(it) => {
-                v1::run::Details::Experiment(experiment(&mut db, run, it).await?)
+                v1::run::Details::Experiment(experiment(&mut db, run, it, &job).await?)
             }
             Workflow::Fusion(it) => v1::run::Details::Fusion(fusion::view(&mut db, run, it).await?),
             Workflow::Optimization(it) => {
@@ -65,7 +74,10 @@ impl Coordinator {
             parent: run.parent().map(|parent| parent.to_string()),
             create_time: timestamp(run.created_at),
             update_time: timestamp(run.updated_at),
-            usage: Some(usage.into()),
+            usage: Some(subtree.iter().map(|run| run.usage()).sum::<Usage>().into()),
+            ledger: ledger.0.into_iter().map(Into::into).collect(),
+            budget: Some(job.budget.into()),
+            tags: job.tags,
             expected_calls: Some(machine.workflow.forecast().into()),
             active_tasks: leased.len() as u32,
             warnings: machine.warnings,
@@ -121,7 +133,12 @@ fn child(run: &Run) -> v1::Child {
     }
 }
 
-async fn experiment(db: &mut Db, run: &Run, experiment: &Experiment) -> Result<v1::Experiment> {
+async fn experiment(
+    db: &mut Db,
+    run: &Run,
+    experiment: &Experiment,
+    job: &Job,
+) -> Result<v1::Experiment> {
     let summary = match (&experiment.summary, run.state) {
         (_, State::Running) => Summary::default(),
         (Some(summary), _) => summary.clone(),
@@ -135,16 +152,20 @@ async fn experiment(db: &mut Db, run: &Run, experiment: &Experiment) -> Result<v
         }
     };
     // Goals belong to the root: an optimisation's children are judged by their parent.
-    let goals = if run.id == run.root { db.job(run.root).await?.goals } else { Default::default() };
+    let goals = if run.id == run.root { job.goals.clone() } else { Default::default() };
     let is_met = run.state == State::Completed && goals.are_met(&summary.metrics);
+    let lost = run.counts.failed.max(summary.incomplete_rows * run.repetitions);
+    let covered = run.counts.done().saturating_sub(lost);
     Ok(v1::Experiment {
         version: experiment.version.to_string(),
         split: experiment.span.part.to_string(),
         cells: Some(v1::Cells::new(run.total, run.counts)),
-        coverage: f64::from(run.counts.done() - run.counts.failed) / f64::from(run.total),
+        coverage: f64::from(covered) / f64::from(run.total),
+        repetitions: run.repetitions,
+        spreads: summary.spreads.iter().map(|(name, it)| (name.clone(), it.into())).collect(),
         metrics: Some((&summary.metrics).into()),
         latency: summary.latency.map(Into::into),
-        goals_met: (!goals.0.is_empty()).then_some(is_met),
+        goals_met: (!goals.listed.is_empty()).then_some(is_met),
     })
 }
 
@@ -152,7 +173,7 @@ async fn optimization(db: &mut Db, search: &Optimization) -> Result<v1::Optimiza
     let (plan, goals) = (&search.plan, &search.plan.goals);
     Ok(v1::Optimization {
         measure: goals.headline().0.to_string(),
-        goals: goals.0.iter().map(ToString::to_string).collect(),
+        goals: goals.listed.iter().map(ToString::to_string).collect(),
         goals_met: search.goals_met(),
         rows: Some(v1::SplitRows {
             train: plan.train.len(),

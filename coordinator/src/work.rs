@@ -19,15 +19,19 @@ use crate::{
     error::Result,
 };
 
+/// How long the calls in flight get to come back after their run has failed.
+const GRACE_MS: u32 = 5_000;
+
 /// What the holder of a lease must do, given its run's state; none if the lease is lost.
 pub fn order(lease: Lease, state: Option<State>) -> Option<v1::Order> {
-    let abort = match state {
+    let abort_after_ms = match state {
         Some(State::Running) => return None,
         // Replies on their way are paid for, and count from any attempt.
-        None | Some(State::Stopped | State::Failed) => false,
-        Some(State::Cancelled | State::Completed) => true,
+        None | Some(State::Stopped) => None,
+        Some(State::Failed) => Some(GRACE_MS),
+        Some(State::Cancelled | State::Completed) => Some(0),
     };
-    Some(v1::Order { lease: Some(lease.into()), abort })
+    Some(v1::Order { lease: Some(lease.into()), abort_after_ms })
 }
 
 fn lease(lease: Option<v1::Lease>) -> Result<Lease> {
@@ -57,8 +61,10 @@ impl WorkService for Coordinator {
 
     async fn report(&self, request: Request<v1::ReportRequest>) -> Reply<v1::ReportResponse> {
         respond(request, async |request| {
-            self.committer.commit(decode("outcomes", &request.outcomes)?).await?;
-            Ok(v1::ReportResponse {})
+            let outcomes = decode("outcomes", &request.outcomes)?;
+            let admissions =
+                self.commit(outcomes, decode("reservations", &request.reservations)?).await?;
+            Ok(v1::ReportResponse { admissions: encode(&admissions) })
         })
         .await
     }

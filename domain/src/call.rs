@@ -8,6 +8,7 @@ use crate::{
     digest::{Digest, to_json},
     id::{CallId, Fingerprint},
     image::Image,
+    ledger::{Account, dollars},
     model::Model,
     reply::Reply,
     text::estimate_tokens,
@@ -82,6 +83,10 @@ pub struct Request {
     /// If the other rows' requests start alike: all messages but the last, and this many bytes of
     /// the last. That is what a provider can cache.
     pub shared_bytes: Option<usize>,
+    /// What a program is sent, in place of all the above.
+    pub payload: Option<Value>,
+    /// Is not sent. It keeps a repetition from being answered with another's reply.
+    pub repetition: u32,
 }
 
 impl Request {
@@ -100,7 +105,13 @@ impl Request {
 
     /// Covers all that can change the reply, and nothing that cannot.
     pub fn fingerprint(&self, model: &Model) -> Fingerprint {
-        let settings = to_json(&(model.behaviour(), self.max_output_tokens, &self.schema));
+        let settings = to_json(&(
+            model.behaviour(),
+            self.max_output_tokens,
+            &self.schema,
+            &self.payload,
+            self.repetition,
+        ));
         Fingerprint(digest(&self.messages).with(settings.to_string() + &self.tooling.text()).uuid())
     }
 
@@ -128,10 +139,12 @@ pub struct Tokens {
     /// All of the request, cached or not.
     pub input: u64,
     pub output: u64,
+    /// The part of `output` that the model spent on thinking, where the provider says.
+    pub reasoning: u64,
     /// The parts of `input` that were read from the provider's cache, and written to it.
     pub cache_read: u64,
     pub cache_write: u64,
-    /// The provider reported none, so they were counted from characters.
+    /// The provider reported none, so they were counted from characters, or taken at their bound.
     pub estimated: bool,
 }
 
@@ -145,15 +158,29 @@ pub struct Call {
     pub fingerprint: Fingerprint,
     /// The step that made it.
     pub key: String,
-    pub reply: Reply,
+    pub account: Account,
+    /// The name of the model or program.
+    pub model: String,
+    /// Absent if none came, although the provider may have charged for one.
+    pub reply: Option<Reply>,
+    /// False if a step that is repeated must ask again, as after a verdict that was unreadable.
+    pub is_replayable: bool,
     pub tokens: Tokens,
     /// In billionths of a dollar. Unknown if a price is.
     pub cost: Option<u64>,
+    /// The most that it was to cost, if that was reserved.
+    pub reserved: Option<u64>,
     pub latency_ms: u32,
 }
 
+impl Call {
+    pub fn overran(&self) -> bool {
+        self.cost.zip(self.reserved).is_some_and(|(cost, reserved)| cost > reserved)
+    }
+}
+
 /// What calls have used, summed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
     pub calls: u64,
     /// Replies taken from other runs, at no cost.
@@ -164,6 +191,8 @@ pub struct Usage {
     pub cost: u64,
     pub unpriced_calls: u64,
     pub estimated_calls: u64,
+    /// Those that brought no reply, and were booked at their maximum.
+    pub unanswered_calls: u64,
 }
 
 impl Usage {
@@ -176,23 +205,45 @@ impl Usage {
             cost: call.cost.unwrap_or(0),
             unpriced_calls: call.cost.is_none().into(),
             estimated_calls: call.tokens.estimated.into(),
+            unanswered_calls: call.reply.is_none().into(),
         }
     }
 
     /// An unknown price gives an unknown cost, never zero.
     pub fn cost_usd(&self) -> Option<f64> {
-        (self.unpriced_calls == 0).then(|| self.cost as f64 / 1e9)
+        (self.unpriced_calls == 0).then(|| dollars(self.cost))
+    }
+
+    fn combine(&mut self, other: Self, with: fn(u64, u64) -> u64) {
+        *self = Self {
+            calls: with(self.calls, other.calls),
+            reused: with(self.reused, other.reused),
+            input_tokens: with(self.input_tokens, other.input_tokens),
+            output_tokens: with(self.output_tokens, other.output_tokens),
+            cost: with(self.cost, other.cost),
+            unpriced_calls: with(self.unpriced_calls, other.unpriced_calls),
+            estimated_calls: with(self.estimated_calls, other.estimated_calls),
+            unanswered_calls: with(self.unanswered_calls, other.unanswered_calls),
+        };
     }
 }
 
 impl std::ops::AddAssign for Usage {
     fn add_assign(&mut self, other: Self) {
-        self.calls += other.calls;
-        self.reused += other.reused;
-        self.input_tokens += other.input_tokens;
-        self.output_tokens += other.output_tokens;
-        self.cost = self.cost.saturating_add(other.cost);
-        self.unpriced_calls += other.unpriced_calls;
-        self.estimated_calls += other.estimated_calls;
+        self.combine(other, u64::saturating_add);
+    }
+}
+
+impl std::ops::SubAssign for Usage {
+    fn sub_assign(&mut self, other: Self) {
+        self.combine(other, u64::saturating_sub);
+    }
+}
+
+impl std::iter::Sum for Usage {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        let mut sum = Self::default();
+        parts.for_each(|part| sum += part);
+        sum
     }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    cell::Cell,
+    cell::RowCells,
     digest::rng,
     goal::{Goals, TIE},
     metrics::{Classes, Confusion, Mark, Metric, Metrics},
@@ -52,23 +52,28 @@ struct Pair {
 #[derive(Default)]
 pub struct Pairing {
     classes: Classes,
+    rows: u32,
     pairs: Vec<Pair>,
 }
 
 impl Pairing {
-    pub fn push(&mut self, group: u64, incumbent: &Cell, challenger: &Cell) {
-        let marks = self.classes.mark(incumbent).zip(self.classes.mark(challenger));
-        self.pairs.extend(marks.map(|(incumbent, challenger)| Pair {
-            group,
-            incumbent,
-            challenger,
-        }));
+    /// Pairs the row's cells repetition by repetition. Sharing a group, they are one observation.
+    pub fn push(&mut self, group: u64, incumbent: &RowCells, challenger: &RowCells) {
+        if !incumbent.is_scored() || !challenger.is_scored() {
+            return;
+        }
+        self.rows += 1;
+        for (incumbent, challenger) in incumbent.iter().zip(challenger.iter()) {
+            let marks = self.classes.mark(incumbent).zip(self.classes.mark(challenger));
+            let pair = |(incumbent, challenger)| Pair { group, incumbent, challenger };
+            self.pairs.extend(marks.map(pair));
+        }
     }
 
     pub fn contrast(&self) -> Contrast {
         let (incumbent, challenger) = confusions(&self.pairs);
         Contrast {
-            rows: self.pairs.len() as u32,
+            rows: self.rows,
             incumbent: incumbent.metrics(&self.classes),
             challenger: challenger.metrics(&self.classes),
         }
@@ -97,7 +102,9 @@ impl Pairing {
 
         let is_significant = |direction: f64| match measure.metric {
             Metric::Accuracy => sign_test_passes(&groups, direction),
-            _ => groups.len() >= BOOTSTRAP_FLOOR && changed(&groups, class) >= CHANGES_FLOOR,
+            metric => {
+                groups.len() >= BOOTSTRAP_FLOOR && changed(&groups, metric, class) >= CHANGES_FLOOR
+            }
         };
         let verdict = match interval {
             Some((low, _)) if low > TIE && is_significant(direction) => Verdict::Improved,
@@ -111,15 +118,16 @@ impl Pairing {
 fn confusions<'a>(pairs: impl IntoIterator<Item = &'a Pair>) -> (Confusion, Confusion) {
     let (mut incumbent, mut challenger) = (Confusion::default(), Confusion::default());
     for pair in pairs {
-        incumbent.add(pair.incumbent);
-        challenger.add(pair.challenger);
+        incumbent.add(&pair.incumbent);
+        challenger.add(&pair.challenger);
     }
     (incumbent, challenger)
 }
 
 /// How many groups are marked differently, in a way that bears on the class if there is one.
-fn changed(groups: &[&[Pair]], class: Option<usize>) -> usize {
+fn changed(groups: &[&[Pair]], metric: Metric, class: Option<usize>) -> usize {
     let differs = |Pair { incumbent, challenger, .. }: &Pair| match class {
+        _ if metric == Metric::Score => incumbent.score(class) != challenger.score(class),
         Some(class) => incumbent.seen_by(class) != challenger.seen_by(class),
         None => incumbent != challenger,
     };
@@ -139,7 +147,7 @@ fn sign_test_passes(groups: &[&[Pair]], direction: f64) -> bool {
 mod tests {
     use super::*;
     use crate::{
-        cell::tests::cell,
+        cell::tests::{judged, row},
         goal::{Bound, tests::goal},
     };
 
@@ -151,7 +159,7 @@ mod tests {
         let mut pairing = Pairing::default();
         let rows = runs.iter().flat_map(|&(count, pair)| std::iter::repeat_n(pair, count));
         for (at, (before, after)) in rows.enumerate() {
-            pairing.push(at as u64, &cell(at, before), &cell(at, after));
+            pairing.push(at as u64, &row(before), &row(after));
         }
         pairing
     }
@@ -178,16 +186,42 @@ mod tests {
 
     #[test]
     fn a_class_of_a_few_rows_proves_nothing_however_many_others_there_are() {
-        let goals = Goals(vec![goal(Metric::Recall, Some("a"), Bound::AtLeast, 0.9)]);
+        let goals = Goals::from(vec![goal(Metric::Recall, Some("a"), Bound::AtLeast, 0.9)]);
         let others = (30, ("b>c", "b>b"));
         let verdict = |fixed| pairing(&[(fixed, FIXED), others]).gain(&goals, 0).verdict;
         assert_eq!([5, 6].map(verdict), [Verdict::Inconclusive, Verdict::Improved]);
     }
 
     #[test]
+    fn repetitions_count_once() {
+        let often = |text: &str| format!("{text} ").repeat(10);
+        assert_eq!(
+            verdict(&[(5, (&often("a>b"), &often("a>a"))), (45, SAME)]),
+            Verdict::Inconclusive
+        );
+    }
+
+    #[test]
+    fn a_gain_may_be_in_one_dimension_of_a_judge() {
+        let gain = |figure| {
+            let mut pairing = Pairing::default();
+            for at in 0..30 {
+                let tone = 0.5 + f64::from(at % 2) / 2.0;
+                pairing.push(at as u64, &judged(1.0, 0.5).into(), &judged(1.0, tone).into());
+            }
+            let goals = vec![goal(Metric::Score, figure, Bound::AtLeast, 0.9)];
+            let gain = pairing.gain(&goals.into(), 0);
+            (gain.gain, gain.verdict)
+        };
+        assert_eq!(gain(None), (Some(0.125), Verdict::Improved));
+        assert_eq!(gain(Some("quality.tone")), (Some(0.25), Verdict::Improved));
+        assert_eq!(gain(Some("quality.facts")), (Some(0.0), Verdict::Inconclusive));
+    }
+
+    #[test]
     fn duplicates_count_once() {
         let mut pairing = pairing(&[(40, SAME)]);
-        (0..20).for_each(|at| pairing.push(999, &cell(at, FIXED.0), &cell(at, FIXED.1)));
+        (0..20).for_each(|_| pairing.push(999, &row(FIXED.0), &row(FIXED.1)));
         assert_eq!(pairing.gain(&Goals::default(), 0).verdict, Verdict::Inconclusive);
     }
 
@@ -200,7 +234,7 @@ mod tests {
 
     #[test]
     fn the_gain_is_in_the_goals_measure_and_direction() {
-        let goals = Goals(vec![goal(Metric::Recall, Some("a"), Bound::AtMost, 0.1)]);
+        let goals = Goals::from(vec![goal(Metric::Recall, Some("a"), Bound::AtMost, 0.1)]);
         let gain = pairing(&[(20, BROKEN), (60, SAME)]).gain(&goals, 0);
         assert_eq!((gain.gain, gain.verdict), (Some(1.0), Verdict::Improved));
     }

@@ -30,12 +30,22 @@ pub struct Sample {
     /// The raw reply, where no prediction could be read from it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reply: Option<String>,
+    /// If judges gave one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub score: Option<f64>,
+    /// What each of them had to say.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub notes: BTreeMap<String, String>,
 }
 
 impl Sample {
     pub fn new(fields: &Fields, id: u32, row: &Row, cell: Option<&Cell>) -> Self {
         let unparsed = cell.filter(|cell| cell.grade == Grade::Unparsed);
+        let judged = cell.filter(|cell| !cell.scores.is_empty());
+        let noted = judged.iter().flat_map(|cell| &cell.scores).filter(|it| !it.notes.is_empty());
         Self {
+            score: judged.and_then(Cell::score).map(|score| (score * 1e3).round() / 1e3),
+            notes: noted.map(|it| (it.judge.clone(), it.notes.clone())).collect(),
             id,
             fields: project(row, fields.inputs.iter().chain(&fields.analysis_only)),
             expected: expected(row, fields.expected.as_deref()).cloned(),
@@ -57,6 +67,10 @@ pub enum Likeness {
     Unparsed {
         cause: String,
     },
+    /// Judges marked it down, and most in this one of their figures.
+    Weakness {
+        figure: String,
+    },
     /// Right in the compared experiment, and now wrong.
     Regression {
         predicted: String,
@@ -69,7 +83,7 @@ pub struct Bucket {
     pub likeness: Likeness,
     /// How many errors are like this, shown or not.
     pub count: u32,
-    /// The first few, by id.
+    /// The first few, by score and then by id.
     pub samples: Vec<Sample>,
 }
 
@@ -90,15 +104,18 @@ pub struct Sorter {
 
 impl Sorter {
     pub fn push(&mut self, sample: Sample, cell: &Cell, compared: Option<&Cell>) {
-        if !cell.grade.is_wrong() {
+        if cell.score().is_none_or(|score| score >= 1.0) {
             return;
         }
         self.errors += 1;
-        if compared.is_some_and(|before| before.grade == Grade::Correct) {
+        // Free text has no wrong answer in common, and its judges' notes say more.
+        let is_wrong = cell.grade.is_wrong() && (cell.scores.is_empty() || cell.class.is_some());
+        if is_wrong && compared.is_some_and(|before| before.grade == Grade::Correct) {
             keep_first(&mut self.regressions, sample.clone(), REGRESSIONS);
         }
         let likeness = match &sample.error {
             Some(cause) => Likeness::Unparsed { cause: cause.clone() },
+            None if !is_wrong => Likeness::Weakness { figure: weakest(cell) },
             None => Likeness::Confusion {
                 expected: label(cell.class.as_deref()),
                 predicted: label(sample.predicted.as_deref()),
@@ -121,7 +138,7 @@ impl Sorter {
         let mut confusions = 0;
         let mut buckets = largest_first(self.alike);
         buckets.retain(|bucket| {
-            let is_confusion = matches!(bucket.likeness, Likeness::Confusion { .. });
+            let is_confusion = !matches!(bucket.likeness, Likeness::Unparsed { .. });
             confusions += usize::from(is_confusion);
             !is_confusion || confusions <= CONFUSIONS
         });
@@ -131,12 +148,21 @@ impl Sorter {
     }
 }
 
+/// On a tie, a dimension says more than its judge.
+fn weakest(cell: &Cell) -> String {
+    let lowest = cell.figures().min_by(|a, b| a.1.total_cmp(&b.1).then(b.0.len().cmp(&a.0.len())));
+    lowest.map(|(figure, _)| figure).unwrap_or_default()
+}
+
 fn label(text: Option<&str>) -> String {
     clip(&fold(text.unwrap_or_default()), 200)
 }
 
 fn keep_first(samples: &mut Vec<Sample>, sample: Sample, limit: usize) {
-    samples.insert(samples.partition_point(|other| other.id < sample.id), sample);
+    samples.insert(
+        samples.partition_point(|it| (it.score, it.id) < (sample.score, sample.id)),
+        sample,
+    );
     samples.truncate(limit);
 }
 
@@ -152,7 +178,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::cell::tests::cells;
+    use crate::cell::tests::{cells, judged};
 
     fn fields() -> Fields {
         Fields {
@@ -201,6 +227,20 @@ mod tests {
         let regression = |predicted: &str| Likeness::Regression { predicted: predicted.into() };
         let tail: Vec<_> = buckets[2..].iter().map(|it| (it.likeness.clone(), it.count)).collect();
         assert_eq!(tail, [(regression("c"), 2), (regression("b"), 1)]);
+    }
+
+    #[test]
+    fn judged_rows_are_bucketed_by_their_weakest_dimension_lowest_first() {
+        let mut sorter = Sorter::default();
+        let cells = [judged(1.0, 0.8), judged(1.0, 1.0), judged(0.9, 0.2), judged(0.5, 1.0)];
+        for (id, cell) in (1..).zip(&cells) {
+            sorter.push(Sample::new(&fields(), id, &Row::new(), Some(cell)), cell, None);
+        }
+        let Evidence { buckets, errors: 3 } = sorter.finish() else { panic!("three fall short") };
+        assert_eq!(buckets[0].likeness, Likeness::Weakness { figure: "quality.tone".into() });
+        let shown: Vec<_> = buckets[0].samples.iter().map(|it| (it.id, it.score)).collect();
+        assert_eq!(shown, [(3, Some(0.55)), (1, Some(0.9))]);
+        assert_eq!(buckets[1].samples[0].notes["quality"], "n");
     }
 
     #[test]

@@ -13,11 +13,11 @@ pub struct Goal {
     pub target: f64,
 }
 
-/// A metric, overall or for one class.
+/// A metric, overall or for one class or judge.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Measure {
     pub metric: Metric,
-    /// Folded.
+    /// Folded. For a score, it names one of the [judges' figures](crate::cell::Cell::figures).
     pub class: Option<String>,
 }
 
@@ -33,6 +33,10 @@ crate::words! {
 pub(crate) const TIE: f64 = 1e-9;
 
 impl Measure {
+    pub fn of_class(&self) -> Option<&str> {
+        self.class.as_deref().filter(|_| self.metric != Metric::Score)
+    }
+
     pub fn of(&self, metrics: &Metrics) -> Option<f64> {
         metrics.get(self.metric, self.class.as_deref())
     }
@@ -73,16 +77,29 @@ impl fmt::Display for Goal {
     }
 }
 
-/// With none, accuracy is raised for as long as the search lasts.
+/// With none, the score is raised for as long as the search lasts.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Goals(pub Vec<Goal>);
+pub struct Goals {
+    pub listed: Vec<Goal>,
+    /// The job has judges, without which the score goes by the name of accuracy.
+    pub has_judges: bool,
+}
+
+impl From<Vec<Goal>> for Goals {
+    fn from(listed: Vec<Goal>) -> Self {
+        Self { listed, has_judges: false }
+    }
+}
 
 impl Goals {
     /// The measure that results are reported in, and its direction.
     pub fn headline(&self) -> (Measure, f64) {
-        match self.0.first() {
+        match self.listed.first() {
             Some(goal) => (goal.measure.clone(), goal.direction()),
-            None => (Measure { metric: Metric::Accuracy, class: None }, 1.0),
+            None => {
+                let metric = if self.has_judges { Metric::Score } else { Metric::Accuracy };
+                (Measure { metric, class: None }, 1.0)
+            }
         }
     }
 
@@ -92,7 +109,7 @@ impl Goals {
 
     /// False when there are none.
     pub fn are_met(&self, metrics: &Metrics) -> bool {
-        !self.0.is_empty() && self.unmet(metrics) == 0
+        !self.listed.is_empty() && self.unmet(metrics) == 0
     }
 
     /// Fewer unmet goals win, then the larger sum of the goals' metrics. A tie is not better.
@@ -104,15 +121,15 @@ impl Goals {
     }
 
     fn unmet(&self, metrics: &Metrics) -> usize {
-        self.0.iter().filter(|goal| !goal.is_met(metrics)).count()
+        self.listed.iter().filter(|goal| !goal.is_met(metrics)).count()
     }
 
     fn sum(&self, metrics: &Metrics) -> f64 {
-        if self.0.is_empty() {
-            return metrics.accuracy.unwrap_or(f64::NEG_INFINITY);
+        if self.listed.is_empty() {
+            return self.score(metrics).unwrap_or(f64::NEG_INFINITY);
         }
         let term = |goal: &Goal| Some(goal.measure.of(metrics)? * goal.direction());
-        self.0.iter().map(|goal| term(goal).unwrap_or(f64::NEG_INFINITY)).sum()
+        self.listed.iter().map(|goal| term(goal).unwrap_or(f64::NEG_INFINITY)).sum()
     }
 }
 
@@ -134,7 +151,7 @@ pub(crate) mod tests {
 
     #[test]
     fn meeting_a_class_goal_outweighs_a_larger_sum() {
-        let goals = Goals(vec![
+        let goals = Goals::from(vec![
             goal(Metric::Accuracy, None, Bound::AtLeast, 0.99),
             goal(Metric::Recall, Some("b"), Bound::AtLeast, 1.0),
         ]);
@@ -154,7 +171,7 @@ pub(crate) mod tests {
 
     #[test]
     fn an_upper_bound_prefers_less() {
-        let goals = Goals(vec![goal(Metric::Recall, Some("a"), Bound::AtMost, 0.1)]);
+        let goals = Goals::from(vec![goal(Metric::Recall, Some("a"), Bound::AtMost, 0.1)]);
         assert!(goals.is_better(&metrics("a>a a>b"), &metrics("a>a a>a")));
     }
 }

@@ -1,16 +1,21 @@
 //! What a user asks for. Each value here has been checked on its own; [`crate::plan`] checks them
 //! against the dataset.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::{
     components::Composition,
     digest::Digest,
-    fusion::Setup,
+    fusion::{Seat, Setup},
     goal::Goals,
     id::DatasetId,
+    invalid::Invalid,
+    judge::Judge,
     judgment::Judgment,
+    ledger::Budget,
     model::{Model, Role, Settings},
     output::FieldType,
     prompt::Language,
@@ -28,11 +33,32 @@ pub struct Job {
     pub start: Start,
     pub language: Option<Language>,
     pub output: Option<Output>,
+    /// The target: the task model, or an agent.
     pub model: Model,
     pub optimizer: Model,
     pub search: Search,
     pub goals: Goals,
     pub fusion: Option<Setup>,
+    pub judges: Vec<Judge>,
+    pub experiment: Design,
+    pub budget: Budget,
+    /// The user's own labels, for telling whose spending a run is.
+    pub tags: BTreeMap<String, String>,
+}
+
+/// How every experiment of a job is carried out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Design {
+    pub repetitions: u32,
+    pub abort_on_error: bool,
+    /// The column whose value decides a row's seeds. Without one, its inputs do.
+    pub seed_group: Option<String>,
+}
+
+impl Default for Design {
+    fn default() -> Self {
+        Self { repetitions: 1, abort_on_error: false, seed_group: None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -88,7 +114,7 @@ pub struct Output {
     pub field: Option<String>,
     pub kind: Option<FieldType>,
     pub values: Option<Values>,
-    pub judge: Option<Judge>,
+    pub judge: Option<BuiltIn>,
     /// The judgment, where the job alone settles it.
     pub rule: Option<Judgment>,
 }
@@ -101,7 +127,8 @@ pub enum Values {
 }
 
 crate::words! {
-    pub enum Judge {
+    /// The judgments that need no call.
+    pub enum BuiltIn {
         ExactMatch = "exact_match",
         Contains = "contains",
         Equals = "equals",
@@ -164,10 +191,57 @@ impl Job {
         }
     }
 
+    /// Those that a run of this kind may call, each with its table in the job file.
+    pub fn models(&self, kind: Kind) -> Vec<(String, &Model)> {
+        let target = if self.model.program.is_some() { "agent" } else { "model" };
+        let seats = Seat::ALL.iter().map(|&seat| {
+            // An open seat has no table of its own.
+            let model = self.model(Role::Seat(seat));
+            let owner =
+                [Role::Task, Role::Optimizer].into_iter().find(|&it| self.model(it) == model);
+            (owner.unwrap_or(Role::Seat(seat)).to_string(), model)
+        });
+        if kind == Kind::Fusion {
+            return seats.collect();
+        }
+        let mut models = vec![(target.to_owned(), &self.model)];
+        for (index, Judge { model, .. }) in self.judges.iter().enumerate() {
+            let table = if model.program.is_some() { "" } else { ".model" };
+            models.push((format!("judge[{index}]{table}"), model));
+        }
+        let rewrites = self.search.strategy != Strategy::Examples || self.start == Start::Dataset;
+        if kind == Kind::Optimization && rewrites {
+            models.push((Role::Optimizer.to_string(), &self.optimizer));
+            models.extend(seats.filter(|_| self.search.fuses()));
+        }
+        models
+    }
+
+    /// Refuses a cap that could not be kept, and an optimizer that there is not.
+    pub fn check_models(&self, kind: Kind) -> Result<(), Invalid> {
+        for (table, model) in self.models(kind) {
+            if table == Role::Optimizer.to_string() && model.program.is_some() {
+                let message = "name the model that is to rewrite the agent's prompt";
+                return Err(Invalid::new("optimizer.name", message));
+            }
+            if let Some(key) = model.missing_price().filter(|_| self.budget.max_cost.is_some()) {
+                let message = format!(
+                    "budget.max_cost cannot be kept without this price of {}; set it (0 if it is \
+                     free), or use budget.max_calls",
+                    model.name
+                );
+                return Err(Invalid::new(key, message).within(&table));
+            }
+        }
+        Ok(())
+    }
+
     /// Equal for jobs that would send the same requests and draw the same conclusions.
     pub fn identity(&self, kind: Kind) -> Uuid {
         let mut job = self.clone();
         job.name.clear();
+        (job.budget, job.tags) = Default::default();
+        job.judges.iter_mut().for_each(|judge| judge.model.settings = Settings::default());
         job.model.settings = Settings::default();
         job.optimizer.settings = Settings::default();
         for seat in job.fusion.iter_mut().flat_map(|it| &mut it.models) {

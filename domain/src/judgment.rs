@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::{
     cell::Grade,
+    digest::to_json,
     number::sole_number,
     prompt::Prompt,
     reply::{Flaw, Reply},
@@ -30,6 +31,8 @@ pub enum Judgment {
     /// What the pattern's first group captures is judged as exact. With no group, any match is
     /// right, and no expected answer is used.
     Regex { pattern: Pattern },
+    /// None of these: the job's [judges](crate::judge) alone decide.
+    Judges,
 }
 
 /// A regular expression that compiles. Matching takes linear time, whatever the reply.
@@ -109,7 +112,8 @@ pub fn judge(prompt: &Prompt, reply: &Reply, expected: Option<&Value>) -> Judged
     Judged { grade, decision, flaw: is_right.err() }
 }
 
-fn decision(prompt: &Prompt, reply: &Reply) -> Result<Value, Flaw> {
+/// The part of a reply that holds the answer.
+pub fn decision(prompt: &Prompt, reply: &Reply) -> Result<Value, Flaw> {
     let Some(schema) = &prompt.output else {
         return reply.answer().map(Value::from);
     };
@@ -118,9 +122,14 @@ fn decision(prompt: &Prompt, reply: &Reply) -> Result<Value, Flaw> {
 }
 
 impl Judgment {
+    /// As a job file spells it.
+    pub fn name(&self) -> String {
+        shown(&to_json(self)["judge"]).into_owned()
+    }
+
     pub fn uses_expected(&self) -> bool {
         match self {
-            Self::Threshold { .. } => false,
+            Self::Threshold { .. } | Self::Judges => false,
             Self::Regex { pattern } => pattern.captures(),
             _ => true,
         }
@@ -163,6 +172,7 @@ impl Judgment {
             Self::ExactMatch | Self::EnumMatch { .. } | Self::Regex { .. } => {
                 wanted.map(|wanted| folded == wanted)
             }
+            Self::Judges => None,
             Self::Contains => wanted.map(|wanted| folded.contains(&wanted)),
             Self::Equals => expected.map(|expected| equal(decision, expected)),
             Self::Threshold { operator, threshold } => {

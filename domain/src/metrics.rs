@@ -1,13 +1,12 @@
-//! From cells to accuracy, precision, recall and F1.
+//! From cells to accuracy, precision, recall, F1 and scores.
 
 use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    cell::{Cell, Counts, Grade},
+    cell::{Cell, Grade, mean},
     output::MAX_VALUES,
-    reply::Flaw,
     text::fold,
 };
 
@@ -17,6 +16,8 @@ crate::words! {
         Precision = "precision",
         Recall = "recall",
         F1 = "f1",
+        /// The mean of the cells' scores, which without judges is accuracy.
+        Score = "score",
     }
 }
 
@@ -30,6 +31,9 @@ pub struct Metrics {
     pub f1: Option<f64>,
     /// Empty for free-text answers, whose classes are too many to list.
     pub classes: BTreeMap<String, ClassMetrics>,
+    pub score: Option<f64>,
+    /// The mean of each of the [judges' figures](Cell::figures).
+    pub judges: BTreeMap<String, f64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,7 +47,9 @@ pub struct ClassMetrics {
 impl Metrics {
     pub fn get(&self, metric: Metric, class: Option<&str>) -> Option<f64> {
         match (class, metric) {
+            (Some(figure), Metric::Score) => self.judges.get(figure).copied(),
             (Some(class), _) => self.classes.get(class)?.get(metric),
+            (None, Metric::Score) => self.score,
             (None, Metric::Accuracy) => self.accuracy,
             (None, Metric::Precision) => self.precision,
             (None, Metric::Recall) => self.recall,
@@ -55,7 +61,7 @@ impl Metrics {
 impl ClassMetrics {
     fn get(&self, metric: Metric) -> Option<f64> {
         match metric {
-            Metric::Accuracy => None,
+            Metric::Accuracy | Metric::Score => None,
             Metric::Precision => Some(self.precision),
             Metric::Recall => Some(self.recall),
             Metric::F1 => Some(self.f1),
@@ -63,19 +69,27 @@ impl ClassMetrics {
     }
 }
 
-/// Numbers classes, so that a bootstrap can count without hashing.
+/// Numbers classes and judges' figures, so that a bootstrap can count without hashing.
 #[derive(Default)]
 pub(crate) struct Classes(HashMap<String, usize>);
 
 /// A scored cell, reduced to what metrics need.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Mark {
     pub correct: bool,
+    score: f64,
+    figures: Vec<(usize, f64)>,
     expected: Option<usize>,
     predicted: Option<usize>,
 }
 
 impl Mark {
+    /// One judge's figure, or else the whole score.
+    pub fn score(&self, figure: Option<usize>) -> Option<f64> {
+        let Some(figure) = figure else { return Some(self.score) };
+        self.figures.iter().find(|(index, _)| *index == figure).map(|(_, value)| *value)
+    }
+
     /// Whether it is a hit for the class, and whether a false alarm.
     pub fn seen_by(&self, class: usize) -> (bool, bool) {
         (self.correct && self.expected == Some(class), self.predicted == Some(class))
@@ -84,15 +98,14 @@ impl Mark {
 
 impl Classes {
     pub fn mark(&mut self, cell: &Cell) -> Option<Mark> {
-        if !cell.grade.is_scored() {
-            return None;
-        }
+        let score = cell.score()?;
+        let figures = cell.figures().map(|(name, value)| (self.index(&name), value)).collect();
         let expected = cell.class.as_deref().map(|class| self.index(class));
         let predicted = match (&cell.decision, cell.grade, expected) {
             (Some(decision), Grade::Incorrect, Some(_)) => Some(self.index(&fold(decision))),
             _ => None,
         };
-        Some(Mark { correct: cell.grade == Grade::Correct, expected, predicted })
+        Some(Mark { correct: cell.grade == Grade::Correct, score, figures, expected, predicted })
     }
 
     pub fn index(&mut self, class: &str) -> usize {
@@ -108,7 +121,10 @@ impl Classes {
 pub(crate) struct Confusion {
     scored: u32,
     correct: u32,
+    score: f64,
     classes: Vec<ClassCounts>,
+    /// For each figure, its sum and how many cells have it.
+    figures: BTreeMap<usize, (f64, u32)>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -132,8 +148,13 @@ impl ClassCounts {
 }
 
 impl Confusion {
-    pub fn add(&mut self, mark: Mark) {
+    pub fn add(&mut self, mark: &Mark) {
         self.scored += 1;
+        self.score += mark.score;
+        for &(figure, value) in &mark.figures {
+            let (sum, cells) = self.figures.entry(figure).or_default();
+            (*sum, *cells) = (*sum + value, *cells + 1);
+        }
         self.correct += u32::from(mark.correct);
         match mark.expected {
             Some(class) if mark.correct => self.class(class).hits += 1,
@@ -147,13 +168,13 @@ impl Confusion {
 
     pub fn get(&self, metric: Metric, class: Option<usize>) -> Option<f64> {
         match (class, metric) {
-            (Some(class), _) => self.classes.get(class)?.metrics()?.get(metric),
-            (None, Metric::Accuracy) => ratio(self.correct, self.scored),
-            (None, _) => {
-                let values = self.classes.iter().filter_map(|class| class.metrics()?.get(metric));
-                let (sum, count) = values.fold((0.0, 0), |(sum, n), value| (sum + value, n + 1));
-                (count > 0).then(|| sum / f64::from(count))
+            (Some(figure), Metric::Score) => {
+                self.figures.get(&figure).map(|&(sum, cells)| sum / f64::from(cells))
             }
+            (Some(class), _) => self.classes.get(class)?.metrics()?.get(metric),
+            (None, Metric::Score) => (self.scored > 0).then(|| self.score / f64::from(self.scored)),
+            (None, Metric::Accuracy) => ratio(self.correct, self.scored),
+            (None, _) => mean(self.classes.iter().filter_map(|class| class.metrics()?.get(metric))),
         }
     }
 
@@ -163,7 +184,12 @@ impl Confusion {
             .iter()
             .filter_map(|(name, &index)| Some((name, self.classes.get(index)?.metrics()?)));
         let listed = supported.clone().count() <= MAX_VALUES;
+        let figure = |(name, &index): (&String, _)| {
+            Some((name.clone(), self.get(Metric::Score, Some(index))?))
+        };
         Metrics {
+            score: self.get(Metric::Score, None),
+            judges: classes.0.iter().filter_map(figure).collect(),
             accuracy: self.get(Metric::Accuracy, None),
             precision: self.get(Metric::Precision, None),
             recall: self.get(Metric::Recall, None),
@@ -184,91 +210,14 @@ fn ratio(part: u32, whole: u32) -> Option<f64> {
     (whole > 0).then(|| f64::from(part) / f64::from(whole))
 }
 
-/// An experiment in figures.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Summary {
-    pub counts: Counts,
-    pub metrics: Metrics,
-    pub latency: Option<Latency>,
-    /// The provider's error for the first row that it gave no reply to.
-    pub first_error: Option<String>,
-    /// The unparsed cells, by cause.
-    pub flaws: BTreeMap<Flaw, u32>,
-}
-
-impl Summary {
-    /// If one flaw spoils a twentieth of the replies, the score says more of that than of the prompt.
-    pub fn advice(&self) -> Option<String> {
-        let (&flaw, &replies) = self.flaws.iter().max_by_key(|(_, replies)| **replies)?;
-        let (all, remedy) = (self.counts.done(), flaw.remedy());
-        (replies >= all.div_ceil(20)).then(|| {
-            format!(
-                "{replies} of {all} replies are unparsed ({flaw}) and count as wrong; {remedy}."
-            )
-        })
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Latency {
-    pub mean_ms: f64,
-    pub p50_ms: u32,
-    pub p95_ms: u32,
-}
-
-/// Folds a stream of cells into their [`Summary`].
-#[derive(Default)]
-pub struct Tally {
-    counts: Counts,
-    classes: Classes,
-    confusion: Confusion,
-    latencies: Vec<u32>,
-    first_error: Option<String>,
-    flaws: BTreeMap<Flaw, u32>,
-}
-
-impl Tally {
-    pub fn push(&mut self, cell: &Cell) {
-        *self.counts.of(cell.grade) += 1;
-        self.latencies.extend(cell.latency_ms);
-        let flaw = cell.cause.as_deref().and_then(|cause| cause.parse().ok());
-        let error = match (cell.grade, flaw) {
-            (Grade::Failed, _) => cell.cause.as_ref(),
-            (Grade::Unparsed, Some(flaw)) => {
-                *self.flaws.entry(flaw).or_default() += 1;
-                cell.reply.as_ref().filter(|_| flaw == Flaw::TooLong)
-            }
-            _ => None,
-        };
-        self.first_error = self.first_error.take().or_else(|| error.cloned());
-        if let Some(mark) = self.classes.mark(cell) {
-            self.confusion.add(mark);
-        }
-    }
-
-    pub fn finish(mut self) -> Summary {
-        self.latencies.sort_unstable();
-        let all = &self.latencies;
-        let percentile = |percent: usize| all[(all.len() * percent).div_ceil(100) - 1];
-        let latency = (!all.is_empty()).then(|| Latency {
-            mean_ms: all.iter().map(|&ms| f64::from(ms)).sum::<f64>() / all.len() as f64,
-            p50_ms: percentile(50),
-            p95_ms: percentile(95),
-        });
-        let metrics = self.confusion.metrics(&self.classes);
-        let Self { counts, first_error, flaws, .. } = self;
-        Summary { counts, metrics, latency, first_error, flaws }
-    }
-}
-
 #[cfg(test)]
 pub(crate) mod tests {
     use super::*;
-    use crate::cell::tests::cells;
+    use crate::{cell::tests::cells, summary::Tally};
 
     pub fn metrics(text: &str) -> Metrics {
         let mut tally = Tally::default();
-        cells(text).iter().for_each(|cell| tally.push(cell));
+        cells(text).into_iter().for_each(|cell| tally.push(&cell.into()));
         tally.finish().metrics
     }
 
@@ -292,14 +241,5 @@ pub(crate) mod tests {
     #[test]
     fn nothing_scored_gives_no_figures() {
         assert_eq!(metrics("a>! b>!"), Metrics::default());
-    }
-
-    #[test]
-    fn latency_percentiles_are_by_nearest_rank() {
-        let mut tally = Tally::default();
-        for ms in (1..=20).rev() {
-            tally.push(&Cell { latency_ms: Some(ms), ..cells("a>a").remove(0) });
-        }
-        assert_eq!(tally.finish().latency, Some(Latency { mean_ms: 10.5, p50_ms: 10, p95_ms: 19 }));
     }
 }

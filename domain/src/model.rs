@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{call::Tokens, fusion::Seat, image::Capability, limits::Limits, provider::Provider};
+use crate::{
+    call::Tokens, fusion::Seat, image::Capability, limits::Limits, program::Program,
+    provider::Provider,
+};
 
 /// Which of a job's models a task calls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +45,10 @@ pub struct Model {
     /// Merged into every request. What we set ourselves wins.
     pub extra_body: Map<String, Value>,
     pub headers: BTreeMap<String, String>,
+    /// Set if it is no model, but the user's own code.
+    pub program: Option<Program>,
+    /// An attempt that runs out of time is not made again.
+    pub deadline_is_final: bool,
     pub settings: Settings,
 }
 
@@ -57,6 +64,8 @@ pub struct Settings {
     pub prices: Prices,
     /// Ask the provider to cache what requests have in common.
     pub prompt_cache: bool,
+    /// Where a program's command runs.
+    pub directory: Option<String>,
 }
 
 /// How a model's server is reached.
@@ -75,10 +84,12 @@ pub struct Prices {
     pub output: Option<f64>,
     pub cache_read: Option<f64>,
     pub cache_write: Option<f64>,
+    /// For a program: the most that one call can cost, in billionths of a dollar.
+    pub max_call: Option<u64>,
 }
 
 impl Model {
-    /// All of its own that can change a reply.
+    /// Its dispatch reference: all of its own that can change a reply, and no secret.
     pub fn behaviour(&self) -> Value {
         serde_json::json!([
             self.provider,
@@ -88,11 +99,34 @@ impl Model {
             self.max_output_tokens,
             self.extra_body,
             self.headers,
+            self.program.as_ref().map(|program| (&program.command, &program.revision)),
         ])
+    }
+
+    /// The key that it lacks for the cost of a call to have a known bound.
+    pub fn missing_price(&self) -> Option<&'static str> {
+        let Prices { input, output, max_call, .. } = self.settings.prices;
+        match self.program {
+            Some(_) => max_call.is_none().then_some("max_call_cost"),
+            None if input.is_none() => Some("input_price"),
+            None => output.is_none().then_some("output_price"),
+        }
     }
 }
 
 impl Prices {
+    /// The same, with a cache's price that is unset taken at the most that providers ask.
+    pub fn at_worst(self) -> Self {
+        let cache_write = self.cache_write.or(self.input.map(|price| 2.0 * price));
+        Self { cache_read: self.cache_read.or(self.input), cache_write, ..self }
+    }
+
+    /// The most that so many tokens can cost, whether or not they are cached.
+    pub fn bound(&self, input: u64, output: u64) -> Option<u64> {
+        let input_price = self.input?.max(self.cache_write.unwrap_or(0.0));
+        Some(((input as f64 * input_price + output as f64 * self.output?) * 1e3).ceil() as u64)
+    }
+
     /// In billionths of a dollar. Unknown if some of the tokens have no price.
     pub fn cost(&self, tokens: Tokens) -> Option<u64> {
         let Tokens { input, output, cache_read, cache_write, .. } = tokens;

@@ -4,7 +4,7 @@
 use serde_json::Value;
 
 use crate::{
-    cell::Cell,
+    cell::RowCells,
     contrast::Pairing,
     dataset::Row,
     digest::to_json,
@@ -12,9 +12,9 @@ use crate::{
     examples::{Pick, Picker},
     goal::Goals,
     id::{RunId, VersionId},
-    metrics::Tally,
     plan::Fields,
     split::Span,
+    summary::Tally,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -40,6 +40,8 @@ pub struct Scan {
 pub enum Question {
     /// The `Summary` of one experiment.
     Summary,
+    /// The same with its spreads, which take a bootstrap.
+    Report { seed: u64 },
     /// The `Contrast` of an incumbent and a challenger.
     Contrast,
     /// The `Gain` of a challenger over an incumbent.
@@ -60,7 +62,7 @@ pub struct Record<'a> {
     /// Empty unless the question [reads rows](Question::reads_rows).
     pub row: &'a Row,
     /// In the order of the scan's experiments.
-    pub cells: &'a [Option<Cell>],
+    pub cells: &'a [RowCells],
 }
 
 pub enum Fold<'a> {
@@ -80,6 +82,7 @@ impl Question {
     pub fn fold(&self) -> Fold<'_> {
         match self {
             Self::Summary => Fold::Summary(Tally::default()),
+            Self::Report { seed } => Fold::Summary(Tally::with_spreads(*seed)),
             Self::Contrast => Fold::Contrast(Pairing::default()),
             Self::Gain { goals, seed } => Fold::Gain(Pairing::default(), goals, *seed),
             Self::Evidence(fields) => Fold::Evidence(Sorter::default(), fields),
@@ -91,22 +94,24 @@ impl Question {
 
 impl Fold<'_> {
     pub fn push(&mut self, Record { number, group, row, cells }: Record) {
-        let cell = |index: usize| cells.get(index).and_then(Option::as_ref);
-        match (self, cell(0), cell(1)) {
-            (Self::Summary(tally), Some(cell), _) => tally.push(cell),
-            (Self::Contrast(pairing) | Self::Gain(pairing, ..), Some(a), Some(b)) => {
+        let worst = |index: usize| cells.get(index).and_then(RowCells::worst);
+        match (self, cells) {
+            (Self::Summary(tally), [cells, ..]) => tally.push(cells),
+            (Self::Contrast(pairing) | Self::Gain(pairing, ..), [a, b, ..]) => {
                 pairing.push(group, a, b);
             }
-            (Self::Evidence(sorter, fields), Some(cell), compared) if cell.grade.is_wrong() => {
-                sorter.push(Sample::new(fields, number, row, Some(cell)), cell, compared);
+            (Self::Evidence(sorter, fields), _) => {
+                if let Some(cell) = worst(0).filter(|cell| cell.score() < Some(1.0)) {
+                    sorter.push(Sample::new(fields, number, row, Some(cell)), cell, worst(1));
+                }
             }
             (Self::Samples(samples, fields), ..) => {
                 samples.push(Sample::new(fields, number, row, None));
             }
-            (Self::Examples(picker), cell, _) => {
-                picker.push(number, row, cell.is_some_and(|cell| cell.grade.is_wrong()));
+            (Self::Examples(picker), _) => {
+                picker.push(number, row, worst(0).is_some_and(|cell| cell.grade.is_wrong()));
             }
-            (Self::Summary(_) | Self::Contrast(_) | Self::Gain(..) | Self::Evidence(..), ..) => {}
+            (Self::Summary(_) | Self::Contrast(_) | Self::Gain(..), _) => {}
         }
     }
 

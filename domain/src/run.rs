@@ -41,6 +41,10 @@ crate::words! {
         Finished = "finished",
         User = "user",
         Interrupted = "interrupted",
+        /// The next call would not fit under the job's cap.
+        Budget = "budget",
+        /// A cell failed, and the job says to abort on that.
+        CellFailed = "cell_failed",
         Outage = "outage",
         Quota = "quota",
         /// The provider refused the key, or does not know the model.

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use uuid::Uuid;
 
 use crate::{
     analysis::{Analysis, Draft, Rewrite},
@@ -11,10 +12,13 @@ use crate::{
     evidence::Sample,
     fusion::Step,
     id::{CallId, Fingerprint, RunId, TaskId, VersionId},
+    judge::Judge,
+    ledger::{Account, Budget},
     model::{Model, Role},
     prompt::Prompt,
     reply::Reply,
     run::Cause,
+    scoring::Scoring,
     split::Span,
     ticket::TaskKind,
 };
@@ -33,10 +37,10 @@ pub enum Task {
 pub struct Slice {
     pub version: VersionId,
     pub span: Span,
-    pub expected: Option<String>,
+    pub scoring: Scoring,
     /// Whether replies that other runs paid for may be used.
     pub reuse: bool,
-    /// How many cells the whole experiment has.
+    /// How many rows the whole experiment has.
     pub total: u32,
 }
 
@@ -62,6 +66,19 @@ impl Task {
                 _ => TaskKind::Generate,
             },
             Self::Fusion(_) => TaskKind::Generate,
+        }
+    }
+
+    /// What its calls are booked under.
+    pub fn account(&self, model: &Model) -> Account {
+        let role = if model.program.is_some() { "agent".into() } else { self.role().to_string() };
+        Account { role, phase: self.phase().into() }
+    }
+
+    pub fn phase(&self) -> &'static str {
+        match self {
+            Self::Slice(slice) => slice.span.part.as_str(),
+            _ => self.kind().as_str(),
         }
     }
 
@@ -94,6 +111,8 @@ pub struct Assignment {
     /// How often this task has stopped its run since it last made progress.
     pub halts: u32,
     pub model: Model,
+    pub account: Account,
+    pub budget: Budget,
     pub work: Work,
 }
 
@@ -105,11 +124,12 @@ pub enum Work {
     Fusion(Box<Step>),
 }
 
-/// A slice, with the rows that still need a cell.
+/// A slice, with the cells that it still lacks.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Batch {
     pub slice: Slice,
     pub prompt: Prompt,
+    pub judges: Vec<Judge>,
     pub rows: Vec<PendingRow>,
 }
 
@@ -119,8 +139,8 @@ pub struct PendingRow {
     /// Its place in its file.
     pub number: u32,
     pub fields: Row,
-    /// It has a failed cell, and this is another try.
-    pub has_failed: bool,
+    /// The repetitions to run, each with whether it has failed before.
+    pub repetitions: Vec<(u32, bool)>,
 }
 
 /// A call that a worker is about to make, unless its reply is on record.
@@ -133,6 +153,7 @@ pub struct Wanted {
 /// A reply from the record.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Recalled {
+    pub receipt: Uuid,
     pub reply: Reply,
     pub tokens: Tokens,
     pub latency_ms: u32,
@@ -149,6 +170,10 @@ pub struct Outcome {
     pub root: RunId,
     pub call: Option<Call>,
     pub cell: Option<Cell>,
+    /// A reservation that ends at no cost, since its call was turned down or never sent.
+    pub released: Option<Uuid>,
+    /// Fails the run, unless something else has ended it first.
+    pub abort: Option<Cause>,
     /// What the run's user should know, such as how the requests had to be adapted.
     pub warnings: Vec<String>,
 }
@@ -162,4 +187,6 @@ pub enum Exit {
     Failed(Cause),
     /// The worker was told to leave off, and hands the rest back.
     Released,
+    /// The budget has no room for its next call. It waits for a resume.
+    Unaffordable(Cause),
 }

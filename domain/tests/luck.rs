@@ -8,7 +8,7 @@ use std::collections::{HashMap, VecDeque};
 
 use lathe_domain::{
     analysis::{Findings, Proposal},
-    cell::{Cell, Grade},
+    cell::{Cell, Grade, RowCells},
     contrast::Verdict,
     dataset::Row,
     digest::{rng, to_json},
@@ -96,6 +96,7 @@ impl World {
         let mut fold = question.fold();
         for number in span.start..span.end {
             let cell = |experiment| self.cells[experiment].get(number as usize).cloned();
+            let cell = |experiment| RowCells(vec![cell(experiment)]);
             let cells: Vec<_> = experiments.iter().map(cell).collect();
             fold.push(Record { number, group: number.into(), row: &Row::new(), cells: &cells });
         }
@@ -111,6 +112,7 @@ fn plan(start: VersionId, seed: u64) -> Plan {
     let span = |part, end| Span { split: SplitId(Uuid::nil()), part, start: 0, end };
     let (expected, inputs, analysis_only, identifying) = Default::default();
     Plan {
+        scoring: Default::default(),
         description: None,
         fields: Fields { expected, inputs, analysis_only, identifying },
         labels: vec![],

@@ -19,7 +19,12 @@ use secrecy::ExposeSecret;
 use uuid::Uuid;
 
 use crate::{
-    Endpoint, Keys, health::Health, http::Http, keys::Credentials, limiter::Limiter, protocol,
+    Endpoint, Keys,
+    health::Health,
+    http::{Http, Server},
+    keys::Credentials,
+    limiter::Limiter,
+    protocol,
 };
 
 pub struct Client {
@@ -37,21 +42,35 @@ impl Client {
     pub fn endpoint(&self, model: &Model, run: RunId) -> Result<Endpoint, Cause> {
         let misconfigured = |message: String| Cause::new(Reason::Configuration, message);
         let credentials = self.keys.credentials(model).map_err(|it| misconfigured(it.message))?;
-        let url = Url::parse(&model.url).map_err(|error| misconfigured(error.to_string()))?;
+        let server = match &model.program {
+            Some(program) if !program.command.is_empty() => None,
+            _ => Some(self.server(model, &credentials).map_err(misconfigured)?),
+        };
+        let title = match (&server, &model.program) {
+            (Some(it), None) => {
+                format!("{} at {}", model.name, it.url.origin().ascii_serialization())
+            }
+            _ => model.name.clone(),
+        };
         let bucket = credentials.stamp(Digest::default().with(&model.url).with(&model.name)).uuid();
         let mut health = self.health.lock().unwrap_or_else(PoisonError::into_inner);
         Ok(Endpoint {
-            http: self.http.client(&url, &model.settings.route).map_err(misconfigured)?,
-            headers: headers(model, &credentials).map_err(misconfigured)?,
             health: health.entry(bucket).or_default().clone(),
             limiter: self.limiter.clone(),
             model: model.clone(),
             warnings: Mutex::default(),
-            url,
+            title,
+            server,
             credentials,
             bucket,
             run,
         })
+    }
+
+    fn server(&self, model: &Model, credentials: &Credentials) -> Result<Server, String> {
+        let url = Url::parse(&model.url).map_err(|error| error.to_string())?;
+        let client = self.http.client(&url, &model.settings.route)?;
+        Ok(Server { client, url, headers: headers(model, credentials)? })
     }
 }
 

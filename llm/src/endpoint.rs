@@ -12,11 +12,11 @@ use lathe_domain::{
     call::{Request, Tokens},
     id::{ImageId, RunId},
     image::{Image, media_type},
+    ledger::IMPLIED_OUTPUT_CAP,
     model::Model,
     reply::Reply,
     text::clip,
 };
-use reqwest::{Url, header::HeaderMap};
 use serde_json::Value;
 use uuid::Uuid;
 
@@ -24,22 +24,26 @@ use crate::{
     Permission,
     fault::{Fault, Kind},
     health::Health,
-    http,
+    http::Server,
     keys::Credentials,
     limiter::{Demand, Limiter, Settlement, Slot},
     protocol::{self, Draft, Inline, Protocol, Quirks, cached_prefix},
     retry::{CallError, LONGEST_WAIT, Trial},
 };
 
+/// The most that any provider charges for one image.
+const MAX_TOKENS_AN_IMAGE: u64 = 50_000;
+
 /// A model, ready to be called on behalf of one run.
 pub struct Endpoint {
     pub(crate) model: Model,
-    pub(crate) url: Url,
+    /// How a message names it.
+    pub(crate) title: String,
+    /// Absent for a command.
+    pub(crate) server: Option<Server>,
     pub(crate) credentials: Credentials,
-    pub(crate) headers: HeaderMap,
     pub(crate) bucket: Uuid,
     pub(crate) run: RunId,
-    pub(crate) http: reqwest::Client,
     pub(crate) limiter: Arc<dyn Limiter>,
     pub(crate) health: Arc<Health>,
     /// Each with whether it has been taken.
@@ -53,6 +57,16 @@ pub trait Gallery: Sync {
     async fn image(&self, id: ImageId) -> Result<Vec<u8>, String>;
 }
 
+/// Keeps the account of one call. Each attempt is reserved before it is sent, and each but the one
+/// that is answered is then lost.
+#[async_trait]
+pub trait Meter: Sync {
+    /// Waits for room for so many tokens. False if there will be none.
+    async fn reserve(&self, bound: Tokens) -> bool;
+
+    async fn lose(&self, may_be_charged: bool);
+}
+
 /// How a call ended. Hold it until that is committed: its slot is what bounds the calls that a
 /// crash can repeat.
 pub struct Exchange {
@@ -63,6 +77,8 @@ pub struct Exchange {
 pub struct Answer {
     pub reply: Reply,
     pub tokens: Tokens,
+    /// What a program says that it spent.
+    pub cost: Option<u64>,
     pub latency: Duration,
 }
 
@@ -72,8 +88,9 @@ impl Endpoint {
         request: &Request,
         permission: &Permission,
         gallery: &dyn Gallery,
+        meter: &dyn Meter,
     ) -> Exchange {
-        let call = || self.persist(request, permission, gallery);
+        let call = || self.persist(request, permission, gallery, meter);
         // The cache can be read only once a first reply has begun. Until then every call would
         // pay to write it, so one goes ahead alone.
         let prefix =
@@ -104,12 +121,13 @@ impl Endpoint {
         request: &Request,
         permission: &Permission,
         gallery: &dyn Gallery,
+        meter: &dyn Meter,
     ) -> Exchange {
         let cap = u64::from(self.protocol().output_cap(&self.model, request).unwrap_or(0));
         let (bucket, run, limits) = (self.bucket, self.run, self.model.settings.limits);
         let demand = Demand { bucket, run, limits, tokens: request.estimated_tokens() + cap };
         let withdrawn = Exchange { result: Err(CallError::Withdrawn), slot: None };
-        let mut trial = Trial::new(&self.model, &self.url, &self.health);
+        let mut trial = Trial::new(&self.model, &self.title, &self.health);
         loop {
             let Some(mut slot) = permission.during(self.limiter.admit(&demand)).await else {
                 return withdrawn;
@@ -118,11 +136,15 @@ impl Endpoint {
                 return withdrawn;
             };
             let quirks = self.health.quirks(request);
-            let attempt = match images {
-                Ok(images) => {
-                    self.attempt(&Draft { model: &self.model, request, quirks, images }).await
+            let draft = match images {
+                Ok(images) => Draft { model: &self.model, request, quirks, images },
+                Err(error) => {
+                    return Exchange { result: Err(CallError::Failed(error)), slot: None };
                 }
-                Err(message) => Err(Fault::new(Kind::Rejected, message)),
+            };
+            let attempt = match self.metered_attempt(&draft, permission, meter).await {
+                Ok(attempt) => attempt,
+                Err(error) => return Exchange { result: Err(error), slot: None },
             };
             slot.settle(self.settlement(&attempt, cap)).await;
             let next = match attempt {
@@ -151,26 +173,65 @@ impl Endpoint {
         }
     }
 
-    async fn attempt(&self, draft: &Draft<'_>) -> Result<Answer, Fault> {
-        let post = self
-            .http
-            .post(self.url.clone())
-            .headers(self.headers.clone())
-            .body(draft.body().to_string());
+    /// The outer error is for an attempt that was not seen through.
+    async fn metered_attempt(
+        &self,
+        draft: &Draft<'_>,
+        permission: &Permission,
+        meter: &dyn Meter,
+    ) -> Result<Result<Answer, Fault>, CallError> {
+        let body = match &draft.request.payload {
+            Some(payload) => self.program_input(draft.request, payload),
+            None => draft.body().to_string(),
+        };
+        if !meter.reserve(self.bound(draft, &body)).await {
+            return Err(CallError::Withdrawn);
+        }
+        if !permission.holds() {
+            meter.lose(false).await;
+            return Err(CallError::Withdrawn);
+        }
+        let attempt = permission.unless_aborted(self.attempt(draft.request, body)).await;
+        match &attempt {
+            Some(Ok(_)) => {}
+            Some(Err(fault)) => meter.lose(fault.is_uncertain).await,
+            None => meter.lose(true).await,
+        }
+        attempt.ok_or(CallError::Dropped)
+    }
+
+    /// No tokeniser makes more than one token of a byte.
+    fn bound(&self, draft: &Draft, body: &str) -> Tokens {
+        let inline: usize = draft.images.values().map(|image| image.base64.len()).sum();
+        let images = draft.request.images().count() as u64 * MAX_TOKENS_AN_IMAGE;
+        let cap = self.protocol().output_cap(&self.model, draft.request);
+        Tokens {
+            input: body.len().saturating_sub(inline) as u64 + images,
+            output: cap.unwrap_or(IMPLIED_OUTPUT_CAP).into(),
+            estimated: true,
+            ..Tokens::default()
+        }
+    }
+
+    async fn attempt(&self, request: &Request, body: String) -> Result<Answer, Fault> {
+        let (None, Some(server)) = (&self.model.program, &self.server) else {
+            return self.run_program(body).await;
+        };
         let started = Instant::now();
-        let response =
-            http::send(post, Duration::from_secs(self.model.timeout_seconds.into())).await?;
+        let response = server.post(body, self.timeout()).await?;
         let latency = started.elapsed();
 
-        let is_success = (200..300).contains(&response.status);
         let body: Value = serde_json::from_slice(&response.body).unwrap_or_default();
-        let Some(reply) = self.protocol().reply(&body).filter(|_| is_success) else {
-            return Err(Fault::of_response(response.status, &response.headers, &response.body));
-        };
+        let reply = self.protocol().reply(&body).filter(|_| response.is_success());
+        let reply = reply.ok_or_else(|| response.fault())?;
         let reported =
             self.protocol().tokens(&body["usage"]).filter(|it| it.input > 0 || it.output > 0);
-        let tokens = reported.unwrap_or_else(|| protocol::estimated_tokens(draft.request, &reply));
-        Ok(Answer { reply, tokens, latency })
+        let tokens = reported.unwrap_or_else(|| protocol::estimated_tokens(request, &reply));
+        Ok(Answer { reply, tokens, cost: None, latency })
+    }
+
+    pub(crate) fn timeout(&self) -> Duration {
+        Duration::from_secs(self.model.timeout_seconds.into())
     }
 
     fn settlement(&self, attempt: &Result<Answer, Fault>, cap: u64) -> Settlement {
@@ -201,13 +262,12 @@ impl Endpoint {
             ),
         ];
         let findings = findings.into_iter().filter_map(|(holds, text)| holds.then_some(text));
-        for text in quirks.iter().map(|quirk| quirk.notice()).chain(findings) {
-            self.warnings
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .entry(text)
-                .or_insert(false);
-        }
+        quirks.iter().map(|quirk| quirk.notice()).chain(findings).for_each(|text| self.warn(text));
+    }
+
+    /// `text` follows the model's name.
+    pub fn warn(&self, text: &'static str) {
+        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).entry(text).or_insert(false);
     }
 
     /// The key goes before the message is shortened, so that no part of it can be left.

@@ -12,6 +12,8 @@ pub struct Fault {
     pub message: String,
     /// The least time to wait, if the provider said.
     pub wait: Option<Duration>,
+    /// The request may have been carried out, and be charged for.
+    pub is_uncertain: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +21,7 @@ pub enum Kind {
     /// No connection was made.
     Unreachable,
     Transient,
+    TimedOut,
     Throttled,
     /// The request does not fit the model's window.
     TooLong,
@@ -50,7 +53,15 @@ const FILTERED: &[&str] = &["content_filter", "content_policy", "moderation"];
 
 impl Fault {
     pub fn new(kind: Kind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), wait: None }
+        let is_uncertain = !matches!(kind, Kind::Unreachable | Kind::Configuration);
+        Self { kind, message: message.into(), wait: None, is_uncertain }
+    }
+
+    pub fn timed_out(limit: Duration) -> Self {
+        Self::new(
+            Kind::TimedOut,
+            format!("no reply within {} s; see timeout_seconds", limit.as_secs()),
+        )
     }
 
     /// From an error response, or from an error inside a successful one.
@@ -97,7 +108,8 @@ impl Fault {
         // OpenAI may name the parameter that it refuses only here.
         let parameter = error["param"].as_str().filter(|name| !words.contains(name));
         let parameter = parameter.map(|name| format!(" ({name})")).unwrap_or_default();
-        Self { kind, message: format!("HTTP {status}: {words}{parameter}"), wait }
+        let is_uncertain = !(300..500).contains(&status);
+        Self { kind, message: format!("HTTP {status}: {words}{parameter}"), wait, is_uncertain }
     }
 }
 

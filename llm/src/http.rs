@@ -13,12 +13,36 @@ use reqwest::{Certificate, Proxy, Url, header::HeaderMap, redirect::Policy};
 use crate::fault::{Fault, Kind};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
-const MAX_BODY_BYTES: usize = 8 << 20;
+pub const MAX_BODY_BYTES: usize = 8 << 20;
 
 pub struct Response {
     pub status: u16,
     pub headers: HeaderMap,
     pub body: Vec<u8>,
+}
+
+/// Where requests are posted.
+pub struct Server {
+    pub client: reqwest::Client,
+    pub url: Url,
+    pub headers: HeaderMap,
+}
+
+impl Server {
+    pub async fn post(&self, body: String, timeout: Duration) -> Result<Response, Fault> {
+        send(self.client.post(self.url.clone()).headers(self.headers.clone()).body(body), timeout)
+            .await
+    }
+}
+
+impl Response {
+    pub fn is_success(&self) -> bool {
+        (200..300).contains(&self.status)
+    }
+
+    pub fn fault(&self) -> Fault {
+        Fault::of_response(self.status, &self.headers, &self.body)
+    }
 }
 
 /// A client, with its connections, for each route to each server.
@@ -66,15 +90,12 @@ fn is_loopback(url: &Url) -> bool {
 }
 
 /// `timeout` covers the whole exchange, so a server that drips bytes cannot hold a call for ever.
-pub async fn send(request: reqwest::RequestBuilder, timeout: Duration) -> Result<Response, Fault> {
+async fn send(request: reqwest::RequestBuilder, timeout: Duration) -> Result<Response, Fault> {
     let failed = |error: reqwest::Error| match error {
         _ if error.is_connect() => {
             Fault::new(Kind::Unreachable, format!("cannot connect: {}", causes(&error)))
         }
-        _ if error.is_timeout() => {
-            let seconds = timeout.as_secs();
-            Fault::new(Kind::Transient, format!("no reply within {seconds} s; see timeout_seconds"))
-        }
+        _ if error.is_timeout() => Fault::timed_out(timeout),
         _ => Fault::new(Kind::Transient, format!("the connection broke: {}", causes(&error))),
     };
     let mut response = request.timeout(timeout).send().await.map_err(failed)?;

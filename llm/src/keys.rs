@@ -13,6 +13,8 @@ pub struct Keys(HashMap<String, SecretString>);
 pub struct Credentials {
     pub key: Option<SecretString>,
     pub headers: Vec<(String, SecretString)>,
+    /// All of a command's environment, since it makes calls of its own.
+    pub environment: Vec<(String, SecretString)>,
 }
 
 impl FromIterator<(String, String)> for Keys {
@@ -26,7 +28,26 @@ impl Keys {
         let key = model.settings.api_key_env.as_ref().map(|it| self.get("api_key_env", it));
         let headers = model.settings.headers_env.iter();
         let headers = headers.map(|(name, it)| Ok((name.clone(), self.get("headers_env", it)?)));
-        Ok(Credentials { key: key.transpose()?, headers: headers.collect::<Result<_, _>>()? })
+        let is_command = model.program.as_ref().is_some_and(|it| !it.command.is_empty());
+        let environment = if is_command { self.environment() } else { Vec::new() };
+        Ok(Credentials {
+            key: key.transpose()?,
+            headers: headers.collect::<Result<_, _>>()?,
+            environment,
+        })
+    }
+
+    /// Less our own variables, which hold the cluster's credentials.
+    fn environment(&self) -> Vec<(String, SecretString)> {
+        let exported = std::env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?.into()))
+        });
+        self.0
+            .clone()
+            .into_iter()
+            .chain(exported)
+            .filter(|(name, _)| !name.starts_with("LATHE_"))
+            .collect()
     }
 
     fn get(&self, field: &str, variable: &str) -> Result<SecretString, Invalid> {
@@ -51,7 +72,15 @@ impl Credentials {
     pub fn redact(&self, text: &str) -> String {
         // A header's value may be "Bearer KEY", and be quoted without its first word.
         let secrets = self.secrets().filter_map(|secret| secret.rsplit(' ').next());
-        secrets.fold(text.into(), |text: String, secret| text.replace(secret, "[key]"))
+        let is_secret = |(name, value): &&(String, SecretString)| {
+            let name = name.to_uppercase();
+            ["KEY", "TOKEN", "SECRET", "PASSWORD"].iter().any(|word| name.contains(word))
+                && value.expose_secret().len() >= 8
+        };
+        let inherited = self.environment.iter().filter(is_secret).map(|it| it.1.expose_secret());
+        secrets
+            .chain(inherited)
+            .fold(text.into(), |text: String, secret| text.replace(secret, "[key]"))
     }
 
     fn secrets(&self) -> impl Iterator<Item = &str> {

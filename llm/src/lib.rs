@@ -8,11 +8,13 @@ mod http;
 mod keys;
 pub mod limiter;
 mod permission;
+pub mod process;
+mod program;
 mod protocol;
 mod retry;
 
 pub use client::Client;
-pub use endpoint::{Answer, Endpoint, Exchange, Gallery};
+pub use endpoint::{Answer, Endpoint, Exchange, Gallery, Meter};
 pub use keys::Keys;
 pub use permission::Permission;
 pub use retry::CallError;

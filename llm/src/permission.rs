@@ -2,20 +2,22 @@
 
 use std::{
     sync::{Mutex, PoisonError},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-/// Holds until it is revoked or runs out. Calls that have started are not affected.
+/// Holds until it is revoked or runs out. Calls that have started end only by an abort.
 pub struct Permission {
     revoked: CancellationToken,
     until: Mutex<Instant>,
+    abort_at: watch::Sender<Option<Instant>>,
 }
 
 impl Permission {
     pub fn new(revoked: CancellationToken, until: Instant) -> Self {
-        Self { revoked, until: Mutex::new(until) }
+        Self { revoked, until: Mutex::new(until), abort_at: watch::Sender::default() }
     }
 
     pub fn extend(&self, until: Instant) {
@@ -24,6 +26,13 @@ impl Permission {
 
     pub fn revoke(&self) {
         self.revoked.cancel();
+    }
+
+    /// Revokes it, and drops the calls that are still in flight after `grace`.
+    pub fn abort(&self, grace: Duration) {
+        self.revoke();
+        let at = Instant::now() + grace;
+        self.abort_at.send_modify(|known| *known = Some(known.map_or(at, |known| known.min(at))));
     }
 
     /// Reads the clock itself, so that a process that was frozen knows before its timers do.
@@ -35,7 +44,20 @@ impl Permission {
     }
 
     /// Waits for `future`, unless permission ends first.
-    pub(crate) async fn during<T>(&self, future: impl Future<Output = T>) -> Option<T> {
+    pub async fn during<T>(&self, future: impl Future<Output = T>) -> Option<T> {
         self.revoked.run_until_cancelled(future).await.filter(|_| self.holds())
+    }
+
+    pub(crate) async fn unless_aborted<T>(&self, future: impl Future<Output = T>) -> Option<T> {
+        let (mut future, mut abort_at) = (std::pin::pin!(future), self.abort_at.subscribe());
+        loop {
+            let at = *abort_at.borrow_and_update();
+            tokio::select! {
+                biased;
+                result = &mut future => return Some(result),
+                () = tokio::time::sleep_until(at.unwrap_or_else(Instant::now).into()), if at.is_some() => return None,
+                _ = abort_at.changed() => {}
+            }
+        }
     }
 }

@@ -7,7 +7,6 @@ use lathe_domain::{
     reply::Flaw,
     run::{Cause, Reason},
 };
-use reqwest::Url;
 
 use crate::{
     fault::{Fault, Kind},
@@ -22,6 +21,8 @@ pub const LONGEST_WAIT: Duration = Duration::from_secs(600);
 pub enum CallError {
     /// Permission ended before an attempt could start.
     Withdrawn,
+    /// It was in flight, and was given up on an order to abort.
+    Dropped,
     /// The provider turned the request down unpaid, for a cause that the prompt is answerable for.
     Flawed(Flaw, String),
     /// This call failed while the model answered others.
@@ -36,7 +37,8 @@ pub enum CallError {
 /// How far one call has come.
 pub struct Trial<'a> {
     model: &'a Model,
-    url: &'a Url,
+    /// How a message names the model.
+    title: &'a str,
     health: &'a Health,
     failures: u32,
     /// The model's successes when this call first failed, and when it last did.
@@ -45,28 +47,34 @@ pub struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    pub fn new(model: &'a Model, url: &'a Url, health: &'a Health) -> Self {
-        Self { model, url, health, failures: 0, successes: None, throttled_since: None }
+    pub fn new(model: &'a Model, title: &'a str, health: &'a Health) -> Self {
+        Self { model, title, health, failures: 0, successes: None, throttled_since: None }
     }
 
     /// How long to wait before the next attempt, or why there will be none.
     pub fn next_attempt(&mut self, fault: Fault) -> Result<Duration, CallError> {
-        let (model, url) = (self.model, self.url);
+        let title = self.title;
         let cause = |reason, remedy: &str| {
-            let (name, server) = (&model.name, url.origin().ascii_serialization());
-            Cause::new(reason, format!("{name} at {server}: {}{remedy}", fault.message))
+            Cause::new(reason, format!("{title}: {}{remedy}", fault.message))
+        };
+        let kind = match fault.kind {
+            Kind::TimedOut if self.model.deadline_is_final => Kind::Rejected,
+            kind => kind,
         };
         let successes = self.health.successes();
         let is_first = self.successes.is_none();
         let (at_first, at_last) = self.successes.unwrap_or((successes, successes));
         self.successes = Some((at_first, successes));
 
-        match (fault.kind, fault.wait) {
+        match (kind, fault.wait) {
             (Kind::TooLong, _) => return Err(CallError::Flawed(Flaw::TooLong, fault.message)),
             (Kind::Filtered, _) => return Err(CallError::Flawed(Flaw::Refused, fault.message)),
             (Kind::Quota, _) => return Err(CallError::Blocked(cause(Reason::Quota, ""))),
             (Kind::Configuration, _) => {
-                let remedy = " (check base_url, name and the key in api_key_env)";
+                let remedy = match self.model.program {
+                    Some(_) => "",
+                    None => " (check base_url, name and the key in api_key_env)",
+                };
                 return Err(CallError::Blocked(cause(Reason::Configuration, remedy)));
             }
             // Being told to wait is no failure, as long as the wait comes to an end.
@@ -83,20 +91,20 @@ impl<'a> Trial<'a> {
                 };
             }
             (Kind::Throttled, None) if successes > at_last => return Ok(backoff(0)),
-            (Kind::Throttled | Kind::Unreachable | Kind::Transient | Kind::Rejected, _) => {}
+            _ => {}
         }
 
         if is_first && self.all_calls_fail() {
             let reason =
-                if fault.kind == Kind::Rejected { Reason::Configuration } else { Reason::Outage };
-            return Err(unanswered(fault.kind, cause(reason, "")));
+                if kind == Kind::Rejected { Reason::Configuration } else { Reason::Outage };
+            return Err(unanswered(kind, cause(reason, "")));
         }
         self.failures += 1;
-        if fault.kind != Kind::Rejected && self.failures <= self.model.retries {
+        if kind != Kind::Rejected && self.failures <= self.model.retries {
             let hint = fault.wait.unwrap_or_default().min(LONGEST_WAIT);
             return Ok(backoff(self.failures - 1).max(hint));
         }
-        let others_got_through = match fault.kind {
+        let others_got_through = match kind {
             Kind::Rejected => true,
             // A connection is refused to every row alike.
             Kind::Unreachable | Kind::Throttled => successes > at_last,
@@ -106,7 +114,7 @@ impl<'a> Trial<'a> {
             return Err(CallError::Failed(fault.message));
         }
         self.health.reported();
-        Err(unanswered(fault.kind, cause(Reason::Outage, "")))
+        Err(unanswered(kind, cause(Reason::Outage, "")))
     }
 
     /// A retry queues behind every other row's first attempt, so on a large dataset no call would
@@ -126,7 +134,7 @@ impl<'a> Trial<'a> {
 /// Only an error that the server chose can be down to the row.
 fn unanswered(kind: Kind, cause: Cause) -> CallError {
     match kind {
-        Kind::Transient | Kind::Rejected => CallError::Unanswered(cause),
+        Kind::Transient | Kind::TimedOut | Kind::Rejected => CallError::Unanswered(cause),
         _ => CallError::Blocked(cause),
     }
 }

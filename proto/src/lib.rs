@@ -1,8 +1,10 @@
 //! The gRPC interface, and its conversions to and from the domain's types.
 
+mod cell;
 pub mod error;
 mod job;
 mod json;
+mod ledger;
 mod run;
 pub mod transport;
 mod version;

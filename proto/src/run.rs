@@ -2,11 +2,11 @@
 
 use lathe_domain::{
     Timestamp,
-    call::Usage,
     cell::Counts,
     goal::Goals,
-    metrics::{ClassMetrics, Latency, Metrics},
+    metrics::{ClassMetrics, Metrics},
     prompt::Prompt,
+    summary::{Latency, Spread},
     workflow::{
         Forecast,
         optimization::{Candidate, Contender, Round, Step, Test},
@@ -126,11 +126,12 @@ impl From<&Step> for v1::Step {
 
 impl From<&Metrics> for v1::Metrics {
     fn from(metrics: &Metrics) -> Self {
-        let Metrics { accuracy, precision, recall, f1, ref classes } = *metrics;
+        let Metrics { accuracy, precision, recall, f1, score, ref classes, ref judges } = *metrics;
         let class = |(name, &ClassMetrics { precision, recall, f1, support }): (&String, _)| {
             (name.clone(), v1::ClassMetrics { precision, recall, f1, support })
         };
-        Self { accuracy, precision, recall, f1, classes: classes.iter().map(class).collect() }
+        let (classes, judges) = (classes.iter().map(class).collect(), judges.clone());
+        Self { accuracy, precision, recall, f1, classes, score, judges }
     }
 }
 
@@ -146,15 +147,9 @@ impl From<Forecast> for v1::Forecast {
     }
 }
 
-impl From<Usage> for v1::Usage {
-    fn from(usage: Usage) -> Self {
-        Self {
-            calls: usage.calls,
-            reused: usage.reused,
-            input_tokens: usage.input_tokens,
-            output_tokens: usage.output_tokens,
-            cost_usd: usage.cost_usd(),
-            estimated: usage.estimated_calls > 0,
-        }
+impl From<&Spread> for v1::Spread {
+    fn from(&Spread { rows, mean, deviation, interval }: &Spread) -> Self {
+        let (low, high) = interval.unzip();
+        Self { rows, mean, deviation, low, high }
     }
 }

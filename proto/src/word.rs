@@ -58,10 +58,11 @@ macro_rules! words {
 words! {
     Analysis "ANALYSIS_" = job::Diagnosis,
     Capability "CAPABILITY_" = fusion::Capability,
+    ExpectUsage "EXPECT_USAGE_" = program::ExpectUsage,
     FieldType "FIELD_TYPE_" = output::FieldType,
     Grade "GRADE_" = cell::Grade,
     ImageCapability "IMAGE_CAPABILITY_" = image::Capability,
-    Judge "JUDGE_" = job::Judge,
+    Judge "JUDGE_" = job::BuiltIn,
     Kind "KIND_" = run::Kind,
     Metric "METRIC_" = metrics::Metric,
     Operator "OPERATOR_" = judgment::Operator,

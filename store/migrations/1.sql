@@ -64,19 +64,15 @@ CREATE TABLE runs (
     revision        BIGINT NOT NULL DEFAULT 0, -- of the tree; kept on its root
     created_at      BIGINT NOT NULL,
     updated_at      BIGINT NOT NULL,
-    total           BIGINT NOT NULL,
+    total           BIGINT NOT NULL, -- cells
+    repetitions     BIGINT NOT NULL,
     correct         BIGINT NOT NULL DEFAULT 0,
     incorrect       BIGINT NOT NULL DEFAULT 0,
     unparsed        BIGINT NOT NULL DEFAULT 0,
     failed          BIGINT NOT NULL DEFAULT 0,
     recorded        BIGINT NOT NULL DEFAULT 0,
-    calls           BIGINT NOT NULL DEFAULT 0,
     reused          BIGINT NOT NULL DEFAULT 0,
-    input_tokens    BIGINT NOT NULL DEFAULT 0,
-    output_tokens   BIGINT NOT NULL DEFAULT 0,
-    cost            BIGINT NOT NULL DEFAULT 0, -- billionths of a dollar
-    unpriced_calls  BIGINT NOT NULL DEFAULT 0,
-    estimated_calls BIGINT NOT NULL DEFAULT 0
+    spending        TEXT NOT NULL DEFAULT '[]' -- the sums of its calls, by account
 );
 CREATE INDEX runs_by_root ON runs (root);
 
@@ -96,9 +92,11 @@ CREATE TABLE artifacts (
 );
 
 CREATE TABLE jobs (
-    run      TEXT NOT NULL PRIMARY KEY,
-    identity TEXT NOT NULL,
-    job      TEXT NOT NULL
+    run       TEXT NOT NULL PRIMARY KEY,
+    identity  TEXT NOT NULL,
+    budget    TEXT NOT NULL, -- as in the job, which is too large to read for every call
+    hold_back TEXT,
+    job       TEXT NOT NULL
 );
 CREATE INDEX jobs_by_identity ON jobs (identity);
 
@@ -118,7 +116,7 @@ CREATE TABLE events (
 CREATE INDEX events_by_root ON events (root, seq);
 
 -- Unfinished tasks only. The table is its own outbox: a task is published whenever publish_at
--- comes round, until a claim clears that.
+-- comes round, until a claim clears that. With neither that nor a holder, it waits for a resume.
 CREATE TABLE tasks (
     id          TEXT NOT NULL PRIMARY KEY,
     root        TEXT NOT NULL,
@@ -140,25 +138,44 @@ CREATE INDEX tasks_by_root ON tasks (root);
 CREATE INDEX tasks_to_publish ON tasks (publish_at) WHERE publish_at IS NOT NULL;
 CREATE INDEX tasks_leased ON tasks (lease_until) WHERE lease_until IS NOT NULL;
 
+-- Calls that may be in flight, each as it is booked if its worker is never heard of again.
+CREATE TABLE reservations (
+    receipt {bytes} NOT NULL PRIMARY KEY,
+    root    TEXT NOT NULL,
+    run     TEXT NOT NULL,
+    task    TEXT NOT NULL,
+    cost    BIGINT NOT NULL,
+    call    TEXT NOT NULL
+);
+CREATE INDEX reservations_by_root ON reservations (root);
+
+-- Money is in billionths of a dollar.
 CREATE TABLE calls (
-    seq           {serial},
-    fingerprint   {bytes} NOT NULL,
-    receipt       {bytes} NOT NULL,
-    id            {bytes} NOT NULL,
-    root          BIGINT NOT NULL, -- runs.seq
-    run           BIGINT NOT NULL, -- runs.seq
-    key           TEXT NOT NULL,
-    reply         {bytes} NOT NULL, -- exact, and PostgreSQL's text holds no NUL
-    reasoning     TEXT,
-    flaw          TEXT,
-    tool_calls    TEXT NOT NULL,
-    input_tokens  BIGINT NOT NULL,
-    output_tokens BIGINT NOT NULL,
-    cache_read    BIGINT NOT NULL,
-    cache_write   BIGINT NOT NULL,
-    estimated     BIGINT NOT NULL,
-    cost          BIGINT,
-    latency_ms    BIGINT NOT NULL,
+    seq              {serial},
+    fingerprint      {bytes} NOT NULL,
+    receipt          {bytes} NOT NULL,
+    id               {bytes} NOT NULL,
+    root             BIGINT NOT NULL, -- runs.seq
+    run              BIGINT NOT NULL, -- runs.seq
+    key              TEXT NOT NULL,
+    role             TEXT NOT NULL,
+    phase            TEXT NOT NULL,
+    model            TEXT NOT NULL,
+    answered         BIGINT NOT NULL,
+    replayable       BIGINT NOT NULL,
+    reply            {bytes} NOT NULL, -- exact, and PostgreSQL's text holds no NUL
+    reasoning        TEXT,
+    flaw             TEXT,
+    tool_calls       TEXT NOT NULL,
+    input_tokens     BIGINT NOT NULL,
+    output_tokens    BIGINT NOT NULL,
+    reasoning_tokens BIGINT NOT NULL,
+    cache_read       BIGINT NOT NULL,
+    cache_write      BIGINT NOT NULL,
+    estimated        BIGINT NOT NULL,
+    cost             BIGINT,
+    reserved         BIGINT,
+    latency_ms       BIGINT NOT NULL,
     UNIQUE (fingerprint, receipt)
 );
 CREATE INDEX calls_by_root ON calls (root, seq);
@@ -166,7 +183,9 @@ CREATE INDEX calls_by_root ON calls (root, seq);
 CREATE TABLE cells (
     run        BIGINT NOT NULL, -- runs.seq
     position   BIGINT NOT NULL,
+    repetition BIGINT NOT NULL,
     grade      TEXT NOT NULL,
+    scores     TEXT,
     class      TEXT,
     decision   TEXT,
     cause      TEXT,
@@ -174,5 +193,7 @@ CREATE TABLE cells (
     reasoning  TEXT,
     latency_ms BIGINT,
     reused     BIGINT NOT NULL,
-    PRIMARY KEY (run, position)
+    receipts   {bytes} NOT NULL, -- 16 bytes each
+    failure    TEXT,
+    PRIMARY KEY (run, position, repetition)
 ) {clustered};

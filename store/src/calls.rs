@@ -7,7 +7,9 @@ use lathe_domain::{
     cell::Cell,
     digest::to_json,
     id::{CallId, Fingerprint, RunId},
+    ledger::Account,
     reply::Reply,
+    run::State,
     task::{Recalled, Wanted},
 };
 use uuid::Uuid;
@@ -25,24 +27,52 @@ pub struct BookedCall {
     pub call: Call,
 }
 
+/// What [`call`] reads.
+const CALL: &str = "calls.id, receipt, fingerprint, calls.key, role, phase, model, answered,
+    reply, reasoning, flaw, tool_calls, replayable, input_tokens, output_tokens, reasoning_tokens,
+    cache_read, cache_write, estimated, cost, reserved, latency_ms";
+
 impl Db {
     /// Books calls and stores cells, each once however often it is reported. Cells come too late
-    /// for a run that has ended, but its calls were paid for all the same. The caller holds the
-    /// [lock](Db::lock).
+    /// for a run that has ended for good, but its calls were paid for all the same. The caller
+    /// holds the [lock](Db::lock).
     pub async fn record(&mut self, run: RunId, calls: Vec<Call>, cells: Vec<Cell>) -> Result<()> {
         let mut run = self.run(run).await?;
+        self.settle(&mut run, &calls).await?;
         self.book(&mut run, calls).await?;
-        if run.state.is_open() && !cells.is_empty() {
+        if !matches!(run.state, State::Cancelled | State::Completed) && !cells.is_empty() {
             self.add_cells(&mut run, cells).await?;
         }
         self.set_counters(&run).await
     }
 
+    /// Ends the calls' reservations. If one was given up for lost and booked at its maximum, the
+    /// truth takes that booking's place.
+    async fn settle(&mut self, run: &mut Run, calls: &[Call]) -> Result<()> {
+        let reserved = calls.iter().filter(|call| call.reserved.is_some());
+        let open =
+            self.end_reservations(&Vec::from_iter(reserved.clone().map(|it| it.receipt))).await?;
+        for late in reserved.filter(|call| !open.contains(&call.receipt)) {
+            let sql = format!(
+                "DELETE FROM calls WHERE fingerprint = ? AND receipt = ? AND answered = 0
+                 RETURNING {CALL}"
+            );
+            if let Some(guess) =
+                self.first(&sql, params![late.fingerprint.0, late.receipt], call).await?
+            {
+                *run.spending.of(&guess.account) -= Usage::of(&guess);
+            }
+        }
+        Ok(())
+    }
+
     async fn book(&mut self, run: &mut Run, calls: Vec<Call>) -> Result<()> {
         let root = if run.root == run.id { run.seq } else { self.run(run.root).await?.seq };
         let mut usages: HashMap<_, _> =
-            calls.iter().map(|it| (it.receipt, Usage::of(it))).collect();
+            calls.iter().map(|it| (it.receipt, (it.account.clone(), Usage::of(it)))).collect();
         let row = |call: Call| {
+            let is_answered = call.reply.is_some();
+            let reply = call.reply.unwrap_or_default();
             params![
                 call.fingerprint.0,
                 call.receipt,
@@ -50,25 +80,35 @@ impl Db {
                 root,
                 run.seq,
                 call.key,
-                call.reply.text.as_bytes(),
-                call.reply.reasoning,
-                call.reply.flaw,
-                to_json(&call.reply.tool_calls).to_string(),
+                call.account.role,
+                call.account.phase,
+                call.model,
+                is_answered,
+                call.is_replayable,
+                reply.text.as_bytes(),
+                reply.reasoning,
+                reply.flaw,
+                to_json(&reply.tool_calls).to_string(),
                 call.tokens.input,
                 call.tokens.output,
+                call.tokens.reasoning,
                 call.tokens.cache_read,
                 call.tokens.cache_write,
                 call.tokens.estimated,
                 call.cost,
+                call.reserved,
                 call.latency_ms,
             ]
         };
-        let sql = "INSERT INTO calls (fingerprint, receipt, id, root, run, key, reply, reasoning,
-                       flaw, tool_calls, input_tokens, output_tokens, cache_read, cache_write,
-                       estimated, cost, latency_ms)
+        let sql = "INSERT INTO calls (fingerprint, receipt, id, root, run, key, role, phase, model,
+                       answered, replayable, reply, reasoning, flaw, tool_calls, input_tokens,
+                       output_tokens, reasoning_tokens, cache_read, cache_write, estimated, cost,
+                       reserved, latency_ms)
                    VALUES {rows} ON CONFLICT DO NOTHING RETURNING receipt";
         for receipt in self.insert::<Uuid>(sql, calls.into_iter().map(row).collect()).await? {
-            run.usage += usages.remove(&receipt).unwrap_or_default();
+            if let Some((account, usage)) = usages.remove(&receipt) {
+                *run.spending.of(&account) += usage;
+            }
         }
         Ok(())
     }
@@ -85,14 +125,15 @@ impl Db {
             list(&wanted.iter().map(|it| it.fingerprint.0).collect::<Vec<_>>());
         params.insert(0, root.into());
         let sql = format!(
-            "SELECT fingerprint, id, reply, reasoning, flaw, tool_calls,
-                    input_tokens, output_tokens, cache_read, cache_write, estimated, latency_ms,
+            "SELECT fingerprint, id, receipt, reply, reasoning, flaw, tool_calls, input_tokens,
+                    output_tokens, reasoning_tokens, cache_read, cache_write, estimated, latency_ms,
                     CAST(CASE WHEN root = (SELECT seq FROM runs WHERE id = ?) THEN 0 ELSE 1 END AS BIGINT)
-             FROM calls WHERE fingerprint IN ({marks}) ORDER BY seq"
+             FROM calls WHERE fingerprint IN ({marks}) AND replayable = 1 ORDER BY seq"
         );
         let read = |row: &mut Columns| {
             let (fingerprint, id): (Uuid, Uuid) = (row.get()?, row.get()?);
             let recalled = Recalled {
+                receipt: row.get()?,
                 reply: reply(row)?,
                 tokens: tokens(row)?,
                 latency_ms: row.get()?,
@@ -115,28 +156,33 @@ impl Db {
 
     /// A tree's calls in the order of booking, from the one after `after`.
     pub async fn calls(&mut self, root: RunId, after: i64, limit: u32) -> Result<Vec<BookedCall>> {
-        let sql = "SELECT calls.seq, runs.id, calls.id, receipt, fingerprint, calls.key, reply,
-                       reasoning, flaw, tool_calls, calls.input_tokens, calls.output_tokens,
-                       cache_read, cache_write, estimated, calls.cost, latency_ms
-                   FROM calls JOIN runs ON runs.seq = calls.run
-                   WHERE calls.root = (SELECT seq FROM runs WHERE id = ?) AND calls.seq > ?
-                   ORDER BY calls.seq LIMIT ?";
-        self.all(sql, params![root, after, limit], |row| {
-            let (seq, run) = (row.get()?, row.get()?);
-            let call = Call {
-                id: CallId(row.get()?),
-                receipt: row.get()?,
-                fingerprint: Fingerprint(row.get()?),
-                key: row.get()?,
-                reply: reply(row)?,
-                tokens: tokens(row)?,
-                cost: row.get()?,
-                latency_ms: row.get()?,
-            };
-            Ok(BookedCall { seq, run, call })
-        })
-        .await
+        let sql = format!(
+            "SELECT calls.seq, runs.id, {CALL} FROM calls JOIN runs ON runs.seq = calls.run
+             WHERE calls.root = (SELECT seq FROM runs WHERE id = ?) AND calls.seq > ?
+             ORDER BY calls.seq LIMIT ?"
+        );
+        let read = |row: &mut Columns| {
+            Ok(BookedCall { seq: row.get()?, run: row.get()?, call: call(row)? })
+        };
+        self.all(&sql, params![root, after, limit], read).await
     }
+}
+
+fn call(row: &mut Columns) -> Result<Call> {
+    Ok(Call {
+        id: CallId(row.get()?),
+        receipt: row.get()?,
+        fingerprint: Fingerprint(row.get()?),
+        key: row.get()?,
+        account: Account { role: row.get()?, phase: row.get()? },
+        model: row.get()?,
+        reply: row.get::<bool>()?.then_some(reply(row)?),
+        is_replayable: row.get()?,
+        tokens: tokens(row)?,
+        cost: row.get()?,
+        reserved: row.get()?,
+        latency_ms: row.get()?,
+    })
 }
 
 fn reply(row: &mut Columns) -> Result<Reply> {
@@ -152,6 +198,7 @@ fn tokens(row: &mut Columns) -> Result<Tokens> {
     Ok(Tokens {
         input: row.get()?,
         output: row.get()?,
+        reasoning: row.get()?,
         cache_read: row.get()?,
         cache_write: row.get()?,
         estimated: row.get()?,

@@ -12,6 +12,7 @@ lathe_domain::words! {
         /// Its workflow said something.
         Noted = "noted",
         LeaseExpired = "lease_expired",
+        CellFailed = "cell_failed",
     }
 }
 

@@ -11,6 +11,7 @@ mod db;
 mod dialect;
 mod events;
 mod images;
+mod ledger;
 mod migrate;
 mod runs;
 mod splits;

@@ -6,6 +6,7 @@ use lathe_domain::{
     cell::Counts,
     id::RunId,
     job::Job,
+    ledger::Spending,
     run::{Cause, Kind, State},
     workflow::Machine,
 };
@@ -34,9 +35,13 @@ pub struct Run {
     pub updated_at: Timestamp,
     /// How many cells it is to have.
     pub total: u32,
+    /// How many of them each row has.
+    pub repetitions: u32,
     pub counts: Counts,
+    /// Its cells whose replies another tree paid for.
+    pub reused: u64,
     /// Its own, without its descendants'.
-    pub usage: Usage,
+    pub spending: Spending,
 }
 
 /// The ask of its parent that a child run answers.
@@ -56,8 +61,8 @@ pub struct NewRun<'a> {
 }
 
 const SELECT: &str = "SELECT seq, id, root, parent, key, retries, kind, name, state, cause,
-    revision, created_at, updated_at, total, correct, incorrect, unparsed, failed, recorded,
-    calls, reused, input_tokens, output_tokens, cost, unpriced_calls, estimated_calls FROM runs";
+    revision, created_at, updated_at, total, repetitions, correct, incorrect, unparsed, failed,
+    recorded, reused, spending FROM runs";
 
 fn read(row: &mut Columns) -> Result<Run> {
     Ok(Run {
@@ -76,6 +81,7 @@ fn read(row: &mut Columns) -> Result<Run> {
         created_at: row.get()?,
         updated_at: row.get()?,
         total: row.get()?,
+        repetitions: row.get()?,
         counts: Counts {
             correct: row.get()?,
             incorrect: row.get()?,
@@ -83,19 +89,17 @@ fn read(row: &mut Columns) -> Result<Run> {
             failed: row.get()?,
             recorded: row.get()?,
         },
-        usage: Usage {
-            calls: row.get()?,
-            reused: row.get()?,
-            input_tokens: row.get()?,
-            output_tokens: row.get()?,
-            cost: row.get()?,
-            unpriced_calls: row.get()?,
-            estimated_calls: row.get()?,
-        },
+        reused: row.get()?,
+        spending: row.json()?,
     })
 }
 
 impl Run {
+    /// Its own, without its descendants'.
+    pub fn usage(&self) -> Usage {
+        Usage { reused: self.reused, ..self.spending.total() }
+    }
+
     pub fn parent(&self) -> Option<RunId> {
         self.origin.as_ref().map(|origin| origin.parent)
     }
@@ -125,11 +129,13 @@ impl Db {
         let NewRun { id, root, origin, name, machine } = run;
         let parent = origin.as_ref().map(|origin| origin.parent);
         let (key, retries) = origin.map(|it| (it.key, it.retries)).unwrap_or_default();
-        let (kind, total) = (machine.workflow.kind(), machine.workflow.cells());
-        let sql = "INSERT INTO runs
-                   (id, root, parent, key, retries, kind, name, state, total, created_at, updated_at)
-                   VALUES (?, ?, ?, ?, ?, ?, ?, 'running', ?, {now}, {now})";
-        self.execute(sql, params![id, root, parent, key, retries, kind, name, total]).await?;
+        let (kind, (rows, repetitions)) = (machine.workflow.kind(), machine.workflow.cells());
+        let sql = "INSERT INTO runs (id, root, parent, key, retries, kind, name, state, total,
+                       repetitions, created_at, updated_at)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, 'running', ?, ?, {now}, {now})";
+        let total = rows * repetitions;
+        self.execute(sql, params![id, root, parent, key, retries, kind, name, total, repetitions])
+            .await?;
         self.execute("INSERT INTO machines VALUES (?, ?)", params![id, json(machine)?]).await?;
         Ok(())
     }
@@ -176,23 +182,17 @@ impl Db {
     }
 
     pub(crate) async fn set_counters(&mut self, run: &Run) -> Result<()> {
-        let Run { counts, usage, .. } = run;
+        let Run { counts, reused, spending, .. } = run;
         let sql = "UPDATE runs SET correct = ?, incorrect = ?, unparsed = ?, failed = ?,
-                   recorded = ?, calls = ?, reused = ?, input_tokens = ?, output_tokens = ?,
-                   cost = ?, unpriced_calls = ?, estimated_calls = ? WHERE id = ?";
+                   recorded = ?, reused = ?, spending = ? WHERE id = ?";
         let params = params![
             counts.correct,
             counts.incorrect,
             counts.unparsed,
             counts.failed,
             counts.recorded,
-            usage.calls,
-            usage.reused,
-            usage.input_tokens,
-            usage.output_tokens,
-            usage.cost,
-            usage.unpriced_calls,
-            usage.estimated_calls,
+            *reused,
+            json(spending)?,
             run.id,
         ];
         self.execute(sql, params).await.map(drop)
@@ -213,9 +213,10 @@ impl Db {
 
     /// A job that is given again may bring a new name and new settings.
     pub async fn set_job(&mut self, root: RunId, identity: Uuid, job: &Job) -> Result<()> {
-        let sql =
-            "INSERT INTO jobs VALUES (?, ?, ?) ON CONFLICT (run) DO UPDATE SET job = excluded.job";
-        self.execute(sql, params![root, identity.to_string(), json(job)?]).await?;
+        let sql = "INSERT INTO jobs (run, identity, budget, job) VALUES (?, ?, ?, ?)
+                   ON CONFLICT (run) DO UPDATE SET budget = excluded.budget, job = excluded.job";
+        self.execute(sql, params![root, identity.to_string(), json(&job.budget)?, json(job)?])
+            .await?;
         let sql = "UPDATE runs SET name = ? WHERE id = ?";
         self.execute(sql, params![job.name.as_str(), root]).await.map(drop)
     }

@@ -46,6 +46,8 @@ pub enum Release {
     HandedBack,
     /// Its holder fell silent, perhaps because of the task.
     Lost,
+    /// The budget has no room for it, so it is not published until [made due](Db::make_due).
+    Parked,
 }
 
 impl Scope {
@@ -60,8 +62,7 @@ impl Scope {
     }
 }
 
-const RELEASED: &str =
-    "attempt = attempt + 1, holder = NULL, lease_until = NULL, publishes = 0, publish_at = {now}";
+const RELEASED: &str = "attempt = attempt + 1, holder = NULL, lease_until = NULL, publishes = 0";
 
 /// To its holder, a withdrawn task is like one of a cancelled run.
 const STATE: &str = "CASE WHEN withdrawn = 1 THEN 'cancelled' ELSE state END";
@@ -107,7 +108,7 @@ impl Db {
         let (in_scope, params) = scope.filter();
         let sql = format!(
             "UPDATE tasks SET publish_at = {{now}}, publishes = 0 WHERE id IN
-                 (SELECT id FROM tasks WHERE publish_at IS NOT NULL AND {in_scope} {{skip_locked}})"
+                 (SELECT id FROM tasks WHERE holder IS NULL AND {in_scope} {{skip_locked}})"
         );
         self.execute(&sql, params).await.map(drop)
     }
@@ -145,21 +146,24 @@ impl Db {
         .await
     }
 
-    /// Extends the leases that are current, and returns those with their runs' states.
-    pub async fn renew(
-        &mut self,
-        leases: &[Lease],
-        length: Duration,
-    ) -> Result<HashMap<Lease, State>> {
+    /// Those of the leases that are current, with their runs' states.
+    pub(crate) async fn current(&mut self, leases: &[Lease]) -> Result<HashMap<Lease, State>> {
         let (marks, params) = list(&leases.iter().map(|lease| lease.task).collect::<Vec<_>>());
         let sql = format!(
             "SELECT tasks.id, attempt, {STATE} FROM tasks JOIN runs ON runs.id = tasks.run
              WHERE tasks.id IN ({marks}) AND holder IS NOT NULL ORDER BY tasks.id {{locked}}"
         );
         let current = self.all(&sql, params, |row| Ok((lease(row)?, row.get()?))).await?;
-        let held: HashMap<_, _> =
-            current.into_iter().filter(|(it, _)| leases.contains(it)).collect();
+        Ok(current.into_iter().filter(|(it, _)| leases.contains(it)).collect())
+    }
 
+    /// Extends the leases that are current, and returns those with their runs' states.
+    pub async fn renew(
+        &mut self,
+        leases: &[Lease],
+        length: Duration,
+    ) -> Result<HashMap<Lease, State>> {
+        let held = self.current(leases).await?;
         let (marks, mut params) = list(&held.keys().map(|it| it.task).collect::<Vec<_>>());
         params.insert(0, millis(length).into());
         let sql = format!("UPDATE tasks SET lease_until = {{now}} + ? WHERE id IN ({marks})");
@@ -193,12 +197,13 @@ impl Db {
     /// Puts the task up for its next attempt. A lease is lost only if it is still expired now,
     /// since a heartbeat may have landed after it was seen to be.
     pub async fn release(&mut self, lease: Lease, why: Release) -> Result<bool> {
-        let (loss, condition) = match why {
-            Release::HandedBack => (0, "holder IS NOT NULL"),
-            Release::Lost => (1, "lease_until < {now}"),
+        let (due, loss, condition) = match why {
+            Release::HandedBack => ("{now}", 0, "holder IS NOT NULL"),
+            Release::Parked => ("NULL", 0, "holder IS NOT NULL"),
+            Release::Lost => ("{now} + 1000 * losses", 1, "lease_until < {now}"),
         };
         let sql = format!(
-            "UPDATE tasks SET {RELEASED} + {loss} * 1000 * losses, losses = losses + {loss}
+            "UPDATE tasks SET {RELEASED}, publish_at = {due}, losses = losses + {loss}
              WHERE id = ? AND attempt = ? AND {condition}"
         );
         Ok(self.execute(&sql, params![lease.task, lease.attempt]).await? > 0)
@@ -206,7 +211,9 @@ impl Db {
 
     /// For a new owner of a tree, who knows that the old one's worker is gone.
     pub async fn void_leases(&mut self, root: RunId) -> Result<()> {
-        self.execute(&format!("UPDATE tasks SET {RELEASED} WHERE root = ?"), params![root]).await?;
+        let sql = format!("UPDATE tasks SET {RELEASED}, publish_at = {{now}} WHERE root = ?");
+        self.execute(&sql, params![root]).await?;
+        self.forfeit(root, None).await?;
         self.drop_needless_tasks(root).await
     }
 

@@ -1,18 +1,18 @@
-//! One attempt at a task, and the one way in which any step pays for a call.
+//! One attempt at a task, and what any step may do in it.
 
 use lathe_domain::{
     artifact::{Artifact, Deposit},
     call::{Call, Request},
     cell::Cell,
     id::RunId,
+    ledger::{Account, Budget, IMPLIED_OUTPUT_CAP},
     model::Model,
     reply::Reply,
     run::{Cause, Reason},
     task::{Assignment, Exit, Lease, Outcome, Recalled, Wanted, Work},
 };
-use lathe_llm::{Answer, CallError, Endpoint, Exchange};
+use lathe_llm::{CallError, Endpoint};
 use tonic::Status;
-use uuid::Uuid;
 
 use crate::{Shared, cells, fusion, holds::Hold, optimizer};
 
@@ -20,12 +20,14 @@ use crate::{Shared, cells, fusion, holds::Hold, optimizer};
 const MAX_HALTS: u32 = 3;
 
 pub struct Attempt<'a> {
-    shared: &'a Shared,
-    hold: &'a Hold,
-    endpoint: Endpoint,
-    lease: Lease,
-    run: RunId,
-    root: RunId,
+    pub(crate) shared: &'a Shared,
+    pub hold: &'a Hold,
+    pub endpoint: Endpoint,
+    pub lease: Lease,
+    pub run: RunId,
+    pub root: RunId,
+    pub account: Account,
+    pub budget: Budget,
     pub model: Model,
     pub key: String,
     pub retries: u32,
@@ -56,8 +58,9 @@ impl From<Cause> for Setback {
 }
 
 pub async fn perform(shared: &Shared, hold: &Hold, assignment: Assignment) -> Result<Exit, Status> {
-    let Assignment { lease, run, root, key, retries, halts, model, work } = assignment;
-    let endpoint = match shared.client.endpoint(&model, root) {
+    let Assignment { lease, run, root, key, retries, halts, model, account, budget, work } =
+        assignment;
+    let endpoint = match endpoint(shared, &model, budget, root) {
         Ok(endpoint) => endpoint,
         Err(cause) => return shared.link.halt(lease, &cause).await.map(|()| Exit::Released),
     };
@@ -69,6 +72,8 @@ pub async fn perform(shared: &Shared, hold: &Hold, assignment: Assignment) -> Re
         lease,
         run,
         root,
+        account,
+        budget,
         model,
         key,
         retries,
@@ -83,12 +88,37 @@ pub async fn perform(shared: &Shared, hold: &Hold, assignment: Assignment) -> Re
     match result {
         Ok(result) => Ok(Exit::Done(result)),
         Err(Setback::Failed(cause)) => Ok(Exit::Failed(cause)),
-        Err(Setback::Released) => Ok(Exit::Released),
+        Err(Setback::Released) => {
+            Ok(hold.unaffordable.get().cloned().map_or(Exit::Released, Exit::Unaffordable))
+        }
         Err(Setback::Unheard(status)) => Err(status),
     }
 }
 
+/// An implied cap is no part of a call's name, so setting a budget wastes no stored reply.
+fn endpoint(
+    shared: &Shared,
+    model: &Model,
+    budget: Budget,
+    root: RunId,
+) -> Result<Endpoint, Cause> {
+    let implied = budget.max_cost.filter(|_| model.program.is_none()).map(|_| IMPLIED_OUTPUT_CAP);
+    let implied = implied.map(|cap| cap.min(model.context_window.map_or(cap, |window| window / 4)));
+    let max_output_tokens = model.max_output_tokens.or(implied);
+    shared.client.endpoint(&Model { max_output_tokens, ..model.clone() }, root)
+}
+
 impl Attempt<'_> {
+    /// The same attempt, calling another model.
+    pub async fn with(&self, role: &str, model: &Model) -> Result<Self, Setback> {
+        let endpoint = match endpoint(self.shared, model, self.budget, self.root) {
+            Ok(endpoint) => endpoint,
+            Err(cause) => return Err(self.halt(&cause).await),
+        };
+        let account = Account { role: role.into(), ..self.account.clone() };
+        Ok(Self { endpoint, account, model: model.clone(), key: self.key.clone(), ..*self })
+    }
+
     /// Names a call. The name is the same whenever the same step sends the same request.
     pub fn name(&self, key: &str, request: &Request) -> Wanted {
         let fingerprint = request.fingerprint(&self.model);
@@ -103,36 +133,20 @@ impl Attempt<'_> {
         self.shared.link.recall(self.root, wanted, reuse).await
     }
 
-    pub async fn call(&self, request: &Request) -> Exchange {
-        self.endpoint.call(request, &self.hold.permission, &self.shared.link).await
-    }
-
-    pub fn receipt(&self, key: String, wanted: Wanted, answer: Answer) -> Call {
-        Call {
-            id: wanted.id,
-            receipt: Uuid::new_v4(),
-            fingerprint: wanted.fingerprint,
-            key,
-            reply: answer.reply,
-            tokens: answer.tokens,
-            cost: self.model.settings.prices.cost(answer.tokens),
-            latency_ms: answer.latency.as_millis() as u32,
-        }
-    }
-
-    pub async fn commit(&self, outcomes: Vec<(Option<Call>, Option<Cell>)>) -> Result<(), Status> {
+    pub fn outcome(&self, call: Option<Call>, cell: Option<Cell>) -> Outcome {
         let (task, run, root) = (self.lease.task, self.run, self.root);
-        let outcomes = outcomes.into_iter().map(|(call, cell)| Outcome {
-            task,
-            run,
-            root,
-            call,
-            cell,
-            warnings: self.endpoint.take_warnings(),
-        });
-        let committed = self.shared.reporter.report(outcomes.collect()).await;
+        let warnings = self.endpoint.take_warnings();
+        Outcome { task, run, root, call, cell, released: None, abort: None, warnings }
+    }
+
+    pub async fn commit(&self, outcomes: Vec<Outcome>) -> Result<(), Status> {
+        let ends_the_run = outcomes.iter().any(|outcome| outcome.abort.is_some());
+        let committed = self.shared.reporter.report(outcomes).await;
         // Replies that cannot be kept must not be bought.
-        committed.inspect_err(|_| self.shared.holds.drain(root))
+        if committed.is_err() || ends_the_run {
+            self.shared.holds.drain(self.root);
+        }
+        committed
     }
 
     pub async fn keep(&self, artifact: Artifact, warning: Option<String>) -> Result<(), Status> {
@@ -157,14 +171,14 @@ impl Attempt<'_> {
         if let Some(Some(recalled)) = self.recall(&[wanted], false).await?.pop() {
             return Ok(recalled.reply);
         }
-        let Exchange { result, slot: _slot } = self.call(request).await;
-        match result {
-            Ok(answer) => {
-                let reply = answer.reply.clone();
-                self.commit(vec![(Some(self.receipt(key, wanted, answer)), None)]).await?;
+        let payment = self.pay(key, wanted, request).await?;
+        match payment.result {
+            Ok(call) => {
+                let reply = call.reply.clone().unwrap_or_default();
+                self.commit(vec![self.outcome(Some(call), None)]).await?;
                 Ok(reply)
             }
-            Err(CallError::Withdrawn) => Err(Setback::Released),
+            Err(CallError::Withdrawn | CallError::Dropped) => Err(Setback::Released),
             // Resume after resume has not helped, so it may be this request that is at fault.
             Err(CallError::Unanswered(cause)) if self.halts >= MAX_HALTS => {
                 Err(Setback::Failed(Cause { reason: Reason::CallFailed, ..cause }))

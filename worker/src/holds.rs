@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use lathe_domain::{id::RunId, task::Lease};
+use lathe_domain::{id::RunId, run::Cause, task::Lease};
 use lathe_llm::Permission;
 use lathe_proto::v1;
 use tokio::sync::watch;
@@ -27,8 +27,8 @@ pub struct Holds {
 pub struct Hold {
     /// Ends on a stop, and by itself when no heartbeat has got through for a whole lease.
     pub permission: Permission,
-    /// Drops the calls in flight too.
-    pub abort: CancellationToken,
+    /// Set if a call was refused for want of budget.
+    pub unaffordable: OnceLock<Cause>,
     /// Set once the claim has succeeded.
     root: OnceLock<RunId>,
 }
@@ -49,7 +49,7 @@ impl Holds {
         }
         let permission = Permission::new(drain, Instant::now());
         let hold =
-            Arc::new(Hold { permission, abort: CancellationToken::new(), root: OnceLock::new() });
+            Arc::new(Hold { permission, unaffordable: OnceLock::new(), root: OnceLock::new() });
         held.insert(lease, hold.clone());
         Some(Held { holds: self, lease, hold })
     }
@@ -68,7 +68,7 @@ impl Holds {
     }
 
     pub fn abort_all(&self) {
-        self.held().values().for_each(|hold| hold.abort.cancel());
+        self.held().values().for_each(|hold| hold.permission.abort(Duration::ZERO));
     }
 
     /// Never returns.
@@ -108,11 +108,11 @@ impl Holds {
 
     fn obey(&self, orders: Vec<v1::Order>) {
         let held = self.held();
-        for v1::Order { lease, abort } in orders {
+        for v1::Order { lease, abort_after_ms } in orders {
             if let Some(hold) = lease.and_then(|lease| held.get(&lease.try_into().ok()?)) {
-                hold.permission.revoke();
-                if abort {
-                    hold.abort.cancel();
+                match abort_after_ms {
+                    Some(grace) => hold.permission.abort(Duration::from_millis(grace.into())),
+                    None => hold.permission.revoke(),
                 }
             }
         }

@@ -7,15 +7,13 @@ mod fusion;
 mod holds;
 mod link;
 mod optimizer;
+mod payment;
 mod reporter;
 
 use std::{sync::Arc, time::Duration};
 
 use futures::StreamExt;
-use lathe_domain::{
-    task::{Exit, Lease},
-    ticket::TaskKind,
-};
+use lathe_domain::{task::Lease, ticket::TaskKind};
 use lathe_llm::{Client, Keys, limiter::Limiter};
 use lathe_proto::transport::Transport;
 use lathe_queue::{Delivery, Queue};
@@ -135,8 +133,6 @@ impl Worker {
         let Some((assignment, length)) = claimed? else { return Ok(()) };
         holds.begin(&hold, assignment.root, length);
 
-        let exit =
-            hold.abort.run_until_cancelled(attempt::perform(&self.0, &hold, assignment)).await;
-        link.finish(lease, &exit.unwrap_or(Ok(Exit::Released))?).await
+        link.finish(lease, &attempt::perform(&self.0, &hold, assignment).await?).await
     }
 }

@@ -2,6 +2,7 @@
 //! until some coordinator answers: a paid reply waits here for as long as it takes.
 
 use std::{
+    collections::HashMap,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -13,6 +14,7 @@ use lathe_domain::{
     artifact::Deposit,
     id::{ImageId, RunId},
     image::Image,
+    ledger::{Admission, Reservation},
     run::Cause,
     task::{Assignment, Exit, Lease, Outcome, Recalled, Wanted},
 };
@@ -62,9 +64,17 @@ impl Link {
         decode("recalled", &response.recalled).map_err(|it| invalid(&it))
     }
 
-    pub async fn report(&self, outcomes: &[Outcome]) -> Result<(), Status> {
-        let request = v1::ReportRequest { outcomes: encode(&outcomes) };
-        self.insist(request, |to, it| async move { to.work().report(it).await }).await.map(drop)
+    /// Returns the answer to each reservation, by its receipt.
+    pub async fn report(
+        &self,
+        outcomes: &[Outcome],
+        reservations: &[Reservation],
+    ) -> Result<HashMap<Uuid, Admission>, Status> {
+        let request =
+            v1::ReportRequest { outcomes: encode(&outcomes), reservations: encode(&reservations) };
+        let response =
+            self.insist(request, |to, it| async move { to.work().report(it).await }).await?;
+        decode("admissions", &response.admissions).map_err(|it| invalid(&it))
     }
 
     pub async fn keep(&self, deposit: &Deposit) -> Result<(), Status> {

@@ -1,6 +1,10 @@
-//! Sends outcomes in groups: all that have gathered while the last group was being committed.
+//! Sends outcomes and reservations in groups: all that have gathered while the last group was
+//! being committed.
 
-use lathe_domain::task::Outcome;
+use lathe_domain::{
+    ledger::{Admission, Reservation},
+    task::Outcome,
+};
 use tokio::sync::{mpsc, oneshot};
 use tonic::Status;
 
@@ -9,7 +13,11 @@ use crate::link::Link;
 /// Bounds a message, together with the limit on a reply's size.
 const MAX_GROUP_BYTES: usize = 32 << 20;
 
-type Entry = (Vec<Outcome>, oneshot::Sender<Result<(), Status>>);
+struct Entry {
+    outcomes: Vec<Outcome>,
+    reservation: Option<Reservation>,
+    waiter: oneshot::Sender<Result<Option<Admission>, Status>>,
+}
 
 pub struct Reporter(mpsc::UnboundedSender<Entry>);
 
@@ -22,26 +30,45 @@ impl Reporter {
 
     /// Returns once they are committed. They are sent even if the caller stops waiting.
     pub async fn report(&self, outcomes: Vec<Outcome>) -> Result<(), Status> {
-        let (waiter, receipt) = oneshot::channel();
-        let _ = self.0.send((outcomes, waiter));
-        receipt.await.unwrap_or_else(|_| Err(Status::cancelled("the worker is shutting down")))
+        self.send(outcomes, None).await.map(drop)
+    }
+
+    pub async fn reserve(&self, reservation: Reservation) -> Result<Admission, Status> {
+        Ok(self.send(Vec::new(), Some(reservation)).await?.unwrap_or(Admission::Void))
+    }
+
+    async fn send(
+        &self,
+        outcomes: Vec<Outcome>,
+        reservation: Option<Reservation>,
+    ) -> Result<Option<Admission>, Status> {
+        let (waiter, committed) = oneshot::channel();
+        let _ = self.0.send(Entry { outcomes, reservation, waiter });
+        committed.await.unwrap_or_else(|_| Err(Status::cancelled("the worker is shutting down")))
     }
 }
 
 async fn send_groups(link: Link, mut entries: mpsc::UnboundedReceiver<Entry>) {
-    let size = |outcome: &Outcome| outcome.call.as_ref().map_or(0, |call| call.reply.text.len());
+    let size = |outcome: &Outcome| {
+        let paid = outcome.call.as_ref().and_then(|call| call.reply.as_ref()).map(|it| &it.text);
+        paid.or(outcome.cell.as_ref().and_then(|cell| cell.reply.as_ref())).map_or(0, String::len)
+    };
     while let Some(first) = entries.recv().await {
-        let (mut group, mut waiters, mut bytes) = (Vec::new(), Vec::new(), 0);
+        let (mut group, mut reservations, mut waiters, mut bytes) = (vec![], vec![], vec![], 0);
         let mut next = Some(first);
-        while let Some((outcomes, waiter)) = next {
+        while let Some(Entry { outcomes, reservation, waiter }) = next {
             bytes += outcomes.iter().map(size).sum::<usize>();
             group.extend(outcomes);
-            waiters.push(waiter);
+            waiters.push((reservation.as_ref().map(|it| it.call.receipt), waiter));
+            reservations.extend(reservation);
             next = (bytes < MAX_GROUP_BYTES).then(|| entries.try_recv().ok()).flatten();
         }
-        let result = link.report(&group).await;
-        for waiter in waiters {
-            let _ = waiter.send(result.clone());
+        let mut result = link.report(&group, &reservations).await;
+        for (receipt, waiter) in waiters {
+            let _ = waiter.send(match &mut result {
+                Ok(admissions) => Ok(receipt.and_then(|receipt| admissions.remove(&receipt))),
+                Err(status) => Err(status.clone()),
+            });
         }
     }
 }

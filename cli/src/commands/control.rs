@@ -23,7 +23,12 @@ pub async fn cancel(global: &Global, id: String) -> Result<Exit> {
     display::run(global, &response.run.unwrap_or_default()).map(|()| Exit::Done)
 }
 
-pub async fn resume(global: &Global, id: String, following: &Following) -> Result<Exit> {
+pub async fn resume(
+    global: &Global,
+    id: String,
+    budget: v1::Budget,
+    following: &Following,
+) -> Result<Exit> {
     check_detach(global, following)?;
     let mut backend = Backend::existing(global).await?;
     // The whole tree resumes, and leaving when one child ends would abandon the rest.
@@ -35,7 +40,8 @@ pub async fn resume(global: &Global, id: String, following: &Following) -> Resul
         backend.drive(env_file::read(&env_file::of_run(&global.data_dir, &root.id))?);
     }
     let signals = Signals::catch()?;
-    let response = call!(backend.client, resume_run, v1::ResumeRunRequest { id }).await?;
+    let budget = Some(budget).filter(|it| *it != Default::default());
+    let response = call!(backend.client, resume_run, v1::ResumeRunRequest { id, budget }).await?;
     let run = match response.run.unwrap_or_default() {
         run if following.detach => return display::run(global, &run).map(|()| Exit::Done),
         run if run.id == root.id => run,

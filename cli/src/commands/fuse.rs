@@ -15,7 +15,7 @@ use lathe_domain::{
 use lathe_llm::Keys;
 use lathe_proto::{v1, word::Word};
 
-use super::start::{check_seats, launch};
+use super::start::{check_keys, launch};
 use crate::{
     args::{Following, Global, Start},
     backend::Backend,
@@ -77,7 +77,7 @@ pub async fn fuse(global: &Global, args: Args) -> Result<Exit> {
             _ => file.refuse(&invalid),
         })?;
         if global.server().is_none() {
-            check_seats(&checked, keys).map_err(|invalid| file.refuse(&invalid))?;
+            check_keys(Kind::Fusion, &checked, keys).map_err(|invalid| file.refuse(&invalid))?;
         }
         Ok((file, Backend::open(global).await?, job))
     })

@@ -3,11 +3,9 @@
 use std::path::Path;
 
 use lathe_domain::{
-    fusion::Seat,
     id::DatasetId,
     invalid::{Invalid, listed},
-    job::{Job, Start as Opening, Strategy},
-    model::Role,
+    job::{Job, Start as Opening},
     run::Kind,
 };
 use lathe_llm::Keys;
@@ -101,6 +99,7 @@ async fn prepare(
     dataset.test = test.as_ref().map(|_| unread.clone());
     dataset.id = unread;
     let checked = Job::try_from(job.clone()).map_err(|invalid| file.refuse(&invalid))?;
+    checked.check_models(kind).map_err(|invalid| file.refuse(&invalid))?;
 
     let mut options = Options::new(layout, &checked);
     let dataset = job.dataset.get_or_insert_default();
@@ -135,6 +134,7 @@ async fn prepare(
 /// the model a file's name, and that would pass for a score.
 fn image_inputs(path: &Path, options: &Options, job: &Job) -> Result<Vec<String>> {
     let is_read = |column: &String| match &job.start {
+        _ if job.model.program.is_some() => false,
         Opening::Text { template, .. } => template.variables().contains(&column.as_str()),
         _ if job.data.inputs.is_empty() => {
             !job.data.analysis_only.contains(column) && options.expected.as_ref() != Some(column)
@@ -152,20 +152,9 @@ fn image_inputs(path: &Path, options: &Options, job: &Job) -> Result<Vec<String>
     Ok(columns)
 }
 
-fn check_keys(kind: Kind, job: &Job, keys: &Keys) -> std::result::Result<(), Invalid> {
-    let uses_optimizer = kind == Kind::Optimization
-        && (job.search.strategy != Strategy::Examples || job.start == Opening::Dataset);
-    for role in [Role::Task].into_iter().chain(uses_optimizer.then_some(Role::Optimizer)) {
-        keys.credentials(job.model(role)).map_err(|invalid| invalid.within(&role.to_string()))?;
-    }
-    if kind == Kind::Optimization && job.search.fuses() { check_seats(job, keys) } else { Ok(()) }
-}
-
-pub fn check_seats(job: &Job, keys: &Keys) -> std::result::Result<(), Invalid> {
-    for role in Seat::ALL.iter().copied().map(Role::Seat) {
-        // An open seat has no table of its own.
-        let owner = if *job.model(role) == job.model { Role::Task } else { role };
-        keys.credentials(job.model(role)).map_err(|invalid| invalid.within(&owner.to_string()))?;
+pub fn check_keys(kind: Kind, job: &Job, keys: &Keys) -> std::result::Result<(), Invalid> {
+    for (table, model) in job.models(kind) {
+        keys.credentials(model).map_err(|invalid| invalid.within(&table))?;
     }
     Ok(())
 }

@@ -7,7 +7,13 @@ use lathe_domain::{dataset::Row, invalid::Invalid};
 use lathe_proto::v1::{self, goal::Bound, prompt_spec::Source};
 use serde_json::Value;
 
-use super::{fusion::fusion, layout::layout, read_text, table::Table};
+use super::{
+    fusion::fusion,
+    layout::layout,
+    read_text,
+    scoring::{experiment, judge, program},
+    table::Table,
+};
 use crate::dataset::Layout;
 
 /// The keys whose values are paths.
@@ -46,10 +52,14 @@ pub fn job(root: &mut Table, folder: &Path) -> Result<(v1::Job, Files), Invalid>
         fusion: root.table("fusion", |it| fusion(it, folder))?,
         search: root.table("search", search)?,
         goals: root.tables("goal", goal)?,
+        agent: root.table("agent", |it| program(it, folder))?,
+        judges: root.tables("judge", |it| judge(it, folder))?,
+        experiment: root.table("experiment", experiment)?,
+        budget: root.table("budget", |it| {
+            Ok(v1::Budget { max_cost: it.get("max_cost")?, max_calls: it.get("max_calls")? })
+        })?,
+        tags: root.get("tags")?.unwrap_or_default(),
     };
-    // A cap that was silently ignored would cost money, so any key in these is refused.
-    root.table("budget", |_| Ok(()))?;
-    root.table("experiment", |_| Ok(()))?;
     Ok((job, files))
 }
 
@@ -185,6 +195,8 @@ fn goal(table: &mut Table) -> Result<v1::Goal, Invalid> {
         metric: table.word::<v1::Metric>("metric")?,
         class: table.get("class")?,
         bound: table.one_of(bounds)?,
+        judge: table.get("judge")?,
+        dimension: table.get("dimension")?,
     })
 }
 

@@ -3,6 +3,7 @@
 mod fusion;
 mod keys;
 mod layout;
+mod scoring;
 mod table;
 
 use std::path::{Path, PathBuf};

@@ -184,7 +184,7 @@ async fn low_coverage_stops_a_search_before_it_decides_anything() {
     scene.write_job(&scene.one_round());
     let run = scene.run("run --json").await.exits(4).json();
     assert_has(&run, json!({"state": "stopped", "reason": "low_coverage", "baseline": null}));
-    assert_contains(&run["message"], "6 of 24 calls failed");
+    assert_contains(&run["message"], "6 of 24 rows failed");
 
     scene.provider.answer_with(tickets::models);
     let run = scene.json("run").await;

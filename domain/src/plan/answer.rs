@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::{
     invalid::{Invalid, listed},
-    job::{Judge, Output, Values},
+    job::{BuiltIn, Output, Values},
     judgment::Judgment,
     output::{Field, FieldType, MAX_VALUES, Schema},
     survey::Labels,
@@ -24,24 +24,26 @@ impl AnswerFormat {
         let values = allowed_values(spec, labels)?;
         let judgment = match (&spec.rule, spec.judge) {
             (Some(rule), _) => rule.clone(),
-            (_, Some(Judge::Contains)) => Judgment::Contains,
-            (_, Some(Judge::Equals)) => Judgment::Equals,
-            (_, Some(Judge::EnumMatch)) => {
+            (_, Some(BuiltIn::Contains)) => Judgment::Contains,
+            (_, Some(BuiltIn::Equals)) => Judgment::Equals,
+            (_, Some(BuiltIn::EnumMatch)) => {
                 Judgment::EnumMatch { values: values.iter().map(|it| shown(it).into()).collect() }
             }
             _ => Judgment::ExactMatch,
         };
 
         // Values or a type would have no effect without a schema to carry them.
-        let needs_schema =
-            spec.kind.is_some() || (spec.values.is_some() && spec.judge != Some(Judge::EnumMatch));
+        let needs_schema = spec.kind.is_some()
+            || (spec.values.is_some() && spec.judge != Some(BuiltIn::EnumMatch));
         let Some(key) = spec.field.as_deref().or(needs_schema.then_some("label")) else {
             return Ok(Self { output: None, judgment });
         };
         let kind = match (spec.kind, &spec.values) {
             (Some(kind), _) => kind,
-            _ if matches!(spec.judge, Some(Judge::Threshold | Judge::Numeric)) => FieldType::Number,
-            _ if spec.judge == Some(Judge::Regex) => FieldType::String,
+            _ if matches!(spec.judge, Some(BuiltIn::Threshold | BuiltIn::Numeric)) => {
+                FieldType::Number
+            }
+            _ if spec.judge == Some(BuiltIn::Regex) => FieldType::String,
             (_, Some(Values::List(_))) => FieldType::String,
             _ => labels.kind,
         };
@@ -68,7 +70,7 @@ fn allowed_values(spec: &Output, labels: &Labels) -> Result<Vec<Value>, Invalid>
             let allowed: Vec<_> = list.iter().map(|value| fold(value)).collect();
             let answers = all.iter().flatten().map(shown);
             let barred: Vec<_> = answers.filter(|it| !allowed.contains(&fold(it))).collect();
-            if barred.is_empty() || spec.rule.is_some() || spec.judge == Some(Judge::Contains) {
+            if barred.is_empty() || spec.rule.is_some() || spec.judge == Some(BuiltIn::Contains) {
                 return Ok(list.iter().cloned().map(Value::from).collect());
             }
             refuse(format!(

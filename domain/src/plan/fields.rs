@@ -45,16 +45,18 @@ impl Fields {
         let mut inputs = listed_columns("dataset.inputs", &job.data.inputs)?;
 
         let variables = start.map(Prompt::variables).unwrap_or_default();
+        // An agent reads a row's fields itself, whichever of them its prompt names.
+        let is_agent = job.model.program.is_some();
         if job.data.inputs.is_empty() {
             let others = columns.iter().filter(|name| !is_expected(name) && can_name(name));
-            inputs = match start {
+            inputs = match start.filter(|_| !is_agent) {
                 Some(_) if !variables.is_empty() => variables.iter().map(|&it| it.into()).collect(),
                 _ => others.cloned().collect(),
             };
         }
         inputs.retain(|name| !analysis_only.contains(name));
 
-        let identifying = match start {
+        let identifying = match start.filter(|_| !is_agent) {
             Some(_) => variables.iter().map(|&name| name.into()).collect(),
             None if inputs.iter().all(|name| is_bookkeeping(name)) => inputs.clone(),
             None => inputs.iter().filter(|name| !is_bookkeeping(name)).cloned().collect(),
@@ -62,11 +64,19 @@ impl Fields {
         let fields = Self { expected, inputs, analysis_only, identifying };
         if let Some(prompt) = start {
             fields.check_prompt(job, prompt, columns)?;
-        } else if fields.inputs.is_empty() {
+        }
+        if fields.inputs.is_empty() {
             let message = "no column is left for the prompt to read; name one here";
             return Err(Invalid::new("dataset.inputs", message));
         }
 
+        for (index, judge) in job.judges.iter().enumerate() {
+            let field = format!("judge[{index}].only");
+            judge.only.keys().try_for_each(|name| has_column(&field, columns, name))?;
+        }
+        if let Some(name) = &job.experiment.seed_group {
+            has_column("experiment.seed_group", columns, name)?;
+        }
         for (part, file) in files.iter().skip(1) {
             let field = format!("dataset.{part}");
             let mut used = fields.inputs.iter().chain(&fields.expected);
@@ -100,7 +110,7 @@ impl Fields {
             let field = if in_template { job.start.field() } else { "prompt.system" };
             return Err(Invalid::new(field, message));
         }
-        if prompt.variables().is_empty() {
+        if prompt.variables().is_empty() && job.model.program.is_none() {
             let example = placeholder(self.inputs.first().map_or("column", String::as_str));
             let message = format!(
                 "the prompt has no placeholder, so the model would never see a row; add {example}"
@@ -132,7 +142,7 @@ impl Start {
     }
 }
 
-/// Only a threshold, or an experiment that just records outputs, can do without one.
+/// Only judges, a threshold, or an experiment that just records outputs, can do without one.
 fn expected_column(
     kind: Kind,
     job: &Job,
@@ -145,7 +155,7 @@ fn expected_column(
         None => start.is_none_or(|prompt| prompt.judgment.uses_expected()),
     };
     let wants_scores = kind == Kind::Optimization
-        || !job.goals.0.is_empty()
+        || !job.goals.listed.is_empty()
         || job.output.as_ref().is_some_and(|output| output.judge.is_some());
     match has_column("dataset.expected", columns, name) {
         Ok(()) => Ok(Some(name.into())),

@@ -19,6 +19,7 @@ use crate::{
     output::Schema,
     prompt::{Language, Prompt},
     run::Kind,
+    scoring::Scoring,
     split::{Part, Span},
     stats::rows_to_detect,
     survey::Split,
@@ -35,6 +36,7 @@ pub(crate) const FEW_TEST_ROWS: u32 = 30;
 pub struct Plan {
     pub description: Option<String>,
     pub fields: Fields,
+    pub scoring: Scoring,
     pub images: Vec<String>,
     /// The classes of the training rows. Empty if the answers are free text.
     pub labels: Vec<String>,
@@ -86,9 +88,16 @@ impl Inputs<'_> {
         let answer = job.output.as_ref().map(|spec| AnswerFormat::resolve(spec, &split.labels));
         let answer = answer.transpose()?;
         let start = self.start.clone().map(|version| with_answer(job, version, answer.clone()));
-        for (index, goal) in job.goals.0.iter().enumerate() {
-            let known = goal.measure.class.as_ref().map_or(Ok(()), |it| split.labels.check(it));
+        for (index, goal) in job.goals.listed.iter().enumerate() {
+            let known = goal.measure.of_class().map_or(Ok(()), |it| split.labels.check(it));
             known.map_err(|message| Invalid::new(format!("goal[{index}].class"), message))?;
+        }
+
+        if job.judges.is_empty()
+            && start.as_ref().is_some_and(|it| it.prompt.judgment == Judgment::Judges)
+        {
+            let message = "this version was scored by judges; add a [[judge]], or set output.judge";
+            return Err(Invalid::new(job.start.field(), message));
         }
 
         let mut warnings = split.warnings.clone();
@@ -96,7 +105,7 @@ impl Inputs<'_> {
             (Kind::Experiment, Some(start)) => Workflow::Experiment(Box::new(Experiment::new(
                 start.id,
                 self.span(Part::All)?,
-                self.fields.expected.clone(),
+                Scoring::new(job, &self.fields),
                 self.reuse,
             ))),
             (Kind::Experiment, None) => {
@@ -116,14 +125,19 @@ impl Inputs<'_> {
 
     fn plan(&self, start: Option<&Version>, answer: Option<AnswerFormat>) -> Result<Plan, Invalid> {
         let job = self.job;
+        if start.is_some_and(|version| version.prompt.chars() == 0) {
+            let message = "there is nothing to improve; give the agent's present prompt here";
+            return Err(Invalid::new("prompt.text", message));
+        }
         // What a pattern looks for is more than the expected answer, which is all that an example shows.
         let judgment =
             start.map(|it| &it.prompt.judgment).or(answer.as_ref().map(|it| &it.judgment));
-        let has_examples =
-            self.fields.expected.is_some() && !matches!(judgment, Some(Judgment::Regex { .. }));
+        let has_examples = self.fields.expected.is_some()
+            && !matches!(judgment, Some(Judgment::Regex { .. }))
+            && job.model.program.is_none();
         let strategy = match job.search.strategy {
             Strategy::Examples if !has_examples => {
-                let message = "worked examples need dataset.expected, and a judge other than \"regex\"; use \"reflect\"";
+                let message = "worked examples need a [model], dataset.expected, and a judge other than \"regex\"; use \"reflect\"";
                 return Err(Invalid::new("search.strategy", message));
             }
             Strategy::Auto if !has_examples => Strategy::Reflect,
@@ -133,8 +147,9 @@ impl Inputs<'_> {
         self.check_goal_support(selection.part)?;
         let inherited = start.map(|version| version.prompt.language);
         Ok(Plan {
-            description: job.description.clone(),
+            description: description(job),
             fields: self.fields.clone(),
+            scoring: Scoring::new(job, &self.fields),
             images: job.data.images.clone(),
             labels: self.split.labels.in_train.clone(),
             train: self.span(Part::Train)?,
@@ -154,8 +169,8 @@ impl Inputs<'_> {
 
     /// A goal that selection cannot measure would make every version tie.
     fn check_goal_support(&self, selection: Part) -> Result<(), Invalid> {
-        for (index, goal) in self.job.goals.0.iter().enumerate() {
-            if let Some(class) = &goal.measure.class
+        for (index, goal) in self.job.goals.listed.iter().enumerate() {
+            if let Some(class) = goal.measure.of_class()
                 && !self.split.holds(selection, class)
             {
                 let message = format!(
@@ -175,8 +190,19 @@ impl Inputs<'_> {
     }
 }
 
+/// What judges look for is part of what the task is.
+fn description(job: &Job) -> Option<String> {
+    let rubrics = job.judges.iter().filter_map(|it| Some((&it.name, it.rubric.as_ref()?)));
+    let rubrics =
+        rubrics.map(|(name, it)| format!("<judge_rubric name=\"{name}\">\n{it}\n</judge_rubric>"));
+    job.description.clone().into_iter().chain(rubrics).reduce(|all, next| all + "\n" + &next)
+}
+
 fn with_answer(job: &Job, version: Version, answer: Option<AnswerFormat>) -> Version {
-    let Some(AnswerFormat { output, judgment }) = answer else { return version };
+    let Some(AnswerFormat { mut output, judgment }) = answer else { return version };
+    if judgment == Judgment::Judges {
+        output = output.or(version.prompt.output.clone());
+    }
     // A stored version keeps the fields that it grew, as long as the job asks for nothing new.
     let judged = |schema: &Option<Schema>| {
         let field = schema.as_ref()?.judged_field()?;

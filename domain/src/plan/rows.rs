@@ -35,6 +35,12 @@ impl<'a> RowCheck<'a> {
             );
             return Err(Invalid::new("dataset.images", message));
         }
+        if let (Some(name), Some(_)) = (images.iter().find(is_read), &job.model.program) {
+            let message = format!(
+                "an agent is sent text only; set this to [] to send \"{name}\" as it is written"
+            );
+            return Err(Invalid::new("dataset.images", message));
+        }
         let system = start.and_then(|prompt| prompt.system.as_ref());
         if system
             .is_some_and(|it| images.iter().any(|name| it.variables().contains(&name.as_str())))
@@ -61,6 +67,13 @@ impl<'a> RowCheck<'a> {
                 "row {number} expects \"{answer}\", which is not one number; write it like 1234.5"
             );
             return Err(Invalid::new("output.judge", message));
+        }
+
+        let is_left_to_judges =
+            self.job.output.as_ref().is_some_and(|it| it.rule == Some(Judgment::Judges));
+        if is_left_to_judges && !self.job.judges.iter().any(|judge| judge.applies_to(row)) {
+            let message = format!("no judge takes row {number}; widen this, or add a judge for it");
+            return Err(Invalid::new("judge[0].only", message));
         }
 
         let mut stored = Vec::new();

@@ -56,6 +56,8 @@ pub struct Context<'a> {
     pub now: Timestamp,
     /// The event in hand is a resume.
     pub resumed: bool,
+    /// Set from [`Event::Exhausted`] to the next resume. The workflow must run its test, and stop.
+    pub exhausted: Option<Cause>,
     asks: &'a mut BTreeMap<String, Ask>,
     warnings: &'a mut Vec<String>,
     effects: Vec<Effect>,
@@ -69,12 +71,21 @@ impl<'a> Context<'a> {
         asks: &'a mut BTreeMap<String, Ask>,
         warnings: &'a mut Vec<String>,
     ) -> Self {
-        Self { run, name, now, resumed: false, asks, warnings, effects: Vec::new() }
+        Self {
+            run,
+            name,
+            now,
+            resumed: false,
+            exhausted: None,
+            asks,
+            warnings,
+            effects: Vec::new(),
+        }
     }
 
     pub(super) fn receive(&mut self, event: Event) {
         match event {
-            Event::Started => {}
+            Event::Started | Event::Exhausted(_) => {}
             Event::Resumed => self.resumed = true,
             Event::Answered { key, retries, answer } => {
                 if let Some(ask) = self.asks.get_mut(&key)

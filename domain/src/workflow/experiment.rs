@@ -10,11 +10,12 @@ use super::{
 use crate::{
     digest::to_json,
     id::{RunId, VersionId},
-    metrics::Summary,
     query::Question,
     reply::Flaw,
     run::{Cause, Reason},
-    split::Span,
+    scoring::Scoring,
+    split::{Part, Span},
+    summary::Summary,
     task::{Slice, Task},
     text::count,
 };
@@ -22,8 +23,9 @@ use crate::{
 /// Slices in flight. With slices of the largest size this is twice the highest concurrency, so
 /// that a huge experiment keeps its model busy, yet never floods the queue.
 const WINDOW: usize = 16;
+/// In cells.
 const SLICE_SIZES: std::ops::RangeInclusive<u32> = 16..=128;
-/// Below this share of rows with a reply, no figure is drawn from the rest.
+/// Below this share of rows with no failed cell, no figure is drawn from the rest.
 const MIN_COVERAGE_PERCENT: u64 = 95;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,7 +33,7 @@ pub struct Experiment {
     pub version: VersionId,
     pub span: Span,
     pub summary: Option<Summary>,
-    pub expected: Option<String>,
+    pub scoring: Scoring,
     reuse: bool,
     /// Each pass sends the rows that have no cell, or a failed one.
     pass: u32,
@@ -51,12 +53,12 @@ pub struct Measured {
 }
 
 impl Experiment {
-    pub fn new(version: VersionId, span: Span, expected: Option<String>, reuse: bool) -> Self {
+    pub fn new(version: VersionId, span: Span, scoring: Scoring, reuse: bool) -> Self {
         Self {
             version,
             span,
             summary: None,
-            expected,
+            scoring,
             reuse,
             pass: 0,
             cursor: span.start,
@@ -73,15 +75,19 @@ impl Experiment {
         self.resend |= cx.resumed;
         loop {
             self.send_slices(cx)?;
-            let summary: Summary =
-                cx.scan("summary", self.span, &[cx.run], || Question::Summary)?;
+            // Only these two are read by people. A search measures the others by the dozen.
+            let question = || match self.span.part {
+                Part::All | Part::Test => Question::Report { seed: self.scoring.seed },
+                Part::Train | Part::Selection => Question::Summary,
+            };
+            let summary: Summary = cx.scan("summary", self.span, &[cx.run], question)?;
             if std::mem::take(&mut self.resend) && summary.counts.failed > 0 {
                 cx.forget("summary");
                 (self.pass, self.cursor, self.summary) = (self.pass + 1, self.span.start, None);
                 continue;
             }
             self.summary = Some(summary.clone());
-            check_coverage(&summary)?;
+            self.check_coverage(&summary)?;
             summary.advice().into_iter().for_each(|advice| cx.warn(advice));
             return Ok((Reason::Finished, to_json(&Measured { experiment: cx.run, summary })));
         }
@@ -90,7 +96,8 @@ impl Experiment {
     /// Keeps the window full until the pass is over.
     fn send_slices(&mut self, cx: &mut Context) -> Flow<()> {
         let size = self.span.len().div_ceil(WINDOW as u32);
-        let size = size.clamp(*SLICE_SIZES.start(), *SLICE_SIZES.end());
+        let rows = |cells: &u32| cells.div_ceil(self.scoring.repetitions);
+        let size = size.clamp(rows(SLICE_SIZES.start()), rows(SLICE_SIZES.end()));
         for start in std::mem::take(&mut self.open) {
             self.send(cx, self.span.slice(start, size));
         }
@@ -107,7 +114,7 @@ impl Experiment {
         let slice = || Slice {
             version: self.version,
             span,
-            expected: self.expected.clone(),
+            scoring: self.scoring.clone(),
             reuse: self.reuse,
             total: self.span.len(),
         };
@@ -120,27 +127,31 @@ impl Experiment {
         }
         cx.forget(&key);
     }
+
+    fn check_coverage(&self, summary: &Summary) -> Flow<()> {
+        let (cells, failed) = (summary.counts.done(), summary.counts.failed);
+        let error = summary.first_error.as_deref().unwrap_or_default();
+        if self.scoring.abort_on_error && failed > 0 {
+            return Err(Break::Fail(Cause::new(Reason::CellFailed, error)));
+        }
+        // If no request fits, the job is at fault, and 0% would say nothing of the prompt.
+        if failed + summary.flaws.get(&Flaw::TooLong).unwrap_or(&0) == cells {
+            let message = format!("all {} failed, the first with: {error}", count(cells, "cell"));
+            return Err(Break::Fail(Cause::new(Reason::AllSamplesFailed, message)));
+        }
+        let (rows, incomplete) = (self.span.len(), summary.incomplete_rows);
+        if !is_covered(rows, incomplete) {
+            let message = format!(
+                "{incomplete} of {rows} rows failed, and a score needs {MIN_COVERAGE_PERCENT}% of \
+                 them. The first error: {error}"
+            );
+            return Err(Break::Stop(Cause::new(Reason::LowCoverage, message)));
+        }
+        Ok(())
+    }
 }
 
-/// Whether an experiment can be scored although some of its calls failed.
-pub fn is_covered(total: u32, failed: u32) -> bool {
-    100 * u64::from(total.saturating_sub(failed)) >= MIN_COVERAGE_PERCENT * u64::from(total)
-}
-
-fn check_coverage(summary: &Summary) -> Flow<()> {
-    let (total, failed) = (summary.counts.done(), summary.counts.failed);
-    let error = summary.first_error.as_deref().unwrap_or_default();
-    // If no request fits, the job is at fault, and 0% would say nothing of the prompt.
-    if failed + summary.flaws.get(&Flaw::TooLong).unwrap_or(&0) == total {
-        let message = format!("all {} failed, the first with: {error}", count(total, "call"));
-        return Err(Break::Fail(Cause::new(Reason::AllSamplesFailed, message)));
-    }
-    if !is_covered(total, failed) {
-        let message = format!(
-            "{failed} of {total} calls failed, and a score needs replies for \
-             {MIN_COVERAGE_PERCENT}% of the rows. The first error: {error}"
-        );
-        return Err(Break::Stop(Cause::new(Reason::LowCoverage, message)));
-    }
-    Ok(())
+/// Whether an experiment can be scored although some of its rows failed.
+pub fn is_covered(rows: u32, failed: u32) -> bool {
+    100 * u64::from(rows.saturating_sub(failed)) >= MIN_COVERAGE_PERCENT * u64::from(rows)
 }

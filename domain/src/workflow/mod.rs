@@ -23,6 +23,7 @@ use crate::{
     Timestamp,
     artifact::Artifact,
     id::RunId,
+    ledger::HoldBack,
     query::Query,
     run::{Cause, Kind, Reason, State},
     split::Span,
@@ -42,6 +43,8 @@ pub enum Workflow {
 pub enum Event {
     Started,
     Resumed,
+    /// The budget has only what was held back left, so some tasks will not end before a resume.
+    Exhausted(Cause),
     /// May be delivered more than once.
     Answered {
         key: String,
@@ -68,7 +71,10 @@ pub enum Effect {
     Keep(Artifact),
     /// Adds a line to the run's history.
     Note(String),
-    /// Records a failed cell for each row of the span that has none.
+    /// Keeps so much of the budget for the test. Only a root that has asked for this hears
+    /// [`Event::Exhausted`]; any other is simply stopped.
+    HoldBack(HoldBack),
+    /// Records a failed cell wherever the span has none.
     WriteOff {
         span: Span,
         error: String,
@@ -101,6 +107,7 @@ pub struct Machine {
     pub workflow: Workflow,
     pub warnings: Vec<String>,
     asks: BTreeMap<String, Ask>,
+    exhausted: Option<Cause>,
 }
 
 impl Workflow {
@@ -117,8 +124,8 @@ impl Workflow {
             Self::Optimization(optimization) => optimization.forecast(),
             Self::Fusion(fusion) => fusion.forecast(),
             Self::Experiment(experiment) => {
-                let rows = experiment.span.len().into();
-                Forecast { least: rows, most: rows }
+                let calls = u64::from(experiment.span.len()) * experiment.scoring.calls_a_row();
+                Forecast { least: calls, most: calls }
             }
         }
     }
@@ -131,18 +138,18 @@ impl Workflow {
         }
     }
 
-    /// How many cells the run itself records.
-    pub fn cells(&self) -> u32 {
+    /// How many rows the run itself records cells for, and how many for each.
+    pub fn cells(&self) -> (u32, u32) {
         match self {
-            Self::Optimization(_) | Self::Fusion(_) => 0,
-            Self::Experiment(experiment) => experiment.span.len(),
+            Self::Optimization(_) | Self::Fusion(_) => (0, 1),
+            Self::Experiment(it) => (it.span.len(), it.scoring.repetitions),
         }
     }
 }
 
 impl Machine {
     pub fn new(workflow: Workflow, warnings: Vec<String>) -> Self {
-        Self { workflow, warnings, asks: BTreeMap::new() }
+        Self { workflow, warnings, asks: BTreeMap::new(), exhausted: None }
     }
 
     /// Returns whether any of them is news.
@@ -153,7 +160,13 @@ impl Machine {
     }
 
     pub fn handle(&mut self, run: RunId, name: &str, now: Timestamp, event: Event) -> Vec<Effect> {
+        match &event {
+            Event::Exhausted(cause) => drop(self.exhausted.get_or_insert_with(|| cause.clone())),
+            Event::Resumed => self.exhausted = None,
+            Event::Started | Event::Answered { .. } => {}
+        }
         let mut cx = Context::new(run, name, now, &mut self.asks, &mut self.warnings);
+        cx.exhausted.clone_from(&self.exhausted);
         cx.receive(event);
         let progress = match &mut self.workflow {
             Workflow::Optimization(optimization) => optimization.advance(&mut cx),

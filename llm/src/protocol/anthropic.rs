@@ -80,6 +80,7 @@ impl Protocol for Anthropic {
                 .saturating_add(cache_read)
                 .saturating_add(cache_write),
             output: usage["output_tokens"].as_u64()?,
+            reasoning: 0,
             cache_read,
             cache_write,
             estimated: false,

@@ -83,6 +83,7 @@ impl Protocol for OpenAi {
         Some(Tokens {
             input,
             output: usage["completion_tokens"].as_u64().max(rest)?,
+            reasoning: usage["completion_tokens_details"]["reasoning_tokens"].as_u64().unwrap_or(0),
             cache_read: cached("cached_tokens"),
             cache_write: cached("cache_write_tokens"),
             estimated: false,

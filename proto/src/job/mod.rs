@@ -2,26 +2,31 @@
 //! and any other client get the same.
 
 mod fusion;
+mod judge;
 mod model;
+mod program;
 mod prompt;
 
-use std::ops::RangeInclusive;
+use std::{collections::BTreeMap, ops::RangeInclusive};
 
 use lathe_domain::{
     goal::{Bound, Goal, Goals, Measure},
     id::DatasetId,
     invalid::{Invalid, in_range},
-    job::{Data, Job, Judge, Output, Overlap, Search, Strategy, Values},
+    job::{BuiltIn, Data, Design, Job, Output, Overlap, Search, Start, Strategy, Values},
+    judge::Judge,
     judgment::{Judgment, Operator},
     metrics::Metric,
     output::MAX_VALUES,
     split::Shares,
+    template::Template,
     text::fold,
 };
 
 use crate::{v1, word::Word};
 
 const MAX_GOALS: usize = 10;
+const MAX_TAGS: usize = 20;
 
 impl TryFrom<v1::Job> for Job {
     type Error = Invalid;
@@ -32,24 +37,46 @@ impl TryFrom<v1::Job> for Job {
         let name = name.ok_or_else(|| Invalid::new("name", "give the job a name, on one line"))?;
         let prompt = job.prompt.unwrap_or_default();
         let language = prompt.language.as_deref().map(str::parse).transpose();
-        let task_model = job.model.or(stand_in).unwrap_or_default();
+        let (model, optimizer) = model::target_and_optimizer(
+            job.model.clone().or(stand_in),
+            job.agent,
+            job.optimizer.clone(),
+        )?;
+        let grader =
+            model::inherit(job.optimizer.unwrap_or_default(), job.model.unwrap_or_default());
+        let judges = judge::judges(job.judges, &grader)?;
+        let has_judges = !judges.is_empty();
+        let output = job.output.or(has_judges.then(Default::default));
+        let start = match within("prompt", prompt::start(prompt))? {
+            // An agent may keep its prompt to itself.
+            Start::Dataset if model.program.is_some() => {
+                let (system, composition, frozen) = Default::default();
+                Start::Text { system, template: Template(String::new()), composition, frozen }
+            }
+            start => start,
+        };
         if job.goals.len() > MAX_GOALS {
             return Err(Invalid::new("goal", format!("keep at most {MAX_GOALS} goals")));
         }
         let goals = job.goals.into_iter().enumerate();
-        let goals = goals.map(|(index, it)| within(&format!("goal[{index}]"), goal(it)));
+        let goals = goals.map(|(index, it)| within(&format!("goal[{index}]"), goal(it, &judges)));
+        let goals = Goals { listed: goals.collect::<Result<_, _>>()?, has_judges };
         Ok(Self {
             name,
             fusion,
             description: text("description", job.description, 1_000)?,
             data: within("dataset", data(job.dataset.unwrap_or_default()))?,
             language: language.map_err(|error| Invalid::new("prompt.language", error))?,
-            start: within("prompt", prompt::start(prompt))?,
-            output: within("output", job.output.map(output).transpose())?,
-            model: within("model", model::model(task_model.clone()))?,
-            optimizer: within("optimizer", model::optimizer(job.optimizer, task_model))?,
+            start,
+            output: within("output", output.map(|it| self::output(it, has_judges)).transpose())?,
+            model,
+            optimizer,
             search: within("search", search(job.search.unwrap_or_default()))?,
-            goals: Goals(goals.collect::<Result<_, _>>()?),
+            goals,
+            judges,
+            experiment: within("experiment", design(job.experiment.unwrap_or_default()))?,
+            budget: job.budget.unwrap_or_default().try_into()?,
+            tags: tags(job.tags)?,
         })
     }
 }
@@ -99,9 +126,22 @@ fn shares(split: v1::Split, spec: &v1::DatasetSpec) -> Result<Shares, Invalid> {
     Err(Invalid::new("split", message))
 }
 
-fn output(spec: v1::OutputSpec) -> Result<Output, Invalid> {
+fn design(spec: v1::ExperimentSpec) -> Result<Design, Invalid> {
+    let repetitions = number("repetitions", spec.repetitions, 1..=100)?.unwrap_or(1);
+    Ok(Design { repetitions, abort_on_error: spec.abort_on_error, seed_group: spec.seed_group })
+}
+
+fn tags(tags: BTreeMap<String, String>) -> Result<BTreeMap<String, String>, Invalid> {
+    let is_short = |text: &String| text.chars().count() <= 200;
+    if tags.len() <= MAX_TAGS && tags.keys().chain(tags.values()).all(is_short) {
+        return Ok(tags);
+    }
+    Err(Invalid::new("tags", format!("keep to {MAX_TAGS} tags of up to 200 characters")))
+}
+
+fn output(spec: v1::OutputSpec, has_judges: bool) -> Result<Output, Invalid> {
     let judge = v1::Judge::read("judge", spec.judge)?;
-    let rule = rule(judge, &spec)?;
+    let rule = rule(judge, &spec)?.or((has_judges && judge.is_none()).then_some(Judgment::Judges));
     let values = match (spec.values_from_dataset, spec.values.len()) {
         (false, 0) => None,
         (true, 0) => Some(Values::Dataset),
@@ -111,7 +151,7 @@ fn output(spec: v1::OutputSpec) -> Result<Output, Invalid> {
             return Err(Invalid::new("values", message));
         }
     };
-    if judge == Some(Judge::EnumMatch) && values.is_none() {
+    if judge == Some(BuiltIn::EnumMatch) && values.is_none() {
         return Err(Invalid::new("judge", "this judge needs the allowed answers in output.values"));
     }
     let kind = v1::FieldType::read("type", spec.r#type)?;
@@ -119,13 +159,13 @@ fn output(spec: v1::OutputSpec) -> Result<Output, Invalid> {
 }
 
 /// The judges that have settings of their own, none of which may be given in vain.
-fn rule(judge: Option<Judge>, spec: &v1::OutputSpec) -> Result<Option<Judgment>, Invalid> {
+fn rule(judge: Option<BuiltIn>, spec: &v1::OutputSpec) -> Result<Option<Judgment>, Invalid> {
     let operator = v1::Operator::read("operator", spec.operator)?;
     let settings = [
-        ("threshold", spec.threshold.is_some(), Judge::Threshold),
-        ("operator", operator.is_some(), Judge::Threshold),
-        ("tolerance", spec.tolerance.is_some(), Judge::Numeric),
-        ("pattern", spec.pattern.is_some(), Judge::Regex),
+        ("threshold", spec.threshold.is_some(), BuiltIn::Threshold),
+        ("operator", operator.is_some(), BuiltIn::Threshold),
+        ("tolerance", spec.tolerance.is_some(), BuiltIn::Numeric),
+        ("pattern", spec.pattern.is_some(), BuiltIn::Regex),
     ];
     if let Some((field, _, owner)) =
         settings.iter().find(|(_, is_set, owner)| *is_set && judge != Some(*owner))
@@ -137,17 +177,17 @@ fn rule(judge: Option<Judge>, spec: &v1::OutputSpec) -> Result<Option<Judgment>,
     }
     let needs = |what| Invalid::new("judge", format!("this judge needs {what}"));
     Ok(Some(match judge {
-        Some(Judge::Threshold) => Judgment::Threshold {
+        Some(BuiltIn::Threshold) => Judgment::Threshold {
             operator: operator.unwrap_or(Operator::Gte),
             threshold: spec
                 .threshold
                 .filter(|it| it.is_finite())
                 .ok_or_else(|| needs("a number in output.threshold"))?,
         },
-        Some(Judge::Numeric) => Judgment::Numeric {
+        Some(BuiltIn::Numeric) => Judgment::Numeric {
             tolerance: number("tolerance", spec.tolerance, 0.0..=1e15)?.unwrap_or(0.0),
         },
-        Some(Judge::Regex) => {
+        Some(BuiltIn::Regex) => {
             let pattern = text("pattern", spec.pattern.clone(), 10_000)?
                 .ok_or_else(|| needs("output.pattern"))?;
             Judgment::Regex {
@@ -173,10 +213,13 @@ fn search(spec: v1::Search) -> Result<Search, Invalid> {
     })
 }
 
-fn goal(goal: v1::Goal) -> Result<Goal, Invalid> {
-    let metric = v1::Metric::read("metric", goal.metric)?.unwrap_or(Metric::Accuracy);
-    if metric == Metric::Accuracy && goal.class.is_some() {
-        let message = "accuracy is over all rows; for one class use precision, recall or f1";
+fn goal(goal: v1::Goal, judges: &[Judge]) -> Result<Goal, Invalid> {
+    let usual = if judges.is_empty() { Metric::Accuracy } else { Metric::Score };
+    let metric = v1::Metric::read("metric", goal.metric)?.unwrap_or(usual);
+    let figure = judge::figure(&goal, metric, judges)?;
+    if matches!(metric, Metric::Accuracy | Metric::Score) && goal.class.is_some() {
+        let message =
+            format!("{metric} is over all rows; for one class use precision, recall or f1");
         return Err(Invalid::new("class", message));
     }
     let (bound, target) = match goal.bound {
@@ -185,7 +228,7 @@ fn goal(goal: v1::Goal) -> Result<Goal, Invalid> {
         Some(v1::goal::Bound::AtMost(target)) => (Bound::AtMost, target),
         None => return Err(Invalid::new("at_least", "a goal needs at_least, above or at_most")),
     };
-    let measure = Measure { metric, class: goal.class.as_deref().map(fold) };
+    let measure = Measure { metric, class: figure.or(goal.class.as_deref().map(fold)) };
     Ok(Goal { measure, bound, target: in_range(bound.as_str(), target, 0.0..=1.0)? })
 }
 

@@ -1,4 +1,4 @@
-//! A job's two models, and what the optimizer inherits from the task model.
+//! A job's models, and what one inherits from another.
 
 use std::{collections::BTreeMap, num::NonZeroU32};
 
@@ -12,7 +12,7 @@ use lathe_domain::{
 };
 use serde_json::{Map, Value};
 
-use super::{number, text};
+use super::{number, program, text, within};
 use crate::{v1, word::Word};
 
 pub fn model(spec: v1::Model) -> Result<Model, Invalid> {
@@ -32,6 +32,8 @@ pub fn model(spec: v1::Model) -> Result<Model, Invalid> {
         images: v1::ImageCapability::read("images", spec.images)?.unwrap_or(Capability::Both),
         extra_body: extra_body(spec.extra_body.clone())?,
         headers: plain_headers(spec.headers.clone())?,
+        program: None,
+        deadline_is_final: false,
         settings: settings(spec, usual_key_variable(&url))?,
         url: url.into(),
     })
@@ -69,18 +71,42 @@ fn settings(spec: v1::Model, usual_key_variable: Option<&str>) -> Result<Setting
             output: price("output_price", spec.output_price)?,
             cache_read: price("cache_read_price", spec.cache_read_price)?,
             cache_write: price("cache_write_price", spec.cache_write_price)?,
+            max_call: None,
         },
         prompt_cache: spec.prompt_cache.unwrap_or(true),
+        directory: None,
     })
 }
 
-/// An optimizer that names a provider or a URL stands alone, so that the task model's key never
-/// goes to another server. Otherwise it is on the task model's server, and if it is that same
-/// model it has its prices, window and extra body too.
+/// An agent with no optimizer beside it stands in for that, which a search then refuses.
+pub fn target_and_optimizer(
+    task: Option<v1::Model>,
+    agent: Option<v1::Program>,
+    own: Option<v1::Model>,
+) -> Result<(Model, Model), Invalid> {
+    let target = match (task.clone(), agent) {
+        (Some(_), Some(_)) => {
+            let message =
+                "give [agent] or [model], not both; the model that rewrites is [optimizer]";
+            return Err(Invalid::new("agent", message));
+        }
+        (None, Some(agent)) => within("agent", program::agent(agent))?,
+        (task, None) => within("model", model(task.unwrap_or_default()))?,
+    };
+    let optimizer = match (&own, &task) {
+        (None, None) => target.clone(),
+        _ => within("optimizer", optimizer(own, task.unwrap_or_default()))?,
+    };
+    Ok((target, optimizer))
+}
+
 pub fn optimizer(spec: Option<v1::Model>, task: v1::Model) -> Result<Model, Invalid> {
     model(inherit(spec.unwrap_or_default(), task))
 }
 
+/// A model that names a provider or a URL stands alone, so that the other's key never goes to
+/// another server. Otherwise it is on the other's server, and if it is that same model it has its
+/// prices, window and extra body too.
 pub fn inherit(mut own: v1::Model, task: v1::Model) -> v1::Model {
     if own.provider == 0 && own.base_url.is_none() {
         own.provider = task.provider;

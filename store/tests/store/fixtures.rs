@@ -23,7 +23,12 @@ pub fn span(part: Part, start: u32, end: u32) -> Span {
 }
 
 pub fn machine(cells: u32) -> Machine {
-    let experiment = Experiment::new(VersionId(Uuid::nil()), span(Part::All, 0, cells), None, true);
+    let experiment = Experiment::new(
+        VersionId(Uuid::nil()),
+        span(Part::All, 0, cells),
+        Default::default(),
+        true,
+    );
     Machine::new(Workflow::Experiment(Box::new(experiment)), vec![AWKWARD.into()])
 }
 
@@ -71,6 +76,8 @@ pub fn job(name: &str) -> Job {
         images: Capability::None,
         extra_body: Default::default(),
         headers: Default::default(),
+        program: None,
+        deadline_is_final: false,
         settings: Settings::default(),
     };
     Job {
@@ -95,5 +102,9 @@ pub fn job(name: &str) -> Job {
             first_version_rows: 1,
         },
         goals: Goals::default(),
+        judges: vec![],
+        experiment: Default::default(),
+        budget: Default::default(),
+        tags: Default::default(),
     }
 }

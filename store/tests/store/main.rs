@@ -20,6 +20,7 @@ macro_rules! on_both {
 
 mod database;
 mod fixtures;
+mod ledger;
 mod records;
 mod rows;
 mod runs;

@@ -2,8 +2,9 @@
 
 use lathe_domain::{
     call::{Call, Tokens, Usage},
-    cell::{Cell, Counts, Grade},
+    cell::{Cell, Counts, Grade, RowCells, Score},
     id::{Fingerprint, RunId},
+    ledger::Account,
     reply::{Flaw, Reply},
     run::State,
     split::Part,
@@ -33,16 +34,27 @@ fn wanted(root: RunId, request: u32) -> Wanted {
     Wanted { id: root.call("step", fingerprint), fingerprint }
 }
 
-fn call(root: RunId, request: u32, text: &str) -> Call {
+pub fn call(root: RunId, request: u32, text: &str) -> Call {
     let Wanted { id, fingerprint } = wanted(root, request);
     Call {
         id,
         receipt: Uuid::new_v4(),
         fingerprint,
         key: "step".into(),
-        reply: Reply { text: text.into(), ..Reply::default() },
-        tokens: Tokens { input: 10, output: 2, cache_read: 3, cache_write: 4, estimated: false },
+        account: Account { role: "model".into(), phase: "all".into() },
+        model: "apprentice".into(),
+        reply: Some(Reply { text: text.into(), ..Reply::default() }),
+        is_replayable: true,
+        tokens: Tokens {
+            input: 10,
+            output: 2,
+            reasoning: 1,
+            cache_read: 3,
+            cache_write: 4,
+            estimated: false,
+        },
         cost: Some(5_000_000_000),
+        reserved: None,
         latency_ms: 7,
     }
 }
@@ -69,7 +81,7 @@ async fn a_report_that_comes_twice_counts_once(database: &Database) -> Result<()
         db.record(root, vec![call.clone(); copies], cells).await?;
     }
     let run = db.run(root).await?;
-    assert_eq!(run.usage, Usage { reused: 1, ..Usage::of(&call) });
+    assert_eq!(run.usage(), Usage { reused: 1, ..Usage::of(&call) });
     assert_eq!(run.counts, Counts { correct: 1, incorrect: 1, ..Counts::default() });
     Ok(())
 }
@@ -81,8 +93,8 @@ async fn every_payment_is_booked_and_the_first_reply_stands(database: &Database)
     db.record(child, vec![call(root, 1, "first"), call(root, 1, "second")], vec![]).await?;
     db.record(child, vec![call(root, 1, "third")], vec![]).await?;
 
-    assert_eq!(db.run(child).await?.usage.cost_usd(), Some(15.0));
-    assert_eq!(db.run(root).await?.usage, Usage::default());
+    assert_eq!(db.run(child).await?.usage().cost_usd(), Some(15.0));
+    assert_eq!(db.run(root).await?.usage(), Usage::default());
     assert_eq!(recall(&mut db, root, true).await?, Some(("first".into(), false)));
     Ok(())
 }
@@ -108,15 +120,15 @@ async fn calls_come_back_exactly_and_in_pages(database: &Database) -> Result<()>
     let root = add_root(&mut db).await?;
     let child = add_child(&mut db, root, "child").await?;
     let mut awkward = call(root, 1, AWKWARD);
-    awkward.reply.reasoning = Some("Hm.".into());
+    awkward.reply.as_mut().unwrap().reasoning = Some("Hm.".into());
     let mut bare = Call { cost: None, ..call(root, 2, "") };
-    (bare.reply.flaw, bare.tokens.estimated) = (Some(Flaw::CutOff), true);
+    (bare.reply.as_mut().unwrap().flaw, bare.tokens.estimated) = (Some(Flaw::CutOff), true);
     db.record(root, vec![awkward.clone()], vec![]).await?;
     db.record(child, vec![bare.clone()], vec![]).await?;
 
     let [first] = db.calls(root, 0, 1).await?.try_into().unwrap();
     let [second] = db.calls(root, first.seq, 9).await?.try_into().unwrap();
-    assert_eq!(db.run(child).await?.usage, Usage::of(&bare));
+    assert_eq!(db.run(child).await?.usage(), Usage::of(&bare));
     assert_eq!(
         [(first.run, first.call), (second.run, second.call)],
         [(root, awkward), (child, bare)]
@@ -134,7 +146,8 @@ async fn a_cell_replaces_only_a_failure(database: &Database) -> Result<()> {
 
     assert_eq!(
         db.cells(root, span(Part::All, 1, 5)).await?,
-        [Some(cell(1, Grade::Incorrect)), Some(cell(2, Grade::Unparsed)), Some(failed(3)), None],
+        [Some(cell(1, Grade::Incorrect)), Some(cell(2, Grade::Unparsed)), Some(failed(3)), None]
+            .map(|it| RowCells(vec![it])),
     );
     let counts = Counts { incorrect: 1, unparsed: 1, failed: 1, ..Counts::default() };
     assert_eq!(db.run(root).await?.counts, counts);
@@ -150,10 +163,17 @@ async fn a_cell_holds_any_text(database: &Database) -> Result<()> {
         cause: Some(text.into()),
         reply: Some(text.into()),
         latency_ms: Some(u32::MAX),
+        scores: vec![Score {
+            judge: "j".into(),
+            composite: 0.1,
+            dimensions: [("a".into(), 0.1)].into(),
+            notes: AWKWARD.into(),
+        }],
+        receipts: vec![Uuid::from_u128(1), Uuid::max()],
         ..cell(0, Grade::Recorded)
     };
     db.record(root, vec![], vec![filled(AWKWARD)]).await?;
-    assert_eq!(db.cells(root, span(Part::All, 0, 1)).await?, [Some(filled(AWKWARD_AS_TEXT))]);
+    assert_eq!(db.cells(root, span(Part::All, 0, 1)).await?, [filled(AWKWARD_AS_TEXT).into()]);
     Ok(())
 }
 
@@ -164,7 +184,7 @@ async fn a_run_that_has_ended_books_calls_but_takes_no_cells(database: &Database
         db.set_state(root, state, None).await?;
         db.record(root, vec![call(root, 1, "late")], vec![cell(0, Grade::Correct)]).await?;
         let run = db.run(root).await?;
-        assert_eq!((run.usage.calls, run.counts.done()), (1, cells), "{state}");
+        assert_eq!((run.usage().calls, run.counts.done()), (1, cells), "{state}");
     }
     Ok(())
 }
@@ -177,7 +197,9 @@ async fn a_large_group_is_recorded_whole(database: &Database) -> Result<()> {
     db.record(root, calls, cells.clone()).await?;
 
     let run = db.run(root).await?;
-    assert_eq!((run.usage.calls, run.counts.correct), (2100, 2100));
-    assert!(db.cells(root, span(Part::All, 0, 2100)).await?.into_iter().flatten().eq(cells));
+    assert_eq!((run.usage().calls, run.counts.correct), (2100, 2100));
+    assert!(
+        db.cells(root, span(Part::All, 0, 2100)).await?.iter().flat_map(RowCells::iter).eq(&cells)
+    );
     Ok(())
 }

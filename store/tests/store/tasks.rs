@@ -6,6 +6,7 @@ use futures::future::try_join_all;
 use lathe_domain::{
     id::{RunId, VersionId},
     run::State,
+    scoring::Scoring,
     split::Part,
     task::{Lease, Slice, Task},
     ticket::{TaskKind, Ticket},
@@ -32,13 +33,13 @@ on_both!(
     free_tasks_of_an_ended_run_are_dropped,
 );
 
-const LONG: Duration = Duration::from_secs(3600);
+pub const LONG: Duration = Duration::from_secs(3600);
 
 fn task(root: RunId, run: RunId, key: &str) -> StoredTask {
     let slice = Slice {
         version: VersionId(Uuid::nil()),
         span: span(Part::All, 0, 10),
-        expected: Some(AWKWARD.into()),
+        scoring: Scoring { expected: Some(AWKWARD.into()), ..Scoring::default() },
         reuse: true,
         total: 10,
     };
@@ -52,7 +53,7 @@ async fn add_task(db: &mut Db, run: RunId, key: &str) -> Result<Lease> {
     db.insert_task(&task).await.map(|()| Lease { task: task.id, attempt: 0 })
 }
 
-async fn root_with_task(db: &mut Db) -> Result<(RunId, Lease)> {
+pub async fn root_with_task(db: &mut Db) -> Result<(RunId, Lease)> {
     let root = add_root(db).await?;
     Ok((root, add_task(db, root, "task").await?))
 }

@@ -42,19 +42,19 @@ impl<'a> Briefing<'a> {
         // Room for the reply, and for an earlier one that is being objected to.
         let input_tokens = INPUT_TOKENS.min(window - 2 * output_tokens).into();
 
-        let goals = brief.goals.0.iter().map(|goal| {
+        let goals = brief.goals.listed.iter().map(|goal| {
             let now = goal.measure.of(metrics).map(rounded);
             json!({"goal": goal.to_string(), "now": now, "met": goal.is_met(metrics)})
         });
-        let classes = brief.goals.0.iter().filter_map(|goal| goal.measure.class.as_ref());
+        let classes = brief.goals.listed.iter().filter_map(|goal| goal.measure.of_class());
         let classes = classes.filter_map(|class| {
             let it = metrics.classes.get(class)?;
             let [precision, recall, f1] = [it.precision, it.recall, it.f1].map(rounded);
-            Some((class.clone(), json!({"precision": precision, "recall": recall, "f1": f1})))
+            Some((class.to_owned(), json!({"precision": precision, "recall": recall, "f1": f1})))
         });
         let overall = [metrics.accuracy, metrics.precision, metrics.recall, metrics.f1];
         let [accuracy, precision, recall, f1] = overall.map(|value| value.map(rounded));
-        let values = json!({
+        let mut values = json!({
             "description": brief.description,
             "inputs": brief.fields.inputs.iter().map(|name| placeholder(name)).collect::<Vec<_>>(),
             "images": brief.images,
@@ -66,6 +66,11 @@ impl<'a> Briefing<'a> {
             "class_metrics": Value::from_iter(classes),
             "history": history(&brief.history, input_tokens * HISTORY_PERCENT / 100),
         });
+        if brief.goals.has_judges {
+            let judges = metrics.judges.iter().map(|(name, &mean)| (name.clone(), rounded(mean)));
+            values["metrics"]["score"] = json!(metrics.score.map(rounded));
+            values["metrics"]["judges"] = Value::from_iter(judges);
+        }
         Self { brief, template, values, input_tokens, output_tokens }
     }
 

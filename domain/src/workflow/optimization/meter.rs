@@ -52,8 +52,8 @@ impl Meter {
     }
 }
 
-pub(super) fn cells(_plan: &Plan, rows: u32) -> u64 {
-    u64::from(rows)
+pub(super) fn cells(plan: &Plan, rows: u32) -> u64 {
+    u64::from(rows) * u64::from(plan.scoring.repetitions)
 }
 
 #[cfg(test)]

@@ -76,14 +76,20 @@ impl Optimization {
             Some(baseline) => baseline.clone(),
             None => self.measure_baseline(cx)?,
         };
+        // A test that a spent budget brought on is not the last word, once the search goes on.
+        self.test = None;
         loop {
             let best = self.best.clone().unwrap_or_else(|| baseline.clone());
-            if let Some(heat) =
+            if let Some(cause) = cx.exhausted.clone() {
+                self.prove(cx, &baseline, &best)?;
+                return Err(Break::Stop(cause));
+            } else if let Some(heat) =
                 self.rounds.last_mut().and_then(|it| it.take_heat(&self.plan, &best))
             {
                 self.play(cx, heat)?;
             } else if let Some(reason) = self.ending() {
                 self.prove(cx, &baseline, &best)?;
+                cx.forget("");
                 let evaluations = self.meter.evaluations;
                 let found = Found { baseline: baseline.version, best: best.version, evaluations };
                 return Ok((reason, to_json(&found)));
@@ -127,6 +133,7 @@ impl Optimization {
         let (rows, metrics) = (selection.len(), summary.metrics);
         let baseline = Contender { version, round: 0, experiment, rows, metrics };
         self.warn_of_little_headroom(cx, &baseline);
+        self.hold_back(cx);
         cx.forget("r0/");
         (self.baseline, self.best) = (Some(baseline.clone()), Some(baseline.clone()));
         Ok(baseline)
@@ -225,7 +232,7 @@ impl Optimization {
         let name = child_name(cx, &suffix);
         // The proof must be this run's own measurement.
         let reuse = self.plan.reuse && span.part != Part::Test;
-        let experiment = Experiment::new(version, span, self.plan.fields.expected.clone(), reuse);
+        let experiment = Experiment::new(version, span, self.plan.scoring.clone(), reuse);
         let key = format!("{scope}{}/{}-{}/{version}", span.part, span.start, span.end);
         cx.ask(&key, || Need::Child { name, workflow: Workflow::Experiment(experiment.into()) })
     }

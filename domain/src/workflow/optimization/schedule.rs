@@ -72,16 +72,17 @@ impl Optimization {
         }
         let optimizer = self.optimizer_calls();
         let Search { max_rounds, patience, .. } = plan.search;
-        let fewest_rounds = match (plan.goals.0.len(), patience) {
+        let fewest_rounds = match (plan.goals.listed.len(), patience) {
             (1.., _) => 0,
             (0, 0) => max_rounds,
             (0, _) => patience.min(max_rounds),
         };
         let room = plan.search.max_evaluations.map_or(u64::MAX, |it| it.saturating_sub(selection));
         let (fewest_rounds, max_rounds) = (u64::from(fewest_rounds), u64::from(max_rounds));
+        let calls = |cells: u64| cells * u64::from(1 + plan.scoring.judges);
         Forecast {
-            least: optimizer.least + selection + room.min(selection * fewest_rounds) + test,
-            most: optimizer.most + selection + room.min(round * max_rounds) + 2 * test,
+            least: optimizer.least + calls(selection + room.min(selection * fewest_rounds) + test),
+            most: optimizer.most + calls(selection + room.min(round * max_rounds) + 2 * test),
         }
     }
 }

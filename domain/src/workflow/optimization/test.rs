@@ -6,11 +6,12 @@ use super::{Contender, Optimization};
 use crate::{
     contrast::{Gain, Verdict},
     id::RunId,
+    ledger::HoldBack,
     plan::FEW_TEST_ROWS,
     query::{Query, Question},
     stats::{deviation, rows_to_detect},
     workflow::{
-        Need,
+        Effect, Need,
         context::{Context, Flow, at},
     },
 };
@@ -36,16 +37,20 @@ impl Optimization {
         let before =
             at("test", self.experiment(cx, "", baseline.version, span, "baseline"))?.experiment;
         let after = at("test", self.experiment(cx, "", best.version, span, "best"))?.experiment;
-        let looks = cx.ask("looks", || Need::Query(Query::Look(span)))?;
+        let looks =
+            cx.ask(&format!("looks/{}", best.version), || Need::Query(Query::Look(span)))?;
         let question = || Question::Gain { goals: self.plan.goals.clone(), seed: self.plan.seed };
-        let mut gain: Gain = cx.scan("gain", span, &[before, after], question)?;
+        let mut gain: Gain =
+            cx.scan(&format!("gain/{}", best.version), span, &[before, after], question)?;
         if before == after {
             gain.verdict = Verdict::Unchanged;
         }
 
-        if let (Verdict::Inconclusive, Some(size), Some(accuracy)) =
-            (gain.verdict, gain.gain.filter(|&it| it > 0.0), gain.contrast.incumbent.accuracy)
-            && let needed = rows_to_detect(size, deviation((accuracy + size / 2.0).min(0.99)))
+        if let (Verdict::Inconclusive, Some(size), Some(accuracy)) = (
+            gain.verdict,
+            gain.gain.filter(|&it| it > 0.0),
+            gain.contrast.incumbent.accuracy.filter(|_| !self.plan.goals.has_judges),
+        ) && let needed = rows_to_detect(size, deviation((accuracy + size / 2.0).min(0.99)))
             && needed > span.len()
         {
             cx.warn(format!(
@@ -54,14 +59,22 @@ impl Optimization {
                 span.len(),
             ));
         }
-        cx.forget("");
         self.test = Some(Test { gain, looks, baseline_experiment: before, best_experiment: after });
         Ok(())
+    }
+
+    /// From here on there is something to prove, so the search may not spend all of a budget.
+    pub(super) fn hold_back(&self, cx: &mut Context) {
+        if let Some(test) = self.plan.test {
+            let calls_an_arm = u64::from(test.len()) * self.plan.scoring.calls_a_row();
+            cx.emit(Effect::HoldBack(HoldBack { calls_an_arm, arms: 2 }));
+        }
     }
 
     /// Warns, before the rounds are paid for, if not even a perfect prompt could be proved better.
     pub(super) fn warn_of_little_headroom(&self, cx: &mut Context, baseline: &Contender) {
         if let (Some(test), Some(accuracy)) = (self.plan.test, baseline.metrics.accuracy)
+            && !self.plan.goals.has_judges
             && !self.plan.goals.are_met(&baseline.metrics)
             && let needed = rows_to_detect(1.0 - accuracy, deviation(accuracy))
             && (FEW_TEST_ROWS..needed).contains(&test.len())

@@ -1,0 +1,119 @@
+//! Calling the user's own code: JSON to its standard input or in a POST, and JSON back.
+
+use std::time::Instant;
+
+use lathe_domain::{
+    call::{Request, Tokens},
+    ledger::billionths,
+    program::{ExpectUsage, Program},
+    reply::Reply,
+    text::{clip, shown},
+};
+use secrecy::ExposeSecret;
+use serde_json::{Map, Value, json};
+
+use crate::{
+    Answer, Endpoint,
+    fault::{Fault, Kind},
+    process,
+};
+
+impl Endpoint {
+    /// The cell's id names all that the program is sent, so it can serve as an idempotency key.
+    pub(crate) fn program_input(&self, request: &Request, payload: &Value) -> String {
+        let mut input = payload.clone();
+        input["cell"] = json!(request.fingerprint(&self.model));
+        format!("{input}\n")
+    }
+
+    pub(crate) async fn run_program(&self, input: String) -> Result<Answer, Fault> {
+        let program = self.model.program.as_ref();
+        let program =
+            program.ok_or_else(|| Fault::new(Kind::Configuration, "it has no address"))?;
+        let started = Instant::now();
+        let output = match &self.server {
+            Some(server) => match server.post(input, self.timeout()).await? {
+                response if response.is_success() => response.body,
+                response => return Err(not_the_prompts(response.fault())),
+            },
+            None => self.run_command(program, &input).await?,
+        };
+        let latency = started.elapsed();
+
+        let (reply, usage) = read(&output, program.must_wrap_output).map_err(rejected)?;
+        let count = |name: &str| usage[name].as_u64().unwrap_or(0);
+        let tokens = Tokens {
+            input: count("input_tokens"),
+            output: count("output_tokens"),
+            ..Tokens::default()
+        };
+        let cost = usage["cost_usd"].as_f64().filter(|cost| *cost >= 0.0).map(billionths);
+        match program.expect_usage {
+            _ if cost.is_some() || tokens != Tokens::default() => {}
+            ExpectUsage::Off => {}
+            ExpectUsage::Warn => {
+                self.warn("reports no usage; add it to the answer, or set expect_usage = \"off\"")
+            }
+            ExpectUsage::Assert => {
+                return Err(rejected("it reported no usage, which expect_usage demands"));
+            }
+        }
+        Ok(Answer { reply, tokens, cost, latency })
+    }
+
+    async fn run_command(&self, program: &Program, input: &str) -> Result<Vec<u8>, Fault> {
+        let mut command =
+            process::command(&program.command, self.model.settings.directory.as_deref());
+        let environment = self.credentials.environment.iter();
+        command.env_clear().envs(environment.map(|(name, value)| (name, value.expose_secret())));
+        process::run(command, input.as_bytes(), self.timeout()).await.map_err(|error| match error {
+            process::Error::Start(_) => Fault::new(Kind::Configuration, error.to_string()),
+            process::Error::Deadline => Fault::timed_out(self.timeout()),
+            _ => rejected(error.to_string()),
+        })
+    }
+}
+
+fn rejected(message: impl Into<String>) -> Fault {
+    Fault::new(Kind::Rejected, message)
+}
+
+/// From a model, these would count against the prompt. From a program, an error is never a score.
+fn not_the_prompts(fault: Fault) -> Fault {
+    match fault.kind {
+        Kind::TooLong | Kind::Filtered => Fault { kind: Kind::Rejected, ..fault },
+        _ => fault,
+    }
+}
+
+/// The reply and the usage. Lines that a program prints before its answer are passed over.
+fn read(output: &[u8], is_wrapped: bool) -> Result<(Reply, Value), String> {
+    let text = String::from_utf8_lossy(output);
+    let starts = text.match_indices("\n{").map(|(at, _)| at);
+    let parse = |at: usize| serde_json::from_str::<Map<_, _>>(&text[at..]).ok();
+    let refuse = |fault: &str| format!("its answer {fault}: {}", clip(text.trim(), 4_000));
+    let mut answer = parse(0)
+        .or_else(|| starts.filter_map(parse).next())
+        .ok_or_else(|| refuse("is no JSON object"))?;
+    let usage = answer.remove("usage").unwrap_or_default();
+    let said = match answer.get("output") {
+        _ if !is_wrapped => Value::Object(answer).to_string(),
+        Some(output) => shown(output).into_owned(),
+        None => return Err(refuse("has no \"output\"")),
+    };
+    Ok((Reply { text: said, ..Reply::default() }, usage))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_answer_may_follow_other_lines_and_span_several() {
+        let text = |output: &str| read(output.as_bytes(), true).map(|(reply, _)| reply.text);
+        assert_eq!(text("loading\n{\"step\": 1}\n{\n \"output\": \"yes\"\n}\n").unwrap(), "yes");
+        assert_eq!(text(r#"{"output": {"a": 1}}"#).unwrap(), r#"{"a":1}"#);
+        assert!(text("yes").unwrap_err().contains("no JSON object: yes"));
+        assert!(text(r#"{"answer": 1}"#).unwrap_err().contains("has no \"output\""));
+    }
+}

@@ -1,0 +1,90 @@
+//! An agent or a judge that is the user's own code.
+
+use lathe_domain::{
+    invalid::Invalid,
+    ledger::billionths,
+    model::Model,
+    program::{ExpectUsage, Program},
+    provider::http_url,
+    text::clip,
+};
+
+use super::{model::model, number, text};
+use crate::{v1, word::Word};
+
+pub const JUDGE_SECONDS: u32 = 120;
+const AGENT_SECONDS: u32 = 600;
+const MAX_COMMAND_BYTES: usize = 100_000;
+
+pub fn agent(mut spec: v1::Program) -> Result<Model, Invalid> {
+    spec.timeout_seconds.get_or_insert(AGENT_SECONDS);
+    program(spec, ExpectUsage::Warn, true)
+}
+
+/// Most judges are plain code, which costs nothing.
+pub fn judge(mut spec: v1::Program) -> Result<Model, Invalid> {
+    spec.timeout_seconds.get_or_insert(JUDGE_SECONDS);
+    spec.max_call_cost.get_or_insert(0.0);
+    program(spec, ExpectUsage::Off, false)
+}
+
+fn program(
+    spec: v1::Program,
+    usual: ExpectUsage,
+    must_wrap_output: bool,
+) -> Result<Model, Invalid> {
+    let url = address(&spec)?;
+    let revision = text("revision", spec.revision, 200)?.ok_or_else(|| {
+        let message = "give one, such as \"1\", and change it whenever the code changes; stored \
+                       results are reused until then";
+        Invalid::new("revision", message)
+    })?;
+    let expect_usage = v1::ExpectUsage::read("expect_usage", spec.expect_usage)?.unwrap_or(usual);
+    let max_call = number("max_call_cost", spec.max_call_cost, 0.0..=1e6)?.map(billionths);
+
+    // It shares a model's limits and headers, and so their checks.
+    let mut model = model(v1::Model {
+        name: Some(clip(url.as_ref().unwrap_or(&spec.command.join(" ")), 80)),
+        timeout_seconds: spec.timeout_seconds,
+        concurrency: spec.concurrency,
+        rpm: spec.rpm,
+        retries: spec.retries.or(Some(2)),
+        input_price: spec.input_price,
+        output_price: spec.output_price,
+        api_key_env: spec.api_key_env.clone(),
+        headers: spec.headers,
+        headers_env: spec.headers_env,
+        ..Default::default()
+    })?;
+    model.url = url.unwrap_or_default();
+    model.program =
+        Some(Program { command: spec.command, revision, expect_usage, must_wrap_output });
+    model.deadline_is_final = true;
+    model.settings.api_key_env = spec.api_key_env;
+    model.settings.prices.max_call = max_call;
+    model.settings.directory = text("directory", spec.directory, 4_096)?;
+    Ok(model)
+}
+
+/// The URL, or none for a command.
+fn address(spec: &v1::Program) -> Result<Option<String>, Invalid> {
+    let is_for_a_url =
+        spec.api_key_env.is_some() || !spec.headers.is_empty() || !spec.headers_env.is_empty();
+    let message = match (&spec.url, spec.command.first()) {
+        (Some(url), None) => {
+            return Ok(Some(http_url(url).map_err(|it| Invalid::new("url", it))?.into()));
+        }
+        (Some(_), Some(_)) => "give either this or \"url\", not both",
+        (None, None) => "give a command, like [\"python3\", \"agent.py\"], or a url",
+        (None, Some(executable)) if executable.trim().is_empty() => "name the executable first",
+        _ if is_for_a_url => "a command reads its own environment; remove api_key_env and headers",
+        _ if spec.command.iter().any(|argument| argument.contains('\0')) => {
+            "remove the NUL from it"
+        }
+        _ if spec.command.iter().map(String::len).sum::<usize>() > MAX_COMMAND_BYTES => {
+            "this is over 100,000 bytes; put the code in a file"
+        }
+        _ => return Ok(None),
+    };
+    Err(Invalid::new("command", message))
+}

@@ -1,0 +1,101 @@
+//! Budgets, and the reservations of calls that may be in flight. Whoever changes either holds the
+//! tree's [lock](Db::lock).
+
+use std::collections::{HashMap, HashSet};
+
+use lathe_domain::{
+    call::Call,
+    id::{RunId, TaskId},
+    ledger::{Admission, Amount, Balance, Budget, HoldBack, Reservation},
+    run::{Kind, State},
+};
+use uuid::Uuid;
+
+use crate::{
+    Db, Result, Run,
+    db::list,
+    value::{Columns, json, params},
+};
+
+impl Db {
+    pub async fn budget(&mut self, root: RunId) -> Result<(Budget, Option<HoldBack>)> {
+        let sql = "SELECT budget, hold_back FROM jobs WHERE run = ?";
+        self.one(sql, params![root], |row| Ok((row.json()?, row.json()?))).await
+    }
+
+    pub async fn set_hold_back(&mut self, root: RunId, hold_back: HoldBack) -> Result<()> {
+        let sql = "UPDATE jobs SET hold_back = ? WHERE run = ?";
+        self.execute(sql, params![json(&hold_back)?, root]).await.map(drop)
+    }
+
+    /// Grants, in their order, those that fit. One that was granted before is granted again, since
+    /// the first answer may have been lost.
+    pub async fn reserve(&mut self, root: RunId, wishes: &[Reservation]) -> Result<Vec<Admission>> {
+        if wishes.is_empty() {
+            return Ok(Vec::new());
+        }
+        let held = self.current(&Vec::from_iter(wishes.iter().map(|it| it.lease))).await?;
+        let sql = "SELECT receipt, cost FROM reservations WHERE root = ?";
+        let open = self.all(sql, params![root], |row| Ok((row.get()?, row.get()?))).await?;
+        let open: HashMap<Uuid, u64> = open.into_iter().collect();
+        let reserved = Amount { cost: open.values().sum(), calls: open.len() as u64 };
+        let mut balance = self.balance(root, reserved).await?;
+
+        let (mut admissions, mut rows) = (Vec::new(), Vec::new());
+        for Reservation { lease, run, call, .. } in wishes {
+            let admission = match held.get(lease) {
+                _ if open.contains_key(&call.receipt) => Admission::Granted,
+                Some(State::Running) => balance.admit(call),
+                _ => Admission::Void,
+            };
+            if admission == Admission::Granted {
+                let cost = call.cost.unwrap_or(0);
+                rows.push(params![call.receipt, root, *run, lease.task, cost, json(call)?]);
+            }
+            admissions.push(admission);
+        }
+        self.insert::<i64>("INSERT INTO reservations VALUES {rows} ON CONFLICT DO NOTHING", rows)
+            .await?;
+        Ok(admissions)
+    }
+
+    async fn balance(&mut self, root: RunId, reserved: Amount) -> Result<Balance> {
+        let (budget, hold_back) = self.budget(root).await?;
+        let tree = if budget == Budget::default() { Vec::new() } else { self.tree(root).await? };
+        let experiments = tree.iter().filter(|run| run.kind == Kind::Experiment).map(Run::usage);
+        let used = tree.iter().map(Run::usage).sum();
+        Ok(Balance::new(budget, used, reserved, hold_back, &Vec::from_iter(experiments)))
+    }
+
+    /// Returns those that were open.
+    pub async fn end_reservations(&mut self, receipts: &[Uuid]) -> Result<HashSet<Uuid>> {
+        if receipts.is_empty() {
+            return Ok(HashSet::new());
+        }
+        let (marks, params) = list(receipts);
+        let sql = format!("DELETE FROM reservations WHERE receipt IN ({marks}) RETURNING receipt");
+        Ok(self.all(&sql, params, Columns::get).await?.into_iter().collect())
+    }
+
+    /// A tree's open reservations, or one task's, each with its run.
+    pub async fn reservations(
+        &mut self,
+        root: RunId,
+        task: Option<TaskId>,
+    ) -> Result<Vec<(RunId, Call)>> {
+        let sql = "SELECT run, call FROM reservations WHERE root = ? AND task = COALESCE(?, task)";
+        self.all(sql, params![root, task], |row| Ok((row.get()?, row.json()?))).await
+    }
+
+    /// Books the same at their maxima. Their worker is gone, and they may have been sent.
+    pub async fn forfeit(&mut self, root: RunId, task: Option<TaskId>) -> Result<()> {
+        let mut runs = HashMap::<_, Vec<_>>::new();
+        for (run, call) in self.reservations(root, task).await? {
+            runs.entry(run).or_default().push(call);
+        }
+        for (run, calls) in runs {
+            self.record(run, calls, Vec::new()).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,159 @@
+//! The one way in which any step pays for a call: reserve its maximum, send it, and settle.
+
+use std::{
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use lathe_domain::{
+    call::{Call, Request, Tokens},
+    ledger::{Admission, Budget, Reservation},
+    task::{Outcome, Wanted},
+};
+use lathe_llm::{Answer, CallError, Exchange, Meter, limiter::Slot};
+use tonic::Status;
+use uuid::Uuid;
+
+use crate::attempt::Attempt;
+
+/// How soon a call asks again when only open reservations are in its way.
+const ASK_AGAIN: Duration = Duration::from_millis(25);
+
+/// Hold it until its call is committed: its slot is what bounds the calls that a crash can repeat.
+pub struct Payment {
+    /// Committing the call settles its reservation.
+    pub result: Result<Call, CallError>,
+    /// Attempts that may have been charged for, and are booked already.
+    pub unanswered: Vec<Call>,
+    _slot: Option<Box<dyn Slot>>,
+}
+
+/// The account of one call, over its attempts.
+struct Tab<'a> {
+    attempt: &'a Attempt<'a>,
+    /// All but what an attempt adds.
+    blank: Call,
+    entries: Mutex<Entries>,
+}
+
+#[derive(Default)]
+struct Entries {
+    open: Option<Call>,
+    unanswered: Vec<Call>,
+    unheard: Option<Status>,
+}
+
+impl Attempt<'_> {
+    pub async fn pay(
+        &self,
+        key: String,
+        wanted: Wanted,
+        request: &Request,
+    ) -> Result<Payment, Status> {
+        let blank = Call {
+            id: wanted.id,
+            receipt: Uuid::new_v4(),
+            fingerprint: wanted.fingerprint,
+            key,
+            account: self.account.clone(),
+            model: self.model.name.clone(),
+            reply: None,
+            is_replayable: false,
+            tokens: Tokens::default(),
+            cost: None,
+            reserved: None,
+            latency_ms: 0,
+        };
+        let tab = Tab { attempt: self, blank, entries: Mutex::default() };
+        let Exchange { result, slot } =
+            self.endpoint.call(request, &self.hold.permission, &self.shared.link, &tab).await;
+        let Entries { open, unanswered, unheard } = std::mem::take(&mut *tab.entries());
+        let result = result.map(|answer| self.settled(open.unwrap_or(tab.blank), answer));
+        unheard.map_or(Ok(Payment { result, unanswered, _slot: slot }), Err)
+    }
+
+    /// Under a cap on cost, whatever is unknown is taken at its worst.
+    fn settled(&self, reserved: Call, answer: Answer) -> Call {
+        let (prices, is_capped) = (self.model.settings.prices, self.budget.max_cost.is_some());
+        let Answer { reply, mut tokens, cost: reported, latency } = answer;
+        if is_capped && tokens.estimated {
+            tokens = reserved.tokens;
+        }
+        let is_silent = self.model.program.is_some() && tokens == Tokens::default();
+        let known = reported.or(prices.cost(tokens).filter(|_| !is_silent));
+        let worst = prices.max_call.or(prices.at_worst().cost(tokens).filter(|_| is_capped));
+        tokens.estimated |= known.is_none() && worst > Some(0);
+
+        let (cost, latency_ms) = (known.or(worst), latency.as_millis() as u32);
+        let call =
+            Call { reply: Some(reply), is_replayable: true, tokens, cost, latency_ms, ..reserved };
+        if is_capped && call.overran() {
+            self.endpoint
+                .warn("charged more for a call than was reserved, so the budget can be passed");
+        }
+        call
+    }
+}
+
+impl Tab<'_> {
+    fn entries(&self) -> MutexGuard<'_, Entries> {
+        self.entries.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn go_unheard(&self, status: Status) {
+        self.attempt.hold.permission.revoke();
+        self.entries().unheard = Some(status);
+    }
+}
+
+#[async_trait::async_trait]
+impl Meter for Tab<'_> {
+    async fn reserve(&self, bound: Tokens) -> bool {
+        let &Attempt { shared, hold, lease, run, root, budget, ref model, .. } = self.attempt;
+        let prices = model.settings.prices;
+        let (tokens, cost) = match model.program {
+            Some(_) => (Tokens { estimated: true, ..Tokens::default() }, prices.max_call),
+            None => (bound, prices.bound(bound.input, bound.output)),
+        };
+        // With neither money nor a limit at stake, a call is spared the wait for a commit.
+        if budget == Budget::default() && cost.unwrap_or(0) == 0 {
+            return true;
+        }
+        let (receipt, reserved) = (Uuid::new_v4(), Some(cost.unwrap_or(0)));
+        let call = Call { receipt, tokens, cost, reserved, ..self.blank.clone() };
+        loop {
+            match shared
+                .reporter
+                .reserve(Reservation { lease, run, root, call: call.clone() })
+                .await
+            {
+                Ok(Admission::Granted) => {
+                    self.entries().open = Some(call);
+                    return true;
+                }
+                Ok(Admission::Wait) => {}
+                Ok(Admission::Unaffordable(cause)) => {
+                    hold.unaffordable.get_or_init(|| cause);
+                    hold.permission.revoke();
+                }
+                Ok(Admission::Void) => hold.permission.revoke(),
+                Err(status) => self.go_unheard(status),
+            }
+            if hold.permission.during(tokio::time::sleep(ASK_AGAIN)).await.is_none() {
+                return false;
+            }
+        }
+    }
+
+    async fn lose(&self, may_be_charged: bool) {
+        let Some(call) = self.entries().open.take() else { return };
+        let outcome = match may_be_charged {
+            true => self.attempt.outcome(Some(call), None),
+            false => Outcome { released: Some(call.receipt), ..self.attempt.outcome(None, None) },
+        };
+        self.entries().unanswered.extend(outcome.call.clone());
+        if let Err(status) = self.attempt.commit(vec![outcome]).await {
+            self.go_unheard(status);
+        }
+    }
+}
