@@ -1,8 +1,9 @@
-.PHONY: demo banking77 cluster test lint bench debug services
+.PHONY: demo banking77 compare-methods cluster test lint bench debug services
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 # The model sets the pace of the examples, so they use the build that is quickest to make.
 LATHE := $(TARGET)/debug/lathe
+VENV := $(abspath $(TARGET))/python
 
 # `lathe run` on the arguments that follow, with the local model as its [model].
 RUN_LOCALLY = scripts/with-local-model sh -c \
@@ -15,16 +16,27 @@ banking77: debug
 	@test -n "$(DATA)" || { echo "usage: make banking77 DATA=path/to/train.csv"; exit 2; }
 	@$(RUN_LOCALLY) examples/banking77/lathe.toml --set dataset.path="$(DATA)" $(FLAGS)
 
+compare-methods: debug $(VENV)/installed
+	@test -n "$(BANKING77)$(BBH)" || \
+		{ echo "usage: make compare-methods BANKING77=train.csv BBH=task.json [SEED=0]"; exit 2; }
+	@scripts/with-local-model $(VENV)/bin/python bench/methods/real_model.py --lathe $(LATHE) \
+		--out $(TARGET)/compare-methods --seed $(or $(SEED),0) \
+		$(if $(BANKING77),--banking77 "$(BANKING77)") $(if $(BBH),--bbh "$(BBH)") $(FLAGS)
+
 # With WITH="make demo", the cluster lasts for that command, which runs against it.
 cluster: debug services
 	@$(TARGET)/debug/cluster $(LATHE) $(WITH)
 
-test: services
+test: services debug $(VENV)/installed
 	cargo test --workspace --locked
+	LATHE_BINARY=$(abspath $(LATHE)) $(VENV)/bin/pytest --quiet clients/python
 
-lint:
+lint: $(VENV)/installed
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
+	$(VENV)/bin/ruff format --check --exclude '*.md'
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/mypy --config-file clients/python/pyproject.toml clients/python/src bench/methods
 
 bench: services
 	cargo build --workspace --locked --release
@@ -35,3 +47,6 @@ debug:
 
 services:
 	@scripts/install-services
+
+$(VENV)/installed: clients/python/pyproject.toml $(wildcard proto/lathe/v1/*.proto)
+	@scripts/install-python $(VENV) && touch $@

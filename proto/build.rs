@@ -2,11 +2,17 @@
 
 use std::{env, error::Error, fs, path::PathBuf};
 
-const FILES: [&str; 2] = ["lathe/v1/control.proto", "lathe/v1/work.proto"];
+const FILES: [&str; 3] = ["lathe/v1/control.proto", "lathe/v1/method.proto", "lathe/v1/work.proto"];
 
 /// The files whose messages the command line prints as JSON.
-const PRINTED: &[&str] =
-    &["/cell.proto", "/fusion.proto", "/ledger.proto", "/run.proto", "/version.proto"];
+const PRINTED: &[&str] = &[
+    "/cell.proto",
+    "/comparison.proto",
+    "/fusion.proto",
+    "/ledger.proto",
+    "/run.proto",
+    "/version.proto",
+];
 
 /// How fields appear in the command line's JSON, where serde's default will not do.
 const JSON_FORMS: &[(&str, &[&str])] = &[

@@ -68,6 +68,8 @@ pub enum Command {
     Run(Start),
     /// Measure the job's prompt once, over the whole dataset
     Eval(Start),
+    /// Let the job's methods search on equal terms, and rank them on one test
+    Compare(Start),
     /// Have three models answer or review, and merge their drafts
     Fuse(crate::commands::fuse::Args),
     /// List runs, newest first
@@ -122,6 +124,14 @@ pub enum Command {
         /// Write a fusion's artifacts as files, in this folder
         #[arg(long, value_name = "DIR")]
         out: Option<PathBuf>,
+    },
+    /// Check that a search's log, or each of a comparison's, is as it was written
+    Verify {
+        /// The run's id, or enough of its start to tell it apart
+        id: String,
+        /// The hash that the log must end at [default: the run's log_head]
+        #[arg(long, value_name = "HASH")]
+        head: Option<String>,
     },
     /// Run a coordinator and a worker in one process, on the data folder
     Serve(Serve),
@@ -185,6 +195,8 @@ pub enum Format {
     Jsonl,
     /// An optimisation's rounds with their findings, a JSON object a line
     Rounds,
+    /// A search's hash-chained log, a JSON object a line
+    Log,
     /// A fusion's manifest, prompts, responses and tool logs, a JSON object a line
     Artifacts,
 }

@@ -121,6 +121,9 @@ fn misses_a_goal(run: &v1::Run) -> bool {
             !it.goals.is_empty() && !it.test.as_ref().map_or(it.goals_met, |test| test.goals_met)
         }
         Some(Details::Experiment(it)) => it.goals_met == Some(false),
-        Some(Details::Fusion(_)) | None => false,
+        Some(Details::Comparison(it)) => {
+            it.test.as_ref().is_some_and(|test| test.goals_met == Some(false))
+        }
+        Some(Details::Fusion(_) | Details::External(_)) | None => false,
     }
 }

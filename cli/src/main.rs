@@ -44,6 +44,8 @@ async fn dispatch(global: &args::Global, command: Command) -> Result<Exit> {
         Command::Run(args) => start::start(global, Kind::Optimization, &args).await,
         Command::Eval(args) => start::start(global, Kind::Experiment, &args).await,
         Command::Fuse(args) => fuse::fuse(global, args).await,
+        Command::Compare(args) => start::start(global, Kind::Comparison, &args).await,
+        Command::Verify { id, head } => commands::verify::verify(global, id, head).await,
         Command::List { limit } => inspect::list(global, limit).await,
         Command::Show { id } => inspect::show(global, id).await,
         Command::Watch { id, check } => inspect::watch(global, id, check).await,

@@ -34,6 +34,7 @@ impl Coordinator {
         let work = match task {
             Task::Consult(consult) => Work::Consult(consult),
             Task::Fusion(step) => Work::Fusion(step),
+            Task::Launch(launch) => Work::Launch(launch),
             Task::Slice(slice) => {
                 let cells = db.cells(run, slice.span).await?;
                 Work::Cells(Box::new(batch(&mut db, slice, job.judges, cells).await?))

@@ -226,6 +226,10 @@ impl ControlService for Coordinator {
         Ok(Response::new(self.calls(request.into_inner()).await?))
     }
 
+    async fn list_log(&self, request: Request<v1::ListLogRequest>) -> Reply<v1::ListLogResponse> {
+        Ok(Response::new(self.search_log(request.into_inner()).await?))
+    }
+
     async fn list_events(
         &self,
         request: Request<v1::ListEventsRequest>,

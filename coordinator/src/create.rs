@@ -181,6 +181,9 @@ async fn starting_version(db: &mut Db, job: &Job) -> Result<Option<Version>> {
             let message = match db.machine(run.id).await?.workflow {
                 Workflow::Optimization(_) => "this is an optimisation; give one of its experiments",
                 Workflow::Fusion(_) => "this is a fusion; give an experiment",
+                Workflow::Comparison(_) | Workflow::External(_) => {
+                    "this is a search; give one of its experiments"
+                }
                 _ if run.state != State::Completed => "it has not completed; resume it first",
                 _ if theirs.data.main != job.data.main => {
                     "it ran on another dataset; give its version in prompt.version instead"

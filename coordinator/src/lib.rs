@@ -12,6 +12,7 @@ mod error;
 mod fusion;
 mod lifecycle;
 mod listings;
+mod method;
 mod page;
 mod query;
 mod transition;
@@ -25,7 +26,8 @@ pub use custody::Custody;
 use lathe_proto::{
     transport::MAX_WORK_MESSAGE_BYTES,
     v1::{
-        self, control_service_server::ControlServiceServer, work_service_server::WorkServiceServer,
+        self, control_service_server::ControlServiceServer,
+        method_service_server::MethodServiceServer, work_service_server::WorkServiceServer,
     },
 };
 use lathe_queue::Queue;
@@ -88,6 +90,7 @@ impl Coordinator {
     pub fn routes(&self) -> Routes {
         let work = WorkServiceServer::new(self.clone());
         Routes::new(ControlServiceServer::new(self.clone()))
+            .add_service(MethodServiceServer::new(self.clone()))
             .add_service(work.max_decoding_message_size(MAX_WORK_MESSAGE_BYTES))
     }
 

@@ -118,6 +118,15 @@ impl Coordinator {
         Ok(v1::ListCallsResponse { calls, next_page_token, tags: db.job(root).await?.tags })
     }
 
+    pub(crate) async fn search_log(&self, it: v1::ListLogRequest) -> Result<v1::ListLogResponse> {
+        let page = Page::<u32>::new(it.page_size, &it.page_token, OF_SMALL_ITEMS)?;
+        let (run, from) =
+            (self.find_run(&it.run).await?, page.after.map_or(0, |last| last.saturating_add(1)));
+        let stored = self.store.read().await?.search_log(run.id, from, page.limit()).await?;
+        let (entries, next_page_token) = page.fill(stored);
+        Ok(v1::ListLogResponse { entries, next_page_token })
+    }
+
     pub(crate) async fn events(&self, it: v1::ListEventsRequest) -> Result<v1::ListEventsResponse> {
         let page = Page::new(it.page_size, &it.page_token, OF_SMALL_ITEMS)?;
         let (root, after) = (self.find_run(&it.run).await?.root, page.after.unwrap_or(0));

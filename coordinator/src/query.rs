@@ -21,6 +21,7 @@ pub async fn answer(db: &mut Db, query: Query) -> Result<Value> {
             }
             Ok(texts.into())
         }
+        Query::Charge(runs) => Ok(to_json(&db.charge(&runs).await?)),
         Query::Scan(question) => scan(db, &question).await,
     }
 }

@@ -117,6 +117,7 @@ impl Transition {
                 self.states_changed = true;
             }
             Effect::Freeze(version) => self.tx.freeze(&version).await?,
+            Effect::Log { id, entry } => self.tx.append_to_log(id, &entry).await?,
             Effect::Keep(artifact) => self.tx.keep(run.id, &artifact).await?,
             Effect::Note(note) => self.log(run.id, EventKind::Noted, &note).await?,
             // A child's test is its parent's business.

@@ -59,6 +59,8 @@ impl Coordinator {
             Workflow::Experiment(it) => {
                 v1::run::Details::Experiment(experiment(&mut db, run, it, &job).await?)
             }
+            Workflow::Comparison(it) => v1::run::Details::Comparison(it.as_ref().into()),
+            Workflow::External(it) => v1::run::Details::External(it.as_ref().into()),
             Workflow::Fusion(it) => v1::run::Details::Fusion(fusion::view(&mut db, run, it).await?),
             Workflow::Optimization(it) => {
                 v1::run::Details::Optimization(optimization(&mut db, it).await?)
@@ -80,6 +82,7 @@ impl Coordinator {
             tags: job.tags,
             expected_calls: Some(machine.workflow.forecast().into()),
             active_tasks: leased.len() as u32,
+            log_head: machine.log_head(),
             warnings: machine.warnings,
             children: tree.iter().filter(|it| it.parent() == Some(id)).map(child).collect(),
             details: Some(details),

@@ -2,9 +2,10 @@
 
 use futures::{StreamExt, stream::BoxStream};
 use lathe_domain::{
+    id::RunId,
     invalid::Invalid,
-    run::State,
-    task::{Lease, Wanted},
+    run::{Kind, State},
+    task::{Lease, Recalled, Wanted},
 };
 use lathe_proto::{
     v1::{self, work_service_server::WorkService},
@@ -38,6 +39,28 @@ fn lease(lease: Option<v1::Lease>) -> Result<Lease> {
     Ok(lease.unwrap_or_default().try_into()?)
 }
 
+impl Coordinator {
+    /// A comparison charges each method for the replies that it did not have to pay for.
+    async fn note_loans(
+        &self,
+        root: RunId,
+        run: RunId,
+        wanted: &[Wanted],
+        recalled: &[Option<Recalled>],
+    ) -> Result<()> {
+        let loan = |(wanted, it): (&Wanted, &Option<Recalled>)| {
+            Some((wanted.fingerprint, it.as_ref()?.receipt))
+        };
+        let loans: Vec<_> = wanted.iter().zip(recalled).filter_map(loan).collect();
+        if loans.is_empty() || self.store.read().await?.run(root).await?.kind != Kind::Comparison {
+            return Ok(());
+        }
+        let mut tx = self.store.begin().await?;
+        tx.borrow(run, &loans).await?;
+        Ok(tx.commit().await?)
+    }
+}
+
 #[tonic::async_trait]
 impl WorkService for Coordinator {
     async fn claim(&self, request: Request<v1::ClaimRequest>) -> Reply<v1::ClaimResponse> {
@@ -54,6 +77,8 @@ impl WorkService for Coordinator {
             let root = request.root.parse().map_err(|error| Invalid::new("root", error))?;
             let wanted: Vec<Wanted> = decode("wanted", &request.wanted)?;
             let recalled = self.store.read().await?.recall(root, &wanted, request.reuse).await?;
+            let run = request.run.parse().map_err(|error| Invalid::new("run", error))?;
+            self.note_loans(root, run, &wanted, &recalled).await?;
             Ok(v1::RecallResponse { recalled: encode(&recalled) })
         })
         .await
@@ -73,6 +98,18 @@ impl WorkService for Coordinator {
         respond(request, async |request| {
             self.deposit(decode("deposit", &request.deposit)?).await?;
             Ok(v1::KeepResponse {})
+        })
+        .await
+    }
+
+    async fn count_chat(
+        &self,
+        request: Request<v1::CountChatRequest>,
+    ) -> Reply<v1::CountChatResponse> {
+        respond(request, async |request| {
+            let call = request.call.parse().map_err(|error| Invalid::new("call", error))?;
+            self.debit_chat(lease(request.lease)?, call).await?;
+            Ok(v1::CountChatResponse {})
         })
         .await
     }

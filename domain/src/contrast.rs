@@ -7,7 +7,7 @@ use crate::{
     digest::rng,
     goal::{Goals, TIE},
     metrics::{Classes, Confusion, Mark, Metric, Metrics},
-    stats::{ALPHA, RESAMPLES, percentile_interval, sign_test},
+    stats::{Bootstrap, percentile_interval, sign_test},
 };
 
 /// Below this many distinct rows a bootstrap's interval is too narrow to be trusted alone.
@@ -27,7 +27,7 @@ pub struct Contrast {
 pub struct Gain {
     pub contrast: Contrast,
     pub gain: Option<f64>,
-    /// At 95%. There is none over fewer than two distinct rows.
+    /// At the bootstrap's confidence. There is none over fewer than two distinct rows.
     pub interval: Option<(f64, f64)>,
     pub verdict: Verdict,
 }
@@ -80,7 +80,7 @@ impl Pairing {
     }
 
     /// A paired bootstrap. Duplicates are one observation, so they are drawn together.
-    pub fn gain(mut self, goals: &Goals, seed: u64) -> Gain {
+    pub fn gain(mut self, goals: &Goals, bootstrap: Bootstrap) -> Gain {
         let (measure, direction) = goals.headline();
         let class = measure.class.as_deref().map(|class| self.classes.index(class));
         let gain_in = |(incumbent, challenger): (Confusion, Confusion)| {
@@ -91,17 +91,22 @@ impl Pairing {
         self.pairs.sort_by_key(|pair| pair.group);
         let groups: Vec<_> = self.pairs.chunk_by(|a, b| a.group == b.group).collect();
         let gain = gain_in(confusions(&self.pairs));
-        let mut rng = rng(seed, "bootstrap");
+        let mut rng = rng(bootstrap.seed, "bootstrap");
         let mut resample = || {
             let drawn = groups.iter().flat_map(|_| groups[rng.u32(..groups.len() as u32) as usize]);
             gain_in(confusions(drawn)).unwrap_or(0.0)
         };
         let interval = (gain.is_some() && groups.len() >= 2)
-            .then(|| percentile_interval((0..RESAMPLES).map(|_| resample()).collect()))
+            .then(|| {
+                percentile_interval(
+                    (0..bootstrap.resamples).map(|_| resample()).collect(),
+                    bootstrap.confidence,
+                )
+            })
             .flatten();
 
         let is_significant = |direction: f64| match measure.metric {
-            Metric::Accuracy => sign_test_passes(&groups, direction),
+            Metric::Accuracy => sign_test_passes(&groups, direction, bootstrap.confidence),
             metric => {
                 groups.len() >= BOOTSTRAP_FLOOR && changed(&groups, metric, class) >= CHANGES_FLOOR
             }
@@ -134,13 +139,13 @@ fn changed(groups: &[&[Pair]], metric: Metric, class: Option<usize>) -> usize {
     groups.iter().filter(|group| group.iter().any(differs)).count()
 }
 
-fn sign_test_passes(groups: &[&[Pair]], direction: f64) -> bool {
+fn sign_test_passes(groups: &[&[Pair]], direction: f64, confidence: f64) -> bool {
     let change =
         |pair: &Pair| f64::from(pair.challenger.correct) - f64::from(pair.incumbent.correct);
     let changes = groups.iter().map(|group| direction * group.iter().map(change).sum::<f64>());
     let wins = changes.clone().filter(|&change| change > 0.0).count();
     let losses = changes.filter(|&change| change < 0.0).count();
-    sign_test(wins as u32, losses as u32) <= ALPHA / 2.0
+    sign_test(wins as u32, losses as u32) <= (1.0 - confidence) / 2.0
 }
 
 #[cfg(test)]
@@ -165,12 +170,13 @@ mod tests {
     }
 
     fn verdict(runs: &[(usize, (&str, &str))]) -> Verdict {
-        pairing(runs).gain(&Goals::default(), 0).verdict
+        pairing(runs).gain(&Goals::default(), Bootstrap::new(0)).verdict
     }
 
     #[test]
     fn a_clear_gain_lies_inside_its_interval() {
-        let gain = pairing(&[(30, FIXED), (5, BROKEN), (65, SAME)]).gain(&Goals::default(), 0);
+        let gain = pairing(&[(30, FIXED), (5, BROKEN), (65, SAME)])
+            .gain(&Goals::default(), Bootstrap::new(0));
         let (low, high) = gain.interval.unwrap();
         assert!((gain.gain.unwrap() - 0.25).abs() < TIE);
         assert!((0.12..0.17).contains(&low) && (0.33..0.38).contains(&high), "{low} {high}");
@@ -188,7 +194,8 @@ mod tests {
     fn a_class_of_a_few_rows_proves_nothing_however_many_others_there_are() {
         let goals = Goals::from(vec![goal(Metric::Recall, Some("a"), Bound::AtLeast, 0.9)]);
         let others = (30, ("b>c", "b>b"));
-        let verdict = |fixed| pairing(&[(fixed, FIXED), others]).gain(&goals, 0).verdict;
+        let verdict =
+            |fixed| pairing(&[(fixed, FIXED), others]).gain(&goals, Bootstrap::new(0)).verdict;
         assert_eq!([5, 6].map(verdict), [Verdict::Inconclusive, Verdict::Improved]);
     }
 
@@ -210,7 +217,7 @@ mod tests {
                 pairing.push(at as u64, &judged(1.0, 0.5).into(), &judged(1.0, tone).into());
             }
             let goals = vec![goal(Metric::Score, figure, Bound::AtLeast, 0.9)];
-            let gain = pairing.gain(&goals.into(), 0);
+            let gain = pairing.gain(&goals.into(), Bootstrap::new(0));
             (gain.gain, gain.verdict)
         };
         assert_eq!(gain(None), (Some(0.125), Verdict::Improved));
@@ -222,7 +229,10 @@ mod tests {
     fn duplicates_count_once() {
         let mut pairing = pairing(&[(40, SAME)]);
         (0..20).for_each(|_| pairing.push(999, &row(FIXED.0), &row(FIXED.1)));
-        assert_eq!(pairing.gain(&Goals::default(), 0).verdict, Verdict::Inconclusive);
+        assert_eq!(
+            pairing.gain(&Goals::default(), Bootstrap::new(0)).verdict,
+            Verdict::Inconclusive
+        );
     }
 
     #[test]
@@ -235,7 +245,7 @@ mod tests {
     #[test]
     fn the_gain_is_in_the_goals_measure_and_direction() {
         let goals = Goals::from(vec![goal(Metric::Recall, Some("a"), Bound::AtMost, 0.1)]);
-        let gain = pairing(&[(20, BROKEN), (60, SAME)]).gain(&goals, 0);
+        let gain = pairing(&[(20, BROKEN), (60, SAME)]).gain(&goals, Bootstrap::new(0));
         assert_eq!((gain.gain, gain.verdict), (Some(1.0), Verdict::Improved));
     }
 }

@@ -68,7 +68,11 @@ impl<'a> Picker<'a> {
         let Pick { fields, parent, max_chars, .. } = self.pick;
         let Some(answer) = expected(row, fields.expected.as_deref()) else { return };
         let inputs = project(row, &fields.inputs);
-        let example = Example { row: number, inputs, answer: usual_spelling(self.pick, answer) };
+        let example = Example {
+            row: number,
+            inputs,
+            answer: usual_spelling(parent, &self.pick.labels, answer),
+        };
         if parent.example_chars(&example) > *max_chars
             || !self.seen.insert(group(row, &fields.identifying))
         {
@@ -123,7 +127,7 @@ impl Offers {
 }
 
 /// As the schema has it, else as most rows do.
-fn usual_spelling(Pick { parent, labels, .. }: &Pick, answer: &Value) -> Value {
+pub(crate) fn usual_spelling(parent: &Prompt, labels: &[String], answer: &Value) -> Value {
     let allowed = parent.output.iter().flat_map(|it| it.judged_field()).flat_map(|it| &it.values);
     let class = fold(&shown(answer));
     let in_schema = allowed.into_iter().find(|value| fold(&shown(value)) == class).cloned();
@@ -202,7 +206,7 @@ mod tests {
     #[test]
     fn an_answer_is_spelled_as_most_rows_spell_it() {
         let pick = Pick { labels: vec!["card".into()], ..pick() };
-        assert_eq!(usual_spelling(&pick, &json!("CARD ")), json!("card"));
+        assert_eq!(usual_spelling(&pick.parent, &pick.labels, &json!("CARD ")), json!("card"));
     }
 
     #[test]

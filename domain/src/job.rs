@@ -16,6 +16,7 @@ use crate::{
     judge::Judge,
     judgment::Judgment,
     ledger::Budget,
+    method::{Approach, Method},
     model::{Model, Role, Settings},
     output::FieldType,
     prompt::Language,
@@ -40,6 +41,8 @@ pub struct Job {
     pub goals: Goals,
     pub fusion: Option<Setup>,
     pub judges: Vec<Judge>,
+    /// What a comparison compares.
+    pub methods: Vec<Method>,
     pub experiment: Design,
     pub budget: Budget,
     /// The user's own labels, for telling whose spending a run is.
@@ -210,9 +213,22 @@ impl Job {
             models.push((format!("judge[{index}]{table}"), model));
         }
         let rewrites = self.search.strategy != Strategy::Examples || self.start == Start::Dataset;
-        if kind == Kind::Optimization && rewrites {
+        let (rewrites, fuses) = match kind {
+            Kind::Optimization => (rewrites, self.search.fuses()),
+            Kind::Comparison => (
+                self.methods.iter().any(Method::rewrites),
+                self.methods.iter().any(|method| match method.approach {
+                    Approach::Native(strategy) => {
+                        Search { strategy, ..self.search.clone() }.fuses()
+                    }
+                    Approach::External(_) => false,
+                }),
+            ),
+            _ => (false, false),
+        };
+        if rewrites {
             models.push((Role::Optimizer.to_string(), &self.optimizer));
-            models.extend(seats.filter(|_| self.search.fuses()));
+            models.extend(seats.filter(|_| fuses));
         }
         models
     }
@@ -241,6 +257,7 @@ impl Job {
         let mut job = self.clone();
         job.name.clear();
         (job.budget, job.tags) = Default::default();
+        job.methods.retain(|_| kind == Kind::Comparison);
         job.judges.iter_mut().for_each(|judge| judge.model.settings = Settings::default());
         job.model.settings = Settings::default();
         job.optimizer.settings = Settings::default();

@@ -14,6 +14,7 @@ use crate::{
     id::{RunId, VersionId},
     plan::Fields,
     split::Span,
+    stats::Bootstrap,
     summary::Tally,
 };
 
@@ -23,6 +24,8 @@ pub enum Query {
     Version(VersionId),
     /// Notes that these rows have judged one more search, and answers how many they now have.
     Look(Span),
+    /// Answers the `Charge` of these runs and their children.
+    Charge(Vec<RunId>),
     /// Answers a map from name to text, of those of these artifacts that the run has.
     Artifacts(RunId, Vec<String>),
     Scan(Box<Scan>),
@@ -45,7 +48,7 @@ pub enum Question {
     /// The `Contrast` of an incumbent and a challenger.
     Contrast,
     /// The `Gain` of a challenger over an incumbent.
-    Gain { goals: Goals, seed: u64 },
+    Gain { goals: Goals, bootstrap: Bootstrap },
     /// The `Evidence` in one experiment, and its regressions from a second if there is one.
     Evidence(Fields),
     /// The rows themselves, as `Sample`s.
@@ -68,7 +71,7 @@ pub struct Record<'a> {
 pub enum Fold<'a> {
     Summary(Tally),
     Contrast(Pairing),
-    Gain(Pairing, &'a Goals, u64),
+    Gain(Pairing, &'a Goals, Bootstrap),
     Evidence(Sorter, &'a Fields),
     Samples(Vec<Sample>, &'a Fields),
     Examples(Picker<'a>),
@@ -84,7 +87,7 @@ impl Question {
             Self::Summary => Fold::Summary(Tally::default()),
             Self::Report { seed } => Fold::Summary(Tally::with_spreads(*seed)),
             Self::Contrast => Fold::Contrast(Pairing::default()),
-            Self::Gain { goals, seed } => Fold::Gain(Pairing::default(), goals, *seed),
+            Self::Gain { goals, bootstrap } => Fold::Gain(Pairing::default(), goals, *bootstrap),
             Self::Evidence(fields) => Fold::Evidence(Sorter::default(), fields),
             Self::Samples(fields) => Fold::Samples(Vec::new(), fields),
             Self::Examples(pick) => Fold::Examples(Picker::new(pick)),
@@ -119,7 +122,7 @@ impl Fold<'_> {
         match self {
             Self::Summary(tally) => to_json(&tally.finish()),
             Self::Contrast(pairing) => to_json(&pairing.contrast()),
-            Self::Gain(pairing, goals, seed) => to_json(&pairing.gain(goals, seed)),
+            Self::Gain(pairing, goals, bootstrap) => to_json(&pairing.gain(goals, bootstrap)),
             Self::Evidence(sorter, _) => to_json(&sorter.finish()),
             Self::Samples(samples, _) => to_json(&samples),
             Self::Examples(picker) => to_json(&picker.finish()),

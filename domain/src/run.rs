@@ -9,6 +9,9 @@ crate::words! {
         Optimization = "optimization",
         Experiment = "experiment",
         Fusion = "fusion",
+        Comparison = "comparison",
+        /// A search by a program of another's making, as a method of a comparison.
+        External = "external",
     }
 }
 
@@ -64,7 +67,16 @@ crate::words! {
         EvaluationInvalid = "evaluation_invalid",
         /// A task's workers died, time after time.
         Lost = "lost",
+        /// An external optimiser's command hung, died or chose nothing.
+        MethodFailed = "method_failed",
         Internal = "internal",
+    }
+}
+
+impl Kind {
+    /// Whether it learns from some rows, and so must be judged on others.
+    pub fn searches(self) -> bool {
+        matches!(self, Self::Optimization | Self::Comparison)
     }
 }
 

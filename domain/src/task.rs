@@ -21,6 +21,7 @@ use crate::{
     scoring::Scoring,
     split::Span,
     ticket::TaskKind,
+    workflow::external::Launch,
 };
 
 /// A task as it is stored.
@@ -30,6 +31,7 @@ pub enum Task {
     Slice(Slice),
     Consult(Box<Consult>),
     Fusion(Box<Step>),
+    Launch(Box<Launch>),
 }
 
 /// Some cells of an experiment.
@@ -65,7 +67,7 @@ impl Task {
                 Consult::Analyze(_) => TaskKind::Analyze,
                 _ => TaskKind::Generate,
             },
-            Self::Fusion(_) => TaskKind::Generate,
+            Self::Fusion(_) | Self::Launch(_) => TaskKind::Generate,
         }
     }
 
@@ -85,7 +87,7 @@ impl Task {
     pub fn role(&self) -> Role {
         match self {
             Self::Slice(_) => Role::Task,
-            Self::Consult(_) => Role::Optimizer,
+            Self::Consult(_) | Self::Launch(_) => Role::Optimizer,
             Self::Fusion(step) => Role::Seat(step.seat()),
         }
     }
@@ -122,6 +124,7 @@ pub enum Work {
     Cells(Box<Batch>),
     Consult(Box<Consult>),
     Fusion(Box<Step>),
+    Launch(Box<Launch>),
 }
 
 /// A slice, with the cells that it still lacks.

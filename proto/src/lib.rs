@@ -1,10 +1,12 @@
 //! The gRPC interface, and its conversions to and from the domain's types.
 
 mod cell;
+mod comparison;
 pub mod error;
 mod job;
 mod json;
 mod ledger;
+pub mod method;
 mod run;
 pub mod transport;
 mod version;

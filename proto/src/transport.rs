@@ -18,7 +18,8 @@ use tonic::{
 use tower::{ServiceExt, util::BoxCloneSyncService};
 
 use crate::v1::{
-    control_service_client::ControlServiceClient, work_service_client::WorkServiceClient,
+    control_service_client::ControlServiceClient, method_service_client::MethodServiceClient,
+    work_service_client::WorkServiceClient,
 };
 
 /// Of a message between a worker and a coordinator: a slice of the largest rows, and to spare.
@@ -51,6 +52,10 @@ impl Transport {
 
     pub fn control(&self) -> ControlClient {
         ControlServiceClient::new(self.0.clone()).max_decoding_message_size(MAX_WORK_MESSAGE_BYTES)
+    }
+
+    pub fn method(&self) -> MethodServiceClient<Link> {
+        MethodServiceClient::new(self.0.clone()).max_decoding_message_size(MAX_WORK_MESSAGE_BYTES)
     }
 
     pub fn work(&self) -> WorkClient {

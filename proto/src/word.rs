@@ -69,6 +69,7 @@ words! {
     Overlap "OVERLAP_" = job::Overlap,
     Profile "PROFILE_" = fusion::Profile,
     Provider "PROVIDER_" = provider::Provider,
+    Resume "RESUME_" = method::Resume,
     Standing "STANDING_" = optimization::Standing,
     State "STATE_" = run::State,
     StepStatus "STEP_STATUS_" = optimization::StepStatus,

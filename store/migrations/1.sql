@@ -197,3 +197,28 @@ CREATE TABLE cells (
     failure    TEXT,
     PRIMARY KEY (run, position, repetition)
 ) {clustered};
+
+-- The replies that a comparison's runs took from the record, to be charged to their methods.
+CREATE TABLE loans (
+    run         TEXT NOT NULL,
+    fingerprint {bytes} NOT NULL,
+    receipt     {bytes} NOT NULL,
+    PRIMARY KEY (run, receipt)
+) {clustered};
+
+CREATE TABLE search_log (
+    run      TEXT NOT NULL,
+    sequence BIGINT NOT NULL,
+    id       TEXT, -- of a request that may be repeated
+    entry    TEXT NOT NULL,
+    PRIMARY KEY (run, sequence),
+    UNIQUE (run, id)
+);
+
+-- The state of external optimisers.
+CREATE TABLE checkpoints (
+    identity TEXT NOT NULL,
+    run      TEXT NOT NULL,
+    state    {bytes} NOT NULL,
+    PRIMARY KEY (identity, run)
+);

@@ -5,6 +5,7 @@
 mod artifacts;
 mod calls;
 mod cells;
+mod charges;
 mod connect;
 mod datasets;
 mod db;
@@ -14,6 +15,7 @@ mod images;
 mod ledger;
 mod migrate;
 mod runs;
+mod searches;
 mod splits;
 mod tasks;
 mod value;

@@ -2,7 +2,10 @@
 
 use lathe_domain::{
     dataset::Row,
+    digest::Digest,
+    id::SplitId,
     job::Data,
+    method::RowId,
     split::{Part, Span},
     survey::Split,
 };
@@ -57,6 +60,26 @@ impl Db {
             }
         }
         Ok(())
+    }
+
+    /// Some rows of a split as a split of their own, in the order given, so that an experiment can
+    /// run over them.
+    pub async fn gather(&mut self, from: SplitId, rows: &[RowId]) -> Result<Span> {
+        let split = SplitId(Digest::of(&(from, rows)).uuid());
+        let first = rows.first().map(|row| row.part);
+        let part =
+            first.filter(|&part| rows.iter().all(|row| row.part == part)).unwrap_or(Part::All);
+        let sql = "INSERT INTO splits (id) VALUES (?) ON CONFLICT DO NOTHING RETURNING seq";
+        if let Some(seq) = self.first(sql, params![split], Columns::get::<i64>).await? {
+            let sql = format!(
+                "INSERT INTO members SELECT ?, ?, ?, dataset, number, grp FROM members WHERE {IN_SPAN}"
+            );
+            for (at, &RowId { part: source, position }) in (0u32..).zip(rows) {
+                let params = params![seq, part, at, from, source, position, position + 1];
+                self.execute(&sql, params).await?;
+            }
+        }
+        Ok(Span { split, part, start: 0, end: rows.len() as u32 })
     }
 
     /// In order of position.

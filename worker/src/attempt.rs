@@ -14,7 +14,7 @@ use lathe_domain::{
 use lathe_llm::{CallError, Endpoint};
 use tonic::Status;
 
-use crate::{Shared, cells, fusion, holds::Hold, optimizer};
+use crate::{Shared, cells, fusion, holds::Hold, method, optimizer};
 
 /// How often a question to the optimizer may stop its run, before it counts as failed.
 const MAX_HALTS: u32 = 3;
@@ -84,6 +84,7 @@ pub async fn perform(shared: &Shared, hold: &Hold, assignment: Assignment) -> Re
         Work::Cells(batch) => cells::record(&attempt, &batch).await.map(|()| Default::default()),
         Work::Consult(consult) => optimizer::consult(&attempt, *consult).await,
         Work::Fusion(step) => fusion::sit(&attempt, &step).await.map(Into::into),
+        Work::Launch(launch) => method::run(&attempt, &launch).await.map(|()| Default::default()),
     };
     match result {
         Ok(result) => Ok(Exit::Done(result)),
@@ -130,7 +131,7 @@ impl Attempt<'_> {
         wanted: &[Wanted],
         reuse: bool,
     ) -> Result<Vec<Option<Recalled>>, Status> {
-        self.shared.link.recall(self.root, wanted, reuse).await
+        self.shared.link.recall(self.root, self.run, wanted, reuse).await
     }
 
     pub fn outcome(&self, call: Option<Call>, cell: Option<Cell>) -> Outcome {

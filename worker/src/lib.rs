@@ -6,6 +6,7 @@ mod cells;
 mod fusion;
 mod holds;
 mod link;
+mod method;
 mod optimizer;
 mod payment;
 mod reporter;

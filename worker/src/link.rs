@@ -12,7 +12,7 @@ use std::{
 
 use lathe_domain::{
     artifact::Deposit,
-    id::{ImageId, RunId},
+    id::{CallId, ImageId, RunId},
     image::Image,
     ledger::{Admission, Reservation},
     run::Cause,
@@ -55,10 +55,12 @@ impl Link {
     pub async fn recall(
         &self,
         root: RunId,
+        run: RunId,
         wanted: &[Wanted],
         reuse: bool,
     ) -> Result<Vec<Option<Recalled>>, Status> {
-        let request = v1::RecallRequest { root: root.to_string(), wanted: encode(&wanted), reuse };
+        let (root, run) = (root.to_string(), run.to_string());
+        let request = v1::RecallRequest { root, run, wanted: encode(&wanted), reuse };
         let response =
             self.insist(request, |to, it| async move { to.work().recall(it).await }).await?;
         decode("recalled", &response.recalled).map_err(|it| invalid(&it))
@@ -82,6 +84,11 @@ impl Link {
         self.insist(request, |to, it| async move { to.work().keep(it).await }).await.map(drop)
     }
 
+    pub async fn count_chat(&self, lease: Lease, call: CallId) -> Result<(), Status> {
+        let request = v1::CountChatRequest { lease: Some(lease.into()), call: call.to_string() };
+        self.insist(request, |to, it| async move { to.work().count_chat(it).await }).await.map(drop)
+    }
+
     pub async fn halt(&self, lease: Lease, cause: &Cause) -> Result<(), Status> {
         let request = v1::HaltRequest { lease: Some(lease.into()), cause: encode(cause) };
         self.insist(request, |to, it| async move { to.work().halt(it).await }).await.map(drop)
@@ -102,7 +109,7 @@ impl Link {
         self.insist(v1::ListenRequest {}, |to, it| async move { to.work().listen(it).await }).await
     }
 
-    async fn insist<I: Clone, O, F>(
+    pub async fn insist<I: Clone, O, F>(
         &self,
         request: I,
         send: impl Fn(Transport, I) -> F,

@@ -60,16 +60,26 @@ pub async fn export(
         }
         Format::Version => display::json(&version(client, &id).await?)?,
         Format::Csv | Format::Jsonl => cells(client, &client.run(&id).await?, format).await?,
+        Format::Log => {
+            let entries = super::verify::entries(client, &id).await?;
+            entries.iter().try_for_each(|entry| line(&mut io::stdout(), entry))?;
+        }
         Format::Rounds => rounds(client, id).await?,
     }
     Ok(Exit::Done)
 }
 
-/// An optimisation's best version, an experiment's, or the one with this id.
+/// A search's best version, a comparison's winner, an experiment's, or the one with this id.
 async fn version(client: &Client, id: &str) -> Result<v1::Version> {
+    let unchosen = || Failure::input("the run has no result yet; resume it first");
     let version = match client.run(id).await {
         Ok(run) => match run.details {
             Some(Details::Experiment(experiment)) => experiment.version,
+            Some(Details::Comparison(it)) => {
+                let winner = it.methods.into_iter().find(|method| method.rank == Some(1));
+                winner.and_then(|method| method.version).ok_or_else(unchosen)?
+            }
+            Some(Details::External(search)) => search.best_version.ok_or_else(unchosen)?,
             _ => best(&run)?.version.clone(),
         },
         Err(status) if status.code() == Code::NotFound => {

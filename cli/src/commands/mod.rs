@@ -7,3 +7,4 @@ pub mod fuse;
 pub mod init;
 pub mod inspect;
 pub mod start;
+pub mod verify;

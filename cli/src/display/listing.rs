@@ -32,7 +32,8 @@ fn row(run: &Run) -> Vec<String> {
         },
         Some(Details::Experiment(it)) => percent(it.metrics.as_ref().and_then(|it| it.accuracy)),
         Some(Details::Fusion(it)) => super::fusion::result(it),
-        None => String::new(),
+        Some(Details::Comparison(it)) => super::comparison::result(it),
+        Some(Details::External(_)) | None => String::new(),
     };
     let created =
         Duration::from_secs(run.create_time.map_or(0, |time| time.seconds.unsigned_abs()));

@@ -39,11 +39,13 @@ impl Progress {
         if run.state() == State::Running {
             run.warnings.iter().for_each(|warning| log::warning(warning));
         }
-        if let Some(Details::Optimization(search)) = &run.details {
-            let entries = rounds::entries(search);
-            entries.iter().skip(self.entries).for_each(|entry| log::line(entry));
-            self.entries = entries.len();
-        }
+        let entries = match &run.details {
+            Some(Details::Optimization(search)) => rounds::entries(search),
+            Some(Details::Comparison(it)) if it.test.is_none() => super::comparison::entries(it),
+            _ => Vec::new(),
+        };
+        entries.iter().skip(self.entries).for_each(|entry| log::line(entry));
+        self.entries = entries.len();
         if let Some(Details::Fusion(it)) = &run.details {
             let seats = fusion::entries(it);
             seats.iter().filter(|it| !self.seats.contains(it)).for_each(|it| log::line(it));
@@ -105,7 +107,8 @@ fn activity(run: &v1::Run) -> (String, Option<Cells>) {
         _ if run.state() != State::Running => {
             return ("Finishing the calls in flight".into(), None);
         }
-        Some(Details::Optimization(search)) => search,
+        Some(Details::Optimization(search)) => Some(search),
+        Some(Details::Comparison(_) | Details::External(_)) => None,
         Some(Details::Experiment(experiment)) => return ("Measuring".into(), experiment.cells),
         Some(Details::Fusion(it)) => return (fusion::activity(it), None),
         None => return (String::new(), None),
@@ -114,6 +117,7 @@ fn activity(run: &v1::Run) -> (String, Option<Cells>) {
         let part = child.name.strip_prefix(&run.name).and_then(|rest| rest.strip_prefix(" · "));
         return (inline(part.unwrap_or(&child.name)), child.cells.filter(|it| it.total > 0));
     }
+    let Some(search) = search else { return ("Searching".into(), None) };
     let candidates = search.rounds.last().into_iter().flat_map(|round| &round.candidates);
     let step =
         candidates.flat_map(|it| &it.steps).find(|step| step.status() == StepStatus::Running);

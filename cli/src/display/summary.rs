@@ -25,6 +25,8 @@ pub fn of(global: &Global, run: &Run, in_full: bool) -> String {
             page.extend(optimization(search));
         }
         Some(Details::Experiment(it)) => page.extend(experiment(it, in_full)),
+        Some(Details::Comparison(it)) => page.extend(super::comparison::page(it)),
+        Some(Details::External(it)) => page.push(super::comparison::external(it)),
         Some(Details::Fusion(it)) => page.extend(fusion::page(it, in_full)),
         None => {}
     }
@@ -224,6 +226,7 @@ fn usage(usage: v1::Usage) -> String {
 fn next_steps(global: &Global, run: &Run) -> Vec<String> {
     let (has_best, has_failed_cells) = match &run.details {
         Some(Details::Optimization(search)) => (search.best.is_some(), false),
+        Some(Details::Comparison(it)) => (it.test.is_some(), false),
         Some(Details::Experiment(it)) => {
             (false, run.parent.is_none() && it.cells.is_some_and(|it| it.failed > 0))
         }

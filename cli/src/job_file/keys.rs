@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::{
     fusion::fusion,
     layout::layout,
+    method::method,
     read_text,
     scoring::{experiment, judge, program},
     table::Table,
@@ -54,6 +55,7 @@ pub fn job(root: &mut Table, folder: &Path) -> Result<(v1::Job, Files), Invalid>
         goals: root.tables("goal", goal)?,
         agent: root.table("agent", |it| program(it, folder))?,
         judges: root.tables("judge", |it| judge(it, folder))?,
+        methods: root.tables("method", |it| method(it, folder))?,
         experiment: root.table("experiment", experiment)?,
         budget: root.table("budget", |it| {
             Ok(v1::Budget { max_cost: it.get("max_cost")?, max_calls: it.get("max_calls")? })

@@ -3,6 +3,7 @@
 mod fusion;
 mod keys;
 mod layout;
+mod method;
 mod scoring;
 mod table;
 

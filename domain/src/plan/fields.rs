@@ -154,7 +154,7 @@ fn expected_column(
         Some(output) => output.rule.as_ref().is_none_or(|rule| rule.uses_expected()),
         None => start.is_none_or(|prompt| prompt.judgment.uses_expected()),
     };
-    let wants_scores = kind == Kind::Optimization
+    let wants_scores = kind.searches()
         || !job.goals.listed.is_empty()
         || job.output.as_ref().is_some_and(|output| output.judge.is_some());
     match has_column("dataset.expected", columns, name) {

@@ -1,6 +1,7 @@
 //! A job, checked against its rows and turned into a workflow that is ready to start.
 
 mod answer;
+mod comparison;
 mod fields;
 mod rows;
 
@@ -111,6 +112,15 @@ impl Inputs<'_> {
             (Kind::Experiment, None) => {
                 let message = "there is no prompt to evaluate; add a [prompt] table with its text";
                 return Err(Invalid::new("prompt", message));
+            }
+            (Kind::Comparison, _) => {
+                let comparison = self.comparison(start.as_ref(), answer)?;
+                warnings.extend(weak_proof(&comparison.plan, split));
+                warnings.extend(open_answers(job, &comparison.plan));
+                Workflow::Comparison(Box::new(comparison))
+            }
+            (Kind::External, _) => {
+                return Err(Invalid::new("kind", "this runs only as a method of a comparison"));
             }
             _ => {
                 let plan = self.plan(start.as_ref(), answer)?;

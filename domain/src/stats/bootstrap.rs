@@ -55,7 +55,7 @@ impl Bootstrap {
             }
             statistic(&drawn)
         };
-        central((0..self.resamples).map(resample).collect(), self.confidence)
+        percentile_interval((0..self.resamples).map(resample).collect(), self.confidence)
     }
 
     /// The interval of the mean over rows.
@@ -92,12 +92,8 @@ pub fn mean_interval(values: &[f64], seed: u64) -> Option<(f64, f64)> {
     bootstrap.mean(values.iter().map(|&sum| Observation { sum, rows: 1 }).collect())
 }
 
-/// The central 95% of a bootstrap's statistics.
-pub fn percentile_interval(statistics: Vec<f64>) -> Option<(f64, f64)> {
-    central(statistics, 1.0 - ALPHA)
-}
-
-fn central(mut statistics: Vec<f64>, confidence: f64) -> Option<(f64, f64)> {
+/// The central share of a bootstrap's statistics.
+pub fn percentile_interval(mut statistics: Vec<f64>, confidence: f64) -> Option<(f64, f64)> {
     statistics.sort_by(f64::total_cmp);
     // The nudge keeps a product that should be whole from rounding down.
     let tail = (statistics.len() as f64 * (1.0 - confidence) / 2.0 + 1e-9) as usize;
@@ -110,7 +106,8 @@ mod tests {
 
     #[test]
     fn the_interval_is_at_the_stated_ranks() {
-        let ranks = |confidence| central((0..2000).rev().map(f64::from).collect(), confidence);
+        let ranks =
+            |confidence| percentile_interval((0..2000).rev().map(f64::from).collect(), confidence);
         assert_eq!(ranks(0.95), Some((50.0, 1949.0)));
         assert_eq!(ranks(0.9), Some((100.0, 1899.0)));
         assert_eq!(ranks(1.0 - 0.05 / 6.0), Some((8.0, 1991.0)));

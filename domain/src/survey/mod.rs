@@ -100,7 +100,7 @@ impl<'a> Survey<'a> {
         self.check_classes()?;
         let mut warnings = self.warnings();
 
-        let shares = self.data.shares.filter(|_| kind == Kind::Optimization);
+        let shares = self.data.shares.filter(|_| kind.searches());
         match shares {
             Some(shares) => {
                 warnings.extend(self.settle_overlap()?);
@@ -109,7 +109,7 @@ impl<'a> Survey<'a> {
             None => self.members.iter_mut().for_each(|member| member.part = Part::All),
         }
         // A lone experiment keeps the file's order, so that its export lines up with the file.
-        if kind == Kind::Optimization {
+        if kind.searches() {
             shuffle(&mut self.members, self.data.seed);
         }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{Effect, Event, Need, attempt_key};
+use super::{Effect, Event, Need, attempt_key, external::Request};
 use crate::{
     Timestamp,
     id::{RunId, VersionId},
@@ -58,6 +58,8 @@ pub struct Context<'a> {
     pub resumed: bool,
     /// Set from [`Event::Exhausted`] to the next resume. The workflow must run its test, and stop.
     pub exhausted: Option<Cause>,
+    /// The event in hand, if it is a request.
+    pub request: Option<Request>,
     asks: &'a mut BTreeMap<String, Ask>,
     warnings: &'a mut Vec<String>,
     effects: Vec<Effect>,
@@ -77,6 +79,7 @@ impl<'a> Context<'a> {
             now,
             resumed: false,
             exhausted: None,
+            request: None,
             asks,
             warnings,
             effects: Vec::new(),
@@ -87,6 +90,7 @@ impl<'a> Context<'a> {
         match event {
             Event::Started | Event::Exhausted(_) => {}
             Event::Resumed => self.resumed = true,
+            Event::Requested(request) => self.request = Some(*request),
             Event::Answered { key, retries, answer } => {
                 if let Some(ask) = self.asks.get_mut(&key)
                     && *ask == (Ask { retries, status: Status::Asked })

@@ -35,6 +35,8 @@ pub struct Experiment {
     pub summary: Option<Summary>,
     pub scoring: Scoring,
     reuse: bool,
+    /// The rows of which a few may fail.
+    whole: u32,
     /// Each pass sends the rows that have no cell, or a failed one.
     pass: u32,
     /// The first position that this pass has not handed out.
@@ -60,11 +62,17 @@ impl Experiment {
             summary: None,
             scoring,
             reuse,
+            whole: span.len(),
             pass: 0,
             cursor: span.start,
             open: Vec::new(),
             resend: false,
         }
+    }
+
+    /// As a batch of a larger span. One bad row must not stop a search that looks at three.
+    pub(super) fn within(self, whole: Span) -> Self {
+        Self { whole: whole.len(), ..self }
     }
 
     pub(super) fn has_failed_cells(&self) -> bool {
@@ -116,7 +124,7 @@ impl Experiment {
             span,
             scoring: self.scoring.clone(),
             reuse: self.reuse,
-            total: self.span.len(),
+            total: self.whole,
         };
         match cx.ask(&key, || Need::Task(Task::Slice(slice()))) {
             Ok(()) => {}
@@ -140,7 +148,7 @@ impl Experiment {
             return Err(Break::Fail(Cause::new(Reason::AllSamplesFailed, message)));
         }
         let (rows, incomplete) = (self.span.len(), summary.incomplete_rows);
-        if !is_covered(rows, incomplete) {
+        if !is_covered(self.whole, incomplete) {
             let message = format!(
                 "{incomplete} of {rows} rows failed, and a score needs {MIN_COVERAGE_PERCENT}% of \
                  them. The first error: {error}"

@@ -4,18 +4,24 @@
 //! [`Context::ask`] either returns an answer that has come, or emits the effect that will bring it
 //! and breaks off. So there is one path for starting, going on and resuming.
 
+pub mod comparison;
 mod context;
 mod experiment;
+pub mod external;
 pub mod fusion;
 pub mod optimization;
+mod recorder;
 
 use std::collections::BTreeMap;
 
+pub use comparison::Comparison;
 pub use context::Context;
 use context::{Ask, Break};
 pub use experiment::{Experiment, is_covered};
+pub use external::External;
 pub use fusion::Fusion;
 pub use optimization::Optimization;
+use recorder::Recorder;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -26,6 +32,7 @@ use crate::{
     ledger::HoldBack,
     query::Query,
     run::{Cause, Kind, Reason, State},
+    search_log::Entry,
     split::Span,
     task::Task,
     version::Version,
@@ -37,6 +44,8 @@ pub enum Workflow {
     Optimization(Box<Optimization>),
     Experiment(Box<Experiment>),
     Fusion(Box<Fusion>),
+    Comparison(Box<Comparison>),
+    External(Box<External>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,6 +54,8 @@ pub enum Event {
     Resumed,
     /// The budget has only what was held back left, so some tasks will not end before a resume.
     Exhausted(Cause),
+    /// From the program that one of its tasks runs.
+    Requested(Box<external::Request>),
     /// May be delivered more than once.
     Answered {
         key: String,
@@ -71,6 +82,11 @@ pub enum Effect {
     Keep(Artifact),
     /// Adds a line to the run's history.
     Note(String),
+    /// Adds an entry to a search's log, where it can be found again by its id.
+    Log {
+        id: Option<String>,
+        entry: Entry,
+    },
     /// Keeps so much of the budget for the test. Only a root that has asked for this hears
     /// [`Event::Exhausted`]; any other is simply stopped.
     HoldBack(HoldBack),
@@ -108,6 +124,7 @@ pub struct Machine {
     pub warnings: Vec<String>,
     asks: BTreeMap<String, Ask>,
     exhausted: Option<Cause>,
+    recorder: Recorder,
 }
 
 impl Workflow {
@@ -116,6 +133,8 @@ impl Workflow {
             Self::Optimization(_) => Kind::Optimization,
             Self::Experiment(_) => Kind::Experiment,
             Self::Fusion(_) => Kind::Fusion,
+            Self::Comparison(_) => Kind::Comparison,
+            Self::External(_) => Kind::External,
         }
     }
 
@@ -123,6 +142,8 @@ impl Workflow {
         match self {
             Self::Optimization(optimization) => optimization.forecast(),
             Self::Fusion(fusion) => fusion.forecast(),
+            Self::Comparison(comparison) => comparison.forecast(),
+            Self::External(external) => external.forecast(),
             Self::Experiment(experiment) => {
                 let calls = u64::from(experiment.span.len()) * experiment.scoring.calls_a_row();
                 Forecast { least: calls, most: calls }
@@ -133,23 +154,34 @@ impl Workflow {
     /// Whether a completed run has something left to try again.
     pub fn has_loose_ends(&self) -> bool {
         match self {
-            Self::Optimization(_) | Self::Fusion(_) => false,
             Self::Experiment(experiment) => experiment.has_failed_cells(),
+            _ => false,
         }
     }
 
     /// How many rows the run itself records cells for, and how many for each.
     pub fn cells(&self) -> (u32, u32) {
         match self {
-            Self::Optimization(_) | Self::Fusion(_) => (0, 1),
             Self::Experiment(it) => (it.span.len(), it.scoring.repetitions),
+            _ => (0, 1),
         }
     }
 }
 
 impl Machine {
     pub fn new(workflow: Workflow, warnings: Vec<String>) -> Self {
-        Self { workflow, warnings, asks: BTreeMap::new(), exhausted: None }
+        Self {
+            workflow,
+            warnings,
+            asks: BTreeMap::new(),
+            exhausted: None,
+            recorder: Recorder::default(),
+        }
+    }
+
+    /// The hash of the last entry in its log, if it is a search.
+    pub fn log_head(&self) -> Option<String> {
+        self.recorder.chain.head.clone()
     }
 
     /// Returns whether any of them is news.
@@ -160,10 +192,16 @@ impl Machine {
     }
 
     pub fn handle(&mut self, run: RunId, name: &str, now: Timestamp, event: Event) -> Vec<Effect> {
+        let mut effects = self.step(run, name, now, event.clone());
+        effects.extend(self.recorder.observe(run, &event, &self.workflow, &effects));
+        effects
+    }
+
+    fn step(&mut self, run: RunId, name: &str, now: Timestamp, event: Event) -> Vec<Effect> {
         match &event {
             Event::Exhausted(cause) => drop(self.exhausted.get_or_insert_with(|| cause.clone())),
             Event::Resumed => self.exhausted = None,
-            Event::Started | Event::Answered { .. } => {}
+            Event::Started | Event::Requested(_) | Event::Answered { .. } => {}
         }
         let mut cx = Context::new(run, name, now, &mut self.asks, &mut self.warnings);
         cx.exhausted.clone_from(&self.exhausted);
@@ -172,6 +210,8 @@ impl Machine {
             Workflow::Optimization(optimization) => optimization.advance(&mut cx),
             Workflow::Experiment(experiment) => experiment.advance(&mut cx),
             Workflow::Fusion(fusion) => fusion.advance(&mut cx),
+            Workflow::Comparison(comparison) => comparison.advance(&mut cx),
+            Workflow::External(external) => external.advance(&mut cx),
         };
         let (state, cause, result) = match progress {
             Err(Break::Waiting) => return cx.into_effects(),

@@ -3,6 +3,7 @@
 
 mod fusion;
 mod judge;
+mod method;
 mod model;
 mod program;
 mod prompt;
@@ -73,6 +74,7 @@ impl TryFrom<v1::Job> for Job {
             optimizer,
             search: within("search", search(job.search.unwrap_or_default()))?,
             goals,
+            methods: method::methods(job.methods)?,
             judges,
             experiment: within("experiment", design(job.experiment.unwrap_or_default()))?,
             budget: job.budget.unwrap_or_default().try_into()?,

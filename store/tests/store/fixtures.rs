@@ -103,6 +103,7 @@ pub fn job(name: &str) -> Job {
         },
         goals: Goals::default(),
         judges: vec![],
+        methods: vec![],
         experiment: Default::default(),
         budget: Default::default(),
         tags: Default::default(),

@@ -9,7 +9,7 @@ use crate::{
     ledger::HoldBack,
     plan::FEW_TEST_ROWS,
     query::{Query, Question},
-    stats::{deviation, rows_to_detect},
+    stats::{Bootstrap, deviation, rows_to_detect},
     workflow::{
         Effect, Need,
         context::{Context, Flow, at},
@@ -39,7 +39,10 @@ impl Optimization {
         let after = at("test", self.experiment(cx, "", best.version, span, "best"))?.experiment;
         let looks =
             cx.ask(&format!("looks/{}", best.version), || Need::Query(Query::Look(span)))?;
-        let question = || Question::Gain { goals: self.plan.goals.clone(), seed: self.plan.seed };
+        let question = || Question::Gain {
+            goals: self.plan.goals.clone(),
+            bootstrap: Bootstrap::new(self.plan.seed),
+        };
         let mut gain: Gain =
             cx.scan(&format!("gain/{}", best.version), span, &[before, after], question)?;
         if before == after {

@@ -1,0 +1,95 @@
+//! The start of an external optimiser: what it is told, and which state it may take up.
+
+use lathe_domain::{
+    digest::Digest,
+    invalid::Invalid,
+    method::{DEFAULT_OUTPUT_CAP, Declaration, Resume},
+    run::State,
+    workflow::{
+        Workflow,
+        external::{Inheritance, Request},
+    },
+};
+use lathe_proto::v1;
+use tonic::Code;
+use uuid::Uuid;
+
+use super::{Hearing, refusal};
+use crate::{Coordinator, error::Result};
+
+impl Hearing {
+    pub(super) async fn begin(
+        mut self,
+        coordinator: &Coordinator,
+        request: v1::BeginRequest,
+    ) -> Result<v1::BeginResponse> {
+        let optimizer = declaration(request)?;
+        let identity = self.search.identity(&optimizer);
+        let inherits = match self.search.optimizer {
+            None => self.inherit(coordinator, identity).await?,
+            Some(_) => None,
+        };
+        let (tx, search, plan) = (&mut self.transition.tx, &self.search, &self.search.plan);
+        let job = tx.job(self.transition.root).await?;
+        let state = tx.checkpoint(self.run, identity).await?;
+        let background = plan.description.iter().chain(&plan.search.hint).cloned();
+        let response = v1::BeginResponse {
+            components: tx.version(search.baseline).await?.prompt.components(),
+            objective: plan.goals.headline().0.to_string(),
+            background: background.collect::<Vec<_>>().join("\n\n"),
+            train_rows: plan.train.len(),
+            selection_rows: plan.selection.len(),
+            seed: plan.seed,
+            max_evaluations: search.max_evaluations,
+            evaluations: inherits.as_ref().map_or(search.used, |it| it.used).evaluations,
+            model: job.optimizer.name.clone(),
+            max_output_tokens: job.optimizer.max_output_tokens.unwrap_or(DEFAULT_OUTPUT_CAP),
+            dispatch_reference: Digest::of(&job.model.behaviour()).uuid().to_string(),
+            resumed: state.is_some() && (inherits.is_some() || !search.forebears.is_empty()),
+            state,
+        };
+        self.grant(coordinator, Request::Begin { optimizer, inherits }).await?;
+        Ok(response)
+    }
+
+    /// Makes the newest state under the identity this search's own, if its method allows that.
+    async fn inherit(
+        &mut self,
+        coordinator: &Coordinator,
+        identity: Uuid,
+    ) -> Result<Option<Inheritance>> {
+        let (tx, resume) = (&mut self.transition.tx, self.search.launch.invocation.resume);
+        tx.take_turn(&identity.to_string()).await?;
+        let holder = match (resume, tx.holder_of(identity).await?) {
+            (Resume::Never, _) | (Resume::IfCompatible, None) => return Ok(None),
+            (Resume::Required, None) => {
+                let message = "resume is \"required\", but no search has saved state with the \
+                               same optimiser, models, judges, rows, baseline and limits";
+                return Err(refusal(Code::FailedPrecondition, "NO_STATE", message));
+            }
+            (_, Some(holder)) => tx.run(holder).await?,
+        };
+        if holder.state == State::Running && coordinator.custody.is_driven(holder.root)? {
+            let message = format!("run {} is using this state; wait for it, or stop it", holder.id);
+            return Err(refusal(Code::FailedPrecondition, "STATE_IN_USE", message));
+        }
+        let (Workflow::External(earlier), Some(state)) =
+            (tx.machine(holder.id).await?.workflow, tx.checkpoint(holder.id, identity).await?)
+        else {
+            return Ok(None);
+        };
+        tx.save_checkpoint(self.run, identity, &state).await?;
+        let forebears = earlier.forebears.into_iter().chain([holder.id]).collect();
+        Ok(Some(Inheritance { forebears, used: earlier.used }))
+    }
+}
+
+fn declaration(request: v1::BeginRequest) -> Result<Declaration> {
+    let v1::BeginRequest { package, version, runtime } = request;
+    for (field, text) in [("package", &package), ("version", &version), ("runtime", &runtime)] {
+        if text.trim().is_empty() || text.chars().count() > 200 {
+            return Err(Invalid::new(field, "give 1 to 200 characters").into());
+        }
+    }
+    Ok(Declaration { package, version, runtime })
+}

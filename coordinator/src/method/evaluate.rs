@@ -1,0 +1,150 @@
+//! `Evaluate`: debit the quota, run an experiment over the rows, and answer from its cells.
+
+use lathe_domain::{
+    id::RunId,
+    invalid::{Invalid, in_range},
+    method::RowId,
+    run::State,
+    search_log::Happening,
+    split::{Part, Span},
+    version::Version,
+    workflow::{
+        attempt_key,
+        external::{Request, candidate, evaluation_key},
+    },
+};
+use lathe_proto::v1;
+use lathe_store::Placed;
+use tonic::Code;
+
+use super::{Hearing, entries, refusal};
+use crate::{
+    Coordinator,
+    duties::POLL,
+    error::{Error, Result},
+};
+
+const MAX_ROWS: usize = 10_000;
+/// To read, or to show as examples.
+const MAX_TRAINING_ROWS: usize = 1_000;
+
+impl Hearing {
+    pub(super) async fn evaluate(
+        mut self,
+        coordinator: &Coordinator,
+        request: v1::EvaluateRequest,
+    ) -> Result<v1::EvaluateResponse> {
+        let v1::EvaluateRequest { request_id: id, candidate, rows, capture_traces } = request;
+        if !(1..=128).contains(&id.len()) || id.contains(|c: char| c == '/' || c.is_control()) {
+            return Err(Invalid::new("request_id", "give 1 to 128 characters, none a /").into());
+        }
+        in_range("rows", rows.len(), 1..=MAX_ROWS)?;
+        let rows = self.search.rows("rows", &rows, &[Part::Train, Part::Selection])?;
+        let version = self.candidate(candidate).await?;
+
+        let mut distinct = rows.clone();
+        distinct.sort_unstable();
+        distinct.dedup();
+        let (fields, mut remaining) =
+            (self.search.plan.fields.clone(), self.search.evaluations_left());
+        let span = self.transition.tx.gather(self.search.plan.train.split, &distinct).await?;
+        let experiment = match self.precedent(&id, &version, &rows).await? {
+            Some(experiment) => {
+                drop(self);
+                experiment
+            }
+            None => {
+                remaining = remaining.checked_sub(rows.len() as u32).ok_or_else(|| {
+                    let (asked, quota) = (rows.len(), self.search.max_evaluations);
+                    let message = format!(
+                        "{asked} rows do not fit the {remaining} evaluations that are left of \
+                         {quota}; choose the best candidate so far"
+                    );
+                    refusal(Code::ResourceExhausted, "QUOTA_SPENT", message)
+                })?;
+                let experiment = self.run.child(&attempt_key(&evaluation_key(&id), 0));
+                let rows = rows.clone();
+                self.grant(coordinator, Request::Evaluate { id, version, rows, span }).await?;
+                experiment
+            }
+        };
+
+        coordinator.end_of(experiment).await?;
+        let mut db = coordinator.store.read().await?;
+        let (placed, cells) = (db.placed(span, true).await?, db.cells(experiment, span).await?);
+        let entry = |row: &RowId| {
+            let at = distinct.partition_point(|other| other < row);
+            entries::entry(&fields, row.part, &placed[at].row, &cells[at], capture_traces)
+        };
+        Ok(v1::EvaluateResponse { entries: rows.iter().map(entry).collect(), remaining })
+    }
+
+    /// The experiment of an earlier request with this id: this search's, or a forebear's.
+    async fn precedent(
+        &mut self,
+        id: &str,
+        candidate: &Version,
+        asked: &[RowId],
+    ) -> Result<Option<RunId>> {
+        let tx = &mut self.transition.tx;
+        for &run in [self.run].iter().chain(&self.search.forebears) {
+            let entry = tx.logged(run, &evaluation_key(id)).await?;
+            let Some(Ok(Happening::EvaluationRequested { version, rows, experiment })) =
+                entry.map(|entry| serde_json::from_value(entry.event))
+            else {
+                continue;
+            };
+            let is_same = rows == asked && tx.version(version).await?.prompt == candidate.prompt;
+            if run == self.run && !is_same {
+                let message = "this request_id was used for other rows or another candidate";
+                return Err(refusal(Code::AlreadyExists, "CONFLICT", message));
+            }
+            // What a forebear left unfinished, nobody will finish.
+            if is_same && (run == self.run || tx.run(experiment).await?.state == State::Completed) {
+                return Ok(Some(experiment));
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) async fn candidate(&mut self, proposal: Option<v1::Proposal>) -> Result<Version> {
+        let v1::Proposal { components, examples } = proposal.unwrap_or_default();
+        let baseline = self.transition.tx.version(self.search.baseline).await?;
+        let examples = self.read("candidate.examples", &examples).await?;
+        let examples: Vec<_> = examples.iter().map(|it| (it.number, &it.row)).collect();
+        Ok(candidate(&self.search, &baseline, components, &examples)?)
+    }
+
+    pub(super) async fn training_rows(&mut self, ids: &[String]) -> Result<v1::GetRowsResponse> {
+        let placed = self.read("rows", ids).await?;
+        let row = |it: &Placed| entries::training_row(&self.search.plan.fields, &it.row);
+        Ok(v1::GetRowsResponse { rows: placed.iter().map(row).collect() })
+    }
+
+    async fn read(&mut self, field: &str, ids: &[String]) -> Result<Vec<Placed>> {
+        in_range(field, ids.len(), 0..=MAX_TRAINING_ROWS)?;
+        let mut placed = Vec::new();
+        for RowId { position, .. } in self.search.rows(field, ids, &[Part::Train])? {
+            let span = Span { start: position, end: position + 1, ..self.search.plan.train };
+            placed.extend(self.transition.tx.placed(span, true).await?);
+        }
+        Ok(placed)
+    }
+}
+
+impl Coordinator {
+    /// Waits on through a stop, at which the worker ends the program and hangs up.
+    async fn end_of(&self, run: RunId) -> Result<()> {
+        loop {
+            let woken = self.wakers.watchers.notified();
+            if !self.store.read().await?.run(run).await?.state.is_open() {
+                return Ok(());
+            }
+            tokio::select! {
+                () = woken => {}
+                () = tokio::time::sleep(POLL) => {}
+                () = self.closing.cancelled() => return Err(Error::ShuttingDown),
+            }
+        }
+    }
+}

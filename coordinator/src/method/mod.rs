@@ -1,0 +1,145 @@
+//! What an external optimiser may ask, by way of the worker that runs it. A request is checked
+//! under its tree's lock, and then goes to the search's workflow as an event.
+
+mod begin;
+mod entries;
+mod evaluate;
+
+use lathe_domain::{
+    id::{CallId, RunId},
+    invalid::Invalid,
+    run::State,
+    task::Lease,
+    workflow::{Event, External, Workflow, external::Request as Petition},
+};
+use lathe_proto::{
+    error::status,
+    method::lease_of,
+    v1::{self, method_service_server::MethodService},
+};
+use tonic::{Code, Request, Response};
+
+use crate::{
+    Coordinator,
+    control::Reply,
+    error::{Error, Result},
+    transition::Transition,
+};
+
+/// With it, a message stays within what gRPC clients accept.
+const MAX_STATE_BYTES: usize = 3 << 20;
+
+/// A search, locked for one request of its program.
+struct Hearing {
+    transition: Transition,
+    run: RunId,
+    search: External,
+}
+
+fn refusal(code: Code, reason: &str, message: impl Into<String>) -> Error {
+    status(code, reason, message).into()
+}
+
+fn out_of_turn(message: &str) -> Error {
+    refusal(Code::FailedPrecondition, "OUT_OF_TURN", message)
+}
+
+impl Hearing {
+    async fn open(coordinator: &Coordinator, lease: Lease) -> Result<Self> {
+        let ended = || out_of_turn("the search has been stopped, or has gone to another worker");
+        let held = Transition::of_lease(coordinator, lease).await?;
+        let (mut transition, task) = held.ok_or_else(ended)?;
+        match transition.tx.machine(task.run).await?.workflow {
+            Workflow::External(search)
+                if transition.tx.run(task.run).await?.state == State::Running =>
+            {
+                Ok(Self { transition, run: task.run, search: *search })
+            }
+            _ => Err(ended()),
+        }
+    }
+
+    /// The search's identity, which is known once its program has begun.
+    fn identity(&self) -> Result<uuid::Uuid> {
+        let optimizer = self.search.optimizer.as_ref();
+        Ok(self.search.identity(optimizer.ok_or_else(|| out_of_turn("call Begin first"))?))
+    }
+
+    async fn grant(mut self, coordinator: &Coordinator, petition: Petition) -> Result<()> {
+        self.transition.tell(self.run, Event::Requested(petition.into()));
+        self.transition.commit(coordinator).await
+    }
+}
+
+impl Coordinator {
+    async fn hear<I>(&self, request: Request<I>) -> Result<(Hearing, I)> {
+        let hearing = Hearing::open(self, lease_of(&request)?).await?;
+        hearing.identity()?;
+        Ok((hearing, request.into_inner()))
+    }
+
+    /// Counts a request to the model proxy, unless it has been counted before.
+    pub(crate) async fn debit_chat(&self, lease: Lease, call: CallId) -> Result<()> {
+        let mut hearing = Hearing::open(self, lease).await?;
+        hearing.identity()?;
+        let limit = hearing.search.launch.invocation.max_requests;
+        if hearing.transition.tx.logged(hearing.run, &call.to_string()).await?.is_some() {
+            Ok(())
+        } else if hearing.search.used.requests >= limit {
+            let message = format!("the method has made all {limit} of its max_requests");
+            Err(refusal(Code::ResourceExhausted, "QUOTA_SPENT", message))
+        } else {
+            hearing.grant(self, Petition::Chat(call)).await
+        }
+    }
+}
+
+#[tonic::async_trait]
+impl MethodService for Coordinator {
+    async fn begin(&self, request: Request<v1::BeginRequest>) -> Reply<v1::BeginResponse> {
+        let hearing = Hearing::open(self, lease_of(&request)?).await?;
+        Ok(Response::new(hearing.begin(self, request.into_inner()).await?))
+    }
+
+    async fn get_rows(&self, request: Request<v1::GetRowsRequest>) -> Reply<v1::GetRowsResponse> {
+        let (mut hearing, request) = self.hear(request).await?;
+        Ok(Response::new(hearing.training_rows(&request.rows).await?))
+    }
+
+    async fn evaluate(&self, request: Request<v1::EvaluateRequest>) -> Reply<v1::EvaluateResponse> {
+        let (hearing, request) = self.hear(request).await?;
+        Ok(Response::new(hearing.evaluate(self, request).await?))
+    }
+
+    async fn save_state(
+        &self,
+        request: Request<v1::SaveStateRequest>,
+    ) -> Reply<v1::SaveStateResponse> {
+        let (hearing, request) = self.hear(request).await?;
+        hearing.save(&request.state).await?;
+        Ok(Response::new(v1::SaveStateResponse {}))
+    }
+
+    async fn choose(&self, request: Request<v1::ChooseRequest>) -> Reply<v1::ChooseResponse> {
+        let (mut hearing, v1::ChooseRequest { candidate, spent_elsewhere }) =
+            self.hear(request).await?;
+        if hearing.search.is_evaluating() {
+            return Err(out_of_turn("an evaluation is under way; wait for its answer first").into());
+        }
+        let version = hearing.candidate(candidate).await?;
+        let response = v1::ChooseResponse { version: version.id.to_string() };
+        hearing.grant(self, Petition::Choose { version, spent_elsewhere }).await?;
+        Ok(Response::new(response))
+    }
+}
+
+impl Hearing {
+    async fn save(mut self, state: &[u8]) -> Result<()> {
+        if state.len() > MAX_STATE_BYTES {
+            return Err(Invalid::new("state", "keep it to 3 MiB").into());
+        }
+        let identity = self.identity()?;
+        self.transition.tx.save_checkpoint(self.run, identity, state).await?;
+        Ok(self.transition.tx.commit().await?)
+    }
+}

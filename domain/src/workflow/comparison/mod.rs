@@ -1,0 +1,149 @@
+//! Methods search one after another from one baseline. Only then is test read, once for them all.
+
+mod ranking;
+
+pub use ranking::{Margin, Place, Standings};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{
+    Experiment, Forecast, Need, Workflow,
+    context::{Break, Context, Flow, at},
+    experiment::Measured,
+};
+use crate::{
+    Timestamp,
+    id::{RunId, VersionId},
+    method::Charge,
+    plan::Plan,
+    query::Query,
+    run::{Cause, Reason},
+    split::Span,
+    text::count,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Comparison {
+    pub plan: Plan,
+    pub baseline: VersionId,
+    pub test: Span,
+    pub entrants: Vec<Entrant>,
+    pub standings: Option<Standings>,
+    /// Rises whenever the test has to be measured again for its failed cells.
+    pass: u32,
+}
+
+/// A method in a comparison.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entrant {
+    pub name: String,
+    /// Ready to start. Its plan has no test rows.
+    search: Workflow,
+    started: Option<Timestamp>,
+    pub finding: Option<Finding>,
+}
+
+/// What a method's search came to.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub run: RunId,
+    pub version: VersionId,
+    pub charge: Charge,
+    pub millis: Timestamp,
+}
+
+/// What any search hands to its parent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Choice {
+    pub best: VersionId,
+    /// The searches that it went on from, whose spending is its own too.
+    #[serde(default)]
+    pub forebears: Vec<RunId>,
+    #[serde(default)]
+    pub spent_elsewhere: bool,
+}
+
+impl Entrant {
+    pub fn new(name: String, search: Workflow) -> Self {
+        Self { name, search, started: None, finding: None }
+    }
+
+    fn finish(&mut self, cx: &mut Context) -> Flow<Finding> {
+        if let Some(finding) = self.finding {
+            return Ok(finding);
+        }
+        let (key, started) =
+            (format!("method/{}/", self.name), *self.started.get_or_insert(cx.now));
+        let name = format!("{} · {}", cx.name, self.name);
+        let Choice { best: version, mut forebears, spent_elsewhere } =
+            cx.ask(&key, || Need::Child { name, workflow: self.search.clone() })?;
+        let run = cx.child(&key);
+        forebears.push(run);
+        let mut charge: Charge =
+            cx.ask(&format!("{key}charge"), || Need::Query(Query::Charge(forebears)))?;
+        charge.is_rough |= spent_elsewhere;
+        cx.forget(&key);
+        Ok(*self.finding.insert(Finding { run, version, charge, millis: cx.now - started }))
+    }
+}
+
+impl Comparison {
+    pub fn new(plan: Plan, baseline: VersionId, test: Span, entrants: Vec<Entrant>) -> Self {
+        Self { plan, baseline, test, entrants, standings: None, pass: 0 }
+    }
+
+    pub(super) fn advance(&mut self, cx: &mut Context) -> Flow<(Reason, Value)> {
+        let mut findings = Vec::new();
+        for entrant in &mut self.entrants {
+            let finding = entrant.finish(cx);
+            findings.push(at(&entrant.name, finding)?);
+        }
+        let mut tested = vec![self.measure(cx, self.baseline, "baseline")?];
+        for (finding, entrant) in findings.iter().zip(&self.entrants) {
+            tested.push(self.measure(cx, finding.version, &entrant.name)?);
+        }
+        self.check_complete(&tested)?;
+        let experiments: Vec<_> = tested.iter().map(|it| it.experiment).collect();
+        self.standings = Some(self.rank(cx, &findings, &experiments)?);
+        cx.forget("");
+        Ok((Reason::Finished, Value::Null))
+    }
+
+    /// A version that several methods chose is measured once, under the first's name.
+    fn measure(&self, cx: &mut Context, version: VersionId, label: &str) -> Flow<Measured> {
+        let name = format!("{} · {label} · test", cx.name);
+        let experiment = Experiment::new(version, self.test, self.plan.scoring.clone(), false);
+        let workflow = Workflow::Experiment(experiment.into());
+        let key = format!("test{}/{version}", self.pass);
+        at("test", cx.ask(&key, || Need::Child { name, workflow }))
+    }
+
+    /// Leaving a row out would favour whichever version failed on it.
+    fn check_complete(&mut self, tested: &[Measured]) -> Flow<()> {
+        let names = ["the baseline"].into_iter().chain(self.entrants.iter().map(|it| &*it.name));
+        let Some((name, Measured { experiment, summary })) =
+            names.zip(tested).find(|(_, it)| it.summary.counts.failed > 0)
+        else {
+            return Ok(());
+        };
+        let message = format!(
+            "a comparison needs every test row, but {} of {name} failed; experiment {experiment} \
+             lists them, and a resume sends them again. The first error: {}",
+            count(summary.counts.failed, "cell"),
+            summary.first_error.as_deref().unwrap_or_default(),
+        );
+        self.pass += 1;
+        Err(Break::Stop(Cause::new(Reason::LowCoverage, message)))
+    }
+
+    pub(super) fn forecast(&self) -> Forecast {
+        let test = Experiment::new(self.baseline, self.test, self.plan.scoring.clone(), false);
+        let test = Workflow::Experiment(test.into()).forecast();
+        let searches = self.entrants.iter().map(|entrant| entrant.search.forecast());
+        searches.fold(test, |sum, search| Forecast {
+            // Methods that send the same requests pay for them once.
+            least: sum.least.max(test.least + search.least),
+            most: sum.most + search.most + test.most,
+        })
+    }
+}

@@ -1,0 +1,228 @@
+//! A search by a program of another's making. One task runs the program, and the requests that it
+//! makes on the way come here as events: each evaluation becomes an ordinary experiment.
+
+mod proposal;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use proposal::candidate;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use uuid::Uuid;
+
+use super::{
+    Effect, Experiment, Forecast, Need, Workflow, attempt_key,
+    comparison::Choice,
+    context::{Break, Context, Flow},
+};
+use crate::{
+    digest::{Digest, to_json},
+    id::{CallId, RunId, VersionId},
+    invalid::Invalid,
+    method::{Declaration, Invocation, RowId},
+    plan::Plan,
+    run::{Cause, Reason},
+    search_log::Happening,
+    split::{Part, Span},
+    task::Task,
+    text::clip,
+    version::Version,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct External {
+    pub plan: Plan,
+    pub baseline: VersionId,
+    pub launch: Launch,
+    /// Stands for all that its identity covers, but for what the program says of itself.
+    terms: Uuid,
+    pub max_evaluations: u32,
+    pub used: Used,
+    pub optimizer: Option<Declaration>,
+    /// The searches that it goes on from, the latest last.
+    pub forebears: Vec<RunId>,
+    pub choice: Option<Choice>,
+    candidates: BTreeSet<VersionId>,
+    /// The evaluations under way, by key.
+    open: BTreeMap<String, (VersionId, Span)>,
+}
+
+/// The task of running a method's program to its end.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Launch {
+    pub method: String,
+    pub invocation: Invocation,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Used {
+    pub evaluations: u32,
+    pub requests: u32,
+}
+
+/// What a search takes over with another's state.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Inheritance {
+    pub forebears: Vec<RunId>,
+    pub used: Used,
+}
+
+/// A request of the program's that has been checked, and is new.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Request {
+    Begin {
+        optimizer: Declaration,
+        inherits: Option<Inheritance>,
+    },
+    /// `span` has each of `rows` once.
+    Evaluate {
+        id: String,
+        version: Version,
+        rows: Vec<RowId>,
+        span: Span,
+    },
+    Chat(CallId),
+    Choose {
+        version: Version,
+        spent_elsewhere: bool,
+    },
+}
+
+/// The key of an evaluation's ask, and of its entry in the log.
+pub fn evaluation_key(request_id: &str) -> String {
+    format!("evaluate/{request_id}/")
+}
+
+impl Request {
+    /// What the log says of it, with the id under which a repeat finds that.
+    pub(super) fn happening(&self, run: RunId) -> Option<(Option<String>, Happening)> {
+        Some(match self.clone() {
+            Self::Begin { optimizer, inherits } => {
+                let resumed_from = inherits.and_then(|it| it.forebears.last().copied());
+                (None, Happening::OptimizerDeclared { optimizer, resumed_from })
+            }
+            Self::Evaluate { id, version, rows, .. } => {
+                let (key, version) = (evaluation_key(&id), version.id);
+                let experiment = run.child(&attempt_key(&key, 0));
+                (Some(key), Happening::EvaluationRequested { version, rows, experiment })
+            }
+            Self::Chat(call) => (Some(call.to_string()), Happening::ChatRequested { call }),
+            Self::Choose { .. } => return None,
+        })
+    }
+}
+
+impl External {
+    pub fn new(plan: Plan, baseline: VersionId, launch: Launch, terms: Uuid, quota: u32) -> Self {
+        let (used, optimizer, forebears, choice, open) = Default::default();
+        Self {
+            plan,
+            baseline,
+            launch,
+            terms,
+            max_evaluations: quota,
+            used,
+            optimizer,
+            forebears,
+            choice,
+            candidates: [baseline].into(),
+            open,
+        }
+    }
+
+    /// State is handed back only under the identity that it was saved under.
+    pub fn identity(&self, optimizer: &Declaration) -> Uuid {
+        Digest::of(&(self.terms, optimizer)).uuid()
+    }
+
+    /// Test rows get the answer that any other unknown id gets.
+    pub fn rows(&self, field: &str, ids: &[String], parts: &[Part]) -> Result<Vec<RowId>, Invalid> {
+        let spans = [self.plan.train, self.plan.selection];
+        let spans = spans.iter().filter(|span| parts.contains(&span.part));
+        let is_known =
+            |row: &RowId| spans.clone().any(|it| it.part == row.part && row.position < it.end);
+        let unknown = |id: &str| {
+            let known = spans.clone().map(|it| format!("{0}/0 to {0}/{1}", it.part, it.end - 1));
+            let (id, known) = (clip(id, 60), known.collect::<Vec<_>>().join(", or "));
+            Invalid::new(field, format!("there is no row \"{id}\" here; use {known}"))
+        };
+        ids.iter().map(|id| id.parse().ok().filter(is_known).ok_or_else(|| unknown(id))).collect()
+    }
+
+    pub fn evaluations_left(&self) -> u32 {
+        self.max_evaluations.saturating_sub(self.used.evaluations)
+    }
+
+    pub fn is_evaluating(&self) -> bool {
+        !self.open.is_empty()
+    }
+
+    pub(super) fn advance(&mut self, cx: &mut Context) -> Flow<(Reason, Value)> {
+        if let Some(request) = cx.request.take() {
+            self.accept(cx, request);
+        }
+        let mut open = std::mem::take(&mut self.open);
+        open.retain(|key, &mut (version, span)| self.is_under_way(cx, key, version, span));
+        self.open = open;
+
+        cx.ask::<()>("program", || Need::Task(Task::Launch(self.launch.clone().into())))?;
+        let Some(choice) = &self.choice else {
+            let message = "its command ended without choosing a candidate; have it call Choose";
+            return Err(Break::Fail(Cause::new(Reason::MethodFailed, message)));
+        };
+        Ok((Reason::Finished, to_json(choice)))
+    }
+
+    fn accept(&mut self, cx: &mut Context, request: Request) {
+        match request {
+            Request::Begin { optimizer, inherits } => {
+                (self.optimizer, self.choice) = (Some(optimizer), None);
+                if let Some(Inheritance { forebears, used }) = inherits {
+                    (self.forebears, self.used) = (forebears, used);
+                }
+            }
+            Request::Evaluate { id, version, rows, span } => {
+                self.used.evaluations += rows.len() as u32;
+                let version = self.register(cx, version);
+                self.open.insert(evaluation_key(&id), (version, span));
+            }
+            Request::Chat(_) => self.used.requests += 1,
+            Request::Choose { version, spent_elsewhere } => {
+                let (best, forebears) = (self.register(cx, version), self.forebears.clone());
+                self.choice = Some(Choice { best, forebears, spent_elsewhere });
+            }
+        }
+    }
+
+    fn register(&mut self, cx: &mut Context, version: Version) -> VersionId {
+        let id = version.id;
+        if self.candidates.insert(id) {
+            cx.emit(Effect::Freeze(version.into()));
+        }
+        id
+    }
+
+    /// However the experiment ends, the program is answered from its cells.
+    fn is_under_way(&self, cx: &mut Context, key: &str, version: VersionId, span: Span) -> bool {
+        let name = format!("{} · {}", cx.name, span.part);
+        let experiment = || {
+            let (scoring, reuse) = (self.plan.scoring.clone(), self.plan.reuse);
+            // What a failed row means is for the program to say.
+            let experiment = Experiment::new(version, span, scoring, reuse)
+                .within(Span { end: u32::MAX, ..span });
+            Need::Child { name, workflow: Workflow::Experiment(experiment.into()) }
+        };
+        let is_under_way = cx.ask::<Value>(key, experiment) == Err(Break::Waiting);
+        if !is_under_way {
+            cx.forget(key);
+        }
+        is_under_way
+    }
+
+    pub(super) fn forecast(&self) -> Forecast {
+        let rows = Span { start: 0, end: self.max_evaluations, ..self.plan.train };
+        let cells = Experiment::new(self.baseline, rows, self.plan.scoring.clone(), false);
+        let calls = Workflow::Experiment(cells.into()).forecast().most;
+        Forecast { least: 0, most: calls + u64::from(self.launch.invocation.max_requests) }
+    }
+}

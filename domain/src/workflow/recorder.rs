@@ -1,0 +1,105 @@
+//! Keeps a search's log by watching what goes into its workflow and what comes out, so that no
+//! strategy can forget to.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Effect, Event, Need, Workflow, experiment::Measured};
+use crate::{
+    id::RunId,
+    plan::Plan,
+    search_log::{Chain, Happening},
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Recorder {
+    pub chain: Chain,
+    /// The keys of what has been attempted, and has yet to end.
+    open: BTreeSet<String>,
+    /// The candidates whose decision is in the log, by round and place in it.
+    decided: BTreeSet<(u32, usize)>,
+}
+
+impl Recorder {
+    /// The entries for one step: the event, the state that it led to, and its effects.
+    pub fn observe(
+        &mut self,
+        run: RunId,
+        event: &Event,
+        workflow: &Workflow,
+        effects: &[Effect],
+    ) -> Vec<Effect> {
+        let (plan, best) = match workflow {
+            Workflow::Optimization(it) => (&it.plan, it.best.as_ref().map(|best| best.version)),
+            Workflow::External(it) => (&it.plan, it.choice.as_ref().map(|choice| choice.best)),
+            _ => return Vec::new(),
+        };
+        let mut notes = Vec::from_iter(self.heard(run, plan, event));
+        notes.extend(self.decisions(workflow).into_iter().map(|decision| (None, decision)));
+        let done = effects.iter().filter_map(|effect| match effect {
+            Effect::Freeze(version) => {
+                Some(Happening::CandidateRegistered { version: version.id, parent: version.parent })
+            }
+            Effect::Ask { key, need: Need::Task(_) | Need::Child { .. }, .. } => {
+                self.open.insert(key.clone());
+                Some(Happening::TaskAttempted { key: key.clone() })
+            }
+            Effect::End { state, cause, .. } => {
+                let (state, reason) = (state.to_string(), cause.reason.to_string());
+                Some(Happening::Ended { state, reason, best })
+            }
+            _ => None,
+        });
+        notes.extend(done.map(|happening| (None, happening)));
+        let append =
+            |(id, happening)| Effect::Log { id, entry: self.chain.append(run, &happening) };
+        notes.into_iter().map(append).collect()
+    }
+
+    fn heard(
+        &mut self,
+        run: RunId,
+        plan: &Plan,
+        event: &Event,
+    ) -> Option<(Option<String>, Happening)> {
+        let happening = match event {
+            Event::Started => {
+                let &Plan { start: baseline, train, selection, seed, .. } = plan;
+                Happening::Planned { baseline, train, selection, seed }
+            }
+            Event::Requested(request) => return request.happening(run),
+            Event::Answered { key, answer, .. } if self.open.remove(key) => {
+                let measured = answer.as_ref().ok().and_then(|it| Measured::deserialize(it).ok());
+                Happening::OperationRecorded {
+                    key: key.clone(),
+                    score: measured.and_then(|it| plan.goals.score(&it.summary.metrics)),
+                    error: answer.as_ref().err().map(|cause| cause.message.clone()),
+                }
+            }
+            _ => return None,
+        };
+        Some((None, happening))
+    }
+
+    fn decisions(&mut self, workflow: &Workflow) -> Vec<Happening> {
+        let Workflow::Optimization(search) = workflow else { return Vec::new() };
+        let mut decisions = Vec::new();
+        for round in &search.rounds {
+            for (place, candidate) in round.candidates.iter().enumerate() {
+                if let Some(standing) = candidate.standing
+                    && self.decided.insert((round.number, place))
+                {
+                    let standing = standing.to_string();
+                    let score =
+                        candidate.metrics.as_ref().and_then(|it| search.plan.goals.score(it));
+                    decisions.push(match candidate.version {
+                        Some(version) => Happening::CandidateDecided { version, standing, score },
+                        None => Happening::SlotClosedEmpty { round: round.number, standing },
+                    });
+                }
+            }
+        }
+        decisions
+    }
+}

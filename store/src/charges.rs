@@ -1,0 +1,54 @@
+//! What a part of a tree would have cost alone.
+
+use lathe_domain::{
+    id::{Fingerprint, RunId},
+    method::Charge,
+};
+use uuid::Uuid;
+
+use crate::{Db, Result, db::list, value::params};
+
+impl Db {
+    /// Notes that a run took the replies of these receipts from the record.
+    pub async fn borrow(&mut self, run: RunId, replies: &[(Fingerprint, Uuid)]) -> Result<()> {
+        let rows =
+            replies.iter().map(|&(request, receipt)| params![run, request.0, receipt]).collect();
+        let sql = "INSERT INTO loans VALUES {rows} ON CONFLICT DO NOTHING";
+        self.insert::<i64>(sql, rows).await.map(drop)
+    }
+
+    /// Over these runs and their children: the calls that they paid for, and once each reply that
+    /// they borrowed from others.
+    pub async fn charge(&mut self, runs: &[RunId]) -> Result<Charge> {
+        let (marks, ids) = list(runs);
+        let sql = format!(
+            "WITH given AS (SELECT id, root FROM runs WHERE id IN ({marks})),
+             ours AS (SELECT seq, id FROM runs WHERE root IN (SELECT root FROM given)
+                      AND (id IN (SELECT id FROM given) OR parent IN (SELECT id FROM given))),
+             paid AS (SELECT seq FROM calls WHERE run IN (SELECT seq FROM ours)
+                      AND root IN (SELECT runs.seq FROM runs JOIN given ON runs.id = given.root)),
+             charged AS (
+                 SELECT seq, 0 AS reused FROM paid
+                 UNION
+                 SELECT seq, 1 FROM loans JOIN calls USING (fingerprint, receipt)
+                 WHERE loans.run IN (SELECT id FROM ours) AND seq NOT IN (SELECT seq FROM paid))
+             SELECT count(*), count(cost), CAST(sum(reused) AS BIGINT),
+                    CAST(sum(input_tokens) AS BIGINT), CAST(sum(output_tokens) AS BIGINT),
+                    CAST(sum(cost) AS BIGINT), CAST(sum(estimated) AS BIGINT)
+             FROM charged JOIN calls USING (seq)"
+        );
+        self.one(&sql, ids, |row| {
+            let mut sum = || row.get::<Option<u64>>().map(Option::unwrap_or_default);
+            let (calls, priced) = (sum()?, sum()?);
+            Ok(Charge {
+                calls,
+                reused: sum()?,
+                input_tokens: sum()?,
+                output_tokens: sum()?,
+                cost: (priced == calls).then_some(sum()?),
+                is_rough: sum()? > 0,
+            })
+        })
+        .await
+    }
+}
