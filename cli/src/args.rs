@@ -206,7 +206,7 @@ pub struct Listening {
     /// The address of the gRPC control plane
     #[arg(long, env = "LATHE_LISTEN", default_value = "127.0.0.1:7600", value_name = "ADDRESS")]
     pub listen: SocketAddr,
-    /// The address of /healthz and /readyz [default: the port after --listen's, if it is free]
+    /// The address of /metrics, /healthz and /readyz [default: the port after --listen's, if it is free]
     #[arg(long, env = "LATHE_HTTP", value_name = "ADDRESS")]
     pub http: Option<SocketAddr>,
     /// Listen beyond loopback, although whoever can connect can then use the workers' keys
@@ -257,7 +257,7 @@ pub struct Worker {
         default_value = "analyze,generate,experiment"
     )]
     pub kinds: Vec<TaskKind>,
-    /// The address of /healthz and /readyz [default: a free port on loopback]
+    /// The address of /metrics, /healthz and /readyz [default: a free port on loopback]
     #[arg(long, env = "LATHE_HTTP", value_name = "ADDRESS")]
     pub http: Option<SocketAddr>,
     #[command(flatten)]

@@ -14,6 +14,7 @@ use lathe_worker::{Shutdown, Worker};
 use crate::{
     args::Global,
     failure::{Failure, Result},
+    telemetry,
 };
 
 const DATABASE: &str = "lathe.db";
@@ -50,7 +51,7 @@ impl Embedded {
 
         let queue = MemoryQueue::new();
         let coordinator = Coordinator::new(store, Arc::new(queue.clone()), custody, global.lease());
-        let transport = Transport::in_process(coordinator.routes());
+        let transport = Transport::in_process(telemetry::observed(&coordinator));
         Ok(Self { coordinator, transport, queue })
     }
 

@@ -14,6 +14,7 @@ mod follow;
 mod job_file;
 mod roles;
 mod signals;
+mod telemetry;
 
 use clap::Parser;
 use lathe_domain::run::Kind;
@@ -27,12 +28,11 @@ use crate::{
 #[tokio::main]
 async fn main() {
     let Args { global, command } = Args::parse();
-    display::log::init(matches!(
-        command,
-        Command::Serve(_) | Command::Coordinator(_) | Command::Worker(_)
-    ));
+    let exporter =
+        telemetry::init(&command).unwrap_or_else(|it| std::process::exit(it.report() as i32));
     let exit = dispatch(&global, command).await.unwrap_or_else(|failure| failure.report());
     lathe_llm::process::kill_all();
+    exporter.iter().for_each(|it| it.finish());
     // Not by returning, which would wait for a thread that may be blocked on reading a file.
     std::process::exit(exit as i32);
 }

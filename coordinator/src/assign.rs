@@ -10,6 +10,7 @@ use lathe_domain::{
     workflow::Event,
 };
 use lathe_store::{Db, EventKind, Release, StoredTask};
+use lathe_telemetry::metrics::METRICS;
 
 use crate::{Coordinator, error::Result, transition::Transition};
 
@@ -70,6 +71,9 @@ impl Coordinator {
         };
         let is_concluded = transition.conclude(&task, exit).await?;
         if !is_concluded {
+            if let Some(latency) = transition.tx.stopped_for(task.run).await? {
+                METRICS.stop_latency.observe(latency.as_secs_f64());
+            }
             transition.tx.release(lease, release).await?;
             transition.tx.drop_needless_tasks(task.root).await?;
         }

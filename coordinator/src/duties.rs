@@ -6,9 +6,12 @@ use lathe_domain::{
     Timestamp,
     run::{Cause, Reason},
     task::{Exit, Lease},
+    ticket::Ticket,
 };
 use lathe_store::{EventKind, Release};
+use lathe_telemetry::{metrics::METRICS, spans::trace_of};
 use tokio::sync::Notify;
+use tracing::Span;
 
 use crate::{Coordinator, error::Result, transition::Transition, work::order};
 
@@ -35,11 +38,12 @@ impl Coordinator {
         let scope = self.custody.scope();
         loop {
             let mut tx = self.store.begin().await?;
-            let tickets = tx.take_due(&scope, TICKETS_A_BATCH).await?;
+            let mut tickets = tx.take_due(&scope, TICKETS_A_BATCH).await?;
             tx.commit().await?;
             if tickets.is_empty() {
                 return Ok(());
             }
+            let _spans = Vec::from_iter(tickets.iter_mut().map(publishing));
             if let Err(error) = self.queue.publish(&tickets).await {
                 // Whatever the queue held may be gone too, so all is due as soon as it is back.
                 let mut tx = self.store.begin().await?;
@@ -83,6 +87,7 @@ impl Coordinator {
             return Ok(());
         }
         transition.tx.forfeit(task.root, Some(task.id)).await?;
+        METRICS.lease_expiries.inc();
         tracing::warn!(run = %task.run, task = %task.id, "a worker fell silent; its task is free");
         transition.log(task.run, EventKind::LeaseExpired, &task.key).await?;
         if task.losses + 1 >= MAX_LOSSES {
@@ -92,6 +97,14 @@ impl Coordinator {
         transition.tx.drop_needless_tasks(task.root).await?;
         transition.commit(self).await
     }
+}
+
+/// The span that the ticket's task will go on from.
+fn publishing(ticket: &mut Ticket) -> Span {
+    let Ticket { task, trace, .. } = *ticket;
+    let span = tracing::info_span!("publish", parent = %trace, otel.kind = "producer", %task);
+    ticket.trace = trace_of(&span).unwrap_or(trace);
+    span
 }
 
 /// For how long this coordinator has been able to hear heartbeats. After a start, a lost database

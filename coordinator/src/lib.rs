@@ -10,6 +10,7 @@ mod custody;
 mod duties;
 mod error;
 mod fusion;
+mod gauges;
 mod lifecycle;
 mod listings;
 mod method;

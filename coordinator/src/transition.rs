@@ -8,6 +8,7 @@ use lathe_domain::{
     cell::Cell,
     id::RunId,
     run::{Cause, State},
+    trace::Trace,
     workflow::{Effect, Event, Machine, Need, attempt_key},
 };
 use lathe_store::{Db, EventKind, NewRun, Origin, Run, StoredTask};
@@ -55,6 +56,11 @@ impl Transition {
         cause: Option<&Cause>,
     ) -> Result<()> {
         self.tx.set_state(run, state, cause).await?;
+        if run == self.root {
+            // A cause's message may quote a prompt.
+            let reason = cause.map(|it| it.reason.as_str());
+            tracing::info!(%run, reason, "a run is now {state}");
+        }
         let detail = match cause {
             Some(cause) => format!("{state} ({}) {}", cause.reason, cause.message),
             None => state.to_string(),
@@ -136,6 +142,10 @@ impl Transition {
     }
 
     pub async fn start(&mut self, run: RunId, name: &str) -> Result<()> {
+        if run == self.root {
+            let span = tracing::info_span!("run", itself = %Trace::of_tree(run), root = %run);
+            span.in_scope(|| tracing::info!(%run, "a run starts"));
+        }
         self.tell(run, Event::Started);
         self.log(run, EventKind::Created, name).await
     }

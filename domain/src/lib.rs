@@ -47,6 +47,7 @@ pub mod template;
 pub mod text;
 pub mod ticket;
 pub mod tool;
+pub mod trace;
 pub mod version;
 pub mod words;
 pub mod workflow;

@@ -89,6 +89,11 @@ pub struct Prices {
 }
 
 impl Model {
+    /// For metrics and spans. A program is named by its command or URL, which may hold a secret.
+    pub fn public_name(&self) -> &str {
+        if self.program.is_some() { "program" } else { &self.name }
+    }
+
     /// Its dispatch reference: all of its own that can change a reply, and no secret.
     pub fn behaviour(&self) -> Value {
         serde_json::json!([

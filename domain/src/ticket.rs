@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::id::TaskId;
+use crate::{id::TaskId, trace::Trace};
 
 /// An invitation to claim a task. Only the database knows whether it still holds, so a
 /// duplicated, late or lost ticket is harmless.
@@ -11,6 +11,7 @@ pub struct Ticket {
     pub task: TaskId,
     pub attempt: u32,
     pub kind: TaskKind,
+    pub trace: Trace,
 }
 
 crate::words! {
@@ -19,5 +20,18 @@ crate::words! {
         Analyze = "analyze",
         Generate = "generate",
         Experiment = "experiment",
+    }
+}
+
+crate::words! {
+    /// Where an unfinished task stands.
+    pub enum Stage {
+        /// For a worker to claim it.
+        Waiting = "waiting",
+        Running = "running",
+        /// Its holder has been ordered to hand it back.
+        Stopping = "stopping",
+        /// Until its run is resumed, or its budget raised.
+        Paused = "paused",
     }
 }

@@ -129,9 +129,11 @@ impl Endpoint {
         let withdrawn = Exchange { result: Err(CallError::Withdrawn), slot: None };
         let mut trial = Trial::new(&self.model, &self.title, &self.health);
         loop {
+            let asked = Instant::now();
             let Some(mut slot) = permission.during(self.limiter.admit(&demand)).await else {
                 return withdrawn;
             };
+            self.observe_admission(asked.elapsed());
             let Some(images) = permission.during(inline_images(request, gallery)).await else {
                 return withdrawn;
             };
@@ -192,6 +194,7 @@ impl Endpoint {
             return Err(CallError::Withdrawn);
         }
         let attempt = permission.unless_aborted(self.attempt(draft.request, body)).await;
+        self.observe_attempt(attempt.as_ref());
         match &attempt {
             Some(Ok(_)) => {}
             Some(Err(fault)) => meter.lose(fault.is_uncertain).await,

@@ -7,6 +7,7 @@ mod health;
 mod http;
 mod keys;
 pub mod limiter;
+mod observe;
 mod permission;
 pub mod process;
 mod program;

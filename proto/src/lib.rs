@@ -22,3 +22,11 @@ pub mod v1 {
 
 /// The encoded `FileDescriptorSet`, for reflection.
 pub const DESCRIPTOR: &[u8] = tonic::include_file_descriptor_set!("descriptor");
+
+/// The name of every RPC.
+pub fn methods() -> Vec<String> {
+    let descriptor: prost_types::FileDescriptorSet =
+        prost::Message::decode(DESCRIPTOR).unwrap_or_default();
+    let services = descriptor.file.into_iter().flat_map(|file| file.service);
+    services.flat_map(|service| service.method).filter_map(|method| method.name).collect()
+}

@@ -51,7 +51,7 @@ impl Transport {
     }
 
     pub fn control(&self) -> ControlClient {
-        ControlServiceClient::new(self.0.clone()).max_decoding_message_size(MAX_WORK_MESSAGE_BYTES)
+        ControlServiceClient::new(self.traced()).max_decoding_message_size(MAX_WORK_MESSAGE_BYTES)
     }
 
     pub fn method(&self) -> MethodServiceClient<Link> {
@@ -59,7 +59,11 @@ impl Transport {
     }
 
     pub fn work(&self) -> WorkClient {
-        WorkServiceClient::new(self.0.clone()).max_decoding_message_size(MAX_WORK_MESSAGE_BYTES)
+        WorkServiceClient::new(self.traced()).max_decoding_message_size(MAX_WORK_MESSAGE_BYTES)
+    }
+
+    fn traced(&self) -> Link {
+        Link::new(self.0.clone().map_request(lathe_telemetry::rpc::with_trace))
     }
 }
 

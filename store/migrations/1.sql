@@ -61,6 +61,7 @@ CREATE TABLE runs (
     name            TEXT NOT NULL,
     state           TEXT NOT NULL,
     cause           TEXT,
+    state_at        BIGINT NOT NULL DEFAULT 0, -- when its state last changed
     revision        BIGINT NOT NULL DEFAULT 0, -- of the tree; kept on its root
     created_at      BIGINT NOT NULL,
     updated_at      BIGINT NOT NULL,
@@ -126,6 +127,7 @@ CREATE TABLE tasks (
     kind        TEXT NOT NULL,
     attempt     BIGINT NOT NULL DEFAULT 0,
     publish_at  BIGINT,
+    free_at     BIGINT NOT NULL, -- when it was made, or last released
     publishes   BIGINT NOT NULL DEFAULT 0,
     holder      TEXT,
     lease_until BIGINT,

@@ -5,6 +5,7 @@
 mod artifacts;
 mod calls;
 mod cells;
+mod census;
 mod charges;
 mod connect;
 mod datasets;
@@ -23,6 +24,7 @@ mod versions;
 
 pub use artifacts::ListedArtifact;
 pub use calls::BookedCall;
+pub use census::Cohort;
 pub use connect::{Durability, Store};
 pub use datasets::Upload;
 pub use db::Db;

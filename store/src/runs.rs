@@ -177,7 +177,8 @@ impl Db {
         state: State,
         cause: Option<&Cause>,
     ) -> Result<()> {
-        let sql = "UPDATE runs SET state = ?, cause = ?, updated_at = {now} WHERE id = ?";
+        let sql = "UPDATE runs SET state = ?, cause = ?, state_at = {now}, updated_at = {now}
+                   WHERE id = ?";
         self.execute(sql, params![state, cause.map(json).transpose()?, id]).await.map(drop)
     }
 

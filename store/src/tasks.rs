@@ -7,6 +7,7 @@ use lathe_domain::{
     run::State,
     task::{Lease, Task},
     ticket::Ticket,
+    trace::Trace,
 };
 
 use crate::{
@@ -62,10 +63,11 @@ impl Scope {
     }
 }
 
-const RELEASED: &str = "attempt = attempt + 1, holder = NULL, lease_until = NULL, publishes = 0";
+const RELEASED: &str =
+    "attempt = attempt + 1, holder = NULL, lease_until = NULL, publishes = 0, free_at = {now}";
 
 /// To its holder, a withdrawn task is like one of a cancelled run.
-const STATE: &str = "CASE WHEN withdrawn = 1 THEN 'cancelled' ELSE state END";
+pub(crate) const STATE: &str = "CASE WHEN withdrawn = 1 THEN 'cancelled' ELSE state END";
 
 fn lease(row: &mut Columns) -> Result<Lease> {
     Ok(Lease { task: row.get()?, attempt: row.get()? })
@@ -78,8 +80,8 @@ fn millis(duration: Duration) -> u64 {
 impl Db {
     pub async fn insert_task(&mut self, task: &StoredTask) -> Result<()> {
         let StoredTask { id, root, run, key, retries, task, .. } = task;
-        let sql = "INSERT INTO tasks (id, root, run, key, retries, kind, task, publish_at)
-                   VALUES (?, ?, ?, ?, ?, ?, ?, {now}) ON CONFLICT DO NOTHING";
+        let sql = "INSERT INTO tasks (id, root, run, key, retries, kind, task, publish_at, free_at)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, {now}, {now}) ON CONFLICT DO NOTHING";
         let params = params![*id, *root, *run, key.as_str(), *retries, task.kind(), json(task)?];
         self.execute(sql, params).await.map(drop)
     }
@@ -95,10 +97,11 @@ impl Db {
              WHERE id IN (SELECT tasks.id FROM tasks JOIN runs ON runs.id = tasks.run
                           WHERE publish_at <= {{now}} AND state = 'running' AND {in_scope}
                           ORDER BY publish_at LIMIT ? {{skip_locked}})
-             RETURNING id, attempt, kind"
+             RETURNING id, attempt, kind, root"
         );
         let read = |row: &mut Columns| {
-            Ok(Ticket { task: row.get()?, attempt: row.get()?, kind: row.get()? })
+            let (task, attempt, kind) = (row.get()?, row.get()?, row.get()?);
+            Ok(Ticket { task, attempt, kind, trace: Trace::of_tree(row.get()?) })
         };
         self.all(&sql, params, read).await
     }

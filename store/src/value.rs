@@ -8,7 +8,7 @@ use lathe_domain::{
     reply::Flaw,
     run::{Kind, State},
     split::Part,
-    ticket::TaskKind,
+    ticket::{Stage, TaskKind},
 };
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{Row, any::AnyRow};
@@ -118,7 +118,7 @@ macro_rules! required {
 
 integers!(i64, u64, u32);
 texts!(RunId, TaskId, VersionId, DatasetId, SplitId, ImageId);
-texts!(Kind, State, Part, Grade, Flaw, TaskKind, EventKind);
+texts!(Kind, State, Part, Grade, Flaw, TaskKind, Stage, EventKind);
 required!(String);
 
 impl From<Option<String>> for Param {

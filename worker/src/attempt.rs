@@ -12,6 +12,7 @@ use lathe_domain::{
     task::{Assignment, Exit, Lease, Outcome, Recalled, Wanted, Work},
 };
 use lathe_llm::{CallError, Endpoint};
+use lathe_telemetry::metrics::METRICS;
 use tonic::Status;
 
 use crate::{Shared, cells, fusion, holds::Hold, method, optimizer};
@@ -131,7 +132,10 @@ impl Attempt<'_> {
         wanted: &[Wanted],
         reuse: bool,
     ) -> Result<Vec<Option<Recalled>>, Status> {
-        self.shared.link.recall(self.root, self.run, wanted, reuse).await
+        let recalled = self.shared.link.recall(self.root, self.run, wanted, reuse).await?;
+        let reused = recalled.iter().flatten().filter(|it| it.reused).count();
+        METRICS.reused.of([METRICS.model(&self.model)]).inc_by(reused as u64);
+        Ok(recalled)
     }
 
     pub fn outcome(&self, call: Option<Call>, cell: Option<Cell>) -> Outcome {

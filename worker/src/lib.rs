@@ -10,6 +10,7 @@ mod method;
 mod optimizer;
 mod payment;
 mod reporter;
+mod spans;
 
 use std::{sync::Arc, time::Duration};
 
@@ -21,6 +22,7 @@ use lathe_queue::{Delivery, Queue};
 use tokio::sync::{Semaphore, watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tonic::Status;
+use tracing::Instrument;
 
 use crate::{holds::Holds, link::Link, reporter::Reporter};
 
@@ -110,7 +112,8 @@ impl Worker {
     }
 
     async fn serve(&self, delivery: Box<dyn Delivery>, drain: CancellationToken) {
-        if let Err(status) = self.try_to_serve(delivery, drain).await {
+        let span = spans::task(delivery.ticket());
+        if let Err(status) = self.try_to_serve(delivery, drain).instrument(span).await {
             self.0.fault.send_replace(Some(status));
         }
     }
@@ -133,6 +136,7 @@ impl Worker {
         delivery.ack().await;
         let Some((assignment, length)) = claimed? else { return Ok(()) };
         holds.begin(&hold, assignment.root, length);
+        spans::claimed(&assignment);
 
         link.finish(lease, &attempt::perform(&self.0, &hold, assignment).await?).await
     }

@@ -11,10 +11,11 @@ use lathe_domain::{
     task::{Outcome, Wanted},
 };
 use lathe_llm::{Answer, CallError, Exchange, Meter, limiter::Slot};
+use lathe_telemetry::metrics::METRICS;
 use tonic::Status;
 use uuid::Uuid;
 
-use crate::attempt::Attempt;
+use crate::{attempt::Attempt, spans};
 
 /// How soon a call asks again when only open reservations are in its way.
 const ASK_AGAIN: Duration = Duration::from_millis(25);
@@ -65,10 +66,11 @@ impl Attempt<'_> {
             latency_ms: 0,
         };
         let tab = Tab { attempt: self, blank, entries: Mutex::default() };
-        let Exchange { result, slot } =
-            self.endpoint.call(request, &self.hold.permission, &self.shared.link, &tab).await;
+        let call = self.endpoint.call(request, &self.hold.permission, &self.shared.link, &tab);
+        let Exchange { result, slot } = spans::call(wanted.id, &self.model, call).await;
         let Entries { open, unanswered, unheard } = std::mem::take(&mut *tab.entries());
         let result = result.map(|answer| self.settled(open.unwrap_or(tab.blank), answer));
+        result.iter().chain(&unanswered).for_each(|call| METRICS.book(&self.model, call));
         unheard.map_or(Ok(Payment { result, unanswered, _slot: slot }), Err)
     }
 

@@ -11,7 +11,6 @@ use console::style;
 use indicatif::MultiProgress;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::{
-    EnvFilter,
     fmt::{FmtContext, FormatEvent, FormatFields, format::Writer},
     registry::LookupSpan,
 };
@@ -19,14 +18,6 @@ use tracing_subscriber::{
 use super::text::safe;
 
 pub static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
-
-/// A server logs with times and levels; a command only warns. `LATHE_LOG` sets the levels.
-pub fn init(is_server: bool) {
-    let default = if is_server { "lathe=info" } else { "lathe=warn" };
-    let filter = EnvFilter::try_from_env("LATHE_LOG").unwrap_or_else(|_| EnvFilter::new(default));
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(|| AboveTheBar);
-    if is_server { logs.with_target(false).init() } else { logs.event_format(Brief).init() }
-}
 
 /// `line` must hold no raw text of users or models.
 pub fn line(line: &str) {
@@ -50,7 +41,7 @@ pub fn error(text: &str) {
     line(&format!("{} {}", style("error:").for_stderr().red().bold(), safe(text)));
 }
 
-struct AboveTheBar;
+pub struct AboveTheBar;
 
 impl Write for AboveTheBar {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
@@ -62,7 +53,7 @@ impl Write for AboveTheBar {
     }
 }
 
-struct Brief;
+pub struct Brief;
 
 impl<S, N> FormatEvent<S, N> for Brief
 where

@@ -4,14 +4,16 @@ use std::time::Duration;
 
 use lathe_coordinator::Coordinator;
 use lathe_proto::{DESCRIPTOR, v1::control_service_server::SERVICE_NAME};
+use lathe_telemetry::metrics::Role;
 use tokio::net::TcpListener;
 use tonic::transport::{Server, server::TcpIncoming};
 use tonic_health::{ServingStatus, server::HealthReporter};
 
-use super::probes;
+use super::{metrics, probes};
 use crate::{
     args::Listening,
     failure::{Exit, Failure, Result},
+    telemetry,
 };
 
 /// How long requests that are under way may take once the server is leaving.
@@ -41,13 +43,22 @@ impl ControlPlane {
     pub async fn serve(
         self,
         coordinator: &Coordinator,
+        roles: &'static [Role],
         leaving: impl Future<Output = ()>,
     ) -> Result<Exit> {
-        let probed = coordinator.clone();
-        probes::serve(self.http, move || {
+        let (probed, scraped) = (coordinator.clone(), coordinator.clone());
+        let probes = probes::routes(move || {
             let coordinator = probed.clone();
             async move { coordinator.check().await }
         });
+        let metrics = metrics::routes(roles, move || {
+            let coordinator = scraped.clone();
+            async move {
+                coordinator.refresh_gauges().await.map_err(|error| error.to_string())?;
+                coordinator.check().await
+            }
+        });
+        probes::serve(self.http, probes.merge(metrics));
 
         let (reporter, health) = tonic_health::server::health_reporter();
         let reflection = || {
@@ -56,8 +67,7 @@ impl ControlPlane {
                 .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
                 .register_encoded_file_descriptor_set(lathe_proto::error::DESCRIPTOR)
         };
-        let routes = coordinator
-            .routes()
+        let routes = telemetry::observed(coordinator)
             .add_service(health)
             .add_service(reflection().build_v1().map_err(Failure::other)?)
             .add_service(reflection().build_v1alpha().map_err(Failure::other)?);

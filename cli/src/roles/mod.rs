@@ -4,6 +4,7 @@
 //! keeps trying.
 
 mod control_plane;
+mod metrics;
 mod probes;
 
 use std::{sync::Arc, time::Duration};
@@ -12,6 +13,7 @@ use lathe_coordinator::{Coordinator, Custody};
 use lathe_llm::{Keys, limiter::RedisLimiter};
 use lathe_queue::{Queue, RabbitQueue};
 use lathe_store::Store;
+use lathe_telemetry::metrics::Role;
 use lathe_worker::{Shutdown, Worker, lease_length};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
@@ -38,7 +40,7 @@ pub async fn serve(global: &Global, args: &args::Serve) -> Result<Exit> {
             () = log_faults(&worker) => {}
         }
     };
-    plane.serve(&embedded.coordinator, work).await
+    plane.serve(&embedded.coordinator, Role::ALL, work).await
 }
 
 pub async fn coordinator(global: &Global, args: &args::Coordinator) -> Result<Exit> {
@@ -47,7 +49,7 @@ pub async fn coordinator(global: &Global, args: &args::Coordinator) -> Result<Ex
     let queue = RabbitQueue::new(&args.amqp_url).map_err(bad_flag("--amqp-url"))?;
     let plane = ControlPlane::bind(&args.listening).await?;
     let coordinator = Coordinator::new(store, Arc::new(queue), Custody::shared(), global.lease());
-    plane.serve(&coordinator, shutdown.drain.cancelled()).await
+    plane.serve(&coordinator, &[Role::Coordinator], shutdown.drain.cancelled()).await
 }
 
 pub async fn worker(global: &Global, args: &args::Worker) -> Result<Exit> {
@@ -76,7 +78,9 @@ pub async fn worker(global: &Global, args: &args::Worker) -> Result<Exit> {
             limiter.check().await.map_err(|error| error.to_string())
         }
     };
-    probes::serve(probes::bind(args.http, 0).await?, readiness);
+    let routes = probes::routes(readiness.clone());
+    let routes = routes.merge(metrics::routes(&[Role::Worker], readiness));
+    probes::serve(probes::bind(args.http, 0).await?, routes);
 
     // A dead worker's slots must go when its leases do, and the coordinator decides when that is.
     let Some(lease) = shutdown.drain.run_until_cancelled(wait_for_lease(&transport)).await else {

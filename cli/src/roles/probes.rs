@@ -29,7 +29,7 @@ pub async fn listen(flag: &str, address: SocketAddr) -> Result<TcpListener> {
     })
 }
 
-pub fn serve<F>(listener: TcpListener, readiness: impl Fn() -> F + Clone + Send + Sync + 'static)
+pub fn routes<F>(readiness: impl Fn() -> F + Clone + Send + Sync + 'static) -> Router
 where
     F: Future<Output = std::result::Result<(), String>> + Send,
 {
@@ -39,8 +39,10 @@ where
             Err(why) => (StatusCode::SERVICE_UNAVAILABLE, format!("not ready: {why}\n")),
         }
     };
-    let routes =
-        Router::new().route("/healthz", get(|| async { "ok\n" })).route("/readyz", get(ready));
+    Router::new().route("/healthz", get(|| async { "ok\n" })).route("/readyz", get(ready))
+}
+
+pub fn serve(listener: TcpListener, routes: Router) {
     if let Ok(address) = listener.local_addr() {
         tracing::info!("health checks at http://{address}");
     }

@@ -17,6 +17,7 @@ use lapin::{
     uri::AMQPUri,
 };
 use lathe_domain::ticket::{TaskKind, Ticket};
+use lathe_telemetry::metrics::METRICS;
 use tokio::{
     runtime::Handle,
     time::{sleep, timeout},
@@ -118,6 +119,7 @@ impl Lane {
                     return Ok(Some(RabbitDelivery { ticket, acker: message.acker, channel }));
                 }
                 Err(reason) => {
+                    METRICS.dead_letters.inc();
                     tracing::warn!(%reason, "moving a message to {DEAD_LETTERS}");
                     message.reject(BasicRejectOptions { requeue: false }).await?;
                 }

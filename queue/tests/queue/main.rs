@@ -11,6 +11,7 @@ use futures::{StreamExt, stream::BoxStream};
 use lathe_domain::{
     id::TaskId,
     ticket::{TaskKind, Ticket},
+    trace::Trace,
 };
 use lathe_queue::Delivery;
 use tokio::time::timeout;
@@ -22,7 +23,12 @@ type Deliveries = BoxStream<'static, Box<dyn Delivery>>;
 const PATIENCE: Duration = Duration::from_secs(60);
 
 fn ticket(kind: TaskKind) -> Ticket {
-    Ticket { task: TaskId(Uuid::new_v4()), attempt: 1, kind }
+    Ticket {
+        task: TaskId(Uuid::new_v4()),
+        attempt: 1,
+        kind,
+        trace: Trace { id: Uuid::new_v4(), span: 1 },
+    }
 }
 
 fn tickets(kind: TaskKind, count: usize) -> Vec<Ticket> {

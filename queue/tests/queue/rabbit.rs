@@ -106,6 +106,7 @@ async fn unreadable_tickets_become_dead_letters() {
 
     let mut deliveries = queue.consume(TaskKind::ALL);
     assert_eq!(take(&mut deliveries).await, readable);
+    assert_eq!(lathe_telemetry::metrics::METRICS.dead_letters.get(), unreadable.len() as u64);
 
     let name = "lathe.dead-letters".into();
     let dead = channel.basic_consume(name, "".into(), Default::default(), Default::default());

@@ -9,7 +9,8 @@ use lathe_domain::{
     scoring::Scoring,
     split::Part,
     task::{Lease, Slice, Task},
-    ticket::{TaskKind, Ticket},
+    ticket::{Stage, TaskKind, Ticket},
+    trace::Trace,
 };
 use lathe_store::{Db, Release, Result, Scope, StoredTask};
 use lathe_tests::wait::eventually;
@@ -31,6 +32,7 @@ on_both!(
     a_stop_bars_claims_and_names_the_leases_to_end,
     a_new_owner_voids_the_leases_of_one_tree,
     free_tasks_of_an_ended_run_are_dropped,
+    the_census_follows_a_task_through_its_stages,
 );
 
 pub const LONG: Duration = Duration::from_secs(3600);
@@ -65,8 +67,8 @@ async fn expire(db: &mut Db, lease: Lease) -> Result<()> {
     Ok(())
 }
 
-fn ticket(Lease { task, attempt }: Lease) -> Ticket {
-    Ticket { task, attempt, kind: TaskKind::Experiment }
+fn ticket(root: RunId, Lease { task, attempt }: Lease) -> Ticket {
+    Ticket { task, attempt, kind: TaskKind::Experiment, trace: Trace::of_tree(root) }
 }
 
 fn next(lease: Lease) -> Lease {
@@ -77,11 +79,11 @@ async fn a_task_is_published_once_until_it_falls_due_again(database: &Database) 
     let mut db = database.begin().await?;
     let (root, lease) = root_with_task(&mut db).await?;
     add_task(&mut db, root, "task").await?;
-    assert_eq!(db.take_due(&Scope::All, 9).await?, [ticket(lease)]);
+    assert_eq!(db.take_due(&Scope::All, 9).await?, [ticket(root, lease)]);
     assert_eq!(db.take_due(&Scope::All, 9).await?, []);
 
     db.make_due(&Scope::Roots(vec![root])).await?;
-    assert_eq!(db.take_due(&Scope::All, 9).await?, [ticket(lease)]);
+    assert_eq!(db.take_due(&Scope::All, 9).await?, [ticket(root, lease)]);
 
     assert!(db.claim(lease, "holder", LONG).await?);
     db.make_due(&Scope::All).await?;
@@ -92,13 +94,16 @@ async fn a_task_is_published_once_until_it_falls_due_again(database: &Database) 
 async fn only_running_trees_in_scope_are_published(database: &Database) -> Result<()> {
     let mut db = database.begin().await?;
     let (ours, our_lease) = root_with_task(&mut db).await?;
-    let (_, their_lease) = root_with_task(&mut db).await?;
+    let (theirs, their_lease) = root_with_task(&mut db).await?;
     let (stopped, _) = root_with_task(&mut db).await?;
     db.set_state(stopped, State::Stopped, None).await?;
 
     assert_eq!(db.take_due(&Scope::Roots(vec![]), 9).await?, []);
-    assert_eq!(db.take_due(&Scope::Roots(vec![ours, stopped]), 9).await?, [ticket(our_lease)]);
-    assert_eq!(db.take_due(&Scope::All, 9).await?, [ticket(their_lease)]);
+    assert_eq!(
+        db.take_due(&Scope::Roots(vec![ours, stopped]), 9).await?,
+        [ticket(ours, our_lease)]
+    );
+    assert_eq!(db.take_due(&Scope::All, 9).await?, [ticket(theirs, their_lease)]);
     Ok(())
 }
 
@@ -148,14 +153,14 @@ async fn a_claim_has_one_winner(database: &Database) -> Result<()> {
 
 async fn a_released_lease_is_fenced_out(database: &Database) -> Result<()> {
     let mut db = database.begin().await?;
-    let (_, old) = root_with_task(&mut db).await?;
+    let (root, old) = root_with_task(&mut db).await?;
     assert!(!db.release(old, Release::HandedBack).await?);
     assert!(db.claim(old, "old", LONG).await?);
     assert!(db.release(old, Release::HandedBack).await?);
     assert!(!db.claim(old, "old", LONG).await?);
 
     let new = next(old);
-    assert_eq!(db.take_due(&Scope::All, 9).await?, [ticket(new)]);
+    assert_eq!(db.take_due(&Scope::All, 9).await?, [ticket(root, new)]);
     assert!(db.claim(new, "new", LONG).await?);
     assert_eq!(db.leased_task(old).await?, None);
     assert_eq!(db.renew(&[old], LONG).await?, HashMap::new());
@@ -168,7 +173,7 @@ async fn a_released_lease_is_fenced_out(database: &Database) -> Result<()> {
 
 async fn only_an_expired_lease_can_be_lost(database: &Database) -> Result<()> {
     let mut db = database.begin().await?;
-    let (_, lease) = root_with_task(&mut db).await?;
+    let (root, lease) = root_with_task(&mut db).await?;
     db.claim(lease, "holder", LONG).await?;
     expire(&mut db, lease).await?;
     assert_eq!(db.expired_leases(&Scope::Roots(vec![])).await?, []);
@@ -179,7 +184,7 @@ async fn only_an_expired_lease_can_be_lost(database: &Database) -> Result<()> {
 
     expire(&mut db, lease).await?;
     assert!(db.release(lease, Release::Lost).await?);
-    assert_eq!(db.take_due(&Scope::All, 9).await?, [ticket(next(lease))]);
+    assert_eq!(db.take_due(&Scope::All, 9).await?, [ticket(root, next(lease))]);
     Ok(())
 }
 
@@ -227,7 +232,7 @@ async fn a_new_owner_voids_the_leases_of_one_tree(database: &Database) -> Result
         (db.leased_runs(orphan).await?, db.leased_runs(other).await?),
         (vec![], vec![other])
     );
-    assert_eq!(db.take_due(&Scope::All, 9).await?, [ticket(next(void))]);
+    assert_eq!(db.take_due(&Scope::All, 9).await?, [ticket(orphan, next(void))]);
     Ok(())
 }
 
@@ -245,5 +250,31 @@ async fn free_tasks_of_an_ended_run_are_dropped(database: &Database) -> Result<(
         assert_eq!(db.root_of_task(free.task).await?.is_none(), is_final, "{state}");
         assert_eq!(db.root_of_task(held.task).await?, Some(root), "{state}");
     }
+    Ok(())
+}
+
+async fn the_census_follows_a_task_through_its_stages(database: &Database) -> Result<()> {
+    let mut db = database.begin().await?;
+    let census = async |db: &mut Db| {
+        let cohorts = db.count_tasks().await.unwrap();
+        Vec::from_iter(cohorts.iter().map(|it| (it.stage, it.is_published, it.count)))
+    };
+    let (root, lease) = root_with_task(&mut db).await?;
+    assert_eq!(census(&mut db).await, [(Stage::Waiting, false, 1)]);
+    db.take_due(&Scope::All, 9).await?;
+    assert_eq!(census(&mut db).await, [(Stage::Waiting, true, 1)]);
+    db.claim(lease, "worker", LONG).await?;
+    assert_eq!(census(&mut db).await, [(Stage::Running, true, 1)]);
+    assert_eq!(db.stopped_for(root).await?, None);
+
+    db.set_state(root, State::Stopped, None).await?;
+    assert_eq!(census(&mut db).await, [(Stage::Stopping, true, 1)]);
+    assert!(db.stopped_for(root).await?.is_some_and(|it| it < LONG));
+    db.release(lease, Release::HandedBack).await?;
+    assert_eq!(census(&mut db).await, [(Stage::Paused, false, 1)]);
+
+    add_child(&mut db, root, "child").await?;
+    let roots = Vec::from_iter(db.count_roots().await?.into_iter().map(|it| (it.1, it.2)));
+    assert_eq!(roots, [(State::Stopped, 1)]);
     Ok(())
 }
