@@ -48,7 +48,7 @@ pub struct Cluster {
 /// A process that can be started again at the same addresses.
 pub struct Node {
     arguments: String,
-    http: u16,
+    pub http: u16,
     process: Option<Process>,
 }
 
@@ -124,15 +124,18 @@ impl Node {
 
     /// Waits until the path answers with this status, and returns the whole response.
     pub async fn wait_for(&self, path: &str, status: u16) -> String {
-        let probe = async || {
-            let mut stream = TcpStream::connect(("127.0.0.1", self.http)).await.ok()?;
-            stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.ok()?;
-            let mut response = String::new();
-            stream.read_to_string(&mut response).await.ok()?;
-            response.starts_with(&format!("HTTP/1.0 {status}")).then_some(response)
-        };
-        eventually(&format!("{status} from {path} of `{}`", self.arguments), probe).await
+        let what = format!("{status} from {path} of `{}`", self.arguments);
+        eventually(&what, async || get(self.http, path, status).await).await
     }
+}
+
+/// The whole response of a loopback port, if it has this status.
+pub async fn get(port: u16, path: &str, status: u16) -> Option<String> {
+    let mut stream = TcpStream::connect(("127.0.0.1", port)).await.ok()?;
+    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.ok()?;
+    let mut response = String::new();
+    stream.read_to_string(&mut response).await.ok()?;
+    response.starts_with(&format!("HTTP/1.0 {status}")).then_some(response)
 }
 
 impl Drop for Node {

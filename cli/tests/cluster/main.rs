@@ -7,6 +7,7 @@ mod control;
 mod faults;
 mod fusion;
 mod grpcurl;
+mod operating;
 mod sharing;
 
 use std::path::Path;

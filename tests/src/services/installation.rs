@@ -19,7 +19,7 @@ impl Installation {
         let path: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
         let mut folders = conda_folder().into_iter().chain(debian_folders()).chain(path.clone());
         let Some(home) = folders.find(|folder| folder.join(program).is_file()) else {
-            panic!("{program} is not installed; run scripts/install-services");
+            panic!("{program} is not installed; see scripts/install-services and install-tools");
         };
         Self { path: env::join_paths([home].iter().chain(&path)).expect("a folder fit for PATH") }
     }

@@ -1,13 +1,18 @@
-//! Real PostgreSQL, Redis and RabbitMQ servers, each on a free loopback port in a folder of its own.
+//! Real servers, each on a free loopback port in a folder of its own.
 //!
 //! A server and its folder go when the handle is dropped or the process ends, however it ends.
 
 #![allow(clippy::expect_used, clippy::panic)]
 
 mod installation;
+mod kubernetes;
 mod postgres;
+mod prometheus;
 mod rabbitmq;
 mod redis;
 mod sandbox;
 
-pub use self::{postgres::Postgres, rabbitmq::RabbitMq, redis::Redis, sandbox::free_port};
+pub use self::{
+    kubernetes::ApiServer, postgres::Postgres, prometheus::Prometheus, rabbitmq::RabbitMq,
+    redis::Redis, sandbox::free_port,
+};

@@ -1,0 +1,23 @@
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "lathe.metadata" (list . "coordinator") | nindent 2 }}
+spec:
+  type: {{ .Values.coordinator.serviceType }}
+  selector:
+    {{- include "lathe.selector" (list . "coordinator") | nindent 4 }}
+  ports:
+    - { name: grpc, port: {{ .Values.coordinator.grpcPort }}, targetPort: grpc }
+{{- range $role := list "coordinator" "worker" }}
+---
+# Apart from the gRPC port, so that a load balancer exposes nothing without TLS.
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "lathe.metadata" (list $ (ternary "worker" "http" (eq $role "worker"))) | nindent 2 }}
+spec:
+  selector:
+    {{- include "lathe.selector" (list $ $role) | nindent 4 }}
+  ports:
+    - { name: http, port: {{ (get $.Values $role).httpPort }}, targetPort: http }
+{{- end }}
