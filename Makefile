@@ -1,20 +1,23 @@
-.PHONY: demo banking77 compare-methods cluster test lint bench debug services
+.PHONY: demo replies banking77 compare-methods cluster test lint bench debug services
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 # The model sets the pace of the examples, so they use the build that is quickest to make.
 LATHE := $(TARGET)/debug/lathe
 VENV := $(abspath $(TARGET))/python
 
-# `lathe run` on the arguments that follow, with the local model as its [model].
+# `lathe` on the command and arguments that follow, with the local model as its [model].
 RUN_LOCALLY = scripts/with-local-model sh -c \
-	'exec "$$0" run --set model.base_url="$$LOCAL_MODEL_URL" "$$@"' $(LATHE)
+	'exec "$$0" "$$@" --set model.base_url="$$LOCAL_MODEL_URL"' $(LATHE)
 
 demo: debug
-	@$(RUN_LOCALLY) examples/support/lathe.toml $(FLAGS)
+	@$(RUN_LOCALLY) run examples/support/lathe.toml $(FLAGS)
+
+replies: debug
+	@$(RUN_LOCALLY) eval examples/replies/lathe.toml $(FLAGS)
 
 banking77: debug
 	@test -n "$(DATA)" || { echo "usage: make banking77 DATA=path/to/train.csv"; exit 2; }
-	@$(RUN_LOCALLY) examples/banking77/lathe.toml --set dataset.path="$(DATA)" $(FLAGS)
+	@$(RUN_LOCALLY) run examples/banking77/lathe.toml --set dataset.path="$(DATA)" $(FLAGS)
 
 compare-methods: debug $(VENV)/installed
 	@test -n "$(BANKING77)$(BBH)" || \

@@ -197,6 +197,8 @@ pub enum Format {
     Rounds,
     /// A search's hash-chained log, a JSON object a line
     Log,
+    /// Every paid call of the run's tree, with its tokens and cost, a JSON object a line
+    Calls,
     /// A fusion's manifest, prompts, responses and tool logs, a JSON object a line
     Artifacts,
 }

@@ -242,7 +242,7 @@ impl Job {
             }
             if let Some(key) = model.missing_price().filter(|_| self.budget.max_cost.is_some()) {
                 let message = format!(
-                    "budget.max_cost cannot be kept without this price of {}; set it (0 if it is \
+                    "budget.max_cost cannot be kept without the {key} of {}; set it (0 if it is \
                      free), or use budget.max_calls",
                     model.name
                 );

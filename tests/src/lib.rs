@@ -3,6 +3,7 @@
 
 #![allow(clippy::expect_used, clippy::panic)]
 
+pub mod bill;
 pub mod cluster;
 pub mod council;
 pub mod project;

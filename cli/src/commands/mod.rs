@@ -1,6 +1,7 @@
 //! The commands that act as a client of the control plane.
 
 mod artifacts;
+mod cells;
 pub mod control;
 pub mod export;
 pub mod fuse;

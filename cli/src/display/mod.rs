@@ -2,11 +2,13 @@
 
 mod comparison;
 mod diff;
+mod experiment;
 mod fusion;
 mod listing;
 pub mod log;
 pub mod progress;
 mod rounds;
+mod spending;
 mod summary;
 pub mod text;
 

@@ -62,7 +62,7 @@ impl Progress {
         bar.set_position(done);
         if BARS.is_hidden() && self.last_line.elapsed() >= PIPED_EVERY {
             let counted =
-                cells.map(|cells| format!(": {} of {}", number(done), many(cells.total, "row")));
+                cells.map(|cells| format!(": {} of {}", number(done), many(cells.total, "cell")));
             log::line(&format!("          {label}{}", counted.unwrap_or_default()));
             self.last_line = Instant::now();
         }
@@ -136,7 +136,7 @@ fn bar(label: String, cells: Option<Cells>, done: u64) -> ProgressBar {
         if let Ok(left) = Duration::try_from_secs_f64(left) {
             let _ = write!(
                 out,
-                "{rate:.*} rows/s, {} left",
+                "{rate:.*} cells/s, {} left",
                 usize::from(rate < 10.0),
                 HumanDuration(left)
             );

@@ -3,28 +3,25 @@
 use std::path::Path;
 
 use console::style;
-use lathe_domain::text::clip;
-use lathe_proto::v1::{self, Experiment, Optimization, Run, State, Test, Verdict, run::Details};
+use lathe_proto::v1::{self, Optimization, Run, State, Test, Verdict, run::Details};
 
 use super::{
-    diff, fusion, rounds,
-    text::{inline, many, number, percent, points, safe, short, table, word},
+    diff, experiment, fusion, rounds, spending,
+    text::{inline, number, percent, points, safe, short, table, word},
 };
 use crate::args::{DEFAULT_DATA_DIR, Global};
 
-const CLASSES_SHOWN: usize = 12;
-
 /// Paragraphs of lines.
-type Page = Vec<Vec<String>>;
+pub type Page = Vec<Vec<String>>;
 
 pub fn of(global: &Global, run: &Run, in_full: bool) -> String {
     let mut page = vec![heading(run)];
     match &run.details {
         Some(Details::Optimization(search)) => {
             page.extend(in_full.then(|| rounds::entries(search)));
-            page.extend(optimization(search));
+            page.extend(optimization(search, run.state() == State::Completed));
         }
-        Some(Details::Experiment(it)) => page.extend(experiment(it, in_full)),
+        Some(Details::Experiment(it)) => page.extend(experiment::page(it, in_full)),
         Some(Details::Comparison(it)) => page.extend(super::comparison::page(it)),
         Some(Details::External(it)) => page.push(super::comparison::external(it)),
         Some(Details::Fusion(it)) => page.extend(fusion::page(it, in_full)),
@@ -33,9 +30,8 @@ pub fn of(global: &Global, run: &Run, in_full: bool) -> String {
     let warning = |text: &String| format!("{} {}", style("warning:").yellow().bold(), inline(text));
     page.push(run.warnings.iter().map(warning).collect());
     page.extend(in_full.then(|| children(run)));
-    page.push(
-        [usage(run.usage.unwrap_or_default())].into_iter().chain(next_steps(global, run)).collect(),
-    );
+    page.extend(in_full.then(|| indented(spending::ledger(run))));
+    page.push(spending::totals(run).into_iter().chain(next_steps(global, run)).collect());
     let paragraphs = page.iter().filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n"));
     let gap = if in_full { "" } else { "\n" };
     format!("{gap}{}", paragraphs.collect::<Vec<_>>().join("\n\n"))
@@ -48,6 +44,8 @@ fn heading(run: &Run) -> Vec<String> {
         Some("no_improvement") => ": further rounds found nothing better".into(),
         Some("max_rounds") => ": all its rounds are played".into(),
         Some("max_evaluations") => ": its evaluations are used up".into(),
+        Some("budget") => ": its budget is spent".into(),
+        Some("cell_failed") => " at its first failed cell".into(),
         Some("user") => " on request".into(),
         Some(other) => format!(": {}", inline(other).replace('_', " ")),
     };
@@ -57,7 +55,7 @@ fn heading(run: &Run) -> Vec<String> {
     [heading].into_iter().chain(run.message.as_deref().map(safe)).collect()
 }
 
-fn optimization(search: &Optimization) -> Page {
+fn optimization(search: &Optimization, is_over: bool) -> Page {
     let (Some(baseline), Some(best)) = (&search.baseline, &search.best) else { return Page::new() };
     let selection_rows = search.rows.unwrap_or_default().selection;
     let mut scores = vec![
@@ -89,11 +87,7 @@ fn optimization(search: &Optimization) -> Page {
     }
     let mut page = vec![indented(table("<>>>", &scores)), findings];
     if best.version != baseline.version {
-        let so_far = if search.test.is_none() && search.rows.is_some_and(|it| it.test > 0) {
-            " so far"
-        } else {
-            ""
-        };
+        let so_far = if is_over { "" } else { " so far" };
         let title = format!("The best prompt{so_far}, from round {}:", best.round);
         page.push([title].into_iter().chain(indented(diff::lines(baseline, best))).collect());
     }
@@ -130,67 +124,6 @@ fn verdict(test: &Test) -> Vec<String> {
     [format!("{} {rest}", title.bold())].into_iter().chain(looks).collect()
 }
 
-fn experiment(experiment: &Experiment, in_full: bool) -> Page {
-    let v1::Cells { total, correct, incorrect, unparsed, failed, pending, recorded } =
-        experiment.cells.unwrap_or_default();
-    let grades = [
-        (correct, "correct"),
-        (incorrect, "incorrect"),
-        (unparsed, "unparsed"),
-        (recorded, "recorded"),
-        (failed, "failed"),
-        (pending, "pending"),
-    ];
-    let grades = grades
-        .iter()
-        .filter(|(cells, _)| *cells > 0)
-        .map(|(cells, it)| format!("{} {it}", number(*cells)));
-    let mut lines =
-        vec![format!("{}: {}.", many(total, "row"), grades.collect::<Vec<_>>().join(", "))];
-
-    let metrics = experiment.metrics.clone().unwrap_or_default();
-    if metrics.accuracy.is_some() {
-        let (accuracy, coverage) =
-            (style(percent(metrics.accuracy)).bold(), percent(Some(experiment.coverage)));
-        lines.insert(0, format!("Accuracy {accuracy}, with replies for {coverage} of the rows."));
-    }
-    if unparsed > total / 10 {
-        lines.push(
-            "An unparsed reply counts as wrong; `--format csv` exports the cause of each.".into(),
-        );
-    }
-    lines.extend(
-        experiment.latency.map(|it| {
-            format!("Latency: median {} ms, 95th percentile {} ms.", it.p50_ms, it.p95_ms)
-        }),
-    );
-    lines.extend(
-        experiment
-            .goals_met
-            .map(|is_met| format!("The goals are {}met.", if is_met { "" } else { "not " })),
-    );
-    vec![lines, indented(classes(&metrics, if in_full { usize::MAX } else { CLASSES_SHOWN }))]
-}
-
-/// The weakest first.
-fn classes(metrics: &v1::Metrics, limit: usize) -> Vec<String> {
-    if metrics.classes.is_empty() {
-        return Vec::new();
-    }
-    let mut classes: Vec<_> = metrics.classes.iter().collect();
-    classes.sort_by(|a, b| a.1.f1.total_cmp(&b.1.f1));
-    let row = |name: String, figures: [Option<f64>; 3], rows: String| {
-        [name].into_iter().chain(figures.map(percent)).chain([rows]).collect::<Vec<_>>()
-    };
-    let mut rows = vec![["class", "precision", "recall", "f1", "rows"].map(String::from).to_vec()];
-    rows.extend(classes.iter().take(limit).map(|(name, it)| {
-        row(inline(&clip(name, 40)), [it.precision, it.recall, it.f1].map(Some), number(it.support))
-    }));
-    rows.extend((classes.len() > limit).then(|| vec![format!("({} more)", classes.len() - limit)]));
-    rows.push(row("mean".into(), [metrics.precision, metrics.recall, metrics.f1], String::new()));
-    table("<>>>>", &rows)
-}
-
 fn children(run: &Run) -> Vec<String> {
     let row = |child: &v1::Child| {
         let cells = child.cells.unwrap_or_default();
@@ -203,26 +136,6 @@ fn children(run: &Run) -> Vec<String> {
     indented(table("<<<>", &run.children.iter().map(row).collect::<Vec<_>>()))
 }
 
-fn usage(usage: v1::Usage) -> String {
-    let reused = if usage.reused > 0 {
-        format!(" and {} reused", number(usage.reused))
-    } else {
-        String::new()
-    };
-    let about = if usage.estimated { "about " } else { "" };
-    let cost = match usage.cost_usd {
-        Some(0.0) => "no cost".into(),
-        Some(cost) if cost >= 1.0 => format!("{about}${cost:.2}"),
-        Some(cost) => format!("{about}${cost:.4}"),
-        None => "cost unknown without prices".into(),
-    };
-    let (input, output) = (number(usage.input_tokens), number(usage.output_tokens));
-    format!(
-        "{}{reused} · {about}{input} tokens in, {output} out · {cost}",
-        many(usage.calls, "call")
-    )
-}
-
 fn next_steps(global: &Global, run: &Run) -> Vec<String> {
     let (has_best, has_failed_cells) = match &run.details {
         Some(Details::Optimization(search)) => (search.best.is_some(), false),
@@ -232,12 +145,17 @@ fn next_steps(global: &Global, run: &Run) -> Vec<String> {
         }
         _ => (false, false),
     };
+    let raise = match (run.reason.as_deref(), &run.message) {
+        (Some("budget"), Some(why)) if why.contains("max_calls") => " --max-calls N",
+        (Some("budget"), _) => " --max-cost USD",
+        _ => "",
+    };
     let steps = [
         (run.state() == State::Running, "Follow it:", "watch", ""),
-        (matches!(run.state(), State::Stopped | State::Failed), "Go on:", "resume", ""),
+        (matches!(run.state(), State::Stopped | State::Failed), "Go on:", "resume", raise),
         (
             run.state() == State::Completed && has_failed_cells,
-            "Send the failed calls again:",
+            "Run the failed cells again:",
             "resume",
             "",
         ),
@@ -267,6 +185,6 @@ fn whereabouts(global: &Global) -> String {
     }
 }
 
-fn indented(lines: Vec<String>) -> Vec<String> {
+pub fn indented(lines: Vec<String>) -> Vec<String> {
     lines.into_iter().map(|line| format!("  {line}").trim_end().into()).collect()
 }

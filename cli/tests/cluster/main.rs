@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod api;
+mod budget;
 mod control;
 mod faults;
 mod fusion;

@@ -2,7 +2,10 @@
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod abort;
+mod agents;
 mod bad_input;
+mod budget;
 mod compare;
 mod control;
 mod crashes;
@@ -13,10 +16,12 @@ mod faults;
 mod fusion;
 mod identity;
 mod init;
+mod judges;
 mod proof;
 mod proposals;
 mod providers;
 mod reflect;
+mod repetitions;
 mod scene;
 mod starts;
 mod terminal;

@@ -60,6 +60,14 @@ impl Response {
         Self { delay, ..self }
     }
 
+    /// As a reply reports them.
+    pub fn output_tokens(&self) -> Option<usize> {
+        match &self.body {
+            Body::Reply { text, .. } => Some(text.len().div_ceil(4)),
+            _ => None,
+        }
+    }
+
     fn new(status: u16, body: Body) -> Self {
         let status = StatusCode::from_u16(status).expect("a status");
         let response = Self { status, headers: HeaderMap::new(), body, delay: Duration::ZERO };

@@ -1,0 +1,145 @@
+//! A run's cells, as CSV or JSON Lines.
+
+use std::io::{self, BufWriter, Write};
+
+use lathe_domain::{dataset::Row, text::shown};
+use lathe_proto::{
+    v1::{self, run::Details},
+    word::Word,
+};
+use serde_json::{Value, json};
+
+use super::export::best;
+use crate::{
+    args::Format,
+    client::{Client, call},
+    display::line,
+    failure::{Failure, Result},
+};
+
+/// For an optimisation, those of its best version: on selection, then on test.
+pub async fn export(client: &Client, run: &v1::Run, format: Format) -> Result<()> {
+    let experiments = match &run.details {
+        Some(Details::Optimization(search)) => {
+            let test = search.test.iter().map(|test| &test.best_experiment);
+            [&best(run)?.experiment].into_iter().chain(test).collect()
+        }
+        _ => vec![&run.id],
+    };
+    let (mut out, mut needs_header) = (BufWriter::new(io::stdout()), format == Format::Csv);
+    // Those of the first experiment, since CSV has one header.
+    let mut figures = None;
+    for id in experiments {
+        let Some(Details::Experiment(experiment)) = client.run(id).await?.details else { continue };
+        let figures = figures.get_or_insert_with(|| {
+            experiment.metrics.iter().flat_map(|it| it.judges.keys().cloned()).collect::<Vec<_>>()
+        });
+        let mut request =
+            v1::ListCellsRequest { run: id.clone(), page_size: 1000, ..Default::default() };
+        loop {
+            let page = call!(client, list_cells, request.clone()).await?;
+            for cell in page.cells {
+                let record = record(&cell, &experiment.split);
+                if format == Format::Jsonl {
+                    line(&mut out, &Value::Object(record).to_string())?;
+                    continue;
+                }
+                let columns = flattened(&record, &page.inputs, experiment.repetitions > 1);
+                let (names, values): (Vec<_>, Vec<_>) =
+                    columns.chain(judged(&cell, figures)).unzip();
+                if std::mem::take(&mut needs_header) {
+                    line(&mut out, &csv_line(names)?)?;
+                }
+                line(&mut out, &csv_line(values)?)?;
+            }
+            request.page_token = page.next_page_token;
+            if request.page_token.is_empty() {
+                break;
+            }
+        }
+    }
+    Ok(out.flush()?)
+}
+
+fn record(cell: &v1::Cell, split: &str) -> Row {
+    let embedded = |json: &str| serde_json::from_str::<Value>(json).unwrap_or_default();
+    let members = [
+        ("row", json!(cell.row)),
+        ("repetition", json!(cell.repetition)),
+        ("split", json!(split)),
+        ("inputs", embedded(&cell.inputs)),
+        ("expected", json!(cell.expected.as_deref().map(embedded))),
+        ("decision", json!(cell.decision)),
+        ("grade", json!(cell.grade().word())),
+        ("cause", json!(cell.cause)),
+        ("reply", json!(cell.reply)),
+        ("reasoning", json!(cell.reasoning)),
+        ("latency_ms", json!(cell.latency_ms)),
+        ("reused", json!(cell.reused)),
+        ("pass_rate", json!(cell.pass_rate)),
+        ("score", json!(cell.score)),
+        ("scores", json!(cell.scores)),
+        ("receipts", json!(cell.receipts)),
+        ("failure", json!(cell.failure)),
+    ];
+    members.into_iter().map(|(name, value)| (name.into(), value)).collect()
+}
+
+/// A column for each input, under its own name unless that is one of ours.
+fn flattened<'a>(
+    record: &'a Row,
+    inputs: &'a [String],
+    is_repeated: bool,
+) -> impl Iterator<Item = (String, String)> + 'a {
+    record.iter().flat_map(move |(name, value)| {
+        let input = |input: &String| {
+            let name =
+                if record.contains_key(input) { format!("input.{input}") } else { input.clone() };
+            (name, shown(&value[input]).into_owned())
+        };
+        match name.as_str() {
+            "inputs" => inputs.iter().map(input).collect(),
+            "repetition" | "pass_rate" if !is_repeated => Vec::new(),
+            "score" | "scores" | "receipts" | "failure" => Vec::new(),
+            _ => vec![(name.clone(), shown(value).into_owned())],
+        }
+    })
+}
+
+/// The score, a column for each of the judges' figures, and their notes. None without judges.
+fn judged(cell: &v1::Cell, figures: &[String]) -> Vec<(String, String)> {
+    if figures.is_empty() {
+        return Vec::new();
+    }
+    let text = |value: Option<f64>| value.map(|it| it.to_string()).unwrap_or_default();
+    let column = |figure: &String| {
+        let (judge, key) = figure.split_once('.').map_or((&**figure, None), |(a, b)| (a, Some(b)));
+        let score = cell.scores.iter().find(|score| score.judge == judge);
+        let value =
+            score.and_then(|it| key.map_or(Some(&it.composite), |key| it.dimensions.get(key)));
+        (format!("score.{figure}"), text(value.copied()))
+    };
+    let noted = cell.scores.iter().filter(|score| !score.notes.is_empty());
+    let notes: Vec<_> = noted.map(|it| format!("{}: {}", it.judge, it.notes)).collect();
+    let columns =
+        [("score".into(), text(cell.score))].into_iter().chain(figures.iter().map(column));
+    columns.chain([("notes".into(), notes.join("\n"))]).collect()
+}
+
+fn csv_line(fields: Vec<String>) -> Result<String> {
+    // A spreadsheet would run these as formulas. An apostrophe keeps them text.
+    let as_text = |field: String| {
+        let is_formula =
+            field.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r']);
+        if is_formula && !field.parse().is_ok_and(f64::is_finite) {
+            format!("'{field}")
+        } else {
+            field
+        }
+    };
+    let mut writer = csv::WriterBuilder::new().buffer_capacity(256).from_writer(Vec::new());
+    writer.write_record(fields.into_iter().map(as_text)).map_err(Failure::other)?;
+    let mut bytes = writer.into_inner().map_err(Failure::other)?;
+    bytes.pop();
+    String::from_utf8(bytes).map_err(Failure::other)
+}
