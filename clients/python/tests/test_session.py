@@ -1,7 +1,12 @@
 """What an external optimiser is given, and what it is refused."""
 
+import re
+import sqlite3
+import sys
+from pathlib import Path
+
 import pytest
-from conftest import KEY
+from conftest import KEY, rule
 
 
 def test_a_batch_that_overruns_the_quota_is_refused_whole_and_a_repeat_is_free(project):
@@ -161,13 +166,11 @@ def test_state_and_used_quota_carry_over_only_on_request(project):
         {"model": {"name": "journeyman"}},
         {"model": {"temperature": 0.5}},
         {"optimizer": {"name": "other"}},
-        {"output": {"judge": "contains"}},
         {"dataset": {"seed": 1}},
-        {"search": {"max_evaluations": 31}},
     ],
     ids=str,
 )
-def test_a_changed_model_judge_or_dispatch_never_restores_state(project, change):
+def test_a_changed_model_dispatch_or_split_never_restores_state(project, change):
     project.compare(project.script(STATEFUL))
     for table, keys in change.items():
         project.job.setdefault(table, {}).update(keys)
@@ -184,3 +187,43 @@ def test_a_new_version_of_the_package_never_restores_state(project):
     script.write_text(script.read_text().replace("'1'", "'2'"))
     project.compare(method, flags=["--fresh"])
     assert seen(project) == '["", 0]'
+
+
+def test_a_judge_gives_figures_and_notes_and_a_changed_one_never_restores_state(project):
+    verdict = {"tone": 1, "facts": 0.5, "notes": "Too curt."}
+    (project.folder / "judge.py").write_text(f"import json; print(json.dumps({verdict}))")
+    judge = {"name": "quality", "command": [sys.executable, "-S", "judge.py"], "revision": "1"}
+    project.job["judge"] = [judge | {"dimensions": [{"key": "tone"}, {"key": "facts"}]}]
+    method = project.script(
+        """
+        shown, hidden = session.evaluate(Candidate(), ["train/0", "selection/0"], traces=True)
+        figures = {"quality": 0.75, "quality.tone": 1, "quality.facts": 0.5}
+        assert (hidden.score, dict(hidden.dimensions)) == (0.75, figures)
+        assert "Too curt." in shown.feedback and "Too curt." not in str(hidden)
+        session.save(b"learnt")
+        session.choose(Candidate())
+        """
+    )
+    assert project.compare(method)["measure"] == "score"
+    project.job["judge"][0]["revision"] = "2"
+    refused = project.compare(method | {"resume": "required"}, status=1)
+    assert "no search has saved state" in refused["message"]
+
+
+def test_verify_names_the_entry_that_was_changed_in_the_database(project):
+    run = project.compare(project.script(STATEFUL))
+    with sqlite3.connect(project.folder / ".lathe/lathe.db") as db:
+        db.execute("UPDATE search_log SET entry = replace(entry, 'train/0', 'train/1')")
+        found = db.execute("SELECT sequence FROM search_log WHERE entry LIKE '%train/1%'")
+        (altered,) = found.fetchone()
+    (report,) = project.lathe("verify", run["id"], status=1)
+    assert report["breach"] == f"entry {altered} has been altered"
+
+
+def test_the_method_in_the_manual_runs(project):
+    manual = (Path(__file__).parents[3] / "docs/compare.md").read_text()
+    (project.folder / "climb.py").write_text(re.findall(r"```python\n(.*?)```", manual, re.S)[0])
+    answer = project.provider.script
+    project.provider.script = lambda it: rule("refund") if it["model"] == "master" else answer(it)
+    run = project.compare({"name": "climber", "command": [sys.executable, "climb.py"]})
+    assert run["methods"][0]["score"] == 0.5

@@ -30,9 +30,10 @@ JobLike = Job | dict[str, Any]
 class Client:
     """A job is a `Job` message, or a dict with its fields. Giving one again continues its run."""
 
-    def __init__(self, server: str | None = None) -> None:
+    def __init__(self, server: str | None = None, token: str | None = None) -> None:
         address = server or os.environ.get("LATHE_SERVER") or DEFAULT_SERVER
-        self._service = Service("ControlService", address.split(",")[0])
+        token = token or os.environ.get("LATHE_TOKEN")
+        self._service = Service("ControlService", address.split(",")[0], token)
 
     def __enter__(self) -> Self:
         return self
