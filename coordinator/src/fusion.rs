@@ -31,7 +31,8 @@ pub async fn view(db: &mut Db, run: &Run, fusion: &Fusion) -> Result<v1::Fusion>
         let (status, error) = match progress {
             Progress::Pending => ("pending", None),
             Progress::Running if run.state == State::Cancelled => ("aborted", None),
-            Progress::Running => ("running", None),
+            Progress::Running if run.state == State::Running => ("running", None),
+            Progress::Running => ("pending", None),
             Progress::Done => ("done", None),
             Progress::Failed(cause) => ("failed", Some(cause.message.clone())),
             Progress::Aborted => ("aborted", None),

@@ -108,8 +108,8 @@ impl Fold<'_> {
                     sorter.push(Sample::new(fields, number, row, Some(cell)), cell, worst(1));
                 }
             }
-            (Self::Samples(samples, fields), ..) => {
-                samples.push(Sample::new(fields, number, row, None));
+            (Self::Samples(samples, fields), _) => {
+                samples.push(Sample::new(fields, number, row, worst(0)))
             }
             (Self::Examples(picker), _) => {
                 picker.push(number, row, worst(0).is_some_and(|cell| cell.grade.is_wrong()));

@@ -46,11 +46,20 @@ pub async fn sit(attempt: &Attempt<'_>, step: &Step) -> Result<String, Setback> 
         Ok(result?)
     };
     let seconds = step.rules.deadline_seconds;
-    let finished = tokio::time::timeout(Duration::from_secs(seconds.into()), conversations).await;
-    finished.unwrap_or_else(|_| {
-        let model = &attempt.model.name;
-        let message = format!("{model} was not done in {seconds} s; raise fusion.deadline_seconds");
-        Err(Cause::new(Reason::CallFailed, message).into())
+    let mut conversations = std::pin::pin!(conversations);
+    let deadline = Duration::from_secs(seconds.into());
+    if let Ok(result) = tokio::time::timeout(deadline, &mut conversations).await {
+        return result;
+    }
+    // Aborted, not dropped, so that the call in flight is booked.
+    attempt.hold.permission.abort(Duration::ZERO);
+    conversations.await.map_err(|setback| match setback {
+        Setback::Released => {
+            let (model, remedy) = (&attempt.model.name, "raise fusion.deadline_seconds");
+            let message = format!("{model} was not done in {seconds} s; {remedy}");
+            Cause::new(Reason::CallFailed, message).into()
+        }
+        other => other,
     })
 }
 
@@ -66,7 +75,7 @@ impl Sitting<'_> {
         };
         let (seat, listed) = (step.seat(), clip(&errors.join("; "), 300));
         let warning =
-            format!("The reply of {seat} was invalid, and sent back for repair: {listed}");
+            format!("{seat} gave an invalid reply, which was sent back for repair: {listed}");
         self.keep("errors.json", &json!(errors), Some(warning)).await?;
 
         let repair = step.repair(&turns, &reply, &errors);

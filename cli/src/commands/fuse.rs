@@ -124,6 +124,8 @@ fn job(args: &Args, path: &Path, question: String) -> Result<(JobFile, v1::Job)>
         name: names.into_iter().find(|name| !name.trim().is_empty()).unwrap_or_default(),
         dataset: job.dataset.map(|it| v1::DatasetSpec { seed: it.seed, ..Default::default() }),
         model: job.model,
+        budget: job.budget,
+        tags: job.tags,
         fusion: Some(v1::FusionSpec { question: Some(question.into()), ..spec }),
         ..Default::default()
     };

@@ -25,11 +25,13 @@ use crate::{
 /// For a run that has just been followed or commanded.
 pub fn run(global: &Global, run: &v1::Run) -> Result<()> {
     if !global.json {
-        let summary = summary::of(global, run, false);
-        let Some(v1::run::Details::Fusion(fusion)) = &run.details else { return print(&summary) };
+        let Some(v1::run::Details::Fusion(fusion)) = &run.details else {
+            return print(&summary::of(global, run, false));
+        };
+        run.warnings.iter().for_each(|warning| log::warning(warning));
         // The answer alone goes to standard output, so that it can be piped on.
         let printed = fusion.answer.iter().try_for_each(|answer| line(&mut io::stdout(), answer));
-        log::line(&summary);
+        log::line(&summary::of(global, &v1::Run { warnings: Vec::new(), ..run.clone() }, false));
         return printed;
     }
     // A program may read only the exit status, and its user only standard error.

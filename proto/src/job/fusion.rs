@@ -18,16 +18,18 @@ pub fn setup(job: &v1::Job) -> Result<Option<Setup>, Invalid> {
         search.strategy() == v1::Strategy::Fusion || search.analysis() == v1::Analysis::Validate
     });
     let Some(spec) = job.fusion.clone().or(fuses.then(Default::default)) else { return Ok(None) };
-    let mut usual = job.model.clone().unwrap_or_default();
-    if spec.question.is_none() {
-        usual = model::inherit(job.optimizer.clone().unwrap_or_default(), usual);
-    }
+    let task = job.model.clone().unwrap_or_default();
+    let (table, usual) = match (&spec.question, job.optimizer.clone()) {
+        (Some(_), _) => ("model", task),
+        (None, None) => ("model", model::inherit(Default::default(), task)),
+        (None, Some(optimizer)) => ("optimizer", model::inherit(optimizer, task)),
+    };
     if spec.slots.len() > Seat::SLOTS.len() {
         return Err(Invalid::new("fusion.slot[3]", "a fusion has three slots; remove the rest"));
     }
     let seat = |seat: Seat, own: Option<&v1::Model>| match own {
         Some(own) => within(&seat.field(), model::optimizer(Some(own.clone()), usual.clone())),
-        None => within("model", model::model(usual.clone())),
+        None => within(table, model::model(usual.clone())),
     };
     let models = [
         seat(Seat::Slot1, spec.slots.first())?,

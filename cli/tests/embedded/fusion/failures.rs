@@ -2,6 +2,7 @@
 
 use lathe_tests::{
     council::{self, ANSWER, EVALUATOR, MERGER, SLOTS, tool_results},
+    project::Job,
     provider::{Request, Response},
 };
 use serde_json::json;
@@ -21,7 +22,7 @@ fn is_repair(request: &Request) -> bool {
 
 #[tokio::test]
 async fn a_failed_slot_aborts_its_sibling_and_a_resume_keeps_the_finished_draft() {
-    let scene = scene(except(SLOTS[1], |_| Response::error(400, "No badgers.")), |job| job).await;
+    let scene = scene(except(SLOTS[1], |_| Response::error(400, "No badgers.")), capped).await;
     scene.provider.hold(|request| request.model() != SLOTS[0]);
     let process = scene.spawn(&format!("{FUSE} --json"));
     process.wait_for_stderr("kestrel done").await;
@@ -34,6 +35,7 @@ async fn a_failed_slot_aborts_its_sibling_and_a_resume_keeps_the_finished_draft(
         json!({"state": "failed", "stage": "candidates_running", "failed_seat": "slot-2"});
     assert_has(&run, failure);
     assert_contains(&run["message"], "No badgers.");
+    assert_has(&run["usage"], json!({"calls": 2, "unanswered": 1, "estimated": true}));
     let statuses = json!(["done", "failed", "aborted", "pending", "pending"]);
     assert_eq!(each(&run["seats"], "/status"), statuses);
 
@@ -117,11 +119,29 @@ async fn a_prompt_that_has_outgrown_its_window_is_not_sent() {
     assert!(scene.requests_to(MERGER).is_empty());
 }
 
+/// A job with a budget books the calls that it drops.
+fn capped(job: Job) -> Job {
+    job.with("budget.max_calls", 100)
+}
+
 #[tokio::test]
-async fn a_step_ends_at_its_deadline() {
-    let scene = scene(council::models, |job| job.with("fusion.deadline_seconds", 1)).await;
+async fn a_step_ends_at_its_deadline_and_its_call_is_booked() {
+    let scene = scene(council::models, |job| capped(job).with("fusion.deadline_seconds", 1)).await;
     scene.provider.hold(|_| true);
-    scene.run(FUSE).await.exits(1).says("raise fusion.deadline_seconds");
+    let output = scene.run(&format!("{FUSE} --json")).await;
+    let run = output.exits(1).says("raise fusion.deadline_seconds").json();
+    assert!(run["usage"]["unanswered"].as_u64() >= Some(scene.provider.calls() as u64), "{run}");
+}
+
+#[tokio::test]
+async fn the_budget_stops_a_fusion_and_a_larger_one_lets_it_finish() {
+    let scene = scene(council::models, |job| job).await;
+    scene.run(&format!("{FUSE} --set budget.max_cost=1")).await.exits(2).says("input_price");
+    let output = scene.run(&format!("{FUSE} --set budget.max_calls=4 --json")).await;
+    let run = output.exits(4).json();
+    assert_has(&run, json!({"reason": "budget", "stage": "merging", "usage": {"calls": 4}}));
+    let run = scene.json(&format!("resume {} --max-calls 5", id(&run))).await;
+    assert_eq!((&run["answer"], scene.provider.calls()), (&json!(ANSWER), 5));
 }
 
 /// The states between these are passed within one transaction, where a kill finds none of them.

@@ -102,6 +102,21 @@ async fn a_slot_that_fails_ends_the_search_and_a_resume_asks_only_that_one_again
     assert_eq!(SLOTS.map(|model| scene.requests_to(model).len()), [1, 1, 2]);
 }
 
+#[tokio::test]
+async fn a_fusion_shares_the_budget_of_its_search() {
+    let scene = Scene::scripted(rewriters([BILLING, REFUND, SHIPPING], &[])).await;
+    // The baseline, train, three buckets and their summary, two drafts, and the test's reserve.
+    let calls = SELECTION + TRAIN + 4 + 2 + 2 * TEST;
+    scene.write_job(&fusing(&scene).with("budget.max_calls", calls));
+    let run = scene.run("run --json").await.exits(4).json();
+    assert_eq!(run["reason"], "budget");
+    let drafts = || SLOTS.iter().map(|model| scene.requests_to(model).len()).sum::<usize>();
+    assert_eq!(drafts(), 2);
+
+    let run = scene.json(&format!("resume {} --max-calls 1000", id(&run))).await;
+    assert_eq!((heat(&run, "/score"), drafts()), (json!([0.25, 0.5, 0.5, 0.5]), 3));
+}
+
 /// Reads all that there is, and blames the first error and a row that it was not shown.
 fn reviewer(request: &Request) -> Response {
     let [errors, ..] = tool_results(request)[..] else {
@@ -133,6 +148,8 @@ async fn validate_analyses_training_rows_only_and_its_findings_reach_the_rewrite
     let seen: BTreeSet<_> = tickets::mentioned(&read).collect();
     assert!(seen.len() == TRAIN && seen.is_disjoint(&scene.held_out(&run).await));
     assert!(read.contains("Classify the ticket") && !read.contains("@example.com"));
+    // A row that went right, which only the sample of all rows can hold.
+    assert!(read.contains(r#""expected":"account","predicted":"account""#));
 
     let row = tickets::mentioned(&read).next().unwrap().to_string();
     let change =
@@ -140,6 +157,7 @@ async fn validate_analyses_training_rows_only_and_its_findings_reach_the_rewrite
     let bundle = &records(&scene.requests_for(Step::Rewrite)[0], "error_analysis")[0];
     assert_has(&bundle["suggestedChanges"], json!([change]));
 
+    scene.run("run --set fusion.profile=validate").await.exits(2).says("search.analysis");
     scene.write_job(&job.with("search.strategy", "examples"));
     scene.run("run").await.exits(2).says("search.analysis");
     scene.write_job(&fusing(&scene).with("fusion.merger.context_window", 8_000));
