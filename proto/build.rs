@@ -2,17 +2,25 @@
 
 use std::{env, error::Error, fs, path::PathBuf};
 
-const FILES: [&str; 3] = ["lathe/v1/control.proto", "lathe/v1/method.proto", "lathe/v1/work.proto"];
+const FILES: [&str; 4] = [
+    "lathe/v1/admin.proto",
+    "lathe/v1/control.proto",
+    "lathe/v1/method.proto",
+    "lathe/v1/work.proto",
+];
 
 /// The files whose messages the command line prints as JSON.
 const PRINTED: &[&str] = &[
     "/cell.proto",
     "/comparison.proto",
     "/fusion.proto",
+    "/housekeeping.proto",
     "/ledger.proto",
     "/run.proto",
     "/version.proto",
 ];
+/// And those of other files.
+const PRINTED_MESSAGES: &[&str] = &["Event", "Project", "Quota", "Token"];
 
 /// How fields appear in the command line's JSON, where serde's default will not do.
 const JSON_FORMS: &[(&str, &[&str])] = &[
@@ -26,6 +34,11 @@ const JSON_FORMS: &[(&str, &[&str])] = &[
     ("word::<crate::v1::Verdict, _>", &["Test.verdict"]),
     ("time", &["Run.create_time", "Run.update_time", "Step.start_time", "Step.end_time"]),
     ("time", &["FailureReceipt.time"]),
+    (
+        "time",
+        &["Event.time", "ListedDataset.upload_time", "Token.create_time", "Token.revoke_time"],
+    ),
+    ("word::<crate::v1::Role, _>", &["Token.role"]),
     ("embedded", &["Example.inputs", "Example.answer", "Version.judgment"]),
     ("embedded_if_any", &["Version.output_schema", "Candidate.findings"]),
 ];
@@ -50,6 +63,10 @@ fn main() -> Result<(), Box<dyn Error>> {
             let path = format!(".lathe.v1.{}", message.name());
             builder = builder.message_attribute(path, "#[derive(serde::Serialize)]");
         }
+    }
+    for message in PRINTED_MESSAGES {
+        let path = format!(".lathe.v1.{message}");
+        builder = builder.message_attribute(path, "#[derive(serde::Serialize)]");
     }
     for &(form, fields) in JSON_FORMS {
         for field in fields {

@@ -35,6 +35,8 @@ pub struct Global {
     /// A coordinator's URL, or several with commas between; without it, all runs in this process
     #[arg(long, global = true, env = "LATHE_SERVER", value_name = "URL")]
     server: Option<String>,
+    #[command(flatten)]
+    pub trust: crate::trust::Trust,
     /// Wait for the disk at every commit to the data folder, so that a power cut loses nothing
     #[arg(long, global = true, env = "LATHE_FULL_SYNC", value_parser = clap::builder::FalseyValueParser::new())]
     pub full_sync: bool,
@@ -133,6 +135,8 @@ pub enum Command {
         #[arg(long, value_name = "HASH")]
         head: Option<String>,
     },
+    #[command(flatten)]
+    Operate(crate::commands::operate::Command),
     /// Run a coordinator and a worker in one process, on the data folder
     Serve(Serve),
     /// Run a cluster's coordinator
@@ -211,7 +215,7 @@ pub struct Listening {
     /// The address of /metrics, /healthz and /readyz [default: the port after --listen's, if it is free]
     #[arg(long, env = "LATHE_HTTP", value_name = "ADDRESS")]
     pub http: Option<SocketAddr>,
-    /// Listen beyond loopback, although whoever can connect can then use the workers' keys
+    /// Listen beyond loopback with no tokens, although whoever can connect can then do anything
     #[arg(long, env = "LATHE_TRUST_NETWORK", value_parser = clap::builder::FalseyValueParser::new())]
     pub trust_network: bool,
 }
@@ -229,6 +233,8 @@ pub struct Serve {
     pub listening: Listening,
     #[command(flatten)]
     pub draining: Draining,
+    #[command(flatten)]
+    pub guard: crate::roles::Guard,
 }
 
 #[derive(clap::Args)]
@@ -241,6 +247,8 @@ pub struct Coordinator {
     pub amqp_url: String,
     #[command(flatten)]
     pub listening: Listening,
+    #[command(flatten)]
+    pub guard: crate::roles::Guard,
 }
 
 #[derive(clap::Args)]

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use lathe_coordinator::Rules;
 use lathe_llm::Keys;
-use lathe_proto::transport::Transport;
 use lathe_worker::{Shutdown, Worker};
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
@@ -13,6 +13,7 @@ use crate::{
     client::Client,
     embedded::Embedded,
     failure::{Failure, Result},
+    roles::master_key,
 };
 
 pub struct Backend {
@@ -35,9 +36,10 @@ impl Backend {
 
     pub async fn open(global: &Global) -> Result<Self> {
         let (transport, embedded) = match global.server() {
-            Some(urls) => (remote(urls)?, None),
+            Some(urls) => (global.trust.connect(urls)?, None),
             None => {
-                let embedded = Embedded::open(global, false).await?;
+                let rules = Rules { master_key: master_key()?, ..Rules::default() };
+                let embedded = Embedded::open(global, false, rules).await?;
                 (embedded.transport.clone(), Some(embedded))
             }
         };
@@ -78,10 +80,6 @@ impl Backend {
             None => std::future::pending().await,
         }
     }
-}
-
-pub fn remote(urls: &str) -> Result<Transport> {
-    Transport::remote(urls).map_err(|error| Failure::input(format!("--server: {error}")))
 }
 
 pub fn check_detach(global: &Global, following: &Following) -> Result<()> {

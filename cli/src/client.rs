@@ -14,7 +14,7 @@ pub const RETRY_AFTER: Duration = Duration::from_millis(250);
 
 #[derive(Clone)]
 pub struct Client {
-    control: ControlClient,
+    transport: Transport,
     server: Option<String>,
 }
 
@@ -30,18 +30,37 @@ macro_rules! call {
 }
 pub(crate) use call;
 
+/// The same for the admins' service.
+macro_rules! administer {
+    ($client:expr, $method:ident, $request:expr) => {{
+        let request = $request;
+        $client.persist(move |transport| {
+            let request = request.clone();
+            async move { transport.admin().$method(request).await }
+        })
+    }};
+}
+pub(crate) use administer;
+
 impl Client {
     pub fn new(transport: &Transport, server: Option<&str>) -> Self {
-        Self { control: transport.control(), server: server.map(Into::into) }
+        Self { transport: transport.clone(), server: server.map(Into::into) }
     }
 
     pub async fn insist<T, F>(&self, send: impl Fn(ControlClient) -> F) -> Result<T, Status>
     where
         F: Future<Output = Result<Response<T>, Status>>,
     {
+        self.persist(|transport| send(transport.control())).await
+    }
+
+    pub async fn persist<T, F>(&self, send: impl Fn(Transport) -> F) -> Result<T, Status>
+    where
+        F: Future<Output = Result<Response<T>, Status>>,
+    {
         let (mut away_since, place) = (None, self.server.as_deref().unwrap_or("the data folder"));
         loop {
-            let status = match send(self.control.clone()).await {
+            let status = match send(self.transport.clone()).await {
                 Err(status) if is_transient(&status) => status,
                 result => return result.map(Response::into_inner),
             };

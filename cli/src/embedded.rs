@@ -1,10 +1,17 @@
 //! The cluster's coordinator and worker in one process: SQLite in place of PostgreSQL, a queue in
 //! memory in place of RabbitMQ, and a local limiter in place of Redis.
 
-use std::{fs, path::Path, sync::Arc};
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
-use lathe_coordinator::{Coordinator, Custody};
-use lathe_domain::ticket::TaskKind;
+use lathe_coordinator::{Coordinator, Custody, Rules};
+use lathe_domain::{
+    access::{Principal, Role},
+    ticket::TaskKind,
+};
 use lathe_llm::{Keys, limiter::LocalLimiter};
 use lathe_proto::transport::Transport;
 use lathe_queue::MemoryQueue;
@@ -28,35 +35,47 @@ pub struct Embedded {
 
 impl Embedded {
     pub fn exists(data_dir: &Path) -> bool {
-        data_dir.join(DATABASE).exists()
+        Self::database(data_dir).exists()
+    }
+
+    pub fn database(data_dir: &Path) -> PathBuf {
+        data_dir.join(DATABASE)
+    }
+
+    pub fn make_folder(data_dir: &Path) -> io::Result<()> {
+        if !data_dir.exists() {
+            fs::create_dir_all(data_dir)?;
+            // It holds a copy of every dataset, which nobody means to commit.
+            fs::write(data_dir.join(".gitignore"), "*\n")?;
+        }
+        Ok(())
     }
 
     /// With `adopts_orphans` it also goes on with the runs of processes that have died.
-    pub async fn open(global: &Global, adopts_orphans: bool) -> Result<Self> {
+    pub async fn open(global: &Global, adopts_orphans: bool, rules: Rules) -> Result<Self> {
         let folder = &global.data_dir;
         let unusable = |error: &dyn std::fmt::Display| {
             let folder = folder.display();
             Failure::other(format!("cannot use the data folder {folder}: {error}; see --data-dir"))
         };
-        let is_new = !folder.exists();
+        Self::make_folder(folder).map_err(|error| unusable(&error))?;
         let custody = Custody::by_lock_files(folder.join("locks"), adopts_orphans);
         let custody = custody.map_err(|error| unusable(&error))?;
-        if is_new {
-            // It holds a copy of every dataset, which nobody means to commit.
-            fs::write(folder.join(".gitignore"), "*\n").map_err(|error| unusable(&error))?;
-        }
         let durability = if global.full_sync { Durability::Full } else { Durability::Normal };
-        let store = Store::sqlite(&folder.join(DATABASE), durability).await;
+        let store = Store::sqlite(&Self::database(folder), durability).await;
         let store = store.map_err(|error| unusable(&error))?;
 
         let queue = MemoryQueue::new();
-        let coordinator = Coordinator::new(store, Arc::new(queue.clone()), custody, global.lease());
-        let transport = Transport::in_process(telemetry::observed(&coordinator));
+        let coordinator =
+            Coordinator::new(store, Arc::new(queue.clone()), custody, global.lease(), rules);
+        let transport = Transport::in_process(telemetry::observed(coordinator.routes()));
         Ok(Self { coordinator, transport, queue })
     }
 
     pub fn worker(&self, keys: Keys) -> Worker {
-        Worker::new(&self.transport, Arc::new(LocalLimiter::new()), keys)
+        let routes = self.coordinator.routes_for(&Principal::built_in("worker", Role::Worker));
+        let transport = Transport::in_process(telemetry::observed(routes));
+        Worker::new(&transport, Arc::new(LocalLimiter::new()), keys)
     }
 
     /// Returns once the worker has drained.

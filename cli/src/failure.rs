@@ -49,6 +49,9 @@ impl From<Status> for Failure {
             Code::InvalidArgument | Code::NotFound | Code::FailedPrecondition => {
                 Self::input(as_invalid(&status).map_or(status.message().into(), |it| it.message))
             }
+            Code::Unauthenticated | Code::PermissionDenied | Code::ResourceExhausted => {
+                Self::input(status.message())
+            }
             _ => Self::other(status.message()),
         }
     }

@@ -15,6 +15,7 @@ mod job_file;
 mod roles;
 mod signals;
 mod telemetry;
+mod trust;
 
 use clap::Parser;
 use lathe_domain::run::Kind;
@@ -55,6 +56,7 @@ async fn dispatch(global: &args::Global, command: Command) -> Result<Exit> {
         }
         Command::Cancel { id } => control::cancel(global, id).await,
         Command::Export { id, format, out } => export::export(global, id, format, out).await,
+        Command::Operate(command) => commands::operate::operate(global, command).await,
         Command::Serve(args) => roles::serve(global, &args).await,
         Command::Coordinator(args) => roles::coordinator(global, &args).await,
         Command::Worker(args) => roles::worker(global, &args).await,

@@ -2,7 +2,6 @@
 
 use std::env;
 
-use lathe_coordinator::Coordinator;
 use lathe_telemetry::{export::Exporter, logs::Json, rpc, spans::Spans};
 use tonic::service::Routes;
 use tracing_subscriber::{
@@ -59,8 +58,8 @@ pub fn init(command: &Command) -> Result<Option<Exporter>> {
 }
 
 /// The coordinator's services, counted, timed and traced.
-pub fn observed(coordinator: &Coordinator) -> Routes {
-    rpc::observed(coordinator.routes(), lathe_proto::methods())
+pub fn observed(routes: Routes) -> Routes {
+    rpc::observed(routes, lathe_proto::methods())
 }
 
 fn exporter(url: String, role: &str) -> Result<Exporter> {

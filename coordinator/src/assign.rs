@@ -4,7 +4,7 @@ use lathe_domain::{
     cell::{Grade, RowCells},
     dataset::project,
     judge::Judge,
-    run::{Cause, State},
+    run::{Cause, Reason, State},
     split::Part,
     task::{Assignment, Batch, Exit, Lease, PendingRow, Slice, Task, Work},
     workflow::Event,
@@ -29,7 +29,14 @@ impl Coordinator {
         let Some(StoredTask { run, key, retries, halts, task, .. }) = task else { return Ok(None) };
 
         let mut db = self.store.read().await?;
-        let job = db.job(root).await?;
+        let job = match self.armed_job(&mut db, root).await? {
+            Ok(job) => job,
+            Err(cause) => {
+                drop(db);
+                self.halt_tree(lease, cause).await?;
+                return self.end_attempt(lease, Exit::Released).await.map(|()| None);
+            }
+        };
         let (model, budget) = (job.model(task.role()).clone(), job.budget);
         let account = task.account(&model);
         let work = match task {
@@ -104,7 +111,9 @@ impl Transition {
         }
         let (_, hold_back) = self.tx.budget(self.root).await?;
         match hold_back {
-            Some(_) if task.task.phase() != Part::Test.as_str() => {
+            Some(_)
+                if cause.reason == Reason::Budget && task.task.phase() != Part::Test.as_str() =>
+            {
                 self.tell(self.root, Event::Exhausted(cause.clone()));
             }
             _ => self.stop(cause).await?,

@@ -109,7 +109,11 @@ impl Coordinator {
     ) -> Result<Admissions> {
         let aborts: Vec<_> =
             outcomes.iter_mut().filter_map(|it| Some((it.run, it.abort.take()?))).collect();
-        let mut transition = Transition::begin(self.store.begin().await?, root).await?;
+        let mut transition = match Transition::begin(self.store.begin().await?, root).await {
+            // It was deleted after its worker had lost the lease.
+            Err(Error::Store(lathe_store::Error::NoRun(_))) => return Ok(Admissions::new()),
+            begun => begun?,
+        };
         record(&mut transition.tx, root, outcomes).await?;
         for (run, cause) in &aborts {
             transition.abort(*run, cause).await?;

@@ -70,6 +70,20 @@ impl ControlService for Coordinator {
         .await
     }
 
+    async fn list_datasets(
+        &self,
+        request: Request<v1::ListDatasetsRequest>,
+    ) -> Reply<v1::ListDatasetsResponse> {
+        Ok(Response::new(self.datasets(request.into_inner()).await?))
+    }
+
+    async fn delete_dataset(
+        &self,
+        request: Request<v1::DeleteDatasetRequest>,
+    ) -> Reply<v1::DeleteDatasetResponse> {
+        Ok(Response::new(self.remove_dataset(&request.into_inner().id).await?))
+    }
+
     async fn upload_image(
         &self,
         request: Request<v1::UploadImageRequest>,
@@ -189,6 +203,13 @@ impl ControlService for Coordinator {
     ) -> Reply<v1::CancelRunResponse> {
         let run = self.commanded(&request.into_inner().id, Command::Cancel, Reason::User).await?;
         Ok(Response::new(v1::CancelRunResponse { run }))
+    }
+
+    async fn delete_run(
+        &self,
+        request: Request<v1::DeleteRunRequest>,
+    ) -> Reply<v1::DeleteRunResponse> {
+        Ok(Response::new(self.remove_run(&request.into_inner().id).await?))
     }
 
     async fn list_rounds(

@@ -47,7 +47,7 @@ enum Precedent {
 impl Coordinator {
     /// Returns the run, and whether it is new.
     pub(crate) async fn submit(&self, mut submission: Submission) -> Result<(RunId, bool)> {
-        submission.job.check_models(submission.kind)?;
+        self.outfit(&mut self.store.read().await?, submission.kind, &mut submission.job).await?;
         // A newer version is another thing to measure. A search adds versions itself, and must
         // still be the same job afterwards.
         if let (Kind::Experiment, Start::Series(name)) = (submission.kind, &submission.job.start)

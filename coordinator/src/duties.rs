@@ -17,6 +17,7 @@ use crate::{Coordinator, error::Result, transition::Transition, work::order};
 
 /// How soon one process learns what another has stored.
 pub const POLL: Duration = Duration::from_millis(100);
+const SWEEP: Duration = Duration::from_secs(600);
 const TICKETS_A_BATCH: u32 = 512;
 /// A task that has outlived this many workers in a row is taken to be what kills them.
 const MAX_LOSSES: u32 = 8;
@@ -31,6 +32,7 @@ impl Coordinator {
             repeat("pass on stops", POLL, &wakers.orders, || self.post_orders()),
             repeat("take over runs", POLL, &wakers.custody, || self.tend_locks()),
             repeat("reap leases", self.lease / 8, &unwoken, || self.reap(&vigil)),
+            repeat("delete what has expired", SWEEP, &unwoken, || self.sweep()),
         );
     }
 

@@ -1,6 +1,7 @@
 //! What can go wrong in a request, and how a client is told.
 
 use lathe_domain::{
+    access::Right,
     invalid::Invalid,
     run::{Command, State},
 };
@@ -17,6 +18,21 @@ pub enum Error {
     NotFound { what: &'static str, id: String },
     #[error("the run is {state}, so it cannot be told to {command}{}", remedy(*.state))]
     Refused { command: Command, state: State },
+    /// Says what stands in the way, and what to do about it.
+    #[error("{0}")]
+    Precondition(String),
+    #[error("this server needs a token; give one in LATHE_TOKEN or --token")]
+    NoToken,
+    #[error("the token is unknown or revoked; ask an admin for another")]
+    BadToken,
+    #[error("this takes the token of {}", .0.holder())]
+    Forbidden(Right),
+    #[error("this server offers no such method; the client may be newer than it")]
+    UnknownMethod,
+    #[error("the project's quota of active runs is {0}; wait for one to end, or stop one")]
+    TooManyRuns(u32),
+    #[error(transparent)]
+    Vault(#[from] lathe_vault::Error),
     #[error(transparent)]
     Store(#[from] lathe_store::Error),
     #[error("cannot use the run's lock file: {0}")]
@@ -45,6 +61,16 @@ impl From<Error> for Status {
             Error::Status(status) => return status.clone(),
             Error::NotFound { .. } => (Code::NotFound, "NOT_FOUND"),
             Error::Refused { .. } => (Code::FailedPrecondition, "ILLEGAL_TRANSITION"),
+            Error::Precondition(_) => (Code::FailedPrecondition, "PRECONDITION"),
+            Error::NoToken | Error::BadToken => (Code::Unauthenticated, "BAD_TOKEN"),
+            Error::Forbidden(_) => (Code::PermissionDenied, "FORBIDDEN"),
+            Error::UnknownMethod => (Code::Unimplemented, "UNKNOWN_METHOD"),
+            Error::TooManyRuns(_) => (Code::ResourceExhausted, "TOO_MANY_RUNS"),
+            Error::Vault(_) => (Code::Internal, "VAULT_FAILED"),
+            Error::Store(lathe_store::Error::NoRun(_)) => (Code::NotFound, "NOT_FOUND"),
+            Error::Store(lathe_store::Error::RowsDeleted) => {
+                (Code::FailedPrecondition, "ROWS_DELETED")
+            }
             Error::Store(cause) if cause.is_transient() => (Code::Unavailable, "STORE_UNAVAILABLE"),
             Error::Queue(_) => (Code::Unavailable, "QUEUE_UNAVAILABLE"),
             Error::ShuttingDown => (Code::Unavailable, "SHUTTING_DOWN"),

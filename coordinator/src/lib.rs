@@ -1,6 +1,8 @@
 //! The coordinator: it drives workflows, hands their tasks to workers, and serves the control
 //! plane. It keeps nothing that matters in memory, so replicas are alike and any may die.
 
+mod access;
+mod admin;
 mod artifacts;
 mod assign;
 mod committer;
@@ -11,9 +13,11 @@ mod duties;
 mod error;
 mod fusion;
 mod gauges;
+mod housekeeping;
 mod lifecycle;
 mod listings;
 mod method;
+mod outfit;
 mod page;
 mod query;
 mod transition;
@@ -23,12 +27,15 @@ mod work;
 
 use std::{sync::Arc, time::Duration};
 
+pub use access::{Rules, Sharing};
 pub use custody::Custody;
+use lathe_domain::access::{Principal, Role};
 use lathe_proto::{
-    transport::MAX_WORK_MESSAGE_BYTES,
+    transport::{MAX_WORK_MESSAGE_BYTES, Transport},
     v1::{
-        self, control_service_server::ControlServiceServer,
-        method_service_server::MethodServiceServer, work_service_server::WorkServiceServer,
+        self, admin_service_server::AdminServiceServer,
+        control_service_server::ControlServiceServer, method_service_server::MethodServiceServer,
+        work_service_server::WorkServiceServer,
     },
 };
 use lathe_queue::Queue;
@@ -37,13 +44,18 @@ use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 
-use crate::committer::Committer;
+use crate::{access::Gate, committer::Committer};
 
 #[derive(Clone)]
-pub struct Coordinator(Arc<Inner>);
+pub struct Coordinator {
+    inner: Arc<Inner>,
+    /// In a client's request it is confined to the caller's project. Otherwise it is the fleet's.
+    store: Store,
+    caller: Principal,
+}
 
 pub struct Inner {
-    store: Store,
+    rules: Rules,
     queue: Arc<dyn Queue>,
     custody: Custody,
     /// How long a silent worker keeps its task.
@@ -69,30 +81,56 @@ impl std::ops::Deref for Coordinator {
     type Target = Inner;
 
     fn deref(&self) -> &Inner {
-        &self.0
+        &self.inner
     }
 }
 
 impl Coordinator {
-    pub fn new(store: Store, queue: Arc<dyn Queue>, custody: Custody, lease: Duration) -> Self {
-        Self(Arc::new(Inner {
+    pub fn new(
+        store: Store,
+        queue: Arc<dyn Queue>,
+        custody: Custody,
+        lease: Duration,
+        rules: Rules,
+    ) -> Self {
+        let inner = Arc::new(Inner {
             committer: Committer::default(),
-            store,
+            rules,
             queue,
             custody,
             lease,
             orders: watch::Sender::default(),
             wakers: Wakers::default(),
             closing: CancellationToken::new(),
-        }))
+        });
+        Self { inner, store: store.fleet(), caller: Principal::built_in("server", Role::Worker) }
     }
 
-    /// The control plane and the workers' service.
+    /// Every service, for callers who present their tokens.
     pub fn routes(&self) -> Routes {
-        let work = WorkServiceServer::new(self.clone());
-        Routes::new(ControlServiceServer::new(self.clone()))
-            .add_service(MethodServiceServer::new(self.clone()))
-            .add_service(work.max_decoding_message_size(MAX_WORK_MESSAGE_BYTES))
+        self.services(None)
+    }
+
+    /// The same for a caller who is known already, and so for this process only.
+    pub fn routes_for(&self, caller: &Principal) -> Routes {
+        self.services(Some(caller))
+    }
+
+    pub fn transport(&self, caller: Principal) -> Transport {
+        Transport::in_process(self.routes_for(&caller))
+    }
+
+    fn services(&self, caller: Option<&Principal>) -> Routes {
+        let work =
+            |it| WorkServiceServer::new(it).max_decoding_message_size(MAX_WORK_MESSAGE_BYTES);
+        Routes::new(self.gated(caller, ControlServiceServer::new))
+            .add_service(self.gated(caller, AdminServiceServer::new))
+            .add_service(self.gated(caller, work))
+            .add_service(self.gated(caller, MethodServiceServer::new))
+    }
+
+    fn gated<S>(&self, caller: Option<&Principal>, service: fn(Self) -> S) -> Gate<S> {
+        Gate { coordinator: self.clone(), caller: caller.cloned(), service }
     }
 
     /// Says why it cannot do its work just now, if it cannot.

@@ -77,6 +77,7 @@ impl Transition {
 
     /// Tasks that are still draining stay with their holders.
     pub async fn resume(&mut self) -> Result<()> {
+        self.is_opening = true;
         for run in self.tx.tree(self.root).await? {
             let is_root = run.id == self.root;
             match run.state {

@@ -131,9 +131,9 @@ impl Coordinator {
         let page = Page::new(it.page_size, &it.page_token, OF_SMALL_ITEMS)?;
         let (root, after) = (self.find_run(&it.run).await?.root, page.after.unwrap_or(0));
         let history = self.store.read().await?.history(root, after, page.limit()).await?;
-        let event = |Entry { seq, run, at, kind, detail }| {
+        let event = |Entry { seq, run, at, kind, detail, actor }| {
             let (run, kind) = (run.to_string(), kind.to_string());
-            (seq, v1::Event { run, time: timestamp(at), kind, detail })
+            (seq, v1::Event { run, time: timestamp(at), kind, detail, actor })
         };
         let (events, next_page_token) = page.fill(history.into_iter().map(event));
         Ok(v1::ListEventsResponse { events, next_page_token })

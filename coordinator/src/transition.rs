@@ -23,12 +23,21 @@ pub struct Transition {
     agenda: VecDeque<(RunId, Event)>,
     /// Some run or task has changed state, so workers may have orders and watchers news.
     states_changed: bool,
+    /// The tree is being started or resumed, which its project must have room for.
+    pub is_opening: bool,
 }
 
 impl Transition {
     pub async fn begin(mut tx: Db, root: RunId) -> Result<Self> {
         let now = tx.lock(root).await?;
-        Ok(Self { tx, root, now, agenda: VecDeque::new(), states_changed: false })
+        Ok(Self {
+            tx,
+            root,
+            now,
+            agenda: VecDeque::new(),
+            states_changed: false,
+            is_opening: false,
+        })
     }
 
     pub fn tell(&mut self, run: RunId, event: Event) {
@@ -39,6 +48,9 @@ impl Transition {
     pub async fn commit(mut self, coordinator: &Coordinator) -> Result<()> {
         while let Some((run, event)) = self.agenda.pop_front() {
             self.deliver(run, event).await?;
+        }
+        if self.is_opening {
+            coordinator.admit(&mut self.tx, self.root).await?;
         }
         self.tx.commit().await?;
         coordinator.wakers.relay.notify_one();
@@ -143,6 +155,7 @@ impl Transition {
 
     pub async fn start(&mut self, run: RunId, name: &str) -> Result<()> {
         if run == self.root {
+            self.is_opening = true;
             let span = tracing::info_span!("run", itself = %Trace::of_tree(run), root = %run);
             span.in_scope(|| tracing::info!(%run, "a run starts"));
         }

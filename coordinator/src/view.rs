@@ -98,6 +98,7 @@ impl Coordinator {
                 let woken = this.wakers.watchers.notified();
                 let cursor = this.cursor(run.root).await?;
                 if cursor != seen || std::mem::take(&mut is_first) {
+                    this.check_token().await?;
                     let view = this.view(run.id, run.root).await?;
                     let is_at_rest = view.is_at_rest();
                     if cursor != seen || is_at_rest {

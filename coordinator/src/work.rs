@@ -17,7 +17,7 @@ use tonic::{Request, Status};
 use crate::{
     Coordinator,
     control::{Reply, respond},
-    error::Result,
+    error::{Error, Result},
 };
 
 /// How long the calls in flight get to come back after their run has failed.
@@ -76,10 +76,24 @@ impl WorkService for Coordinator {
         respond(request, async |request| {
             let root = request.root.parse().map_err(|error| Invalid::new("root", error))?;
             let wanted: Vec<Wanted> = decode("wanted", &request.wanted)?;
-            let recalled = self.store.read().await?.recall(root, &wanted, request.reuse).await?;
+            let recalled = self.read_for(root).await?.recall(root, &wanted, request.reuse).await?;
             let run = request.run.parse().map_err(|error| Invalid::new("run", error))?;
             self.note_loans(root, run, &wanted, &recalled).await?;
             Ok(v1::RecallResponse { recalled: encode(&recalled) })
+        })
+        .await
+    }
+
+    async fn fetch_image(
+        &self,
+        request: Request<v1::FetchImageRequest>,
+    ) -> Reply<v1::FetchImageResponse> {
+        respond(request, async |request| {
+            let root = request.root.parse().map_err(|error| Invalid::new("root", error))?;
+            let id = request.id.parse().map_err(|error| Invalid::new("id", error))?;
+            let image = self.read_for(root).await?.image(id).await?;
+            let image = image.ok_or(Error::NotFound { what: "image", id: request.id })?;
+            Ok(v1::FetchImageResponse { image })
         })
         .await
     }

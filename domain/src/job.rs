@@ -233,6 +233,13 @@ impl Job {
         models
     }
 
+    /// Every one, whether or not it is called.
+    pub fn models_mut(&mut self) -> impl Iterator<Item = &mut Model> {
+        let judges = self.judges.iter_mut().map(|judge| &mut judge.model);
+        let seats = self.fusion.iter_mut().flat_map(|it| &mut it.models);
+        [&mut self.model, &mut self.optimizer].into_iter().chain(judges).chain(seats)
+    }
+
     /// Refuses a cap that could not be kept, and an optimizer that there is not.
     pub fn check_models(&self, kind: Kind) -> Result<(), Invalid> {
         for (table, model) in self.models(kind) {
@@ -258,12 +265,7 @@ impl Job {
         job.name.clear();
         (job.budget, job.tags) = Default::default();
         job.methods.retain(|_| kind == Kind::Comparison);
-        job.judges.iter_mut().for_each(|judge| judge.model.settings = Settings::default());
-        job.model.settings = Settings::default();
-        job.optimizer.settings = Settings::default();
-        for seat in job.fusion.iter_mut().flat_map(|it| &mut it.models) {
-            seat.settings = Settings::default();
-        }
+        job.models_mut().for_each(|model| model.settings = Settings::default());
         Digest::of(&(kind, job)).uuid()
     }
 }

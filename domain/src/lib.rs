@@ -3,6 +3,7 @@
 //! A [`job`] is resolved against its dataset into a [`plan`]. A [`workflow`] carries the plan out
 //! by asking for [`task`]s, which workers perform, and [`query`]s, which the store answers.
 
+pub mod access;
 pub mod analysis;
 pub mod artifact;
 pub mod call;
@@ -30,10 +31,13 @@ pub mod model;
 pub mod number;
 pub mod output;
 pub mod plan;
+pub mod policy;
 pub mod program;
 pub mod prompt;
 pub mod provider;
 pub mod query;
+pub mod quota;
+pub mod registration;
 pub mod reply;
 pub mod run;
 pub mod scoring;

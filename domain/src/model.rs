@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     call::Tokens, fusion::Seat, image::Capability, limits::Limits, program::Program,
-    provider::Provider,
+    provider::Provider, quota::Pace,
 };
 
 /// Which of a job's models a task calls.
@@ -66,6 +66,11 @@ pub struct Settings {
     pub prompt_cache: bool,
     /// Where a program's command runs.
     pub directory: Option<String>,
+    /// The registered model that it is, by name.
+    pub registered: Option<String>,
+    /// That model's key. It is added as a task is handed out, and so is `pace`.
+    pub sealed_key: Option<String>,
+    pub pace: Option<Pace>,
 }
 
 /// How a model's server is reached.
@@ -112,6 +117,7 @@ impl Model {
     pub fn missing_price(&self) -> Option<&'static str> {
         let Prices { input, output, max_call, .. } = self.settings.prices;
         match self.program {
+            None if self.is_placeholder() => None,
             Some(_) => max_call.is_none().then_some("max_call_cost"),
             None if input.is_none() => Some("input_price"),
             None => output.is_none().then_some("output_price"),

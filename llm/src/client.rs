@@ -23,7 +23,7 @@ use crate::{
     health::Health,
     http::{Http, Server},
     keys::Credentials,
-    limiter::Limiter,
+    limiter::{Limiter, Paced},
     protocol,
 };
 
@@ -56,7 +56,10 @@ impl Client {
         let mut health = self.health.lock().unwrap_or_else(PoisonError::into_inner);
         Ok(Endpoint {
             health: health.entry(bucket).or_default().clone(),
-            limiter: self.limiter.clone(),
+            limiter: match model.settings.pace {
+                Some(pace) => Arc::new(Paced { limiter: self.limiter.clone(), pace }),
+                None => self.limiter.clone(),
+            },
             model: model.clone(),
             warnings: Mutex::default(),
             title,

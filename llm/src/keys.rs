@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use lathe_domain::{digest::Digest, invalid::Invalid, model::Model};
+use lathe_vault::{MASTER_KEY_VARIABLE, MasterKey};
 use secrecy::{ExposeSecret, SecretString};
 
 /// The environment, and behind it the variables of a `.env` file.
@@ -26,6 +27,7 @@ impl FromIterator<(String, String)> for Keys {
 impl Keys {
     pub fn credentials(&self, model: &Model) -> Result<Credentials, Invalid> {
         let key = model.settings.api_key_env.as_ref().map(|it| self.get("api_key_env", it));
+        let key = key.or(model.settings.sealed_key.as_ref().map(|it| self.open(model, it)));
         let headers = model.settings.headers_env.iter();
         let headers = headers.map(|(name, it)| Ok((name.clone(), self.get("headers_env", it)?)));
         let is_command = model.program.as_ref().is_some_and(|it| !it.command.is_empty());
@@ -35,6 +37,16 @@ impl Keys {
             headers: headers.collect::<Result<_, _>>()?,
             environment,
         })
+    }
+
+    fn open(&self, model: &Model, sealed: &str) -> Result<SecretString, Invalid> {
+        let name = model.settings.registered.as_deref().unwrap_or_default();
+        let unusable = |why| Invalid::new("registered", format!("the model \"{name}\": {why}"));
+        let unset = |_| unusable(format!("the worker needs {MASTER_KEY_VARIABLE} to read its key"));
+        let master = self.get("registered", MASTER_KEY_VARIABLE).map_err(unset)?;
+        let key = MasterKey::new(master.expose_secret())
+            .and_then(|master| master.open(sealed, &model.destination()));
+        key.map_err(|error| unusable(error.to_string()))
     }
 
     /// Less our own variables, which hold the cluster's credentials.

@@ -7,12 +7,14 @@ mod job;
 mod json;
 mod ledger;
 pub mod method;
+mod quota;
 mod run;
 pub mod transport;
 mod version;
 pub mod word;
 pub mod work;
 
+pub use job::registered::registrable;
 pub use run::{round, timestamp};
 pub use version::version;
 

@@ -9,22 +9,24 @@ use std::{
     time::Duration,
 };
 
+use http::{HeaderValue, header::AUTHORIZATION};
 use tonic::{
     Code, Status,
     body::Body,
     service::Routes,
-    transport::{Channel, Endpoint},
+    transport::{Certificate, Channel, ClientTlsConfig, Endpoint},
 };
 use tower::{ServiceExt, util::BoxCloneSyncService};
 
 use crate::v1::{
-    control_service_client::ControlServiceClient, method_service_client::MethodServiceClient,
-    work_service_client::WorkServiceClient,
+    admin_service_client::AdminServiceClient, control_service_client::ControlServiceClient,
+    method_service_client::MethodServiceClient, work_service_client::WorkServiceClient,
 };
 
 /// Of a message between a worker and a coordinator: a slice of the largest rows, and to spare.
 pub const MAX_WORK_MESSAGE_BYTES: usize = 512 << 20;
 
+pub type AdminClient = AdminServiceClient<Link>;
 pub type ControlClient = ControlServiceClient<Link>;
 pub type WorkClient = WorkServiceClient<Link>;
 type Link = BoxCloneSyncService<http::Request<Body>, http::Response<Body>, Status>;
@@ -42,12 +44,37 @@ impl Transport {
     /// `urls` are separated by commas. Connections are made when they are needed, and a call
     /// that fails sends the next one to the next coordinator.
     pub fn remote(urls: &str) -> Result<Self, String> {
-        let channels = urls.split(',').map(str::trim).map(channel).collect::<Result<_, _>>()?;
+        Self::trusting(urls, None)
+    }
+
+    /// For `https://`, `ca_pem` takes the place of the system's authorities.
+    pub fn trusting(urls: &str, ca_pem: Option<&str>) -> Result<Self, String> {
+        let channels = urls.split(',').map(|url| channel(url.trim(), ca_pem));
+        let channels = channels.collect::<Result<_, _>>()?;
         let replicas = Arc::new(Replicas { channels, current: AtomicUsize::new(0) });
         Ok(Self(Link::new(tower::service_fn(move |request| {
             let replicas = replicas.clone();
             async move { replicas.send(request).await }
         }))))
+    }
+
+    /// Presents the token with every call. `None` if no header can hold it.
+    pub fn with_token(self, token: &str) -> Option<Self> {
+        let mut header = HeaderValue::try_from(format!("Bearer {token}")).ok()?;
+        header.set_sensitive(true);
+        Some(Self(Link::new(self.0.map_request(move |mut request: http::Request<Body>| {
+            request.headers_mut().insert(AUTHORIZATION, header.clone());
+            request
+        }))))
+    }
+
+    /// For a call that has no generated client.
+    pub fn raw(&self) -> tonic::client::Grpc<Link> {
+        tonic::client::Grpc::new(self.0.clone())
+    }
+
+    pub fn admin(&self) -> AdminClient {
+        AdminServiceClient::new(self.traced()).max_decoding_message_size(MAX_WORK_MESSAGE_BYTES)
     }
 
     pub fn control(&self) -> ControlClient {
@@ -84,17 +111,34 @@ impl Replicas {
             let _ = self.current.compare_exchange(turn, turn + 1, Relaxed, Relaxed);
         }
         response.map_err(|error| {
-            let causes = std::iter::successors(Some(&error as &dyn Error), |&cause| cause.source());
-            Status::unavailable(causes.last().unwrap_or(&error).to_string())
+            let cause = innermost(&error);
+            let remedy = if cause.contains("certificate") { "; see --ca-file" } else { "" };
+            Status::unavailable(cause + remedy)
         })
     }
 }
 
-fn channel(url: &str) -> Result<Channel, String> {
+fn innermost(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |&cause| cause.source()).last().unwrap_or(error).to_string()
+}
+
+fn channel(url: &str, ca_pem: Option<&str>) -> Result<Channel, String> {
     let url = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
-    let endpoint =
-        Endpoint::from_shared(url.clone()).ok().filter(|it| it.uri().scheme_str() == Some("http"));
-    let endpoint = endpoint.ok_or(format!("\"{url}\" is no address like http://127.0.0.1:7600"))?;
+    let malformed = || format!("\"{url}\" is no address like http://127.0.0.1:7600");
+    let endpoint = Endpoint::from_shared(url.clone()).map_err(|_| malformed())?;
+    let endpoint = match endpoint.uri().scheme_str() {
+        Some("http") => endpoint,
+        Some("https") => {
+            let tls = match ca_pem {
+                Some(pem) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem)),
+                None => ClientTlsConfig::new().with_native_roots(),
+            };
+            let unusable =
+                |error| format!("cannot set up TLS: {}; see --ca-file", innermost(&error));
+            endpoint.tls_config(tls.timeout(Duration::from_secs(5))).map_err(unusable)?
+        }
+        _ => return Err(malformed()),
+    };
     // Pings tell a frozen or cut-off coordinator from one that has nothing to say.
     Ok(endpoint
         .connect_timeout(Duration::from_secs(3))

@@ -70,6 +70,7 @@ words! {
     Profile "PROFILE_" = fusion::Profile,
     Provider "PROVIDER_" = provider::Provider,
     Resume "RESUME_" = method::Resume,
+    Role "ROLE_" = access::Role,
     Standing "STANDING_" = optimization::Standing,
     State "STATE_" = run::State,
     StepStatus "STEP_STATUS_" = optimization::StepStatus,

@@ -1,12 +1,49 @@
 -- Written once for both databases: {serial}, {bytes} and {clustered} are filled in for each.
 -- Times are milliseconds since the Unix epoch. JSON is text, which keeps the order of its keys.
+-- Each table is listed in src/confine.rs, with what ties its rows to a project.
+
+CREATE TABLE projects (
+    project TEXT NOT NULL PRIMARY KEY,
+    quota   TEXT NOT NULL
+);
+INSERT INTO projects VALUES ('default', '{}');
+
+CREATE TABLE tokens (
+    project    TEXT NOT NULL,
+    name       TEXT NOT NULL,
+    role       TEXT NOT NULL,
+    hash       TEXT NOT NULL UNIQUE,
+    created_at BIGINT NOT NULL,
+    revoked_at BIGINT,
+    PRIMARY KEY (project, name)
+);
+
+CREATE TABLE registrations (
+    project      TEXT NOT NULL,
+    name         TEXT NOT NULL,
+    registration TEXT NOT NULL,
+    given        {bytes} NOT NULL, -- the model as its admin wrote it, to be read back
+    PRIMARY KEY (project, name)
+);
+
+-- A row a tree, so that trees do not wait for each other. It outlasts the tree's deletion.
+CREATE TABLE expenses (
+    project TEXT NOT NULL,
+    period  TEXT NOT NULL, -- the month, as 2030-01
+    root    TEXT NOT NULL,
+    cost    BIGINT NOT NULL,
+    PRIMARY KEY (project, period, root)
+);
 
 CREATE TABLE datasets (
     seq        {serial},
-    id         TEXT UNIQUE, -- null until the upload has ended
+    project    TEXT NOT NULL,
+    id         TEXT, -- null until the upload has ended
     columns    TEXT,
     row_count  BIGINT,
-    touched_at BIGINT NOT NULL
+    touched_at BIGINT NOT NULL,
+    deleted    BIGINT NOT NULL DEFAULT 0, -- its rows are gone, but finished runs refer to it
+    UNIQUE (project, id)
 );
 
 CREATE TABLE dataset_rows (
@@ -17,13 +54,17 @@ CREATE TABLE dataset_rows (
 );
 
 CREATE TABLE images (
-    id    TEXT NOT NULL PRIMARY KEY,
-    bytes {bytes} NOT NULL
+    project TEXT NOT NULL,
+    id      TEXT NOT NULL,
+    bytes   {bytes} NOT NULL,
+    PRIMARY KEY (project, id)
 );
 
 CREATE TABLE splits (
-    seq {serial},
-    id  TEXT NOT NULL UNIQUE
+    seq     {serial},
+    project TEXT NOT NULL,
+    id      TEXT NOT NULL,
+    UNIQUE (project, id)
 );
 
 CREATE TABLE members (
@@ -38,20 +79,25 @@ CREATE TABLE members (
 
 -- How many searches a row has judged, in whichever dataset it stood.
 CREATE TABLE looks (
-    grp   BIGINT NOT NULL PRIMARY KEY,
-    looks BIGINT NOT NULL
+    project TEXT NOT NULL,
+    grp     BIGINT NOT NULL,
+    times   BIGINT NOT NULL,
+    PRIMARY KEY (project, grp)
 ) {clustered};
 
 CREATE TABLE versions (
-    id      TEXT NOT NULL PRIMARY KEY,
+    project TEXT NOT NULL,
+    id      TEXT NOT NULL,
     series  TEXT NOT NULL,
     number  BIGINT NOT NULL,
     version TEXT NOT NULL,
-    UNIQUE (series, number)
+    PRIMARY KEY (project, id),
+    UNIQUE (project, series, number)
 );
 
 CREATE TABLE runs (
     seq             {serial},
+    project         TEXT NOT NULL,
     id              TEXT NOT NULL UNIQUE,
     root            TEXT NOT NULL,
     parent          TEXT,
@@ -101,9 +147,18 @@ CREATE TABLE jobs (
 );
 CREATE INDEX jobs_by_identity ON jobs (identity);
 
+CREATE TABLE uses (
+    run     TEXT NOT NULL,
+    dataset TEXT NOT NULL,
+    PRIMARY KEY (run, dataset)
+);
+CREATE INDEX uses_by_dataset ON uses (dataset);
+
 CREATE TABLE requests (
-    id  TEXT NOT NULL PRIMARY KEY,
-    run TEXT NOT NULL
+    project TEXT NOT NULL,
+    id      TEXT NOT NULL,
+    run     TEXT NOT NULL,
+    PRIMARY KEY (project, id)
 );
 
 CREATE TABLE events (
@@ -112,7 +167,8 @@ CREATE TABLE events (
     run    TEXT NOT NULL,
     at     BIGINT NOT NULL,
     kind   TEXT NOT NULL,
-    detail TEXT NOT NULL
+    detail TEXT NOT NULL,
+    actor  TEXT -- whose request led to it
 );
 CREATE INDEX events_by_root ON events (root, seq);
 
@@ -134,6 +190,7 @@ CREATE TABLE tasks (
     losses      BIGINT NOT NULL DEFAULT 0,
     halts       BIGINT NOT NULL DEFAULT 0,
     withdrawn   BIGINT NOT NULL DEFAULT 0, -- by its workflow; it stays until its holder lets go
+    outdated    BIGINT NOT NULL DEFAULT 0, -- its holder has an old key or limit
     task        TEXT NOT NULL
 );
 CREATE INDEX tasks_by_root ON tasks (root);

@@ -38,8 +38,10 @@ impl Db {
     /// holds the [lock](Db::lock).
     pub async fn record(&mut self, run: RunId, calls: Vec<Call>, cells: Vec<Cell>) -> Result<()> {
         let mut run = self.run(run).await?;
+        let cost = run.usage().cost;
         self.settle(&mut run, &calls).await?;
         self.book(&mut run, calls).await?;
+        self.add_expense(run.root, run.usage().cost as i64 - cost as i64).await?;
         if !matches!(run.state, State::Cancelled | State::Completed) && !cells.is_empty() {
             self.add_cells(&mut run, cells).await?;
         }

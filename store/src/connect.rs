@@ -2,17 +2,21 @@
 
 use std::{path::Path, sync::Arc, time::Duration};
 
+use lathe_domain::access::Project;
 use sqlx::{AnyPool, Executor, any::AnyPoolOptions};
 use tokio::sync::OnceCell;
 
 use crate::{Db, Result, db::Link, dialect::Dialect, migrate::migrate};
 
+/// Opens within the default project.
 #[derive(Clone)]
 pub struct Store {
     writers: AnyPool,
     readers: AnyPool,
     dialect: Dialect,
     migrated: Arc<OnceCell<()>>,
+    project: Option<Project>,
+    actor: Option<String>,
 }
 
 /// What SQLite keeps through a power cut. A crash of the process loses nothing either way.
@@ -28,11 +32,7 @@ impl Store {
     /// Creates the file if it is missing.
     pub async fn sqlite(path: &Path, durability: Durability) -> Result<Self> {
         sqlx::any::install_default_drivers();
-        let path = std::path::absolute(path).map_err(sqlx::Error::Io)?;
-        let url = url::Url::from_file_path(&path).map_err(|()| {
-            sqlx::Error::Configuration(format!("{} is no usable path", path.display()).into())
-        })?;
-        let url = format!("sqlite://{}?mode=rwc", url.path());
+        let url = sqlite_url(path, "rwc")?;
         let pool = |connections| {
             AnyPoolOptions::new()
                 .max_connections(connections)
@@ -59,29 +59,54 @@ impl Store {
 
     /// Connects, and migrates, on first use: the server may not be up yet.
     pub fn postgres(url: &str) -> Result<Self> {
+        Self::postgres_trusting(url, None)
+    }
+
+    /// `ca_file` stands in for an `sslrootcert` that the URL lacks.
+    pub fn postgres_trusting(url: &str, ca_file: Option<&Path>) -> Result<Self> {
         sqlx::any::install_default_drivers();
         if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
             let message = "its URL must look like postgres://USER:PASSWORD@HOST/DATABASE";
             return Err(sqlx::Error::Configuration(message.into()).into());
+        }
+        let mut url = url::Url::parse(url).map_err(|it| sqlx::Error::Configuration(it.into()))?;
+        let has_own = url.query_pairs().any(|(key, _)| key == "sslrootcert");
+        if let Some(path) = ca_file.filter(|_| !has_own) {
+            url.query_pairs_mut().append_pair("sslrootcert", &path.to_string_lossy());
         }
         let pool = |connections| {
             AnyPoolOptions::new()
                 .max_connections(connections)
                 .acquire_timeout(Duration::from_secs(5))
                 .test_before_acquire(false)
-                .connect_lazy(url)
+                .connect_lazy(url.as_str())
         };
         Ok(Self::new(pool(12)?, pool(6)?, Dialect::Postgres))
     }
 
     fn new(writers: AnyPool, readers: AnyPool, dialect: Dialect) -> Self {
-        Self { writers, readers, dialect, migrated: Arc::default() }
+        let project = Some(Project::default());
+        Self { writers, readers, dialect, migrated: Arc::default(), project, actor: None }
+    }
+
+    /// The same database, as one project sees it. The history names `actor` for what is done.
+    pub fn within(&self, project: Project, actor: Option<&str>) -> Self {
+        Self { project: Some(project), actor: actor.map(Into::into), ..self.clone() }
+    }
+
+    /// The same database, for those who perform the tasks of every project.
+    pub fn fleet(&self) -> Self {
+        Self { project: None, actor: None, ..self.clone() }
+    }
+
+    fn db(&self, link: Link) -> Db {
+        Db { link, dialect: self.dialect, project: self.project.clone(), actor: self.actor.clone() }
     }
 
     /// A connection for reading, which sees each commit as it lands.
     pub async fn read(&self) -> Result<Db> {
         self.migrated().await?;
-        Ok(Db { link: Link::Connection(self.readers.acquire().await?), dialect: self.dialect })
+        Ok(self.db(Link::Connection(self.readers.acquire().await?)))
     }
 
     /// A connection for reading that sees one moment throughout.
@@ -108,7 +133,7 @@ impl Store {
 
     async fn migrated(&self) -> Result<()> {
         let run = || async {
-            migrate(self.transaction(&self.writers, self.dialect.begin()).await?).await
+            migrate(self.fleet().transaction(&self.writers, self.dialect.begin()).await?).await
         };
         self.migrated.get_or_try_init(run).await.copied()
     }
@@ -119,7 +144,7 @@ impl Store {
         let pool = pool.clone();
         let begun = tokio::spawn(async move { pool.begin_with(begin).await }).await;
         let transaction = begun.map_err(|_| sqlx::Error::PoolClosed)??;
-        Ok(Db { link: Link::Transaction(transaction), dialect: self.dialect })
+        Ok(self.db(Link::Transaction(transaction)))
     }
 
     /// SQLite does not wait for its lock here, so processes that start together try again.
@@ -138,4 +163,12 @@ impl Store {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     }
+}
+
+pub(crate) fn sqlite_url(path: &Path, mode: &str) -> Result<String> {
+    let path = std::path::absolute(path).map_err(sqlx::Error::Io)?;
+    let url = url::Url::from_file_path(&path).map_err(|()| {
+        sqlx::Error::Configuration(format!("{} is no usable path", path.display()).into())
+    })?;
+    Ok(format!("sqlite://{}?mode={mode}", url.path()))
 }

@@ -1,12 +1,14 @@
 //! Datasets, which arrive in batches and exist only once they are whole.
 
 use lathe_domain::{
+    Timestamp,
     dataset::{Dataset, Row},
     id::DatasetId,
 };
 
 use crate::{
     Db, Result,
+    db::prefix_match,
     value::{Columns, damaged, json, params},
 };
 
@@ -20,13 +22,23 @@ pub struct Upload {
     rows: u32,
 }
 
+#[derive(Clone, Debug)]
+pub struct ListedDataset {
+    pub seq: i64,
+    pub dataset: Dataset,
+    pub uploaded_at: Timestamp,
+    /// The root runs that use it.
+    pub runs: u32,
+}
+
 impl Db {
     pub async fn start_upload(&mut self) -> Result<Upload> {
         let sql = "SELECT seq FROM datasets WHERE id IS NULL AND touched_at < {now} - ?";
         for seq in self.all(sql, params![ABANDONED_MS], Columns::get).await? {
             self.discard_upload(Upload { seq, rows: 0 }).await?;
         }
-        let sql = "INSERT INTO datasets (touched_at) VALUES ({now}) RETURNING seq";
+        let sql = "INSERT INTO datasets (project, touched_at) VALUES ({project}, {now})
+                   RETURNING seq";
         Ok(Upload { seq: self.one(sql, params![], Columns::get).await?, rows: 0 })
     }
 
@@ -44,10 +56,17 @@ impl Db {
         self.insert::<i64>("INSERT INTO dataset_rows VALUES {rows}", rows).await.map(drop)
     }
 
-    /// If the same rows are here already, those stay and these go.
+    /// If the same rows are here already, those stay and these go. If they have been deleted,
+    /// these take their place, for the runs that still refer to them.
     pub async fn finish_upload(&mut self, upload: Upload, dataset: &Dataset) -> Result<()> {
         self.take_turn(&dataset.id.to_string()).await?;
-        if self.dataset(dataset.id).await?.is_some() {
+        let is_whole = self.dataset(dataset.id).await?.is_some();
+        let sql = "UPDATE datasets SET deleted = 0, touched_at = {now} WHERE id = ? RETURNING seq";
+        if let Some(known) = self.first(sql, params![dataset.id], Columns::get::<i64>).await? {
+            if !is_whole {
+                let sql = "UPDATE dataset_rows SET dataset = ? WHERE dataset = ?";
+                self.execute(sql, params![known, upload.seq]).await?;
+            }
             return self.discard_upload(upload).await;
         }
         let sql = "UPDATE datasets SET id = ?, columns = ?, row_count = ? WHERE seq = ?";
@@ -64,11 +83,35 @@ impl Db {
     }
 
     pub async fn dataset(&mut self, id: DatasetId) -> Result<Option<Dataset>> {
-        let sql = "SELECT columns, row_count FROM datasets WHERE id = ?";
+        let sql = "SELECT columns, row_count FROM datasets WHERE id = ? AND deleted = 0";
         self.first(sql, params![id], |row| {
             Ok(Dataset { id, columns: row.json()?, rows: row.get()? })
         })
         .await
+    }
+
+    /// Newest first, from the one below `before`.
+    pub async fn datasets(
+        &mut self,
+        before: Option<i64>,
+        limit: u32,
+    ) -> Result<Vec<ListedDataset>> {
+        let sql = "SELECT seq, id, columns, row_count, touched_at,
+                       (SELECT count(*) FROM uses WHERE dataset = datasets.id)
+                   FROM datasets WHERE id IS NOT NULL AND deleted = 0 AND seq < ?
+                   ORDER BY seq DESC LIMIT ?";
+        self.all(sql, params![before.unwrap_or(i64::MAX), limit], |row| {
+            let seq = row.get()?;
+            let dataset = Dataset { id: row.get()?, columns: row.json()?, rows: row.get()? };
+            Ok(ListedDataset { seq, dataset, uploaded_at: row.get()?, runs: row.get()? })
+        })
+        .await
+    }
+
+    /// At most two, which is enough to tell whether the prefix is unique.
+    pub async fn find_datasets(&mut self, prefix: &str) -> Result<Vec<DatasetId>> {
+        let sql = "SELECT id FROM datasets WHERE id LIKE ? AND deleted = 0 LIMIT 2";
+        self.all(sql, prefix_match(prefix), Columns::get).await
     }
 
     /// Up to `limit` rows with their numbers, from the one after `after`.

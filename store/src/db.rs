@@ -1,6 +1,6 @@
 //! A connection or a transaction, and the few shapes of statement that queries are made of.
 
-use lathe_domain::{Timestamp, digest::Digest};
+use lathe_domain::{Timestamp, access::Project, digest::Digest};
 use sqlx::{
     Any, AnyConnection, AssertSqlSafe, Transaction, any::AnyArguments, pool::PoolConnection,
     query::Query,
@@ -8,6 +8,7 @@ use sqlx::{
 
 use crate::{
     Result,
+    confine::confine,
     dialect::Dialect,
     value::{Column, Columns, Param, damaged, params},
 };
@@ -17,6 +18,11 @@ use crate::{
 pub struct Db {
     pub(crate) link: Link,
     pub(crate) dialect: Dialect,
+    /// The only one whose rows it sees. Without one it is the fleet's, which sees the runs and
+    /// tasks of all, until it [enters](Db::enter) a tree.
+    pub(crate) project: Option<Project>,
+    /// Whom the history is to name.
+    pub(crate) actor: Option<String>,
 }
 
 pub(crate) enum Link {
@@ -36,11 +42,12 @@ impl Db {
         self.one("SELECT {now}", params![], Columns::get).await
     }
 
-    /// Waits for other transactions that have taken this name, and holds it to the end of this one.
+    /// Waits for the project's other transactions that have taken this name, and holds it to the
+    /// end of this one.
     pub async fn take_turn(&mut self, name: &str) -> Result<()> {
         // SQLite has one writer at a time anyway.
         if self.dialect == Dialect::Postgres {
-            let key = Digest::default().with(name).number();
+            let key = Digest::of(&(self.project.as_ref().map(Project::to_string), name)).number();
             self.execute("SELECT 1 FROM pg_advisory_xact_lock(?)", params![key]).await?;
         }
         Ok(())
@@ -48,7 +55,7 @@ impl Db {
 
     /// Returns how many rows it changed.
     pub(crate) async fn execute(&mut self, sql: &str, params: Vec<Param>) -> Result<u64> {
-        let query = self.prepare(sql, params);
+        let query = self.prepare(sql, params)?;
         Ok(query.execute(self.connection()).await?.rows_affected())
     }
 
@@ -58,7 +65,7 @@ impl Db {
         params: Vec<Param>,
         read: impl Fn(&mut Columns) -> Result<T>,
     ) -> Result<Vec<T>> {
-        let query = self.prepare(sql, params);
+        let query = self.prepare(sql, params)?;
         let rows = query.fetch_all(self.connection()).await?;
         rows.into_iter().map(|row| read(&mut Columns::new(row))).collect()
     }
@@ -107,14 +114,15 @@ impl Db {
         }
     }
 
-    fn prepare(&self, sql: &str, params: Vec<Param>) -> Query<'static, Any, AnyArguments> {
+    fn prepare(&self, sql: &str, params: Vec<Param>) -> Result<Query<'static, Any, AnyArguments>> {
+        let (sql, params) = confine(sql, params, self.project.as_ref())?;
         // Statements are assembled from our own literals; values are only ever bound.
-        let query = sqlx::query(AssertSqlSafe(self.dialect.translate(sql)));
-        params.into_iter().fold(query, |query, param| match param {
+        let query = sqlx::query(AssertSqlSafe(self.dialect.translate(&sql)));
+        Ok(params.into_iter().fold(query, |query, param| match param {
             Param::Integer(value) => query.bind(value),
             Param::Text(value) => query.bind(value),
             Param::Bytes(value) => query.bind(value),
-        })
+        }))
     }
 }
 

@@ -35,6 +35,10 @@ impl Dialect {
                 "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
                 "CAST(extract(epoch FROM statement_timestamp()) * 1000 AS BIGINT)",
             ),
+            "{month}" => (
+                "strftime('%Y-%m', 'now')",
+                "to_char(statement_timestamp() AT TIME ZONE 'UTC', 'YYYY-MM')",
+            ),
             "{locked}" => ("", "FOR UPDATE OF tasks"),
             "{skip_locked}" => ("", "FOR UPDATE OF tasks SKIP LOCKED"),
             // Without AUTOINCREMENT, SQLite gives a deleted row's number to the next.

@@ -23,6 +23,8 @@ pub struct Entry {
     pub at: Timestamp,
     pub kind: EventKind,
     pub detail: String,
+    /// Whose request led to it.
+    pub actor: Option<String>,
 }
 
 impl Db {
@@ -33,17 +35,18 @@ impl Db {
         kind: EventKind,
         detail: &str,
     ) -> Result<()> {
-        let sql = "INSERT INTO events (root, run, at, kind, detail) VALUES (?, ?, {now}, ?, ?)";
-        self.execute(sql, params![root, run, kind, detail]).await.map(drop)
+        let sql = "INSERT INTO events (root, run, at, kind, detail, actor)
+                   VALUES (?, ?, {now}, ?, ?, ?)";
+        self.execute(sql, params![root, run, kind, detail, self.actor.clone()]).await.map(drop)
     }
 
     /// Oldest first, from the one after `after`.
     pub async fn history(&mut self, root: RunId, after: i64, limit: u32) -> Result<Vec<Entry>> {
-        let sql = "SELECT seq, run, at, kind, detail FROM events WHERE root = ? AND seq > ?
+        let sql = "SELECT seq, run, at, kind, detail, actor FROM events WHERE root = ? AND seq > ?
                    ORDER BY seq LIMIT ?";
         self.all(sql, params![root, after, limit], |row| {
             let (seq, run, at) = (row.get()?, row.get()?, row.get()?);
-            Ok(Entry { seq, run, at, kind: row.get()?, detail: row.get()? })
+            Ok(Entry { seq, run, at, kind: row.get()?, detail: row.get()?, actor: row.get()? })
         })
         .await
     }

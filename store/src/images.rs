@@ -11,8 +11,8 @@ use crate::{
 impl Db {
     pub async fn save_image(&mut self, bytes: &[u8]) -> Result<ImageId> {
         let id = ImageId::of(bytes);
-        self.execute("INSERT INTO images VALUES (?, ?) ON CONFLICT DO NOTHING", params![id, bytes])
-            .await?;
+        let sql = "INSERT INTO images VALUES ({project}, ?, ?) ON CONFLICT DO NOTHING";
+        self.execute(sql, params![id, bytes]).await?;
         Ok(id)
     }
 

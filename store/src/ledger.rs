@@ -40,12 +40,16 @@ impl Db {
         let open: HashMap<Uuid, u64> = open.into_iter().collect();
         let reserved = Amount { cost: open.values().sum(), calls: open.len() as u64 };
         let mut balance = self.balance(root, reserved).await?;
+        let mut allowance = self.allowance().await?;
 
         let (mut admissions, mut rows) = (Vec::new(), Vec::new());
         for Reservation { lease, run, call, .. } in wishes {
             let admission = match held.get(lease) {
                 _ if open.contains_key(&call.receipt) => Admission::Granted,
-                Some(State::Running) => balance.admit(call),
+                Some(State::Running) => match &mut allowance {
+                    Some(it) => it.admit(call.cost.unwrap_or(0), || balance.admit(call)),
+                    None => balance.admit(call),
+                },
                 _ => Admission::Void,
             };
             if admission == Admission::Granted {

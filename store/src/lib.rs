@@ -1,24 +1,30 @@
 //! The database, which is the only truth: SQLite on one machine, PostgreSQL in a cluster.
 //!
-//! Every query is a method of [`Db`], written once for both.
+//! Every query is a method of [`Db`], written once for both, and confined to one project.
 
 mod artifacts;
+mod backup;
 mod calls;
 mod cells;
 mod census;
 mod charges;
+mod confine;
 mod connect;
 mod datasets;
 mod db;
+mod deletion;
 mod dialect;
 mod events;
 mod images;
 mod ledger;
 mod migrate;
+mod projects;
+mod registrations;
 mod runs;
 mod searches;
 mod splits;
 mod tasks;
+mod tokens;
 mod value;
 mod versions;
 
@@ -26,12 +32,13 @@ pub use artifacts::ListedArtifact;
 pub use calls::BookedCall;
 pub use census::Cohort;
 pub use connect::{Durability, Store};
-pub use datasets::Upload;
+pub use datasets::{ListedDataset, Upload};
 pub use db::Db;
 pub use events::{Entry, EventKind};
 pub use runs::{NewRun, Origin, Run};
 pub use splits::Placed;
 pub use tasks::{Release, Scope, StoredTask};
+pub use tokens::Token;
 pub use versions::NumberedVersion;
 
 #[derive(Debug, thiserror::Error)]
@@ -44,6 +51,12 @@ pub enum Error {
         "the data is in format {found}, and this lathe reads up to format {known}; upgrade lathe"
     )]
     TooNew { found: u32, known: u32 },
+    #[error("a query cannot be confined to one project: {0}")]
+    Unconfined(String),
+    #[error("there is no run {0}")]
+    NoRun(lathe_domain::id::RunId),
+    #[error("the run's dataset has been deleted; give its job again, which uploads the rows anew")]
+    RowsDeleted,
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -63,7 +76,7 @@ impl Error {
                     | sqlx::Error::PoolTimedOut
                     | sqlx::Error::PoolClosed
             ),
-            Self::Damaged(_) | Self::TooNew { .. } => false,
+            _ => false,
         }
     }
 }

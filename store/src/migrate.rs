@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// The nth script takes a database to format n. A released one never changes.
-const SCRIPTS: &[&str] = &[include_str!("../migrations/1.sql")];
+pub const SCRIPTS: &[&str] = &[include_str!("../migrations/1.sql")];
 
 /// All in one transaction, and one process at a time, so that replicas can start together.
 /// sqlx's own migrator takes no such lock on SQLite.

@@ -2,6 +2,7 @@
 
 use lathe_domain::{
     Timestamp,
+    access::Project,
     call::Usage,
     cell::Counts,
     id::RunId,
@@ -13,7 +14,7 @@ use lathe_domain::{
 use uuid::Uuid;
 
 use crate::{
-    Db, Result,
+    Db, Error, Result,
     db::prefix_match,
     value::{Columns, json, params},
 };
@@ -118,11 +119,21 @@ impl Run {
 
 impl Db {
     /// Whoever changes a run locks its tree's root first, so a tree has one writer at a time.
-    /// Returns the time.
+    /// That [enters](Db::enter) it too. Returns the time.
     pub async fn lock(&mut self, root: RunId) -> Result<Timestamp> {
         let sql = "UPDATE runs SET revision = revision + 1, updated_at = {now} WHERE id = ?
-                   RETURNING updated_at";
-        self.one(sql, params![root], Columns::get).await
+                   RETURNING updated_at, project";
+        let locked = self.first(sql, params![root], |row| Ok((row.get()?, row.get()?))).await?;
+        let (now, project) = locked.ok_or(Error::NoRun(root))?;
+        self.project = Some(project);
+        Ok(now)
+    }
+
+    /// From here on it is within the run's project. It cannot leave one for another.
+    pub async fn enter(&mut self, run: RunId) -> Result<Project> {
+        let found = self.first("SELECT project FROM runs WHERE id = ?", params![run], Columns::get);
+        let project = found.await?.ok_or(Error::NoRun(run))?;
+        Ok(self.project.insert(project).clone())
     }
 
     pub async fn insert_run(&mut self, run: NewRun<'_>) -> Result<()> {
@@ -130,9 +141,9 @@ impl Db {
         let parent = origin.as_ref().map(|origin| origin.parent);
         let (key, retries) = origin.map(|it| (it.key, it.retries)).unwrap_or_default();
         let (kind, (rows, repetitions)) = (machine.workflow.kind(), machine.workflow.cells());
-        let sql = "INSERT INTO runs (id, root, parent, key, retries, kind, name, state, total,
-                       repetitions, created_at, updated_at)
-                   VALUES (?, ?, ?, ?, ?, ?, ?, 'running', ?, ?, {now}, {now})";
+        let sql = "INSERT INTO runs (project, id, root, parent, key, retries, kind, name, state,
+                       total, repetitions, created_at, updated_at)
+                   VALUES ({project}, ?, ?, ?, ?, ?, ?, ?, 'running', ?, ?, {now}, {now})";
         let total = rows * repetitions;
         self.execute(sql, params![id, root, parent, key, retries, kind, name, total, repetitions])
             .await?;
@@ -218,6 +229,10 @@ impl Db {
                    ON CONFLICT (run) DO UPDATE SET budget = excluded.budget, job = excluded.job";
         self.execute(sql, params![root, identity.to_string(), json(&job.budget)?, json(job)?])
             .await?;
+        for dataset in [job.data.main, job.data.selection, job.data.test].into_iter().flatten() {
+            let sql = "INSERT INTO uses VALUES (?, ?) ON CONFLICT DO NOTHING";
+            self.execute(sql, params![root, dataset]).await?;
+        }
         let sql = "UPDATE runs SET name = ? WHERE id = ?";
         self.execute(sql, params![job.name.as_str(), root]).await.map(drop)
     }
@@ -235,7 +250,7 @@ impl Db {
     }
 
     pub async fn remember_request(&mut self, request: &str, run: RunId) -> Result<()> {
-        let sql = "INSERT INTO requests VALUES (?, ?) ON CONFLICT DO NOTHING";
+        let sql = "INSERT INTO requests VALUES ({project}, ?, ?) ON CONFLICT DO NOTHING";
         self.execute(sql, params![request, run]).await.map(drop)
     }
 }

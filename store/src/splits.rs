@@ -11,7 +11,7 @@ use lathe_domain::{
 };
 
 use crate::{
-    Db, Result,
+    Db, Error, Result,
     value::{Columns, Param, params},
 };
 
@@ -32,7 +32,8 @@ pub struct Placed {
 impl Db {
     /// Does nothing if the split is here already.
     pub async fn save_split(&mut self, split: &Split, data: &Data) -> Result<()> {
-        let sql = "INSERT INTO splits (id) VALUES (?) ON CONFLICT DO NOTHING RETURNING seq";
+        let sql = "INSERT INTO splits (project, id) VALUES ({project}, ?) ON CONFLICT DO NOTHING
+                   RETURNING seq";
         let Some(seq) = self.first(sql, params![split.id], Columns::get::<i64>).await? else {
             return Ok(());
         };
@@ -96,12 +97,8 @@ impl Db {
         );
         self.all(&sql, span_params(span), |row| {
             let (position, number, group) = (row.get()?, row.get()?, row.get()?);
-            Ok(Placed {
-                position,
-                number,
-                group,
-                row: row.json::<Option<_>>()?.unwrap_or_default(),
-            })
+            let row = row.json::<Option<_>>()?.or((!with_fields).then(Row::default));
+            Ok(Placed { position, number, group, row: row.ok_or(Error::RowsDeleted)? })
         })
         .await
     }
@@ -111,13 +108,13 @@ impl Db {
     pub async fn look(&mut self, span: Span) -> Result<u32> {
         self.take_turn("looks").await?;
         let sql = format!(
-            "INSERT INTO looks SELECT DISTINCT grp, 1 FROM members WHERE {IN_SPAN}
-             ON CONFLICT (grp) DO UPDATE SET looks = looks.looks + 1"
+            "INSERT INTO looks SELECT DISTINCT {{project}}, grp, 1 FROM members WHERE {IN_SPAN}
+             ON CONFLICT (project, grp) DO UPDATE SET times = looks.times + 1"
         );
         self.execute(&sql, span_params(span)).await?;
         let sql = format!(
-            "SELECT looks FROM members JOIN looks USING (grp) WHERE {IN_SPAN}
-             ORDER BY looks LIMIT 1 OFFSET ?"
+            "SELECT times FROM members JOIN looks USING (grp) WHERE {IN_SPAN}
+             ORDER BY times LIMIT 1 OFFSET ?"
         );
         let mut params = span_params(span);
         params.push((span.len() / 2).into());

@@ -63,11 +63,13 @@ impl Scope {
     }
 }
 
-const RELEASED: &str =
-    "attempt = attempt + 1, holder = NULL, lease_until = NULL, publishes = 0, free_at = {now}";
+const RELEASED: &str = "attempt = attempt + 1, holder = NULL, lease_until = NULL, publishes = 0,
+                        outdated = 0, free_at = {now}";
 
-/// To its holder, a withdrawn task is like one of a cancelled run.
-pub(crate) const STATE: &str = "CASE WHEN withdrawn = 1 THEN 'cancelled' ELSE state END";
+/// To its holder, a withdrawn task is like one of a cancelled run, and an outdated one like one of
+/// a stopped run.
+pub(crate) const STATE: &str = "CASE WHEN withdrawn = 1 THEN 'cancelled'
+                     WHEN outdated = 1 AND state = 'running' THEN 'stopped' ELSE state END";
 
 fn lease(row: &mut Columns) -> Result<Lease> {
     Ok(Lease { task: row.get()?, attempt: row.get()? })
@@ -229,6 +231,13 @@ impl Db {
 
     pub async fn withdraw_task(&mut self, id: TaskId) -> Result<()> {
         self.execute("UPDATE tasks SET withdrawn = 1 WHERE id = ?", params![id]).await.map(drop)
+    }
+
+    /// Has the holders of a tree's tasks hand them back, to be claimed with today's settings.
+    pub async fn outdate_leases(&mut self, root: RunId) -> Result<()> {
+        let sql = "UPDATE tasks SET outdated = 1 WHERE id IN
+                   (SELECT id FROM tasks WHERE root = ? AND holder IS NOT NULL ORDER BY id {locked})";
+        self.execute(sql, params![root]).await.map(drop)
     }
 
     pub async fn delete_task(&mut self, id: TaskId) -> Result<()> {

@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use lathe_domain::{
+    access::{Project, Role},
     cell::Grade,
     id::{DatasetId, ImageId, RunId, SplitId, TaskId, VersionId},
     reply::Flaw,
@@ -17,6 +18,7 @@ use uuid::Uuid;
 use crate::{Error, Result, events::EventKind};
 
 /// A null keeps its type, which PostgreSQL needs.
+#[derive(Debug, PartialEq)]
 pub enum Param {
     Integer(Option<i64>),
     Text(Option<String>),
@@ -119,6 +121,7 @@ macro_rules! required {
 integers!(i64, u64, u32);
 texts!(RunId, TaskId, VersionId, DatasetId, SplitId, ImageId);
 texts!(Kind, State, Part, Grade, Flaw, TaskKind, Stage, EventKind);
+texts!(Project, Role);
 required!(String);
 
 impl From<Option<String>> for Param {

@@ -24,8 +24,8 @@ impl Db {
         let series = version.series.as_str();
         self.take_turn(series).await?;
         let sql = "INSERT INTO versions
-                   SELECT ?, ?, coalesce(max(number), 0) + 1, ? FROM versions WHERE series = ?
-                   ON CONFLICT (id) DO NOTHING";
+                   SELECT {project}, ?, ?, coalesce(max(number), 0) + 1, ? FROM versions
+                   WHERE series = ? ON CONFLICT (project, id) DO NOTHING";
         self.execute(sql, params![version.id, series, json(version)?, series]).await.map(drop)
     }
 

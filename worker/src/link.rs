@@ -13,7 +13,6 @@ use std::{
 use lathe_domain::{
     artifact::Deposit,
     id::{CallId, ImageId, RunId},
-    image::Image,
     ledger::{Admission, Reservation},
     run::Cause,
     task::{Assignment, Exit, Lease, Outcome, Recalled, Wanted},
@@ -136,12 +135,16 @@ impl Link {
     }
 }
 
+/// The images of one tree's project.
+pub struct Images<'a>(pub &'a Link, pub RunId);
+
 #[async_trait::async_trait]
-impl Gallery for Link {
+impl Gallery for Images<'_> {
     async fn image(&self, id: ImageId) -> Result<Vec<u8>, String> {
-        let request = v1::GetImageRequest { reference: Image::Stored(id).to_string() };
+        let Self(link, root) = self;
+        let request = v1::FetchImageRequest { root: root.to_string(), id: id.to_string() };
         let response =
-            self.insist(request, |to, it| async move { to.control().get_image(it).await }).await;
+            link.insist(request, |to, it| async move { to.work().fetch_image(it).await }).await;
         response.map(|response| response.image).map_err(|status| status.message().into())
     }
 }

@@ -15,7 +15,7 @@ use lathe_telemetry::metrics::METRICS;
 use tonic::Status;
 use uuid::Uuid;
 
-use crate::{attempt::Attempt, spans};
+use crate::{attempt::Attempt, link::Images, spans};
 
 /// How soon a call asks again when only open reservations are in its way.
 const ASK_AGAIN: Duration = Duration::from_millis(25);
@@ -66,7 +66,8 @@ impl Attempt<'_> {
             latency_ms: 0,
         };
         let tab = Tab { attempt: self, blank, entries: Mutex::default() };
-        let call = self.endpoint.call(request, &self.hold.permission, &self.shared.link, &tab);
+        let images = Images(&self.shared.link, self.root);
+        let call = self.endpoint.call(request, &self.hold.permission, &images, &tab);
         let Exchange { result, slot } = spans::call(wanted.id, &self.model, call).await;
         let Entries { open, unanswered, unheard } = std::mem::take(&mut *tab.entries());
         let result = result.map(|answer| self.settled(open.unwrap_or(tab.blank), answer));

@@ -7,5 +7,6 @@ pub mod export;
 pub mod fuse;
 pub mod init;
 pub mod inspect;
+pub mod operate;
 pub mod start;
 pub mod verify;

@@ -148,6 +148,7 @@ fn output(table: &mut Table) -> Result<v1::OutputSpec, Invalid> {
 pub fn model(table: &mut Table, folder: &Path) -> Result<v1::Model, Invalid> {
     Ok(v1::Model {
         provider: table.word::<v1::Provider>("provider")?,
+        registered: table.get("registered")?,
         name: table.get("name")?,
         base_url: table.get("base_url")?,
         api_key_env: table.get("api_key_env")?,

@@ -1,12 +1,12 @@
 //! A coordinator on the network: its gRPC services, with health and reflection.
 
-use std::time::Duration;
+use std::{error::Error, net::SocketAddr, time::Duration};
 
-use lathe_coordinator::Coordinator;
+use lathe_coordinator::{Coordinator, Rules};
 use lathe_proto::{DESCRIPTOR, v1::control_service_server::SERVICE_NAME};
 use lathe_telemetry::metrics::Role;
 use tokio::net::TcpListener;
-use tonic::transport::{Server, server::TcpIncoming};
+use tonic::transport::{Server, ServerTlsConfig, server::TcpIncoming};
 use tonic_health::{ServingStatus, server::HealthReporter};
 
 use super::{metrics, probes};
@@ -22,21 +22,38 @@ const GRACE: Duration = Duration::from_secs(5);
 pub struct ControlPlane {
     grpc: TcpListener,
     http: TcpListener,
+    server: Server,
+    scheme: &'static str,
 }
 
 impl ControlPlane {
-    pub async fn bind(args: &Listening) -> Result<Self> {
-        if !args.listen.ip().is_loopback() && !args.trust_network {
-            return Err(Failure::input(format!(
-                "the control plane has no authentication, so whoever can reach {} could use the \
-                 workers' keys; listen on loopback, or give --trust-network",
-                args.listen,
-            )));
+    pub async fn bind(
+        args: &Listening,
+        rules: &Rules,
+        tls: Option<ServerTlsConfig>,
+    ) -> Result<Self> {
+        let is_exposed = |address: &SocketAddr| !address.ip().is_loopback();
+        let exposed = [args.listen].into_iter().chain(args.http).find(is_exposed);
+        match (exposed, &rules.sharing, &tls) {
+            (Some(address), None, _) if !args.trust_network => {
+                return Err(Failure::input(format!(
+                    "with no tokens, whoever can reach {address} could read every run and use the \
+                     workers' keys; set LATHE_ADMIN_TOKEN, listen on loopback, or give --trust-network"
+                )));
+            }
+            (_, Some(_), None) if is_exposed(&args.listen) => {
+                tracing::warn!("tokens will cross the network in the clear; see --tls-cert");
+            }
+            _ => {}
         }
+        let (server, scheme) = match tls {
+            Some(tls) => (Server::builder().tls_config(tls).map_err(unusable_pair)?, "https"),
+            None => (Server::builder(), "http"),
+        };
         let next_port =
             if args.listen.port() == 0 { 0 } else { args.listen.port().wrapping_add(1) };
         let grpc = probes::listen("--listen", args.listen).await?;
-        Ok(Self { grpc, http: probes::bind(args.http, next_port).await? })
+        Ok(Self { grpc, http: probes::bind(args.http, next_port).await?, server, scheme })
     }
 
     /// Serves, and does the coordinator's duties, until `leaving` resolves.
@@ -67,17 +84,18 @@ impl ControlPlane {
                 .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
                 .register_encoded_file_descriptor_set(lathe_proto::error::DESCRIPTOR)
         };
-        let routes = telemetry::observed(coordinator)
+        let routes = telemetry::observed(coordinator.routes())
             .add_service(health)
             .add_service(reflection().build_v1().map_err(Failure::other)?)
             .add_service(reflection().build_v1alpha().map_err(Failure::other)?);
         if let Ok(address) = self.grpc.local_addr() {
-            tracing::info!("control plane at http://{address}");
+            tracing::info!("control plane at {}://{address}", self.scheme);
         }
 
         let (leave, left) = tokio::sync::oneshot::channel();
         let incoming = TcpIncoming::from(self.grpc).with_nodelay(Some(true));
-        let server = Server::builder()
+        let server = self
+            .server
             .http2_keepalive_interval(Some(Duration::from_secs(30)))
             .add_routes(routes)
             .serve_with_incoming_shutdown(incoming, async { left.await.unwrap_or_default() });
@@ -95,6 +113,11 @@ impl ControlPlane {
         }
         Ok(Exit::Done)
     }
+}
+
+fn unusable_pair(error: tonic::transport::Error) -> Failure {
+    let cause = error.source().unwrap_or(&error);
+    Failure::input(format!("--tls-cert and --tls-key must be a certificate and its key: {cause}"))
 }
 
 async fn report_health(coordinator: &Coordinator, reporter: HealthReporter) {

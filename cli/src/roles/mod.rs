@@ -4,6 +4,7 @@
 //! keeps trying.
 
 mod control_plane;
+mod guard;
 mod metrics;
 mod probes;
 
@@ -19,9 +20,9 @@ use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
 use self::control_plane::ControlPlane;
+pub use self::guard::{Guard, master_key};
 use crate::{
     args::{self, Global},
-    backend::remote,
     client::RETRY_AFTER,
     embedded::Embedded,
     failure::{Exit, Failure, Result},
@@ -30,8 +31,9 @@ use crate::{
 
 pub async fn serve(global: &Global, args: &args::Serve) -> Result<Exit> {
     let shutdown = on_signal(args.draining.drain_seconds)?;
-    let plane = ControlPlane::bind(&args.listening).await?;
-    let embedded = Embedded::open(global, true).await?;
+    let rules = args.guard.rules()?;
+    let plane = ControlPlane::bind(&args.listening, &rules, args.guard.tls()?).await?;
+    let embedded = Embedded::open(global, true, rules).await?;
     let worker = embedded.worker(Keys::default());
     // The control plane stays up while the worker drains.
     let work = async {
@@ -45,10 +47,12 @@ pub async fn serve(global: &Global, args: &args::Serve) -> Result<Exit> {
 
 pub async fn coordinator(global: &Global, args: &args::Coordinator) -> Result<Exit> {
     let shutdown = on_signal(0)?;
-    let store = Store::postgres(&args.database_url).map_err(bad_flag("--database-url"))?;
-    let queue = RabbitQueue::new(&args.amqp_url).map_err(bad_flag("--amqp-url"))?;
-    let plane = ControlPlane::bind(&args.listening).await?;
-    let coordinator = Coordinator::new(store, Arc::new(queue), Custody::shared(), global.lease());
+    let store = Store::postgres_trusting(&args.database_url, global.trust.ca_file.as_deref());
+    let store = store.map_err(bad_flag("--database-url"))?;
+    let queue = rabbit(global, &args.amqp_url)?;
+    let rules = args.guard.rules()?;
+    let plane = ControlPlane::bind(&args.listening, &rules, args.guard.tls()?).await?;
+    let coordinator = Coordinator::new(store, queue, Custody::shared(), global.lease(), rules);
     plane.serve(&coordinator, &[Role::Coordinator], shutdown.drain.cancelled()).await
 }
 
@@ -56,10 +60,13 @@ pub async fn worker(global: &Global, args: &args::Worker) -> Result<Exit> {
     let shutdown = on_signal(args.draining.drain_seconds)?;
     let server =
         global.server().ok_or_else(|| Failure::input("give a coordinator's URL in --server"))?;
-    let transport = remote(server)?;
-    let queue = Arc::new(RabbitQueue::new(&args.amqp_url).map_err(bad_flag("--amqp-url"))?);
-    let connect =
-        |lease| RedisLimiter::new(&args.redis_url, lease).map_err(bad_flag("--redis-url"));
+    let (transport, queue) = (global.trust.connect(server)?, rabbit(global, &args.amqp_url)?);
+    master_key()?;
+    let authorities = global.trust.authorities()?;
+    let connect = |lease| {
+        let limiter = RedisLimiter::trusting(&args.redis_url, authorities.as_deref(), lease);
+        limiter.map_err(bad_flag("--redis-url"))
+    };
     connect(global.lease())?;
 
     let limiter = Arc::new(OnceCell::<Arc<RedisLimiter>>::new());
@@ -98,6 +105,11 @@ pub async fn worker(global: &Global, args: &args::Worker) -> Result<Exit> {
         () = log_faults(&worker) => {}
     }
     Ok(Exit::Done)
+}
+
+fn rabbit(global: &Global, url: &str) -> Result<Arc<RabbitQueue>> {
+    let queue = RabbitQueue::trusting(url, global.trust.authorities()?.as_deref());
+    queue.map(Arc::new).map_err(bad_flag("--amqp-url"))
 }
 
 async fn wait_for_lease(transport: &lathe_proto::transport::Transport) -> Duration {

@@ -70,7 +70,7 @@ impl Hearing {
         };
 
         coordinator.end_of(experiment).await?;
-        let mut db = coordinator.store.read().await?;
+        let mut db = coordinator.read_for(experiment).await?;
         let (placed, cells) = (db.placed(span, true).await?, db.cells(experiment, span).await?);
         let entry = |row: &RowId| {
             let at = distinct.partition_point(|other| other < row);

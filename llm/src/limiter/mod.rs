@@ -8,6 +8,7 @@ mod dispatcher;
 mod line;
 mod local;
 mod pace;
+mod quota;
 mod redis;
 
 use std::time::Duration;
@@ -16,6 +17,7 @@ use async_trait::async_trait;
 use lathe_domain::{id::RunId, limits::Limits};
 use uuid::Uuid;
 
+pub(crate) use self::quota::Paced;
 pub use self::{
     local::LocalLimiter,
     redis::{RedisError, RedisLimiter},

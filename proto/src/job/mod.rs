@@ -7,6 +7,7 @@ mod method;
 mod model;
 mod program;
 mod prompt;
+pub mod registered;
 
 use std::{collections::BTreeMap, ops::RangeInclusive};
 

@@ -12,10 +12,13 @@ use lathe_domain::{
 };
 use serde_json::{Map, Value};
 
-use super::{number, program, text, within};
+use super::{number, program, registered::placeholder, text, within};
 use crate::{v1, word::Word};
 
-pub fn model(spec: v1::Model) -> Result<Model, Invalid> {
+pub fn model(mut spec: v1::Model) -> Result<Model, Invalid> {
+    if let Some(name) = spec.registered.take() {
+        return placeholder(name, spec);
+    }
     let name = text("name", spec.name.clone(), 500)?;
     let name =
         name.ok_or_else(|| Invalid::new("name", "name the model, such as \"gpt-4o-mini\""))?;
@@ -74,7 +77,7 @@ fn settings(spec: v1::Model, usual_key_variable: Option<&str>) -> Result<Setting
             max_call: None,
         },
         prompt_cache: spec.prompt_cache.unwrap_or(true),
-        directory: None,
+        ..Settings::default()
     })
 }
 
@@ -104,11 +107,15 @@ pub fn optimizer(spec: Option<v1::Model>, task: v1::Model) -> Result<Model, Inva
     model(inherit(spec.unwrap_or_default(), task))
 }
 
-/// A model that names a provider or a URL stands alone, so that the other's key never goes to
-/// another server. Otherwise it is on the other's server, and if it is that same model it has its
-/// prices, window and extra body too.
+/// A model that is registered, or names a provider or a URL, stands alone, so that the other's key
+/// never goes to another server. Otherwise it is on the other's server, and if it is that same
+/// model it has its prices, window and extra body too.
 pub fn inherit(mut own: v1::Model, task: v1::Model) -> v1::Model {
+    if own.registered.is_some() {
+        return own;
+    }
     if own.provider == 0 && own.base_url.is_none() {
+        own.registered = task.registered;
         own.provider = task.provider;
         own.base_url = task.base_url;
         own.api_key_env = own.api_key_env.or(task.api_key_env);

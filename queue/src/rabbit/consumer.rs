@@ -14,7 +14,6 @@ use lapin::{
         BasicAckOptions, BasicConsumeOptions, BasicNackOptions, BasicQosOptions, BasicRejectOptions,
     },
     types::FieldTable,
-    uri::AMQPUri,
 };
 use lathe_domain::ticket::{TaskKind, Ticket};
 use lathe_telemetry::metrics::METRICS;
@@ -25,7 +24,7 @@ use tokio::{
 
 use super::{
     message,
-    session::{BackOff, DEAD_LETTERS, Session, in_time, queue_of},
+    session::{BackOff, Broker, DEAD_LETTERS, Session, in_time, queue_of},
 };
 use crate::{Delivery, Unavailable};
 
@@ -38,10 +37,10 @@ const QUIET: Duration = Duration::from_secs(10);
 /// One connection, with a consumer for each kind.
 type Subscription = SelectAll<BoxStream<'static, Result<RabbitDelivery, Unavailable>>>;
 
-pub fn deliveries(uri: AMQPUri, kinds: Vec<TaskKind>) -> impl Stream<Item = Box<dyn Delivery>> {
+pub fn deliveries(broker: Broker, kinds: Vec<TaskKind>) -> impl Stream<Item = Box<dyn Delivery>> {
     stream! {
         while !kinds.is_empty() {
-            for await delivery in subscribe_eventually(&uri, &kinds).await {
+            for await delivery in subscribe_eventually(&broker, &kinds).await {
                 match delivery {
                     Ok(delivery) => yield Box::new(delivery) as Box<dyn Delivery>,
                     Err(error) => {
@@ -55,10 +54,10 @@ pub fn deliveries(uri: AMQPUri, kinds: Vec<TaskKind>) -> impl Stream<Item = Box<
     }
 }
 
-async fn subscribe_eventually(uri: &AMQPUri, kinds: &[TaskKind]) -> Subscription {
+async fn subscribe_eventually(broker: &Broker, kinds: &[TaskKind]) -> Subscription {
     let mut back_off = None;
     loop {
-        match in_time(subscribe(uri, kinds)).await {
+        match in_time(subscribe(broker, kinds)).await {
             Ok(subscription) => {
                 if back_off.is_some() {
                     tracing::info!("RabbitMQ is back");
@@ -75,8 +74,8 @@ async fn subscribe_eventually(uri: &AMQPUri, kinds: &[TaskKind]) -> Subscription
     }
 }
 
-async fn subscribe(uri: &AMQPUri, kinds: &[TaskKind]) -> Result<Subscription, Unavailable> {
-    let connection = Arc::new(Session::open(uri.clone(), "consumer").await?.connection);
+async fn subscribe(broker: &Broker, kinds: &[TaskKind]) -> Result<Subscription, Unavailable> {
+    let connection = Arc::new(Session::open(broker.clone(), "consumer").await?.connection);
     let mut subscription = Subscription::new();
     for &kind in kinds {
         let connection = connection.clone();

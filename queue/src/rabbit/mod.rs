@@ -7,10 +7,9 @@ mod session;
 
 use async_trait::async_trait;
 use futures::{StreamExt, stream::BoxStream};
-use lapin::uri::AMQPUri;
 use lathe_domain::ticket::{TaskKind, Ticket};
 
-use self::publisher::Publisher;
+use self::{publisher::Publisher, session::Broker};
 use crate::{Delivery, Queue, Unavailable};
 
 #[derive(Debug, thiserror::Error)]
@@ -22,14 +21,20 @@ pub struct MalformedUrl(String);
 /// A broker short of memory or disk stalls the connections that publish, so each subscription has
 /// its own and goes on draining the queues.
 pub struct RabbitQueue {
-    uri: AMQPUri,
+    broker: Broker,
     publisher: Publisher,
 }
 
 impl RabbitQueue {
     pub fn new(url: &str) -> Result<Self, MalformedUrl> {
-        let uri: AMQPUri = url.parse().map_err(MalformedUrl)?;
-        Ok(Self { publisher: Publisher::new(uri.clone()), uri })
+        Self::trusting(url, None)
+    }
+
+    /// For `amqps://`, `ca_pem` holds authorities to trust beside the system's.
+    pub fn trusting(url: &str, ca_pem: Option<&str>) -> Result<Self, MalformedUrl> {
+        let uri = url.parse().map_err(MalformedUrl)?;
+        let broker = Broker { uri, ca_pem: ca_pem.map(Into::into) };
+        Ok(Self { publisher: Publisher::new(broker.clone()), broker })
     }
 }
 
@@ -40,7 +45,7 @@ impl Queue for RabbitQueue {
     }
 
     fn consume(&self, kinds: &[TaskKind]) -> BoxStream<'static, Box<dyn Delivery>> {
-        consumer::deliveries(self.uri.clone(), kinds.to_vec()).boxed()
+        consumer::deliveries(self.broker.clone(), kinds.to_vec()).boxed()
     }
 
     async fn check(&self) -> Result<(), Unavailable> {

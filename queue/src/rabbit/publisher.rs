@@ -4,14 +4,13 @@ use futures::future::try_join_all;
 use lapin::{
     Confirmation,
     options::{BasicPublishOptions, ConfirmSelectOptions},
-    uri::AMQPUri,
 };
 use lathe_domain::ticket::Ticket;
 use tokio::{sync::Mutex, time::Instant};
 
 use super::{
     message,
-    session::{BackOff, Session, in_time, queue_of},
+    session::{BackOff, Broker, Session, in_time, queue_of},
 };
 use crate::Unavailable;
 
@@ -19,7 +18,7 @@ use crate::Unavailable;
 const PIPELINE: usize = 512;
 
 pub struct Publisher {
-    uri: AMQPUri,
+    broker: Broker,
     /// One batch at a time: a returned message does not say which of them it came from.
     state: Mutex<State>,
 }
@@ -43,8 +42,8 @@ enum Request<'a> {
 }
 
 impl Publisher {
-    pub fn new(uri: AMQPUri) -> Self {
-        Self { uri, state: Mutex::new(State { session: None, outage: None }) }
+    pub fn new(broker: Broker) -> Self {
+        Self { broker, state: Mutex::new(State { session: None, outage: None }) }
     }
 
     pub async fn publish(&self, tickets: &[Ticket]) -> Result<(), Unavailable> {
@@ -92,7 +91,7 @@ impl Publisher {
         {
             return Ok(());
         }
-        let fresh = Session::open(self.uri.clone(), "publisher").await?;
+        let fresh = Session::open(self.broker.clone(), "publisher").await?;
         fresh.channel.confirm_select(ConfirmSelectOptions::default()).await?;
         request.send(session.insert(fresh)).await
     }

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use lapin::{
-    Channel, Connection, ConnectionProperties,
+    Channel, Connection, ConnectionProperties, DefaultConnectionBuilder,
     options::QueueDeclareOptions,
+    tcp::OwnedTLSConfig,
     types::{AMQPValue, FieldTable, ShortString},
     uri::AMQPUri,
 };
@@ -22,6 +23,13 @@ const MAX_DELIVERIES: i64 = 1000;
 const TIMEOUT: Duration = Duration::from_secs(5);
 const HEARTBEAT_SECS: u16 = 10;
 
+#[derive(Clone)]
+pub struct Broker {
+    pub uri: AMQPUri,
+    /// Authorities to trust beside the system's.
+    pub ca_pem: Option<String>,
+}
+
 /// Closes when it, and every clone of its channel, has been dropped.
 pub struct Session {
     pub connection: Connection,
@@ -30,12 +38,14 @@ pub struct Session {
 
 impl Session {
     /// `role` names the connection in the broker's own listings.
-    pub async fn open(mut uri: AMQPUri, role: &str) -> Result<Self, Unavailable> {
+    pub async fn open(Broker { mut uri, ca_pem }: Broker, role: &str) -> Result<Self, Unavailable> {
         uri.query.heartbeat.get_or_insert(HEARTBEAT_SECS);
         uri.query.connection_timeout.get_or_insert(TIMEOUT.as_millis() as u64);
         let properties =
             ConnectionProperties::default().with_connection_name(format!("lathe {role}").into());
-        let connection = Connection::connect_uri(uri, properties).await?;
+        let builder = DefaultConnectionBuilder::new()?.with_uri(uri).with_properties(properties);
+        let tls = OwnedTLSConfig { identity: None, cert_chain: ca_pem };
+        let connection = builder.with_tls_config(tls).connect().await?;
         let session = Self { channel: connection.create_channel().await?, connection };
         session.declare_queues().await?;
         Ok(session)

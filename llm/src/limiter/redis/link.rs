@@ -4,7 +4,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use deadpool_redis::{Connection, Manager, Pool};
 use futures::StreamExt;
-use redis::{AsyncConnectionConfig, Client, Msg, Script};
+use redis::{AsyncConnectionConfig, Client, Msg, Script, TlsCertificates};
 use tokio::{
     sync::watch,
     time::{Instant, interval, sleep, timeout},
@@ -40,12 +40,20 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(url: &str, lease: Duration) -> Result<Self, RedisError> {
-        let client = Client::open(url).map_err(RedisError::malformed_url)?;
+    pub fn new(url: &str, ca_pem: Option<&str>, lease: Duration) -> Result<Self, RedisError> {
+        let client = match ca_pem.filter(|_| url.starts_with("rediss://")) {
+            Some(pem) => {
+                let trusted = TlsCertificates { client_tls: None, root_cert: Some(pem.into()) };
+                Client::build_with_tls(url, trusted)
+            }
+            None => Client::open(url),
+        };
+        let client = client.map_err(RedisError::malformed_url)?;
         // Every request has one timeout, that of `in_time`.
         let config =
             AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
-        let manager = Manager::new_with_config(url, config).map_err(RedisError::malformed_url)?;
+        let manager = Manager::new_with_config(client.get_connection_info().clone(), config)
+            .map_err(RedisError::malformed_url)?;
         let pool = Pool::builder(manager).max_size(MAX_CONNECTIONS).build();
         Ok(Self {
             lease,

@@ -48,7 +48,12 @@ pub struct RedisLimiter {
 impl RedisLimiter {
     /// Connects on first use. If this worker dies, its slots are free again after `lease`.
     pub fn new(url: &str, lease: Duration) -> Result<Self, RedisError> {
-        let link = Arc::new(Link::new(url, lease)?);
+        Self::trusting(url, None, lease)
+    }
+
+    /// For `rediss://`, `ca_pem` takes the place of the system's authorities.
+    pub fn trusting(url: &str, ca_pem: Option<&str>, lease: Duration) -> Result<Self, RedisError> {
+        let link = Arc::new(Link::new(url, ca_pem, lease)?);
         Ok(Self { link, dispatchers: Arc::default(), listener: OnceLock::new() })
     }
 

@@ -1,0 +1,66 @@
+//! `lathe backup` and `restore`. Each writes beside its target and then renames, so that no half
+//! of a database is ever found in its place.
+
+use std::{fmt::Display, fs, path::Path};
+
+use lathe_store::{Durability, Store};
+use serde_json::json;
+use tempfile::NamedTempFile;
+
+use super::show;
+use crate::{
+    args::Global,
+    embedded::Embedded,
+    failure::{Failure, Result},
+};
+
+pub async fn back_up(global: &Global, file: &Path) -> Result<()> {
+    let folder = data_dir(global)?;
+    if !Embedded::exists(folder) {
+        let folder = folder.display();
+        return Err(Failure::input(format!("there is no data in {folder}; see --data-dir")));
+    } else if file.exists() {
+        return Err(Failure::input(format!("{} exists; name a new file", file.display())));
+    }
+    let failed =
+        |error: &dyn Display| Failure::other(format!("cannot write {}: {error}", file.display()));
+    let copy = NamedTempFile::new_in(file.with_file_name(".")).map_err(|error| failed(&error))?;
+    let store = Store::sqlite(&Embedded::database(folder), Durability::Normal).await;
+    store.map_err(Failure::other)?.back_up(copy.path()).await.map_err(|error| failed(&error))?;
+    copy.as_file().sync_all().map_err(|error| failed(&error))?;
+    copy.persist_noclobber(file).map_err(|error| failed(&error))?;
+    show(global, &json!({"file": file}), &format!("Wrote {}.", file.display()))
+}
+
+pub async fn restore(global: &Global, file: &Path) -> Result<()> {
+    let (folder, name) = (data_dir(global)?, file.display());
+    if Embedded::exists(folder) {
+        let folder = folder.display();
+        return Err(Failure::input(format!(
+            "{folder} holds data; move it, or give another --data-dir"
+        )));
+    }
+    let unfit = |error| Failure::input(format!("{name} is no backup that can be used: {error}"));
+    Store::check_backup(file).await.map_err(unfit)?;
+    let put_back = || {
+        Embedded::make_folder(folder)?;
+        // The log of a database that was removed would be replayed into this one.
+        let database = Embedded::database(folder);
+        for leftover in ["db-wal", "db-shm"] {
+            let _ = fs::remove_file(database.with_extension(leftover));
+        }
+        let copy = NamedTempFile::new_in(folder)?;
+        fs::copy(file, copy.path())?;
+        copy.as_file().sync_all()?;
+        copy.persist_noclobber(database).map_err(|it| it.error)
+    };
+    put_back()
+        .map_err(|error| Failure::other(format!("cannot fill {}: {error}", folder.display())))?;
+    show(global, &json!({"data_dir": folder}), &format!("Restored {name} to {}.", folder.display()))
+}
+
+fn data_dir(global: &Global) -> Result<&Path> {
+    let message = "this is for a data folder, so leave out --server; a cluster's database is \
+                   copied with pg_dump and pg_restore";
+    global.server().map_or(Ok(global.data_dir.as_path()), |_| Err(Failure::input(message)))
+}

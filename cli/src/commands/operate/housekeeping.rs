@@ -1,0 +1,83 @@
+//! `lathe history`, `delete` and `dataset`.
+
+use lathe_domain::{invalid::listed, text::clip};
+use lathe_proto::v1;
+use serde_json::json;
+
+use super::{listing, or_dash, show, when};
+use crate::{
+    args::Global,
+    backend::Backend,
+    client::call,
+    display::text::{inline, number, short},
+    failure::Result,
+};
+
+#[derive(clap::Subcommand)]
+pub enum Dataset {
+    /// List datasets, newest first
+    List,
+    /// Delete a dataset's rows; finished runs keep their scores and replies
+    Delete {
+        /// Its id, or enough of its start to tell it apart
+        id: String,
+    },
+}
+
+pub async fn history(global: &Global, run: String) -> Result<()> {
+    let (client, mut events) = (Backend::existing(global).await?.client, Vec::new());
+    let mut request = v1::ListEventsRequest { run, page_size: 1_000, ..Default::default() };
+    loop {
+        let page = call!(client, list_events, request.clone()).await?;
+        events.extend(page.events);
+        request.page_token = page.next_page_token;
+        if request.page_token.is_empty() {
+            break;
+        }
+    }
+    let row = |it: &v1::Event| {
+        let (time, by) = (when(it.time.map(|it| it.seconds)), or_dash(it.actor.as_ref()));
+        vec![time, short(&it.run).into(), by, it.kind.clone(), inline(&it.detail)]
+    };
+    show(
+        global,
+        &events,
+        &listing("<<<<<", "TIME (UTC),RUN,BY,EVENT,DETAIL", events.iter().map(row)),
+    )
+}
+
+pub async fn delete(global: &Global, id: String) -> Result<()> {
+    let client = Backend::existing(global).await?.client;
+    let id = call!(client, delete_run, v1::DeleteRunRequest { id }).await?.id;
+    show(global, &json!({"id": id}), &format!("Deleted the run {id}."))
+}
+
+pub async fn dataset(global: &Global, command: Dataset) -> Result<()> {
+    let client = Backend::existing(global).await?.client;
+    if let Dataset::Delete { id } = command {
+        let id = call!(client, delete_dataset, v1::DeleteDatasetRequest { id }).await?.id;
+        return show(global, &json!({"id": id}), &format!("Deleted the dataset {id}."));
+    }
+    let mut datasets = Vec::new();
+    let mut request = v1::ListDatasetsRequest { page_size: 100, ..Default::default() };
+    loop {
+        let page = call!(client, list_datasets, request.clone()).await?;
+        datasets.extend(page.datasets);
+        request.page_token = page.next_page_token;
+        if request.page_token.is_empty() {
+            break;
+        }
+    }
+    let row = |it: &v1::ListedDataset| {
+        let (time, columns) = (when(it.upload_time.map(|it| it.seconds)), listed(&it.columns));
+        vec![
+            short(&it.id).into(),
+            number(it.rows),
+            number(it.runs),
+            time,
+            inline(&clip(&columns, 60)),
+        ]
+    };
+    let heading = "ID,ROWS,RUNS,UPLOADED (UTC),COLUMNS";
+    show(global, &datasets, &listing("<>><<", heading, datasets.iter().map(row)))
+}

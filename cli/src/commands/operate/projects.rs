@@ -1,0 +1,68 @@
+//! `lathe project`.
+
+use lathe_domain::ledger::{Dollars, billionths};
+use lathe_proto::v1;
+
+use super::{Change, changed, listing, or_dash, show};
+use crate::{args::Global, backend::Backend, client::administer, failure::Result};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Create a project, or change the given parts of its quota; "none" lifts one
+    #[command(visible_alias = "create")]
+    Set(Set),
+    /// List projects, with their quotas and what they have spent this month
+    List,
+}
+
+#[derive(clap::Args)]
+pub struct Set {
+    /// The project's name
+    name: String,
+    /// Requests a minute, over all of its models
+    #[arg(long, value_name = "N")]
+    rpm: Option<Change<u32>>,
+    /// Tokens a minute
+    #[arg(long, value_name = "N")]
+    tpm: Option<Change<u32>>,
+    /// Calls in flight
+    #[arg(long, value_name = "N")]
+    concurrency: Option<Change<u32>>,
+    /// Runs that are running at once
+    #[arg(long, value_name = "N")]
+    active_runs: Option<Change<u32>>,
+    /// US dollars in a calendar month, UTC
+    #[arg(long, value_name = "USD")]
+    monthly_cost: Option<Change<f64>>,
+}
+
+pub async fn project(global: &Global, command: Command) -> Result<()> {
+    let client = Backend::open(global).await?.client;
+    let projects = administer!(client, list_projects, v1::ListProjectsRequest {}).await?.projects;
+    let Command::Set(set) = command else { return show(global, &projects, &table(&projects)) };
+
+    let stored = projects.iter().find(|it| it.name == set.name).and_then(|it| it.quota);
+    let stored = stored.unwrap_or_default();
+    let quota = v1::Quota {
+        rpm: changed(stored.rpm, set.rpm),
+        tpm: changed(stored.tpm, set.tpm),
+        concurrency: changed(stored.concurrency, set.concurrency),
+        active_runs: changed(stored.active_runs, set.active_runs),
+        monthly_cost: changed(stored.monthly_cost, set.monthly_cost),
+    };
+    let request = v1::SetProjectRequest { name: set.name, quota: Some(quota) };
+    let project = administer!(client, set_project, request).await?.project;
+    show(global, &project, &table(project.as_slice()))
+}
+
+fn table(projects: &[v1::Project]) -> String {
+    let row = |it: &v1::Project| {
+        let quota = it.quota.unwrap_or_default();
+        let limits = [quota.rpm, quota.tpm, quota.concurrency, quota.active_runs].map(or_dash);
+        let money = [quota.monthly_cost, Some(it.spent)];
+        let money = money.map(|usd| or_dash(usd.map(billionths).map(Dollars)));
+        [it.name.clone()].into_iter().chain(limits).chain(money).collect()
+    };
+    let heading = "NAME,RPM,TPM,CONCURRENCY,ACTIVE RUNS,MONTHLY COST,SPENT";
+    listing("<>>>>>>", heading, projects.iter().map(row))
+}

@@ -1,0 +1,31 @@
+//! What each method takes. One that is not here is refused to everyone.
+
+use lathe_domain::access::Right::{self, Administer, Operate, Read, Work, Write};
+
+/// `path` is as gRPC sends it: `/lathe.v1.ControlService/GetRun`.
+pub fn of(path: &str) -> Option<Right> {
+    Some(match path.strip_prefix("/lathe.v1.")?.split_once('/')? {
+        (
+            "ControlService",
+            "GetArtifact" | "GetDataset" | "GetImage" | "GetRun" | "GetVersion" | "ListArtifacts"
+            | "ListCalls" | "ListCells" | "ListDatasets" | "ListEvents" | "ListLog" | "ListPrompts"
+            | "ListRounds" | "ListRuns" | "ListVersions" | "WatchRun",
+        ) => Read,
+        (
+            "ControlService",
+            "CancelRun" | "CreateRun" | "DeleteDataset" | "DeleteRun" | "ResumeRun" | "StopRun"
+            | "UploadDataset" | "UploadImage",
+        ) => Write,
+
+        ("AdminService", "ListModels" | "ListProjects") => Read,
+        ("AdminService", "CreateToken" | "ListTokens" | "RevokeToken") => Administer,
+        ("AdminService", "DeleteModel" | "SetModel") => Administer,
+        ("AdminService", "SetProject") => Operate,
+
+        ("WorkService", "Claim" | "FetchImage" | "Finish" | "Halt" | "Heartbeat") => Work,
+        ("WorkService", "CountChat" | "Keep" | "Listen" | "Recall" | "Report") => Work,
+        // An optimiser's own token ends at its worker, which passes its calls on.
+        ("MethodService", "Begin" | "Choose" | "Evaluate" | "GetRows" | "SaveState") => Work,
+        _ => return None,
+    })
+}

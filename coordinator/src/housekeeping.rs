@@ -1,0 +1,102 @@
+//! Deleting runs and datasets, when asked and when they have been kept for long enough.
+
+use lathe_domain::{Timestamp, id::RunId, invalid::Invalid, run::State};
+use lathe_proto::{timestamp, v1};
+use lathe_store::{Db, ListedDataset};
+
+use crate::{
+    Coordinator,
+    error::{Error, Result, unique},
+    page::{OF_LARGE_ITEMS, Page},
+};
+
+impl Coordinator {
+    pub(crate) async fn datasets(
+        &self,
+        it: v1::ListDatasetsRequest,
+    ) -> Result<v1::ListDatasetsResponse> {
+        let page = Page::new(it.page_size, &it.page_token, OF_LARGE_ITEMS)?;
+        let found = self.store.read().await?.datasets(page.after, page.limit()).await?;
+        let view = |ListedDataset { seq, dataset, uploaded_at, runs }| {
+            let (id, columns, rows) = (dataset.id.to_string(), dataset.columns, dataset.rows);
+            (
+                seq,
+                v1::ListedDataset { id, columns, rows, runs, upload_time: timestamp(uploaded_at) },
+            )
+        };
+        let (datasets, next_page_token) = page.fill(found.into_iter().map(view));
+        Ok(v1::ListDatasetsResponse { datasets, next_page_token })
+    }
+
+    pub(crate) async fn remove_dataset(&self, id: &str) -> Result<v1::DeleteDatasetResponse> {
+        let mut tx = self.store.begin().await?;
+        tx.take_turn_at_runs().await?;
+        let id = unique("dataset", id, tx.find_datasets(id).await?)?;
+        if let Some(run) = tx.unfinished_user(id).await? {
+            return Err(needed_by(run));
+        }
+        tx.delete_dataset(id).await?;
+        tx.commit().await?;
+        tracing::info!(by = %self.caller.name, dataset = %id, "deleted a dataset");
+        Ok(v1::DeleteDatasetResponse { id: id.to_string() })
+    }
+
+    pub(crate) async fn remove_run(&self, id: &str) -> Result<v1::DeleteRunResponse> {
+        let run = self.find_run(id).await?;
+        if run.id != run.root {
+            let message = format!("it is a part of the run {}; delete that", run.root);
+            return Err(Invalid::new("id", message).into());
+        }
+        delete_tree(self.store.begin().await?, run.id).await?;
+        tracing::info!(by = %self.caller.name, run = %run.id, "deleted a run");
+        Ok(v1::DeleteRunResponse { id: run.id.to_string() })
+    }
+
+    /// Replicas may do this at once: whoever comes second finds the run gone.
+    pub(crate) async fn sweep(&self) -> Result<()> {
+        let Some(retention) = self.rules.retention else { return Ok(()) };
+        let mut db = self.store.read().await?;
+        let limit = db.now().await? - retention.as_millis() as Timestamp;
+        let projects = db.projects().await?;
+        drop(db);
+        for project in projects {
+            let store = self.store.within(project, None);
+            let expired = store.read().await?.finished_before(limit).await?;
+            for run in expired {
+                match delete_tree(store.begin().await?, run).await {
+                    Ok(()) => tracing::info!(%run, "deleted a run, at the end of its retention"),
+                    Err(Error::Precondition(_) | Error::Store(lathe_store::Error::NoRun(_))) => {}
+                    Err(error) => return Err(error),
+                }
+            }
+            loop {
+                let mut tx = store.begin().await?;
+                tx.take_turn_at_runs().await?;
+                let Some(dataset) = tx.unused_since(limit).await?.pop() else { break };
+                tx.delete_dataset(dataset).await?;
+                tx.commit().await?;
+                tracing::info!(%dataset, "deleted a dataset, at the end of its retention");
+            }
+        }
+        Ok(())
+    }
+}
+
+fn needed_by(run: RunId) -> Error {
+    Error::Precondition(format!("the run {run} still needs it; let that complete, or cancel it"))
+}
+
+async fn delete_tree(mut tx: Db, root: RunId) -> Result<()> {
+    tx.lock(root).await?;
+    let state = tx.run(root).await?.state;
+    if !matches!(state, State::Completed | State::Cancelled) {
+        return Err(Error::Precondition(format!("the run is {state}; cancel it first")));
+    } else if let Some(other) = tx.unfinished_borrower(root).await? {
+        return Err(needed_by(other));
+    } else if !tx.leased_runs(root).await?.is_empty() {
+        let message = "a worker is still booking the run's last calls; try again shortly";
+        return Err(Error::Precondition(message.into()));
+    }
+    tx.delete_tree(root).await?;
+    Ok(tx.commit().await?)
+}

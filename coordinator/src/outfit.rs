@@ -1,0 +1,173 @@
+//! What the server adds to a job, and holds it to: registered models, the policy and the project's
+//! quota. They are looked up anew for each task, so a change reaches the runs that are under way.
+
+use std::collections::HashMap;
+
+use lathe_domain::{
+    access::Project,
+    id::RunId,
+    invalid::{Invalid, listed},
+    job::Job,
+    model::Model,
+    quota::Quota,
+    registration::Registration,
+    run::{Cause, Kind, Reason, State},
+};
+use lathe_store::Db;
+
+use crate::{
+    Coordinator,
+    error::{Error, Result},
+    transition::Transition,
+};
+
+/// What a job has been found fit to run with.
+pub struct Outfit {
+    models: HashMap<String, Registration>,
+    quota: Quota,
+}
+
+impl Outfit {
+    /// Adds what a worker needs and no stored job may hold.
+    pub fn arm(&self, job: &mut Job, project: &Project) {
+        // A worker then bounds each call, as under a budget of the job's own.
+        job.budget.max_cost = job.budget.max_cost.or(self.quota.monthly_cost);
+        for model in job.models_mut() {
+            model.settings.sealed_key = self.of(model).and_then(|it| it.sealed_key.clone());
+            model.settings.pace = self.quota.pace(project);
+        }
+    }
+
+    fn of(&self, model: &Model) -> Option<&Registration> {
+        self.models.get(model.settings.registered.as_ref()?)
+    }
+}
+
+impl Coordinator {
+    /// Completes the job's registered models, or says why it may not run.
+    pub(crate) async fn outfit(&self, db: &mut Db, kind: Kind, job: &mut Job) -> Result<Outfit> {
+        let mut outfit = Outfit { models: HashMap::new(), quota: db.quota().await? };
+        if let Some(sharing) = &self.rules.sharing {
+            sharing.policy.check_job(kind, job)?;
+        }
+        for (table, model) in job.models(kind) {
+            if let Some(name) = &model.settings.registered {
+                let found = usable(db, name, model).await?.map_err(|it| it.within(&table))?;
+                outfit.models.insert(name.clone(), found);
+            }
+        }
+        for model in job.models_mut() {
+            match (outfit.of(model), &model.settings.registered) {
+                (Some(registration), _) => *model = registration.complete(model),
+                // It will not be called, but a task may still be handed it.
+                (None, Some(name)) if model.is_placeholder() => {
+                    if let Some((registration, _)) = db.registration(name).await? {
+                        *model = registration.complete(model);
+                    }
+                }
+                (None, _) => {}
+            }
+        }
+
+        job.check_models(kind)?;
+        for (table, model) in job.models(kind) {
+            if let Some(key) = model.missing_price().filter(|_| outfit.quota.monthly_cost.is_some())
+            {
+                let message = format!(
+                    "the project's monthly quota cannot be kept without this price of {}; set it",
+                    model.name
+                );
+                return Err(Invalid::new(key, message).within(&table).into());
+            }
+        }
+        Ok(outfit)
+    }
+
+    /// A stored job as it may run now, or the cause for which it must stop.
+    pub(crate) async fn armed_job(
+        &self,
+        db: &mut Db,
+        root: RunId,
+    ) -> Result<std::result::Result<Job, Cause>> {
+        let project = db.enter(root).await?;
+        let (kind, mut job) = (db.run(root).await?.kind, db.job(root).await?);
+        match self.outfit(db, kind, &mut job).await {
+            Ok(outfit) => outfit.arm(&mut job, &project),
+            Err(Error::Invalid(why)) => {
+                return Ok(Err(Cause::new(Reason::Configuration, why.to_string())));
+            }
+            Err(other) => return Err(other),
+        }
+        Ok(Ok(job))
+    }
+
+    /// After a change to a model, or else to the quota: stops the runs that may not go on, and
+    /// has the others' tasks claimed afresh. Calls in flight are seen through.
+    pub(crate) async fn refit_runs(&self, model: Option<&str>) -> Result<()> {
+        let running = self.store.read().await?.running_roots().await?;
+        for root in running {
+            let mut transition = Transition::begin(self.store.begin().await?, root).await?;
+            match self.armed_job(&mut transition.tx, root).await? {
+                Ok(mut job) => {
+                    let is_changed = |it: &mut Model| it.settings.registered.as_deref() == model;
+                    if model.is_none() || job.models_mut().any(is_changed) {
+                        transition.tx.outdate_leases(root).await?;
+                    }
+                }
+                Err(cause) => transition.stop(&cause).await?,
+            }
+            transition.commit(self).await?;
+        }
+        self.wakers.orders.notify_one();
+        Ok(())
+    }
+
+    /// The last word on a tree that a transaction starts or resumes.
+    pub(crate) async fn admit(&self, tx: &mut Db, root: RunId) -> Result<()> {
+        if tx.run(root).await?.state != State::Running {
+            return Ok(());
+        }
+        self.armed_job(tx, root).await?.map_err(|cause| Error::Precondition(cause.message))?;
+        tx.take_turn_at_runs().await?;
+        if tx.lacks_rows(root).await? {
+            return Err(lathe_store::Error::RowsDeleted.into());
+        }
+        match tx.quota().await?.active_runs {
+            Some(most) if tx.running_roots().await?.len() > most as usize => {
+                Err(Error::TooManyRuns(most))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+async fn usable(
+    db: &mut Db,
+    name: &str,
+    model: &Model,
+) -> Result<std::result::Result<Registration, Invalid>> {
+    let message = match db.registration(name).await? {
+        Some((it, _)) if it.is_disabled => {
+            format!("\"{name}\" is disabled; an admin can enable it with `lathe model enable`")
+        }
+        // One run's scores must all be of one model.
+        Some((it, _))
+            if !model.is_placeholder() && it.complete(model).behaviour() != model.behaviour() =>
+        {
+            format!(
+                "\"{name}\" is no longer the model that this run began with; have it changed back, \
+                 or give the job again to start anew"
+            )
+        }
+        Some((it, _)) => return Ok(Ok(it)),
+        None => {
+            match &Vec::from_iter(db.registrations().await?.into_iter().map(|it| it.0.name))[..] {
+                [] => format!(
+                    "there is no model \"{name}\"; an admin can add it with `lathe model set`"
+                ),
+                known => format!("there is no model \"{name}\"; the project has {}", listed(known)),
+            }
+        }
+    };
+    Ok(Err(Invalid::new("registered", message)))
+}
