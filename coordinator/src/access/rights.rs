@@ -17,6 +17,11 @@ pub fn of(path: &str) -> Option<Right> {
             | "UploadDataset" | "UploadImage",
         ) => Write,
 
+        ("ControlService", "DiffRuns" | "GetBreakdown" | "GetRow" | "PlanRun" | "SearchRows") => {
+            Read
+        }
+        ("ControlService", "ScorePlacebo") => Write,
+
         ("AdminService", "ListModels" | "ListProjects") => Read,
         ("AdminService", "CreateToken" | "ListTokens" | "RevokeToken") => Administer,
         ("AdminService", "DeleteModel" | "SetModel") => Administer,

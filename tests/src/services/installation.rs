@@ -49,8 +49,8 @@ fn debian_folders() -> Vec<PathBuf> {
     folders
 }
 
-/// Runs a tool that must succeed.
-pub async fn run(command: Command) {
+/// Runs a tool that must succeed, and returns what it prints.
+pub async fn run(command: Command) -> String {
     let described = format!("{command:?}");
     let output = tokio::process::Command::from(command).stdin(Stdio::null()).output().await;
     let output = output.unwrap_or_else(|error| panic!("cannot run {described}: {error}"));
@@ -60,6 +60,7 @@ pub async fn run(command: Command) {
         String::from_utf8_lossy(&output.stdout),
         String::from_utf8_lossy(&output.stderr),
     );
+    String::from_utf8_lossy(&output.stdout).into()
 }
 
 pub async fn succeeds(command: Command) -> bool {

@@ -13,6 +13,10 @@ mod redis;
 mod sandbox;
 
 pub use self::{
-    kubernetes::ApiServer, postgres::Postgres, prometheus::Prometheus, rabbitmq::RabbitMq,
-    redis::Redis, sandbox::free_port,
+    kubernetes::ApiServer,
+    postgres::Postgres,
+    prometheus::Prometheus,
+    rabbitmq::RabbitMq,
+    redis::Redis,
+    sandbox::{Identity, free_port},
 };

@@ -1,6 +1,7 @@
 //! A throw-away PostgreSQL.
 
 use std::{
+    fs,
     process::Command,
     sync::atomic::{AtomicU32, Ordering},
 };
@@ -9,7 +10,7 @@ use tokio::sync::OnceCell;
 
 use super::{
     installation::{Installation, run, succeeds},
-    sandbox::{Sandbox, Server, free_port},
+    sandbox::{Identity, Sandbox, Server, free_port},
 };
 
 pub struct Postgres {
@@ -22,6 +23,11 @@ pub struct Postgres {
 
 impl Postgres {
     pub async fn start() -> Self {
+        Self::start_with(None).await
+    }
+
+    /// With an identity it speaks only TLS.
+    pub async fn start_with(identity: Option<&Identity>) -> Self {
         let mut postgres = Self {
             server: None,
             installation: Installation::of("initdb"),
@@ -33,6 +39,14 @@ impl Postgres {
         initdb.args(["--username=lathe", "--auth=trust", "--no-sync"]);
         initdb.args(["--encoding=UTF8", "--no-locale"]);
         run(initdb).await;
+        if let Some([certificate, key]) = identity.map(|it| postgres.sandbox.install(it)) {
+            let tls =
+                format!("ssl = on\nssl_cert_file = '{certificate}'\nssl_key_file = '{key}'\n");
+            let rule = "hostssl all all 127.0.0.1/32 trust\n";
+            for (name, text) in [("data/postgresql.auto.conf", &*tls), ("data/pg_hba.conf", rule)] {
+                fs::write(postgres.sandbox.folder().join(name), text).expect("a writable file");
+            }
+        }
         postgres.restart().await;
         postgres
     }
@@ -54,6 +68,13 @@ impl Postgres {
         createdb.arg(&name);
         run(createdb).await;
         self.url_of(&name)
+    }
+
+    /// Runs one of PostgreSQL's own programs in the server's folder, and returns what it prints.
+    pub async fn tool(&self, program: &str, arguments: &[&str]) -> String {
+        let mut command = self.command(program);
+        command.args(arguments);
+        run(command).await
     }
 
     /// Stops as a crash would: at once, leaving recovery to the next start.

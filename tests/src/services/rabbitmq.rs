@@ -10,7 +10,7 @@ use tokio::sync::{Mutex, OnceCell};
 
 use super::{
     installation::{Installation, run},
-    sandbox::{Sandbox, Server, free_port, listens},
+    sandbox::{Identity, Sandbox, Server, free_port, listens},
 };
 
 /// Each `rabbitmqctl` boots an Erlang machine, so virtual hosts are made several at a time.
@@ -22,6 +22,7 @@ pub struct RabbitMq {
     _epmd: Server,
     sandbox: Sandbox,
     installation: Installation,
+    scheme: &'static str,
     port: u16,
     epmd_port: u16,
     distribution_port: u16,
@@ -31,10 +32,21 @@ pub struct RabbitMq {
 
 impl RabbitMq {
     pub async fn start() -> Self {
+        Self::start_with(None).await
+    }
+
+    /// With an identity it speaks only TLS.
+    pub async fn start_with(identity: Option<&Identity>) -> Self {
         let installation = Installation::of("rabbitmq-server");
         let sandbox = Sandbox::new("rabbitmq");
         let (port, epmd_port) = (free_port(), free_port());
-        let config = format!("listeners.tcp.1 = 127.0.0.1:{port}\n");
+        let config = match identity.map(|it| sandbox.install(it)) {
+            Some([certificate, key]) => format!(
+                "listeners.tcp = none\nlisteners.ssl.1 = 127.0.0.1:{port}\n\
+                 ssl_options.certfile = {certificate}\nssl_options.keyfile = {key}\n"
+            ),
+            None => format!("listeners.tcp.1 = 127.0.0.1:{port}\n"),
+        };
         fs::write(sandbox.folder().join("rabbitmq.conf"), config).expect("a writable folder");
 
         let mut epmd = installation.command("epmd");
@@ -44,6 +56,7 @@ impl RabbitMq {
             _epmd: sandbox.serve(epmd, "KILL", || listens(epmd_port)).await,
             sandbox,
             installation,
+            scheme: if identity.is_some() { "amqps" } else { "amqp" },
             port,
             epmd_port,
             distribution_port: free_port(),
@@ -115,7 +128,7 @@ impl RabbitMq {
     }
 
     fn url_of(&self, vhost: &str) -> String {
-        format!("amqp://guest:guest@127.0.0.1:{}/{vhost}", self.port)
+        format!("{}://guest:guest@127.0.0.1:{}/{vhost}", self.scheme, self.port)
     }
 
     async fn eval(&self, erlang: &str) {

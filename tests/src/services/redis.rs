@@ -9,7 +9,7 @@ use tokio::{
 
 use super::{
     installation::Installation,
-    sandbox::{Sandbox, Server, free_port},
+    sandbox::{Identity, Sandbox, Server, free_port},
 };
 
 /// Starts in milliseconds, so every test can have its own.
@@ -18,14 +18,23 @@ pub struct Redis {
     sandbox: Sandbox,
     installation: Installation,
     port: u16,
+    /// A further port, with its certificate and key.
+    tls: Option<(u16, [String; 2])>,
 }
 
 impl Redis {
     pub async fn start() -> Self {
+        Self::start_with(None).await
+    }
+
+    /// With an identity, its [URL](Self::url) is of a port that speaks only TLS.
+    pub async fn start_with(identity: Option<&Identity>) -> Self {
+        let sandbox = Sandbox::new("redis");
         let mut redis = Self {
             server: None,
             installation: Installation::of("redis-server"),
-            sandbox: Sandbox::new("redis"),
+            tls: identity.map(|it| (free_port(), sandbox.install(it))),
+            sandbox,
             port: free_port(),
         };
         redis.restart().await;
@@ -33,7 +42,10 @@ impl Redis {
     }
 
     pub fn url(&self) -> String {
-        format!("redis://127.0.0.1:{}", self.port)
+        match &self.tls {
+            Some((port, _)) => format!("rediss://127.0.0.1:{port}"),
+            None => format!("redis://127.0.0.1:{}", self.port),
+        }
     }
 
     /// Forgets every key and script.
@@ -55,6 +67,10 @@ impl Redis {
         self.stop().await;
         let mut redis = self.installation.command("redis-server");
         redis.args(["--bind", "127.0.0.1", "--port", &self.port.to_string()]);
+        if let Some((port, [certificate, key])) = &self.tls {
+            redis.args(["--tls-port", &port.to_string(), "--tls-auth-clients", "no"]);
+            redis.args(["--tls-cert-file", certificate, "--tls-key-file", key]);
+        }
         let ready = || async { self.ask("PING").await.is_ok_and(|answer| answer == "+PONG") };
         self.server = Some(self.sandbox.serve(redis, "TERM", ready).await);
     }

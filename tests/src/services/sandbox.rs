@@ -8,7 +8,10 @@ use std::{
     hash::{BuildHasher, RandomState},
     io::{self, PipeWriter},
     net::{Ipv4Addr, TcpListener},
-    os::unix::{fs::chown, process::CommandExt},
+    os::unix::{
+        fs::{PermissionsExt, chown},
+        process::CommandExt,
+    },
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     time::Duration,
@@ -36,6 +39,12 @@ const SUPERVISOR: &str = r#"
 const NOBODY: u32 = 65534;
 const PATIENCE: Duration = Duration::from_secs(120);
 const POLL: Duration = Duration::from_millis(20);
+
+/// What a server needs for TLS, in PEM form.
+pub struct Identity {
+    pub certificate: String,
+    pub key: String,
+}
 
 /// A temporary folder to run servers in. Drop them first: it waits for them.
 pub struct Sandbox {
@@ -75,6 +84,17 @@ impl Sandbox {
 
     pub fn folder(&self) -> &Path {
         &self.folder
+    }
+
+    /// Writes `tls.crt` and `tls.key`, for the folder's owner alone.
+    pub fn install(&self, identity: &Identity) -> [String; 2] {
+        [("tls.crt", &identity.certificate), ("tls.key", &identity.key)].map(|(name, pem)| {
+            let path = self.folder.join(name);
+            fs::write(&path, pem).expect("a writable folder");
+            fs::set_permissions(&path, PermissionsExt::from_mode(0o600)).expect("a change of mode");
+            chown(&path, self.owner, self.owner).expect("a change of owner");
+            path.display().to_string()
+        })
     }
 
     /// Starts `command`, to be ended by `signal`, and waits until it is `ready`.

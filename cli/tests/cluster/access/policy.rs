@@ -1,0 +1,49 @@
+//! What a shared server lets a job use, beside registered models.
+
+use lathe_tests::{provider::Provider, tickets};
+use serde_json::json;
+
+use super::{KEY, ROWS, Server};
+
+#[tokio::test]
+async fn endpoints_variables_proxies_and_commands_are_refused_until_they_are_allowed() {
+    let (server, open) = (Server::single().await, Provider::start(tickets::models).await);
+    let (red, keyed, url) = (server.team("red").await, server.provider.url(), open.url());
+    let plain = tickets::job(&open);
+    let command = json!(["/bin/sh", "-c", "echo account"]);
+    let agent = plain.clone().without("model").without("optimizer");
+    let methods = json!([{"strategy": "examples"}, {"name": "own", "command": command}]);
+    let judge = json!([{"name": "own", "command": command}]);
+    let refused = async |verb, job, flag| {
+        red.write_job(&job);
+        red.run(verb).await.exits(2).says(flag);
+    };
+    refused("eval", plain.clone(), "--allow-endpoint").await;
+    refused("eval", agent.clone().with("agent.url", &*url), "--allow-endpoint").await;
+    let optimizer = server.job().without("optimizer").with("optimizer.name", "x");
+    refused("run", optimizer.with("optimizer.base_url", &*url), "--allow-endpoint").await;
+    refused("eval", agent.clone().with("agent.command", command.clone()), "--allow-commands").await;
+    refused("eval", server.job().with("judge", judge), "--allow-commands").await;
+    let comparison = server.job().with("method", methods).with("search.max_evaluations", 200);
+    refused("compare", comparison, "--allow-commands").await;
+
+    let flags = format!("--allow-endpoint {url} --allow-key KEY={keyed} --allow-commands");
+    let server = server.started(&flags).await;
+    let with_key = tickets::job(&server.provider).with("model.api_key_env", "KEY");
+    refused("eval", plain.clone().with("model.api_key_env", "KEY"), "--allow-key").await;
+    refused("eval", plain.clone().with("model.headers_env.x-key", "KEY"), "--allow-key").await;
+    refused("eval", with_key.clone().with("model.api_key_env", "LATHE_MASTER_KEY"), "--allow-key")
+        .await;
+    refused("eval", with_key.clone().with("model.proxy", &*url), "--allow-proxy").await;
+    assert_eq!([open.calls(), server.provider.calls()], [0, 0]);
+
+    for job in [plain, with_key, agent.with("agent.command", command)] {
+        red.write_job(&job);
+        assert_eq!(red.json("eval").await["usage"]["calls"], ROWS);
+    }
+    assert!(open.requests().iter().all(|it| it.header("authorization").is_none()));
+    assert_eq!(
+        server.provider.requests()[0].header("authorization"),
+        Some(&*format!("Bearer {KEY}"))
+    );
+}
