@@ -13,9 +13,11 @@ const FILES: [&str; 4] = [
 const PRINTED: &[&str] = &[
     "/cell.proto",
     "/comparison.proto",
+    "/diff.proto",
     "/fusion.proto",
     "/housekeeping.proto",
     "/ledger.proto",
+    "/plan.proto",
     "/run.proto",
     "/version.proto",
 ];
@@ -24,14 +26,16 @@ const PRINTED_MESSAGES: &[&str] = &["Event", "Project", "Quota", "Token"];
 
 /// How fields appear in the command line's JSON, where serde's default will not do.
 const JSON_FORMS: &[(&str, &[&str])] = &[
-    ("word::<crate::v1::Kind, _>", &["Run.kind", "Child.kind"]),
-    ("word::<crate::v1::State, _>", &["Run.state", "Child.state"]),
+    ("word::<crate::v1::Kind, _>", &["Run.kind", "Child.kind", "Plan.kind"]),
+    ("word::<crate::v1::State, _>", &["Run.state", "Child.state", "Plan.state"]),
     ("word::<crate::v1::Strategy, _>", &["Candidate.strategy"]),
     ("word::<crate::v1::Profile, _>", &["Fusion.profile"]),
     ("word::<crate::v1::Capability, _>", &["Seat.capability"]),
     ("word::<crate::v1::Standing, _>", &["Candidate.standing"]),
     ("word::<crate::v1::StepStatus, _>", &["Step.status"]),
     ("word::<crate::v1::Verdict, _>", &["Test.verdict"]),
+    ("word::<crate::v1::Release, _>", &["Diff.verdict", "Ruling.verdict"]),
+    ("word::<crate::v1::GateKind, _>", &["Ruling.gate"]),
     ("time", &["Run.create_time", "Run.update_time", "Step.start_time", "Step.end_time"]),
     ("time", &["FailureReceipt.time"]),
     (

@@ -13,8 +13,8 @@ pub const DEFAULT_DATA_DIR: &str = ".lathe";
     name = "lathe",
     version,
     after_help = "\
-Exit status: 0 done; 1 failed or cancelled; 2 bad input, nothing spent; 3 a goal is unmet, with \
---check; 4 stopped and resumable; 130 interrupted and resumable."
+Exit status: 0 done; 1 failed or cancelled; 2 bad input, nothing spent; 3 a goal is unmet or a \
+diff does not ship, with --check; 4 stopped and resumable; 130 interrupted and resumable."
 )]
 pub struct Args {
     #[command(subcommand)]
@@ -66,6 +66,8 @@ impl Global {
 pub enum Command {
     /// Write a commented job file from a dataset's columns
     Init(Init),
+    /// Check a job, and forecast its calls, tokens, cost and time, calling no model
+    Plan(Plan),
     /// Improve the job's prompt; the same job again goes on where it left off
     Run(Start),
     /// Measure the job's prompt once, over the whole dataset
@@ -116,6 +118,8 @@ pub enum Command {
         /// The run's id, or enough of its start to tell it apart
         id: String,
     },
+    /// Compare two experiments row by row, and say whether the second should ship
+    Diff(Diff),
     /// Write a run's best prompt or answer, its cells or its artifacts, to standard output
     Export {
         /// A run's id, or for the first three formats a version's
@@ -161,18 +165,47 @@ pub struct Init {
 }
 
 #[derive(clap::Args)]
-pub struct Start {
+pub struct JobArgs {
     /// The job file
-    #[arg(default_value = "lathe.toml")]
-    pub job: PathBuf,
+    #[arg(default_value = "lathe.toml", value_name = "JOB")]
+    pub path: PathBuf,
     /// Set a key of the job file, as in model.name=gpt-4o; a path is relative to this folder
     #[arg(long, value_name = "KEY=VALUE")]
     pub set: Vec<String>,
     /// Start another run even if the job has one, and reuse no other run's replies
     #[arg(long)]
     pub fresh: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Start {
+    #[command(flatten)]
+    pub job: JobArgs,
     #[command(flatten)]
     pub following: Following,
+}
+
+#[derive(clap::Args)]
+pub struct Plan {
+    #[command(flatten)]
+    pub job: JobArgs,
+    /// Forecast `lathe eval`, not `lathe run`
+    #[arg(long)]
+    pub eval: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Diff {
+    /// The baseline's experiment; or, alone, an optimisation, for its test's baseline and best
+    pub baseline: String,
+    /// The candidate's experiment, whose job's [gate] applies
+    pub candidate: Option<String>,
+    /// List this many fixed rows, and as many broken ones [default: 10, or 1000 with --json]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(0..=1000))]
+    pub limit: Option<u32>,
+    /// Exit with 3 unless the verdict is ship
+    #[arg(long)]
+    pub check: bool,
 }
 
 #[derive(clap::Args)]

@@ -83,6 +83,15 @@ impl Client {
         Ok(response.run.unwrap_or_default())
     }
 
+    /// The root of a run's tree.
+    pub async fn root(&self, id: &str) -> Result<v1::Run, Status> {
+        let mut run = self.run(id).await?;
+        while let Some(parent) = &run.parent {
+            run = self.run(parent).await?;
+        }
+        Ok(run)
+    }
+
     pub async fn version(&self, id: &str) -> Result<v1::Version, Status> {
         let response = call!(self, get_version, v1::GetVersionRequest { id: id.into() }).await?;
         Ok(response.version.unwrap_or_default())

@@ -32,17 +32,26 @@ impl Follower<'_> {
         let ended = self.wait(&latest).await;
         let run = latest.borrow().clone();
         let printed = display::run(self.global, &run);
-        let exit = match (ended?, run.state()) {
-            (_, State::Completed) if self.check && misses_a_goal(&run) => Exit::GoalUnmet,
-            (_, State::Completed) => Exit::Done,
-            (Ended::Interrupted, _) => Exit::Interrupted,
-            (Ended::ByItself, State::Stopped) => Exit::Stopped,
-            (Ended::ByItself, _) => Exit::Failed,
+        let exit = match ended?.exit(&run) {
+            Exit::Done if self.check && misses_a_goal(&run) => Exit::GoalUnmet,
+            exit => exit,
         };
         match printed {
             Err(failure) if failure.exit != Exit::Done => Err(failure),
             _ => Ok(exit),
         }
+    }
+
+    /// For a run that is only a step of its command, and so is not printed.
+    pub async fn complete(mut self, run: v1::Run) -> Result<Exit> {
+        let latest = watch::Sender::new(run);
+        let ended = self.wait(&latest).await?;
+        let run = latest.borrow().clone();
+        if run.state() != State::Completed {
+            let why = run.message.as_ref().or(run.reason.as_ref());
+            display::log::error(why.map_or("", String::as_str));
+        }
+        Ok(ended.exit(&run))
     }
 
     async fn wait(&mut self, latest: &watch::Sender<v1::Run>) -> Result<Ended> {
@@ -86,6 +95,17 @@ impl Follower<'_> {
 enum Ended {
     ByItself,
     Interrupted,
+}
+
+impl Ended {
+    fn exit(self, run: &v1::Run) -> Exit {
+        match (self, run.state()) {
+            (_, State::Completed) => Exit::Done,
+            (Self::Interrupted, _) => Exit::Interrupted,
+            (Self::ByItself, State::Stopped) => Exit::Stopped,
+            (Self::ByItself, _) => Exit::Failed,
+        }
+    }
 }
 
 /// Returns when the run is at rest. A watch that breaks off goes on from its cursor.

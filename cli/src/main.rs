@@ -39,9 +39,10 @@ async fn main() {
 }
 
 async fn dispatch(global: &args::Global, command: Command) -> Result<Exit> {
-    use commands::{control, export, fuse, init, inspect, start};
+    use commands::{control, diff, export, fuse, init, inspect, plan, start};
     match command {
         Command::Init(args) => init::init(global, &args),
+        Command::Plan(args) => plan::plan(global, &args).await,
         Command::Run(args) => start::start(global, Kind::Optimization, &args).await,
         Command::Eval(args) => start::start(global, Kind::Experiment, &args).await,
         Command::Fuse(args) => fuse::fuse(global, args).await,
@@ -55,6 +56,7 @@ async fn dispatch(global: &args::Global, command: Command) -> Result<Exit> {
             control::resume(global, id, v1::Budget { max_cost, max_calls }, &following).await
         }
         Command::Cancel { id } => control::cancel(global, id).await,
+        Command::Diff(args) => diff::diff(global, &args).await,
         Command::Export { id, format, out } => export::export(global, id, format, out).await,
         Command::Operate(command) => commands::operate::operate(global, command).await,
         Command::Serve(args) => roles::serve(global, &args).await,

@@ -6,10 +6,7 @@ use lathe_domain::{
     invalid::Invalid,
     run::{Command, Reason},
 };
-use lathe_proto::{
-    v1::{self, control_service_server::ControlService},
-    word::Word,
-};
+use lathe_proto::v1::{self, control_service_server::ControlService};
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::{
@@ -135,6 +132,14 @@ impl ControlService for Coordinator {
         .await
     }
 
+    async fn plan_run(&self, request: Request<v1::PlanRunRequest>) -> Reply<v1::PlanRunResponse> {
+        respond(request, async |v1::PlanRunRequest { kind, job, fresh }| {
+            let plan = self.plan(Submission::new(kind, job, fresh)?).await?;
+            Ok(v1::PlanRunResponse { plan: Some(plan) })
+        })
+        .await
+    }
+
     async fn create_run(
         &self,
         request: Request<v1::CreateRunRequest>,
@@ -143,12 +148,9 @@ impl ControlService for Coordinator {
             if request.request_id.len() > 128 {
                 return Err(Invalid::new("request_id", "keep it to 128 characters").into());
             }
-            let kind = v1::Kind::read("kind", request.kind)?;
             let submission = Submission {
-                kind: kind.ok_or_else(|| Invalid::new("kind", "say which kind of run to start"))?,
-                job: request.job.unwrap_or_default().try_into()?,
-                fresh: request.fresh,
                 request_id: Some(request.request_id).filter(|id| !id.is_empty()),
+                ..Submission::new(request.kind, request.job, request.fresh)?
             };
             let (root, created) = self.submit(submission).await?;
             Ok(v1::CreateRunResponse { run: Some(self.view(root, root).await?), created })
@@ -210,6 +212,23 @@ impl ControlService for Coordinator {
         request: Request<v1::DeleteRunRequest>,
     ) -> Reply<v1::DeleteRunResponse> {
         Ok(Response::new(self.remove_run(&request.into_inner().id).await?))
+    }
+
+    async fn diff_runs(
+        &self,
+        request: Request<v1::DiffRunsRequest>,
+    ) -> Reply<v1::DiffRunsResponse> {
+        let diff = self.diff(request.into_inner()).await?;
+        Ok(Response::new(v1::DiffRunsResponse { diff: Some(diff) }))
+    }
+
+    async fn score_placebo(
+        &self,
+        request: Request<v1::ScorePlaceboRequest>,
+    ) -> Reply<v1::ScorePlaceboResponse> {
+        let v1::ScorePlaceboRequest { baseline, candidate } = request.into_inner();
+        let root = self.start_placebo(&baseline, &candidate).await?;
+        Ok(Response::new(v1::ScorePlaceboResponse { run: Some(self.view(root, root).await?) }))
     }
 
     async fn list_rounds(

@@ -12,7 +12,8 @@ use lathe_domain::{
     version::Version,
     workflow::{Machine, Workflow},
 };
-use lathe_store::{Db, NewRun};
+use lathe_proto::{v1, word::Word};
+use lathe_store::{Db, NewRun, Run};
 use uuid::Uuid;
 
 use crate::{
@@ -31,11 +32,11 @@ pub struct Submission {
 }
 
 /// All that a new run is stored with.
-struct Prepared {
-    /// Absent if the run has no rows.
-    split: Option<Split>,
-    start: Option<Version>,
-    machine: Machine,
+pub struct Prepared {
+    /// Absent if the run has no rows, or its split is stored.
+    pub split: Option<Split>,
+    pub start: Option<Version>,
+    pub machine: Machine,
 }
 
 enum Precedent {
@@ -44,20 +45,48 @@ enum Precedent {
     SameJob(RunId),
 }
 
+impl Submission {
+    pub fn new(kind: i32, job: Option<v1::Job>, fresh: bool) -> Result<Self> {
+        let kind = v1::Kind::read("kind", kind)?;
+        let kind = kind.ok_or_else(|| Invalid::new("kind", "say which kind of run to start"))?;
+        Ok(Self { kind, job: job.unwrap_or_default().try_into()?, fresh, request_id: None })
+    }
+
+    /// The run that it would go on with.
+    pub async fn run(&self, db: &mut Db, identity: Uuid) -> Result<Option<Run>> {
+        let newest = db.newest_run_of(identity).await?;
+        Ok(newest.filter(|run| !self.fresh && run.state != State::Cancelled))
+    }
+}
+
 impl Coordinator {
     /// Returns the run, and whether it is new.
     pub(crate) async fn submit(&self, mut submission: Submission) -> Result<(RunId, bool)> {
-        self.outfit(&mut self.store.read().await?, submission.kind, &mut submission.job).await?;
+        let identity = self.settle(&mut self.store.read().await?, &mut submission).await?;
+        self.create(&submission, identity, None).await
+    }
+
+    /// Pins what the job leaves open, and returns its identity.
+    pub(crate) async fn settle(&self, db: &mut Db, submission: &mut Submission) -> Result<Uuid> {
+        let (kind, job) = (submission.kind, &mut submission.job);
+        self.outfit(db, kind, job).await?;
         // A newer version is another thing to measure. A search adds versions itself, and must
         // still be the same job afterwards.
-        if let (Kind::Experiment, Start::Series(name)) = (submission.kind, &submission.job.start)
-            && let Some(newest) = self.store.read().await?.series(name, None, 1).await?.pop()
+        if let (Kind::Experiment, Start::Series(name)) = (kind, &job.start)
+            && let Some(newest) = db.series(name, None, 1).await?.pop()
         {
-            submission.job.start = Start::Version(newest.version.id.to_string());
+            job.start = Start::Version(newest.version.id.to_string());
         }
-        let submission = &submission;
-        let identity = submission.job.identity(submission.kind);
-        let mut prepared = None;
+        Ok(job.identity(kind))
+    }
+
+    /// Prepares the run if it is new, unless the caller has.
+    pub(crate) async fn create(
+        &self,
+        submission: &Submission,
+        identity: Uuid,
+        mut prepared: Option<Prepared>,
+    ) -> Result<(RunId, bool)> {
         loop {
             let mut tx = self.store.begin().await?;
             tx.take_turn(&identity.to_string()).await?;
@@ -111,13 +140,10 @@ async fn precedent(
     {
         return Ok(Some(Precedent::Repeat(root)));
     }
-    let newest = db.newest_run_of(identity).await?;
-    Ok(newest
-        .filter(|run| !submission.fresh && run.state != State::Cancelled)
-        .map(|run| Precedent::SameJob(run.id)))
+    Ok(submission.run(db, identity).await?.map(|run| Precedent::SameJob(run.id)))
 }
 
-async fn prepare(db: &mut Db, submission: &Submission) -> Result<Prepared> {
+pub async fn prepare(db: &mut Db, submission: &Submission) -> Result<Prepared> {
     let &Submission { kind, ref job, fresh, .. } = submission;
     if kind == Kind::Fusion {
         return Ok(Prepared { split: None, start: None, machine: fusion::machine(job)? });
@@ -154,7 +180,7 @@ async fn prepare(db: &mut Db, submission: &Submission) -> Result<Prepared> {
     Ok(Prepared { split: Some(split), start, machine })
 }
 
-async fn files(db: &mut Db, job: &Job) -> Result<Vec<(Part, Dataset)>> {
+pub async fn files(db: &mut Db, job: &Job) -> Result<Vec<(Part, Dataset)>> {
     let unnamed = || Invalid::new("dataset.id", "give the id of an uploaded dataset");
     let given = [
         (Part::Train, "dataset.id", Some(job.data.main.ok_or_else(unnamed)?)),

@@ -2,7 +2,9 @@
 
 use lathe_domain::{
     digest::to_json,
+    id::RunId,
     query::{Query, Record, Scan},
+    split::Span,
 };
 use lathe_store::{Db, Result};
 use serde_json::{Map, Value};
@@ -28,16 +30,28 @@ pub async fn answer(db: &mut Db, query: Query) -> Result<Value> {
 
 pub async fn scan(db: &mut Db, Scan { span, experiments, question }: &Scan) -> Result<Value> {
     let mut fold = question.fold();
+    visit(db, *span, experiments, question.reads_rows(), |record| fold.push(record)).await?;
+    Ok(fold.finish())
+}
+
+/// Goes through a span, with the cells that each of the experiments has for each row.
+pub async fn visit(
+    db: &mut Db,
+    span: Span,
+    experiments: &[RunId],
+    reads_rows: bool,
+    mut each: impl FnMut(Record),
+) -> Result<()> {
     for page in span.chunks(PAGE) {
         let mut columns = Vec::new();
         for &experiment in experiments {
             columns.push(db.cells(experiment, page).await?.into_iter());
         }
-        for placed in db.placed(page, question.reads_rows()).await? {
+        for placed in db.placed(page, reads_rows).await? {
             let cells: Vec<_> = columns.iter_mut().filter_map(Iterator::next).collect();
             let (number, group, row) = (placed.number, placed.group, &placed.row);
-            fold.push(Record { number, group, row, cells: &cells });
+            each(Record { number, group, row, cells: &cells });
         }
     }
-    Ok(fold.finish())
+    Ok(())
 }

@@ -1,13 +1,14 @@
 //! Two experiments over the same rows, compared on the rows scored in both.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
     cell::RowCells,
-    digest::rng,
     goal::{Goals, TIE},
     metrics::{Classes, Confusion, Mark, Metric, Metrics},
-    stats::{Bootstrap, percentile_interval, sign_test},
+    stats::{Bootstrap, Paired, sign_test},
 };
 
 /// Below this many distinct rows a bootstrap's interval is too narrow to be trusted alone.
@@ -71,7 +72,7 @@ impl Pairing {
     }
 
     pub fn contrast(&self) -> Contrast {
-        let (incumbent, challenger) = confusions(&self.pairs);
+        let (incumbent, challenger) = confusions([(&self.pairs[..], 1)]);
         Contrast {
             rows: self.rows,
             incumbent: incumbent.metrics(&self.classes),
@@ -90,20 +91,13 @@ impl Pairing {
 
         self.pairs.sort_by_key(|pair| pair.group);
         let groups: Vec<_> = self.pairs.chunk_by(|a, b| a.group == b.group).collect();
-        let gain = gain_in(confusions(&self.pairs));
-        let mut rng = rng(bootstrap.seed, "bootstrap");
-        let mut resample = || {
-            let drawn = groups.iter().flat_map(|_| groups[rng.u32(..groups.len() as u32) as usize]);
-            gain_in(confusions(drawn)).unwrap_or(0.0)
-        };
-        let interval = (gain.is_some() && groups.len() >= 2)
-            .then(|| {
-                percentile_interval(
-                    (0..bootstrap.resamples).map(|_| resample()).collect(),
-                    bootstrap.confidence,
-                )
-            })
-            .flatten();
+        let gain = gain_in(confusions([(&self.pairs[..], 1)]));
+        let interval = gain.and_then(|_| match measure.metric {
+            Metric::Accuracy | Metric::Score => {
+                scores(&self.pairs, measure.metric, class, direction).lift(bootstrap)?.interval
+            }
+            _ => resample(&groups, bootstrap, |arms| gain_in(arms).unwrap_or(0.0)),
+        });
 
         let is_significant = |direction: f64| match measure.metric {
             Metric::Accuracy => sign_test_passes(&groups, direction, bootstrap.confidence),
@@ -120,11 +114,46 @@ impl Pairing {
     }
 }
 
-fn confusions<'a>(pairs: impl IntoIterator<Item = &'a Pair>) -> (Confusion, Confusion) {
+/// For a measure that is a mean over cells.
+fn scores(pairs: &[Pair], metric: Metric, figure: Option<usize>, direction: f64) -> Paired {
+    let value = |mark: &Mark| match metric {
+        Metric::Score => mark.score(figure),
+        _ => Some(f64::from(mark.correct)),
+    };
+    let mut scores = Paired::default();
+    for Pair { group, incumbent, challenger } in pairs {
+        if let Some((before, after)) = value(incumbent).zip(value(challenger)) {
+            scores.push(*group, direction * before, direction * after);
+        }
+    }
+    scores
+}
+
+/// For a measure of the confusions, to which groups that are marked alike are one kind.
+fn resample(
+    groups: &[&[Pair]],
+    bootstrap: Bootstrap,
+    statistic: impl Fn((Confusion, Confusion)) -> f64,
+) -> Option<(f64, f64)> {
+    let mut kinds = BTreeMap::new();
+    for &group in groups {
+        let marks = group.iter().map(|it| [it.incumbent.outcome(), it.challenger.outcome()]);
+        kinds.entry(marks.collect::<Vec<_>>()).or_insert((group, 0)).1 += 1;
+    }
+    let (kinds, counts): (Vec<_>, Vec<_>) = kinds.into_values().unzip();
+    bootstrap.interval(&counts, |drawn| {
+        statistic(confusions(kinds.iter().copied().zip(drawn.iter().copied())))
+    })
+}
+
+/// Of some pairs, each taken so many times.
+fn confusions<'a>(drawn: impl IntoIterator<Item = (&'a [Pair], u32)>) -> (Confusion, Confusion) {
     let (mut incumbent, mut challenger) = (Confusion::default(), Confusion::default());
-    for pair in pairs {
-        incumbent.add(&pair.incumbent);
-        challenger.add(&pair.challenger);
+    for (pairs, times) in drawn {
+        for pair in pairs {
+            incumbent.add(&pair.incumbent, times);
+            challenger.add(&pair.challenger, times);
+        }
     }
     (incumbent, challenger)
 }

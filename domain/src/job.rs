@@ -10,6 +10,7 @@ use crate::{
     components::Composition,
     digest::Digest,
     fusion::{Seat, Setup},
+    gate::Gate,
     goal::Goals,
     id::DatasetId,
     invalid::Invalid,
@@ -39,6 +40,7 @@ pub struct Job {
     pub optimizer: Model,
     pub search: Search,
     pub goals: Goals,
+    pub gate: Option<Gate>,
     pub fusion: Option<Setup>,
     pub judges: Vec<Judge>,
     /// What a comparison compares.

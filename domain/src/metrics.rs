@@ -90,6 +90,11 @@ impl Mark {
         self.figures.iter().find(|(index, _)| *index == figure).map(|(_, value)| *value)
     }
 
+    /// All that precision and recall go by.
+    pub fn outcome(&self) -> (bool, Option<usize>, Option<usize>) {
+        (self.correct, self.expected, self.predicted)
+    }
+
     /// Whether it is a hit for the class, and whether a false alarm.
     pub fn seen_by(&self, class: usize) -> (bool, bool) {
         (self.correct && self.expected == Some(class), self.predicted == Some(class))
@@ -148,21 +153,21 @@ impl ClassCounts {
 }
 
 impl Confusion {
-    pub fn add(&mut self, mark: &Mark) {
-        self.scored += 1;
-        self.score += mark.score;
+    pub fn add(&mut self, mark: &Mark, times: u32) {
+        self.scored += times;
+        self.score += mark.score * f64::from(times);
         for &(figure, value) in &mark.figures {
             let (sum, cells) = self.figures.entry(figure).or_default();
-            (*sum, *cells) = (*sum + value, *cells + 1);
+            (*sum, *cells) = (*sum + value * f64::from(times), *cells + times);
         }
-        self.correct += u32::from(mark.correct);
+        self.correct += u32::from(mark.correct) * times;
         match mark.expected {
-            Some(class) if mark.correct => self.class(class).hits += 1,
-            Some(class) => self.class(class).misses += 1,
+            Some(class) if mark.correct => self.class(class).hits += times,
+            Some(class) => self.class(class).misses += times,
             None => {}
         }
         if let Some(class) = mark.predicted {
-            self.class(class).false_alarms += 1;
+            self.class(class).false_alarms += times;
         }
     }
 

@@ -82,7 +82,7 @@ impl Tally {
             return;
         }
         for mark in row.iter().filter_map(|cell| self.classes.mark(cell)) {
-            self.confusion.add(&mark);
+            self.confusion.add(&mark, 1);
         }
         if let Some((_, values)) = &mut self.values {
             for (measure, value) in measures(row) {

@@ -2,11 +2,13 @@
 
 mod cell;
 mod comparison;
+mod diff;
 pub mod error;
 mod job;
 mod json;
 mod ledger;
 pub mod method;
+mod plan;
 mod quota;
 mod run;
 pub mod transport;

@@ -32,10 +32,7 @@ pub async fn resume(
     check_detach(global, following)?;
     let mut backend = Backend::existing(global).await?;
     // The whole tree resumes, and leaving when one child ends would abandon the rest.
-    let mut root = backend.client.run(&id).await?;
-    while let Some(parent) = &root.parent {
-        root = backend.client.run(parent).await?;
-    }
+    let root = backend.client.root(&id).await?;
     if global.server().is_none() {
         backend.drive(env_file::read(&env_file::of_run(&global.data_dir, &root.id))?);
     }

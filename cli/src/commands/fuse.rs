@@ -17,7 +17,7 @@ use lathe_proto::{v1, word::Word};
 
 use super::start::{check_keys, launch};
 use crate::{
-    args::{Following, Global, Start},
+    args::{Following, Global, JobArgs, Start},
     backend::Backend,
     display::{log, text::inline},
     evidence,
@@ -64,14 +64,13 @@ pub async fn fuse(global: &Global, args: Args) -> Result<Exit> {
         Some(question) => question,
         None => standard_input()?,
     };
+    let path = args.job.clone().unwrap_or(USUAL_JOB.into());
     let start = Start {
-        job: args.job.clone().unwrap_or(USUAL_JOB.into()),
-        set: args.set.clone(),
-        fresh: args.fresh,
+        job: JobArgs { path, set: args.set.clone(), fresh: args.fresh },
         following: Following { check: false, detach: args.detach },
     };
     launch(global, Kind::Fusion, &start, async |keys: &Keys| {
-        let (file, job) = job(&args, &start.job, question)?;
+        let (file, job) = job(&args, &start.job.path, question)?;
         let checked = Job::try_from(job.clone()).map_err(|invalid| match &*invalid.field {
             "fusion.question" | "fusion.evidence" => Failure::input(invalid.message),
             _ => file.refuse(&invalid),

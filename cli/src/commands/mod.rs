@@ -3,10 +3,12 @@
 mod artifacts;
 mod cells;
 pub mod control;
+pub mod diff;
 pub mod export;
 pub mod fuse;
 pub mod init;
 pub mod inspect;
 pub mod operate;
+pub mod plan;
 pub mod start;
 pub mod verify;

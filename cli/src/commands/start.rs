@@ -10,10 +10,11 @@ use lathe_domain::{
 };
 use lathe_llm::Keys;
 use lathe_proto::{error::as_invalid, v1, word::Word};
+use tonic::Status;
 use uuid::Uuid;
 
 use crate::{
-    args::{Global, Start},
+    args::{Global, JobArgs, Start},
     backend::{Backend, check_detach},
     client::call,
     dataset::{self, Options, upload::Checked},
@@ -25,7 +26,8 @@ use crate::{
 };
 
 pub async fn start(global: &Global, kind: Kind, args: &Start) -> Result<Exit> {
-    launch(global, kind, args, async |keys: &Keys| prepare(global, kind, args, keys).await).await
+    launch(global, kind, args, async |keys: &Keys| prepare(global, kind, &args.job, keys).await)
+        .await
 }
 
 /// Starts the job that `prepare` gives, and follows its run.
@@ -37,7 +39,7 @@ pub async fn launch(
 ) -> Result<Exit> {
     check_detach(global, &args.following)?;
     let mut signals = Signals::catch()?;
-    let env_file = env_file::beside(&args.job);
+    let env_file = env_file::beside(&args.job.path);
     let keys = if global.server().is_none() { env_file::read(&env_file)? } else { Keys::default() };
     let (file, mut backend, job) = tokio::select! {
         prepared = prepare(&keys) => prepared?,
@@ -48,7 +50,7 @@ pub async fn launch(
     let request = v1::CreateRunRequest {
         kind: v1::Kind::number(kind),
         job: Some(job),
-        fresh: args.fresh,
+        fresh: args.job.fresh,
         request_id: Uuid::new_v4().to_string(),
     };
     let mut creating = std::pin::pin!(call!(backend.client, create_run, request));
@@ -65,9 +67,7 @@ pub async fn launch(
             created
         }
     };
-    let response = created.map_err(|status| {
-        as_invalid(&status).map_or_else(|| Failure::from(status), |invalid| file.refuse(&invalid))
-    })?;
+    let response = created.map_err(|status| refusal(&file, status))?;
     let run = response.run.unwrap_or_default();
     if global.server().is_none() {
         env_file::remember(&global.data_dir, &run.id, &env_file);
@@ -82,15 +82,20 @@ pub async fn launch(
     Follower { global, backend: &backend, signals, is_in_charge: true, check }.follow(run).await
 }
 
+/// Points at the job file's line, if the server names a field.
+pub(super) fn refusal(file: &JobFile, status: Status) -> Failure {
+    as_invalid(&status).map_or_else(|| Failure::from(status), |invalid| file.refuse(&invalid))
+}
+
 /// Checks what can be checked here, the quickest first, and stores the datasets.
-async fn prepare(
+pub(super) async fn prepare(
     global: &Global,
     kind: Kind,
-    args: &Start,
+    args: &JobArgs,
     keys: &Keys,
 ) -> Result<(JobFile, Backend, v1::Job)> {
     let (file, mut job, Files { main, selection, test, layout, names_images }) =
-        JobFile::load(&args.job, &args.set)?;
+        JobFile::load(&args.path, &args.set)?;
     let missing = || Invalid::new("dataset.path", "name the file that holds the rows");
     let main = main.ok_or_else(|| file.refuse(&missing()))?;
     let unread = DatasetId(Uuid::nil()).to_string();

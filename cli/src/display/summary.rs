@@ -7,7 +7,7 @@ use lathe_proto::v1::{self, Optimization, Run, State, Test, Verdict, run::Detail
 
 use super::{
     diff, experiment, fusion, rounds, spending,
-    text::{inline, number, percent, points, safe, short, table, word},
+    text::{self, inline, number, percent, points, safe, short, table, word},
 };
 use crate::args::{DEFAULT_DATA_DIR, Global};
 
@@ -27,14 +27,12 @@ pub fn of(global: &Global, run: &Run, in_full: bool) -> String {
         Some(Details::Fusion(it)) => page.extend(fusion::page(it, in_full)),
         None => {}
     }
-    let warning = |text: &String| format!("{} {}", style("warning:").yellow().bold(), inline(text));
-    page.push(run.warnings.iter().map(warning).collect());
+    page.push(text::warnings(&run.warnings));
     page.extend(in_full.then(|| children(run)));
     page.extend(in_full.then(|| indented(spending::ledger(run))));
     page.push(spending::totals(run).into_iter().chain(next_steps(global, run)).collect());
-    let paragraphs = page.iter().filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n"));
     let gap = if in_full { "" } else { "\n" };
-    format!("{gap}{}", paragraphs.collect::<Vec<_>>().join("\n\n"))
+    format!("{gap}{}", text::paragraphs(&page))
 }
 
 fn heading(run: &Run) -> Vec<String> {
@@ -150,6 +148,8 @@ fn next_steps(global: &Global, run: &Run) -> Vec<String> {
         (Some("budget"), _) => " --max-cost USD",
         _ => "",
     };
+    let is_tested = matches!(&run.details, Some(Details::Optimization(search))
+        if search.test.as_ref().is_some_and(|test| test.verdict() != Verdict::Unchanged));
     let steps = [
         (run.state() == State::Running, "Follow it:", "watch", ""),
         (matches!(run.state(), State::Stopped | State::Failed), "Go on:", "resume", raise),
@@ -159,6 +159,7 @@ fn next_steps(global: &Global, run: &Run) -> Vec<String> {
             "resume",
             "",
         ),
+        (is_tested, "Put it to the gates:", "diff", ""),
         (has_best, "Take the prompt:", "export", " --format messages"),
         (run.kind() == v1::Kind::Experiment, "See every row:", "export", " --format csv"),
         (run.kind() == v1::Kind::Fusion, "See every step:", "export", " --out DIR"),
@@ -173,7 +174,7 @@ fn next_steps(global: &Global, run: &Run) -> Vec<String> {
 }
 
 /// The flag that another command needs to find this run, unless the environment supplies it.
-fn whereabouts(global: &Global) -> String {
+pub(super) fn whereabouts(global: &Global) -> String {
     let (flag, variable, value) = match global.server() {
         Some(server) => ("--server", "LATHE_SERVER", server.into()),
         None => ("--data-dir", "LATHE_DATA_DIR", global.data_dir.to_string_lossy()),

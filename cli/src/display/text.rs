@@ -1,6 +1,6 @@
 //! Small pieces of wording that every view shares.
 
-use console::{Alignment, measure_text_width, pad_str};
+use console::{Alignment, measure_text_width, pad_str, style};
 use lathe_proto::word::Word;
 
 /// Text from users, models and providers, with nothing left in it that a terminal would obey.
@@ -39,6 +39,17 @@ pub fn number(number: impl Into<u64>) -> String {
 pub fn many(count: impl Into<u64>, noun: &str) -> String {
     let count = count.into();
     format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
+}
+
+/// Paragraphs of lines, less the empty ones.
+pub fn paragraphs(page: &[Vec<String>]) -> String {
+    let paragraphs = page.iter().filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n"));
+    paragraphs.collect::<Vec<_>>().join("\n\n")
+}
+
+pub fn warnings(warnings: &[String]) -> Vec<String> {
+    let label = style("warning:").yellow().bold();
+    warnings.iter().map(|text| format!("{label} {}", inline(text))).collect()
 }
 
 /// Lines with their columns aligned: to the right where `layout` has `>`, else to the left.

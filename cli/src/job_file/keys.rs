@@ -52,6 +52,7 @@ pub fn job(root: &mut Table, folder: &Path) -> Result<(v1::Job, Files), Invalid>
         optimizer: root.table("optimizer", |it| model(it, folder))?,
         fusion: root.table("fusion", |it| fusion(it, folder))?,
         search: root.table("search", search)?,
+        gate: root.table("gate", gate)?,
         goals: root.tables("goal", goal)?,
         agent: root.table("agent", |it| program(it, folder))?,
         judges: root.tables("judge", |it| judge(it, folder))?,
@@ -185,6 +186,17 @@ fn search(table: &mut Table) -> Result<v1::Search, Invalid> {
         max_examples: table.get("max_examples")?,
         first_version_rows: table.get("first_version_rows")?,
         max_evaluations: table.get("max_evaluations")?,
+    })
+}
+
+fn gate(table: &mut Table) -> Result<v1::Gate, Invalid> {
+    Ok(v1::Gate {
+        kind: table.word::<v1::GateKind>("kind")?,
+        threshold: table.get("threshold")?,
+        alpha: table.get("alpha")?,
+        min_rows: table.get("min_rows")?,
+        max_rows: table.get("max_rows")?,
+        placebo: table.get("placebo")?.unwrap_or_default(),
     })
 }
 

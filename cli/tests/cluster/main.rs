@@ -8,6 +8,7 @@ mod budget;
 mod control;
 mod faults;
 mod fusion;
+mod gates;
 mod grpcurl;
 mod operating;
 mod sharing;

@@ -5,11 +5,13 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
+use uuid::Uuid;
 
 use crate::{
     call::{Message, Request},
     cell::Score,
     dataset::{Row, expected, project},
+    digest::Digest,
     model::Model,
     output::closed_object,
     prompt::Language,
@@ -119,6 +121,14 @@ impl Judge {
     /// For a reply that holds no output to judge. The prompt is answerable for that.
     pub fn zero(&self) -> Score {
         self.score(&vec![0.0; self.dimensions.len()], String::new())
+    }
+
+    /// Equal for judges that would score alike.
+    pub fn definition(&self) -> Uuid {
+        let Self { name, rubric, scale, only, .. } = self;
+        let dimensions = self.dimensions.iter().map(|it| (&it.key, &it.description, it.weight));
+        let dimensions: Vec<_> = dimensions.collect();
+        Digest::of(&(name, rubric, dimensions, scale, only, self.model.behaviour())).uuid()
     }
 
     fn score(&self, values: &[f64], notes: String) -> Score {

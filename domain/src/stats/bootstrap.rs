@@ -93,7 +93,7 @@ pub fn mean_interval(values: &[f64], seed: u64) -> Option<(f64, f64)> {
 }
 
 /// The central share of a bootstrap's statistics.
-pub fn percentile_interval(mut statistics: Vec<f64>, confidence: f64) -> Option<(f64, f64)> {
+fn percentile_interval(mut statistics: Vec<f64>, confidence: f64) -> Option<(f64, f64)> {
     statistics.sort_by(f64::total_cmp);
     // The nudge keeps a product that should be whole from rounding down.
     let tail = (statistics.len() as f64 * (1.0 - confidence) / 2.0 + 1e-9) as usize;

@@ -5,7 +5,7 @@ mod bootstrap;
 mod lift;
 mod power;
 
-pub use bootstrap::{Bootstrap, mean_interval, percentile_interval};
+pub use bootstrap::{Bootstrap, mean_interval};
 pub use lift::{Lift, Paired};
 pub use power::{Power, rows_to_detect};
 

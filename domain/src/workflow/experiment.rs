@@ -75,6 +75,11 @@ impl Experiment {
         Self { whole: whole.len(), ..self }
     }
 
+    /// Another version's, over the same rows and in the same way.
+    pub fn twin(&self, version: VersionId) -> Self {
+        Self::new(version, self.span, self.scoring.clone(), self.reuse)
+    }
+
     pub(super) fn has_failed_cells(&self) -> bool {
         self.summary.as_ref().is_some_and(|summary| summary.counts.failed > 0)
     }

@@ -2,6 +2,7 @@
 //! and any other client get the same.
 
 mod fusion;
+mod gate;
 mod judge;
 mod method;
 mod model;
@@ -76,6 +77,7 @@ impl TryFrom<v1::Job> for Job {
             search: within("search", search(job.search.unwrap_or_default()))?,
             goals,
             methods: method::methods(job.methods)?,
+            gate: within("gate", job.gate.map(gate::gate).transpose())?,
             judges,
             experiment: within("experiment", design(job.experiment.unwrap_or_default()))?,
             budget: job.budget.unwrap_or_default().try_into()?,

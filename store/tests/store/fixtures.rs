@@ -81,6 +81,7 @@ pub fn job(name: &str) -> Job {
         settings: Settings::default(),
     };
     Job {
+        gate: None,
         name: name.into(),
         description: Some(AWKWARD.into()),
         data: data(DatasetId(Uuid::nil())),

@@ -89,7 +89,7 @@ fn probe(turn: &Turn) -> Span {
     pool.slice(bests % (pool.len() / rows) * rows, rows)
 }
 
-fn max_examples(plan: &Plan) -> usize {
+pub(super) fn max_examples(plan: &Plan) -> usize {
     plan.search.max_examples.map_or(plan.labels.len().clamp(32, 100), |limit| limit as usize)
 }
 

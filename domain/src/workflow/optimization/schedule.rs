@@ -1,6 +1,6 @@
 //! Which strategies play in a round, and what that will cost.
 
-use super::{Optimization, meter::cells, turn::proposer};
+use super::{Optimization, examples::max_examples, meter::cells, turn::proposer};
 use crate::{
     invalid::Invalid,
     job::{Search, Strategy},
@@ -48,6 +48,11 @@ impl Optimization {
         let all = self.strategies().iter().copied();
         let due: Vec<_> = all.clone().filter(|&strategy| due_in(strategy) <= round).collect();
         if due.is_empty() { all.min_by_key(|&it| due_in(it)).into_iter().collect() } else { due }
+    }
+
+    /// How many worked examples the search may give a prompt.
+    pub fn most_examples(&self) -> usize {
+        if self.strategies().contains(&Strategy::Examples) { max_examples(&self.plan) } else { 0 }
     }
 
     /// The part of the forecast that goes to the optimizer.

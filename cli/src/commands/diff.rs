@@ -1,0 +1,60 @@
+//! `lathe diff`.
+
+use lathe_proto::v1::{self, Release};
+
+use crate::{
+    args::{Diff, Global},
+    backend::Backend,
+    client::call,
+    display, env_file,
+    failure::{Exit, Result},
+    follow::Follower,
+    signals::Signals,
+};
+
+pub async fn diff(global: &Global, args: &Diff) -> Result<Exit> {
+    let mut backend = Backend::existing(global).await?;
+    let request = v1::DiffRunsRequest {
+        baseline: args.baseline.clone(),
+        candidate: args.candidate.clone().unwrap_or_default(),
+        limit: args.limit.unwrap_or(if global.json { 1_000 } else { 10 }),
+    };
+    let ask = async |backend: &Backend| -> Result<_> {
+        Ok(call!(backend.client, diff_runs, request.clone()).await?.diff.unwrap_or_default())
+    };
+    let (mut diff, mut placebo) = (ask(&backend).await?, Exit::Done);
+    if diff.needs_placebo {
+        placebo = score_placebo(global, &mut backend, &diff).await?;
+        diff = ask(&backend).await?;
+    }
+
+    let exit = match diff.verdict() {
+        _ if placebo != Exit::Done => placebo,
+        Release::Ship => Exit::Done,
+        _ if args.check => Exit::GoalUnmet,
+        Release::Unspecified => Exit::Failed,
+        Release::Hold | Release::NeedMoreWork => Exit::Done,
+    };
+    // A reader that has left must not turn a hold into a pass.
+    match display::gates::show(global, &diff) {
+        Err(failure) if failure.exit != Exit::Done => Err(failure),
+        _ => Ok(exit),
+    }
+}
+
+async fn score_placebo(global: &Global, backend: &mut Backend, diff: &v1::Diff) -> Result<Exit> {
+    let id = |arm: &Option<v1::Arm>| arm.clone().unwrap_or_default().experiment;
+    let (baseline, candidate) = (id(&diff.baseline), id(&diff.candidate));
+    let env_file = env_file::of_run(&global.data_dir, &backend.client.root(&candidate).await?.id);
+    if global.server().is_none() {
+        backend.drive(env_file::read(&env_file)?);
+    }
+    display::log::note("The gate has a placebo, which is scored once, at the model's usual price.");
+    let signals = Signals::catch()?;
+    let request = v1::ScorePlaceboRequest { baseline, candidate };
+    let run = call!(backend.client, score_placebo, request.clone()).await?.run.unwrap_or_default();
+    if global.server().is_none() {
+        env_file::remember(&global.data_dir, &run.id, &env_file);
+    }
+    Follower { global, backend, signals, is_in_charge: true, check: false }.complete(run).await
+}

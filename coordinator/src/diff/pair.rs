@@ -1,0 +1,139 @@
+//! The two experiments that a diff names, and whether they can be compared.
+
+use lathe_domain::{
+    invalid::Invalid,
+    job::Job,
+    prompt::Prompt,
+    run::Kind,
+    split::Part,
+    workflow::{Experiment, Workflow},
+};
+use lathe_store::{Db, Run};
+
+use crate::{
+    error::{Result, unique},
+    query::PAGE,
+};
+
+pub struct Side {
+    pub run: Run,
+    pub experiment: Experiment,
+    pub prompt: Prompt,
+    /// Its root's.
+    pub job: Job,
+    pub root: Run,
+}
+
+pub struct Pair {
+    pub baseline: Side,
+    pub candidate: Side,
+}
+
+impl Side {
+    pub async fn load(db: &mut Db, field: &str, id: &str) -> Result<Self> {
+        let run = unique("run", id, db.find_runs(id).await?)?;
+        let Workflow::Experiment(experiment) = db.machine(run.id).await?.workflow else {
+            let message = format!(
+                "{id} is no experiment. Give an optimisation alone to compare its baseline and \
+                 best, or two experiments; `lathe show {id}` lists its children"
+            );
+            return Err(Invalid::new(field, message).into());
+        };
+        let prompt = db.version(experiment.version).await?.prompt;
+        let (job, root) = (db.job(run.root).await?, db.run(run.root).await?);
+        Ok(Self { run, experiment: *experiment, prompt, job, root })
+    }
+
+    /// Whether a search made or chose versions by its rows.
+    pub fn is_seen(&self) -> bool {
+        self.root.kind != Kind::Experiment && self.experiment.span.part != Part::Test
+    }
+}
+
+impl Pair {
+    /// With no candidate, `baseline` is an optimisation.
+    pub async fn load(db: &mut Db, baseline: &str, candidate: &str) -> Result<Self> {
+        let [baseline, candidate] = match candidate {
+            "" => tested(db, baseline).await?,
+            _ => [baseline.into(), candidate.into()],
+        };
+        let pair = Self {
+            baseline: Side::load(db, "baseline", &baseline).await?,
+            candidate: Side::load(db, "candidate", &candidate).await?,
+        };
+        let message = match (pair.other_rows(db).await?, pair.other_judging()) {
+            (Some(how), _) => {
+                format!(
+                    "the experiments are over different rows: {how}. Give both jobs the same [dataset]"
+                )
+            }
+            (None, Some(keys)) => format!(
+                "the experiments were judged differently, so their scores cannot be compared. \
+                 Give both jobs the same {keys}; stored replies are judged anew, not asked for again"
+            ),
+            (None, None) => return Ok(pair),
+        };
+        Err(Invalid::new("candidate", message).into())
+    }
+
+    pub fn is_unchanged(&self) -> bool {
+        let Self { baseline, candidate } = self;
+        baseline.prompt == candidate.prompt
+            && baseline.job.model.behaviour() == candidate.job.model.behaviour()
+    }
+
+    async fn other_rows(&self, db: &mut Db) -> Result<Option<String>> {
+        let sides = [&self.baseline, &self.candidate];
+        let [ours, theirs] = sides.map(|it| it.experiment.span);
+        let files = sides.map(|it| (it.job.data.main, it.job.data.selection, it.job.data.test));
+        if ours == theirs {
+            return Ok(None);
+        } else if files[0] != files[1] {
+            return Ok(Some("their datasets differ".into()));
+        } else if (ours.part, ours.start, ours.end) != (theirs.part, theirs.start, theirs.end) {
+            let [a, b] = [ours, theirs].map(|it| format!("{} ({})", it.len(), it.part));
+            return Ok(Some(format!("one has {a}, and the other {b}")));
+        }
+        // Prompts that read different fields have splits of their own, which may still agree.
+        for (ours, theirs) in ours.chunks(PAGE).zip(theirs.chunks(PAGE)) {
+            let (ours, theirs) = (db.placed(ours, false).await?, db.placed(theirs, false).await?);
+            if ours.iter().zip(&theirs).any(|(a, b)| a.number != b.number) {
+                return Ok(Some("their dataset is divided in two ways".into()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The keys in which they differ.
+    fn other_judging(&self) -> Option<&'static str> {
+        let Self { baseline: a, candidate: b } = self;
+        let judges = |side: &Side| {
+            let mut judges: Vec<_> = side.job.judges.iter().map(|it| it.definition()).collect();
+            judges.sort_unstable();
+            judges
+        };
+        if a.experiment.scoring.expected != b.experiment.scoring.expected {
+            Some("dataset.expected")
+        } else if a.prompt.judgment != b.prompt.judgment {
+            Some("output.judge")
+        } else {
+            (judges(a) != judges(b)).then_some("[[judge]] tables")
+        }
+    }
+}
+
+/// The ids of an optimisation's two experiments on its test.
+async fn tested(db: &mut Db, id: &str) -> Result<[String; 2]> {
+    let run = unique("run", id, db.find_runs(id).await?)?;
+    let message = match db.machine(run.id).await?.workflow {
+        Workflow::Optimization(search) => match (search.test, search.plan.test) {
+            (Some(it), _) => {
+                return Ok([it.baseline_experiment, it.best_experiment].map(|id| id.to_string()));
+            }
+            (None, Some(_)) => "this optimisation has not reached its test; let it finish first",
+            (None, None) => "this optimisation holds out no test; give two of its experiments",
+        },
+        _ => "give the candidate's experiment too; only an optimisation can stand alone",
+    };
+    Err(Invalid::new("candidate", message).into())
+}

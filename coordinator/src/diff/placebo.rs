@@ -1,0 +1,75 @@
+//! A diff's third arm. It is an ordinary experiment, and a root, since the candidate's tree has
+//! ended; so it is paid for once, and can be stopped and resumed.
+
+use lathe_domain::{
+    call::Usage,
+    digest::Digest,
+    gate::placebo,
+    id::RunId,
+    invalid::Invalid,
+    job::{Job, Start},
+    ledger::Budget,
+    run::Kind,
+    text::clip,
+    version::{Notes, Version},
+    workflow::{Machine, Workflow},
+};
+use lathe_store::{Db, Run};
+use uuid::Uuid;
+
+use super::pair::Pair;
+use crate::{
+    Coordinator,
+    create::{Prepared, Submission},
+    error::Result,
+};
+
+pub struct Placebo {
+    identity: Uuid,
+    submission: Submission,
+    version: Version,
+}
+
+impl Placebo {
+    /// None unless the candidate's gate has one, and there is a change to blank out.
+    pub fn of(pair: &Pair) -> Option<Self> {
+        let Pair { baseline, candidate } = pair;
+        candidate.job.gate.filter(|gate| gate.placebo && !pair.is_unchanged())?;
+        // A series of its own, lest it be taken for the prompt's newest version.
+        let name = format!("{} · placebo", clip(&candidate.job.name, 150));
+        let prompt = placebo(&baseline.prompt, &candidate.prompt);
+        let identity = Digest::of(&("placebo", candidate.run.id, &prompt)).uuid();
+        let version = Version::first(&name, prompt, Notes::default());
+        let start = Start::Version(version.id.to_string());
+        let job =
+            Job { name, start, gate: None, goals: Default::default(), ..candidate.job.clone() };
+        let submission = Submission { kind: Kind::Experiment, job, fresh: false, request_id: None };
+        Some(Self { identity, submission, version })
+    }
+
+    pub async fn run(&self, db: &mut Db) -> Result<Option<Run>> {
+        self.submission.run(db, self.identity).await
+    }
+}
+
+impl Coordinator {
+    pub(crate) async fn start_placebo(&self, baseline: &str, candidate: &str) -> Result<RunId> {
+        let mut db = self.store.read().await?;
+        let pair = Pair::load(&mut db, baseline, candidate).await?;
+        let Some(Placebo { identity, mut submission, version }) = Placebo::of(&pair) else {
+            let message =
+                "there is no placebo to score: it takes gate.placebo = true, and a change";
+            return Err(Invalid::new("candidate", message).into());
+        };
+        let used: Usage = db.tree(pair.candidate.root.id).await?.iter().map(|it| it.usage()).sum();
+        drop(db);
+
+        let Budget { max_cost, max_calls } = &mut submission.job.budget;
+        *max_cost = max_cost.map(|cap| cap.saturating_sub(used.cost));
+        *max_calls = max_calls.map(|cap| cap.saturating_sub(used.calls));
+        let workflow = Workflow::Experiment(pair.candidate.experiment.twin(version.id).into());
+        let machine = Machine::new(workflow, Vec::new());
+        let prepared = Prepared { split: None, start: Some(version), machine };
+        Ok(self.create(&submission, identity, Some(prepared)).await?.0)
+    }
+}

@@ -1,0 +1,159 @@
+//! A job checked as if it were to start, and forecast instead.
+
+use std::collections::{HashMap, HashSet};
+
+use lathe_domain::{
+    dataset::Row,
+    estimate::{Inventory, Outlook, Stored},
+    id::{CallId, Fingerprint, RunId},
+    invalid::Invalid,
+    ledger::Spending,
+    prompt::Prompt,
+    run::State,
+    split::Part,
+    stats::Power,
+    survey::Split,
+    task::Wanted,
+    template::{Template, placeholder},
+    workflow::Workflow,
+};
+use lathe_proto::{v1, word::Word};
+use lathe_store::Db;
+use uuid::Uuid;
+
+use crate::{
+    Coordinator,
+    create::{Prepared, Submission, files, prepare},
+    error::Result,
+    query::PAGE,
+};
+
+impl Coordinator {
+    pub(crate) async fn plan(&self, mut submission: Submission) -> Result<v1::Plan> {
+        let db = &mut self.store.read().await?;
+        let identity = self.settle(db, &mut submission).await?;
+        let Prepared { split, start, machine } = prepare(db, &submission).await?;
+        let (job, workflow) = (&submission.job, &machine.workflow);
+        let (split, scoring, opening, test) = match (workflow, split) {
+            (Workflow::Experiment(it), Some(split)) => (split, &it.scoring, it.span, Some(it.span)),
+            (Workflow::Optimization(it), Some(split)) => {
+                (split, &it.plan.scoring, it.plan.selection, it.plan.test)
+            }
+            _ => {
+                let message = "only an optimisation or an experiment can be forecast";
+                return Err(Invalid::new("kind", message).into());
+            }
+        };
+
+        let run = submission.run(db, identity).await?;
+        let mut spent = Spending::default();
+        if let Some(run) = &run {
+            for (account, usage) in db.tree(run.id).await?.into_iter().flat_map(|it| it.spending.0)
+            {
+                *spent.of(&account) += usage;
+            }
+        }
+        let reused = (start.is_some() && !submission.fresh).then_some(opening.part);
+        let prompt =
+            start.map_or_else(|| unwritten(&scoring.inputs, &job.data.images), |it| it.prompt);
+        let mut inventory = Inventory::new(job, &prompt, scoring);
+        count(db, &submission, &split, reused, &mut inventory).await?;
+        let mut outlook = Outlook::new(workflow, &inventory, &spent);
+        if run.as_ref().is_some_and(|run| run.state == State::Completed) {
+            outlook = Outlook { stored: outlook.stored, ..Outlook::default() };
+        }
+
+        let power = test.map(|test| {
+            let members = split.members.iter().filter(|member| member.part == test.part);
+            let rows = members.map(|member| member.group).collect::<HashSet<_>>().len() as u32;
+            let threshold = job.gate.unwrap_or_default().threshold;
+            v1::Power::new(rows, Power::new(&inventory.scores, rows, threshold))
+        });
+        let mut warnings = machine.warnings.clone();
+        warnings.extend(outlook.shortfalls(job.budget, spent.total()));
+        warnings.extend(power.and_then(|it| it.rows_needed).map(|rows| {
+            format!(
+                "No prompt could gain as much as these rows need to show it; about {rows} would do."
+            )
+        }));
+        if job.gate.is_some_and(|gate| gate.placebo) {
+            let placebo = "The gate's placebo is left out: `lathe diff` pays for one more arm.";
+            outlook.assumptions.push(placebo.into());
+        }
+        let rows = Part::ALL.iter().filter_map(|&it| Some((it.to_string(), split.span(it)?.len())));
+        Ok(v1::Plan {
+            kind: v1::Kind::number(submission.kind),
+            name: job.name.clone(),
+            rows: rows.collect(),
+            run: run.as_ref().map(|run| run.id.to_string()),
+            state: run.map_or(0, |run| v1::State::number(run.state)),
+            cells_stored: outlook.stored,
+            cells_to_run: Some(outlook.cells.into()),
+            total: Some(outlook.total().into()),
+            roles: outlook.roles.into_iter().map(|(role, it)| (role, it.into())).collect(),
+            power,
+            assumptions: outlook.assumptions,
+            warnings,
+        })
+    }
+}
+
+/// Stands in for a first version that the optimizer is to write.
+fn unwritten(inputs: &[String], images: &[String]) -> Prompt {
+    let fields: Vec<_> = inputs.iter().map(|name| placeholder(name)).collect();
+    Prompt { images: images.to_vec(), ..Prompt::plain(Template(fields.join("\n"))) }
+}
+
+/// Reads every row of the split, and the record for those in the part that is `reused`.
+async fn count(
+    db: &mut Db,
+    submission: &Submission,
+    split: &Split,
+    reused: Option<Part>,
+    inventory: &mut Inventory<'_>,
+) -> Result<()> {
+    let parts: HashMap<_, _> =
+        split.members.iter().map(|it| ((it.file, it.row), it.part)).collect();
+    for (file, dataset) in files(db, &submission.job).await? {
+        for after in (0..dataset.rows).step_by(PAGE as usize) {
+            let mut wanted = Vec::new();
+            for (number, row) in db.dataset_rows(dataset.id, after, PAGE).await? {
+                match parts.get(&(file, number)) {
+                    Some(&part) if Some(part) == reused => wanted.push(row),
+                    Some(_) => inventory.push(&row, &Stored::new()),
+                    None => {}
+                }
+            }
+            count_stored(db, &wanted, inventory).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Looks for the rows' replies, and then for the verdicts on those that it finds.
+async fn count_stored(db: &mut Db, rows: &[Row], inventory: &mut Inventory<'_>) -> Result<()> {
+    let names: Vec<Vec<_>> = rows.iter().map(|row| inventory.replies(row).collect()).collect();
+    let mut stored = recall(db, names.concat()).await?;
+    let mut cases = Vec::new();
+    for (row, names) in rows.iter().zip(&names) {
+        let found = (0..).zip(names).filter_map(|(at, name)| Some((at, &stored.get(name)?.reply)));
+        cases.extend(
+            found.flat_map(|(repetition, reply)| inventory.verdicts(row, repetition, reply)),
+        );
+    }
+    stored.extend(recall(db, cases).await?);
+    rows.iter().for_each(|row| inventory.push(row, &stored));
+    Ok(())
+}
+
+/// As a run would that has no calls of its own.
+async fn recall(db: &mut Db, names: Vec<Fingerprint>) -> Result<Stored> {
+    let mut found = HashMap::new();
+    for names in names.chunks(PAGE as usize) {
+        let want = |&fingerprint| Wanted { id: CallId(Uuid::nil()), fingerprint };
+        let wanted: Vec<_> = names.iter().map(want).collect();
+        let recalled = db.recall(RunId(Uuid::nil()), &wanted, true).await?;
+        found.extend(names.iter().zip(recalled).filter_map(|(name, it)| Some((*name, it?))));
+    }
+    Ok(found)
+}

@@ -1,0 +1,42 @@
+//! A job's gate, with its defaults and ranges.
+
+use lathe_domain::{
+    gate::{Gate, GateKind},
+    invalid::Invalid,
+};
+
+use super::number;
+use crate::{v1, word::Word};
+
+pub fn gate(spec: v1::Gate) -> Result<Gate, Invalid> {
+    let kind = v1::GateKind::read("kind", spec.kind)?.unwrap_or(GateKind::HeldOut);
+    let usual = match (kind, spec.max_rows) {
+        (GateKind::HeldOut, None) => Gate::default(),
+        (GateKind::Sequential, Some(max_rows)) => Gate::sequential(max_rows),
+        (GateKind::HeldOut, Some(_)) => {
+            return Err(Invalid::new(
+                "max_rows",
+                "this has no effect without kind = \"sequential\"",
+            ));
+        }
+        (GateKind::Sequential, None) => {
+            return Err(Invalid::new(
+                "kind",
+                "this gate needs gate.max_rows, the most it may read",
+            ));
+        }
+        (GateKind::CriticalDimension | GateKind::Placebo, _) => {
+            let message = "this gate only stands beside another; use \"held_out\" or \"sequential\", \
+                           with gate.placebo = true or a judge's critical dimension";
+            return Err(Invalid::new("kind", message));
+        }
+    };
+    let min_rows = number("min_rows", spec.min_rows, 2..=u32::MAX)?.unwrap_or(usual.min_rows);
+    Ok(Gate {
+        threshold: number("threshold", spec.threshold, -0.5..=0.5)?.unwrap_or(usual.threshold),
+        alpha: number("alpha", spec.alpha, 0.001..=0.2)?.unwrap_or(usual.alpha),
+        min_rows,
+        max_rows: number("max_rows", usual.max_rows, min_rows..=u32::MAX)?,
+        placebo: spec.placebo,
+    })
+}
