@@ -18,6 +18,7 @@ const PRINTED: &[&str] = &[
     "/housekeeping.proto",
     "/ledger.proto",
     "/plan.proto",
+    "/rows.proto",
     "/run.proto",
     "/version.proto",
 ];
@@ -29,6 +30,8 @@ const JSON_FORMS: &[(&str, &[&str])] = &[
     ("word::<crate::v1::Kind, _>", &["Run.kind", "Child.kind", "Plan.kind"]),
     ("word::<crate::v1::State, _>", &["Run.state", "Child.state", "Plan.state"]),
     ("word::<crate::v1::Strategy, _>", &["Candidate.strategy"]),
+    ("word::<crate::v1::Outcome, _>", &["RowSummary.outcome"]),
+    ("word::<crate::v1::Grade, _>", &["Cell.grade"]),
     ("word::<crate::v1::Profile, _>", &["Fusion.profile"]),
     ("word::<crate::v1::Capability, _>", &["Seat.capability"]),
     ("word::<crate::v1::Standing, _>", &["Candidate.standing"]),
@@ -43,8 +46,11 @@ const JSON_FORMS: &[(&str, &[&str])] = &[
         &["Event.time", "ListedDataset.upload_time", "Token.create_time", "Token.revoke_time"],
     ),
     ("word::<crate::v1::Role, _>", &["Token.role"]),
-    ("embedded", &["Example.inputs", "Example.answer", "Version.judgment"]),
-    ("embedded_if_any", &["Version.output_schema", "Candidate.findings"]),
+    ("embedded", &["Example.inputs", "Example.answer", "Version.judgment", "Cell.inputs"]),
+    (
+        "embedded_if_any",
+        &["Version.output_schema", "Candidate.findings", "Cell.expected", "Dispatch.output_schema"],
+    ),
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -60,6 +66,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .btree_map(".")
         .enum_attribute(".lathe.v1.Run.details", "#[derive(serde::Serialize)] #[serde(untagged)]")
         .enum_attribute(".lathe.v1.Run.details", "#[allow(clippy::large_enum_variant)]")
+        .message_attribute(".lathe.v1.Cell", "#[derive(serde::Serialize)]")
         .field_attribute("Run.details", "#[serde(flatten)]");
     let is_printed = |name: &str| PRINTED.iter().any(|file| name.ends_with(file));
     for file in descriptors.file.iter().filter(|file| is_printed(file.name())) {

@@ -23,7 +23,7 @@ pub struct Args {
     pub global: Global,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Global {
     /// Print one JSON document on standard output
@@ -139,6 +139,10 @@ pub enum Command {
         #[arg(long, value_name = "HASH")]
         head: Option<String>,
     },
+    /// Write a run as one HTML file that works offline
+    Report(crate::commands::report::Args),
+    /// Serve live pages of the data folder's runs
+    Ui(crate::roles::ui::Args),
     #[command(flatten)]
     Operate(crate::commands::operate::Command),
     /// Run a coordinator and a worker in one process, on the data folder
@@ -245,7 +249,7 @@ pub struct Listening {
     /// The address of the gRPC control plane
     #[arg(long, env = "LATHE_LISTEN", default_value = "127.0.0.1:7600", value_name = "ADDRESS")]
     pub listen: SocketAddr,
-    /// The address of /metrics, /healthz and /readyz [default: the port after --listen's, if it is free]
+    /// The address of the pages, /metrics, /healthz and /readyz [default: the port after --listen's, if it is free]
     #[arg(long, env = "LATHE_HTTP", value_name = "ADDRESS")]
     pub http: Option<SocketAddr>,
     /// Listen beyond loopback with no tokens, although whoever can connect can then do anything

@@ -11,6 +11,7 @@ use crate::{
     args::Global,
     backend::Backend,
     client::{Client, RETRY_AFTER, call},
+    commands::report,
     display::{self, progress::Progress},
     failure::{Exit, Failure, Result},
     signals::Signals,
@@ -32,6 +33,12 @@ impl Follower<'_> {
         let ended = self.wait(&latest).await;
         let run = latest.borrow().clone();
         let printed = display::run(self.global, &run);
+        if self.is_in_charge && matches!(ended, Ok(Ended::ByItself)) {
+            tokio::select! {
+                () = report::leave(self.global, &self.backend.client, &run) => {}
+                () = self.signals.next() => {}
+            }
+        }
         let exit = match ended?.exit(&run) {
             Exit::Done if self.check && misses_a_goal(&run) => Exit::GoalUnmet,
             exit => exit,

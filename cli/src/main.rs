@@ -59,6 +59,8 @@ async fn dispatch(global: &args::Global, command: Command) -> Result<Exit> {
         Command::Diff(args) => diff::diff(global, &args).await,
         Command::Export { id, format, out } => export::export(global, id, format, out).await,
         Command::Operate(command) => commands::operate::operate(global, command).await,
+        Command::Report(args) => commands::report::report(global, args).await,
+        Command::Ui(args) => roles::ui::ui(global, &args).await,
         Command::Serve(args) => roles::serve(global, &args).await,
         Command::Coordinator(args) => roles::coordinator(global, &args).await,
         Command::Worker(args) => roles::worker(global, &args).await,

@@ -11,7 +11,7 @@ use crate::{
 
 const MAX_PEM_BYTES: u64 = 4 << 20;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Trust {
     /// The credential for that server
     #[arg(long, global = true, env = "LATHE_TOKEN", hide_env_values = true, value_name = "TOKEN")]

@@ -245,6 +245,24 @@ impl ControlService for Coordinator {
         Ok(Response::new(self.cells(request.into_inner()).await?))
     }
 
+    async fn search_rows(
+        &self,
+        request: Request<v1::SearchRowsRequest>,
+    ) -> Reply<v1::SearchRowsResponse> {
+        Ok(Response::new(self.rows(request.into_inner()).await?))
+    }
+
+    async fn get_row(&self, request: Request<v1::GetRowRequest>) -> Reply<v1::GetRowResponse> {
+        Ok(Response::new(self.row(request.into_inner()).await?))
+    }
+
+    async fn get_breakdown(
+        &self,
+        request: Request<v1::GetBreakdownRequest>,
+    ) -> Reply<v1::GetBreakdownResponse> {
+        Ok(Response::new(self.breakdown(request.into_inner()).await?))
+    }
+
     async fn list_artifacts(
         &self,
         request: Request<v1::ListArtifactsRequest>,

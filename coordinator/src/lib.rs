@@ -15,6 +15,7 @@ mod error;
 mod fusion;
 mod gauges;
 mod housekeeping;
+mod interim;
 mod lifecycle;
 mod listings;
 mod method;
@@ -22,6 +23,8 @@ mod outfit;
 mod page;
 mod plan;
 mod query;
+mod rows;
+mod spent;
 mod transition;
 mod upload;
 mod view;
@@ -46,7 +49,7 @@ use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 
-use crate::{access::Gate, committer::Committer};
+use crate::{access::Gate, committer::Committer, interim::Interim};
 
 #[derive(Clone)]
 pub struct Coordinator {
@@ -63,6 +66,7 @@ pub struct Inner {
     /// How long a silent worker keeps its task.
     lease: Duration,
     committer: Committer,
+    interim: Interim,
     /// The orders in force, for every listening worker.
     orders: watch::Sender<Vec<v1::Order>>,
     wakers: Wakers,
@@ -97,6 +101,7 @@ impl Coordinator {
     ) -> Self {
         let inner = Arc::new(Inner {
             committer: Committer::default(),
+            interim: Interim::default(),
             rules,
             queue,
             custody,

@@ -5,15 +5,17 @@ use lathe_domain::{
     dataset::{expected, project},
     digest::to_json,
     invalid::Invalid,
+    scoring::Scoring,
     workflow::Workflow,
 };
 use lathe_proto::{timestamp, v1};
-use lathe_store::{BookedCall, Entry, NumberedVersion};
+use lathe_store::{BookedCall, Entry, NumberedVersion, Placed};
 
 use crate::{
     Coordinator,
     error::Result,
     page::{OF_LARGE_ITEMS, OF_SMALL_ITEMS, Page},
+    rows, spent,
 };
 
 impl Coordinator {
@@ -55,54 +57,32 @@ impl Coordinator {
     pub(crate) async fn rounds(&self, it: v1::ListRoundsRequest) -> Result<v1::ListRoundsResponse> {
         let page = Page::<u32>::new(it.page_size, &it.page_token, OF_LARGE_ITEMS)?;
         let run = self.find_run(&it.run).await?;
-        let Workflow::Optimization(search) =
-            self.store.read().await?.machine(run.id).await?.workflow
-        else {
+        let mut db = self.store.read().await?;
+        let Workflow::Optimization(search) = db.machine(run.id).await?.workflow else {
             return Err(Invalid::new("run", "only an optimisation has rounds").into());
         };
         let rest = search.rounds.iter().filter(|round| Some(round.number) > page.after);
         let (rounds, next_page_token) =
             page.fill(rest.map(|it| (it.number, lathe_proto::round(it, &search.plan.goals, true))));
-        Ok(v1::ListRoundsResponse { rounds, next_page_token })
+        let spent = spent::by_round(&mut db, &run, &search).await?;
+        Ok(v1::ListRoundsResponse { rounds, next_page_token, spent })
     }
 
     pub(crate) async fn cells(&self, it: v1::ListCellsRequest) -> Result<v1::ListCellsResponse> {
         let page = Page::<u32>::new(it.page_size, &it.page_token, OF_SMALL_ITEMS)?;
         let run = self.find_run(&it.run).await?;
         let mut db = self.store.read().await?;
-        let Workflow::Experiment(experiment) = db.machine(run.id).await?.workflow else {
-            return Err(
-                Invalid::new("run", "only an experiment has cells; give a child's id").into()
-            );
-        };
-        let prompt = db.version(experiment.version).await?.prompt;
-        let (scoring, mut inputs) = (&experiment.scoring, Vec::<String>::new());
-        for name in prompt.variables().into_iter().chain(scoring.inputs.iter().map(String::as_str))
-        {
-            if !inputs.iter().any(|known| known == name) {
-                inputs.push(name.into());
-            }
-        }
+        let experiment = rows::experiment(&mut db, "run", &run).await?;
+        let (prompt, scoring) = (db.version(experiment.version).await?.prompt, &experiment.scoring);
+        let inputs = rows::inputs(&prompt, scoring);
 
         // A page's token counts cells, so that a row's repetitions may span pages.
         let (each, first) =
             (scoring.repetitions, page.after.map_or(0, |last| last.saturating_add(1)));
         let span = experiment.span.slice(first / each, page.limit().div_ceil(each) + 1);
         let fetched = db.placed(span, true).await?.into_iter().zip(db.cells(run.id, span).await?);
-        let views = fetched.flat_map(|(placed, cells): (_, RowCells)| {
-            let pending = v1::Cell {
-                row: placed.number,
-                inputs: to_json(&project(&placed.row, &inputs)).to_string(),
-                expected: expected(&placed.row, scoring.expected.as_deref())
-                    .map(ToString::to_string),
-                grade: v1::Grade::Pending.into(),
-                pass_rate: cells.pass_rate(),
-                ..v1::Cell::default()
-            };
-            (0..).zip(cells.0).map(move |(repetition, cell)| {
-                let view = v1::Cell { repetition: repetition + 1, ..pending.clone() };
-                (placed.position * each + repetition, cell.into_iter().fold(view, v1::Cell::with))
-            })
+        let views = fetched.flat_map(|(placed, cells)| {
+            (placed.position * each..).zip(cell_views(&placed, cells, scoring, &inputs))
         });
         let (cells, next_page_token) = page.fill(views.skip_while(|(place, _)| *place < first));
         Ok(v1::ListCellsResponse { cells, next_page_token, inputs })
@@ -138,4 +118,25 @@ impl Coordinator {
         let (events, next_page_token) = page.fill(history.into_iter().map(event));
         Ok(v1::ListEventsResponse { events, next_page_token })
     }
+}
+
+/// One for each repetition.
+pub fn cell_views(
+    placed: &Placed,
+    cells: RowCells,
+    scoring: &Scoring,
+    inputs: &[String],
+) -> Vec<v1::Cell> {
+    let pending = v1::Cell {
+        row: placed.number,
+        inputs: to_json(&project(&placed.row, inputs)).to_string(),
+        expected: expected(&placed.row, scoring.expected.as_deref()).map(ToString::to_string),
+        grade: v1::Grade::Pending.into(),
+        pass_rate: cells.pass_rate(),
+        ..v1::Cell::default()
+    };
+    let view = |(repetition, cell): (u32, Option<_>)| {
+        cell.into_iter().fold(v1::Cell { repetition, ..pending.clone() }, v1::Cell::with)
+    };
+    (1..).zip(cells.0).map(view).collect()
 }

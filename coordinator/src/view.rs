@@ -6,7 +6,6 @@ use lathe_domain::{
     id::RunId,
     job::Job,
     ledger::Spending,
-    query::{Question, Scan},
     run::{Reason, State},
     summary::Summary,
     workflow::{Experiment, Optimization, Workflow, optimization::Contender},
@@ -20,7 +19,7 @@ use crate::{
     duties::POLL,
     error::{Error, Result, unique},
     fusion,
-    query::scan,
+    interim::Interim,
 };
 
 pub type Updates = BoxStream<'static, std::result::Result<v1::WatchRunResponse, Status>>;
@@ -56,9 +55,9 @@ impl Coordinator {
 
         let (machine, job) = (db.machine(id).await?, db.job(root).await?);
         let details = match &machine.workflow {
-            Workflow::Experiment(it) => {
-                v1::run::Details::Experiment(experiment(&mut db, run, it, &job).await?)
-            }
+            Workflow::Experiment(it) => v1::run::Details::Experiment(
+                experiment(&mut db, run, it, &job, &self.interim).await?,
+            ),
             Workflow::Comparison(it) => v1::run::Details::Comparison(it.as_ref().into()),
             Workflow::External(it) => v1::run::Details::External(it.as_ref().into()),
             Workflow::Fusion(it) => v1::run::Details::Fusion(fusion::view(&mut db, run, it).await?),
@@ -142,18 +141,12 @@ async fn experiment(
     run: &Run,
     experiment: &Experiment,
     job: &Job,
+    interim: &Interim,
 ) -> Result<v1::Experiment> {
     let summary = match (&experiment.summary, run.state) {
         (_, State::Running) => Summary::default(),
         (Some(summary), _) => summary.clone(),
-        (None, _) => {
-            let so_far = Scan {
-                span: experiment.span,
-                experiments: vec![run.id],
-                question: Question::Summary,
-            };
-            serde_json::from_value(scan(db, &so_far).await?).unwrap_or_default()
-        }
+        (None, _) => interim.summary(db, run, experiment.span).await?,
     };
     // Goals belong to the root: an optimisation's children are judged by their parent.
     let goals = if run.id == run.root { job.goals.clone() } else { Default::default() };

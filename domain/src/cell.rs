@@ -20,6 +20,20 @@ crate::words! {
     }
 }
 
+crate::words! {
+    /// How a row fared over all its repetitions, beside a baseline if there is one.
+    pub enum Outcome {
+        Fixed = "fixed",
+        Broken = "broken",
+        Wrong = "wrong",
+        Right = "right",
+        Failed = "failed",
+        Recorded = "recorded",
+        /// Some of its repetitions are still to come.
+        Partial = "partial",
+    }
+}
+
 impl Grade {
     pub fn is_scored(self) -> bool {
         matches!(self, Self::Correct | Self::Incorrect | Self::Unparsed)

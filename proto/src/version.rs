@@ -12,14 +12,6 @@ use crate::v1;
 pub fn version(number: u32, version: Version) -> v1::Version {
     let Version { id, series, parent, prompt, notes } = version;
     let request = prompt.open_request();
-    let message = |message: Message| {
-        let text = |part| match part {
-            Part::Text(text) => text.into(),
-            Part::Image(image) => image.to_string(),
-        };
-        let content = message.parts().into_iter().map(text).collect::<Vec<String>>().concat();
-        v1::ChatMessage { role: message.role.to_string(), content }
-    };
     v1::Version {
         id: id.to_string(),
         name: series,
@@ -36,7 +28,18 @@ pub fn version(number: u32, version: Version) -> v1::Version {
         change_summary: notes.change_summary,
         schema_reason: notes.schema_reason,
         patched: notes.patched,
-        messages: request.messages.into_iter().map(message).collect(),
+        messages: request.messages.into_iter().map(Into::into).collect(),
+    }
+}
+
+impl From<Message> for v1::ChatMessage {
+    fn from(message: Message) -> Self {
+        let text = |part| match part {
+            Part::Text(text) => text.into(),
+            Part::Image(image) => image.to_string(),
+        };
+        let content = message.parts().into_iter().map(text).collect::<Vec<String>>().concat();
+        Self { role: message.role.to_string(), content }
     }
 }
 

@@ -67,6 +67,7 @@ words! {
     Kind "KIND_" = run::Kind,
     Metric "METRIC_" = metrics::Metric,
     Operator "OPERATOR_" = judgment::Operator,
+    Outcome "OUTCOME_" = cell::Outcome,
     Overlap "OVERLAP_" = job::Overlap,
     Profile "PROFILE_" = fusion::Profile,
     Provider "PROVIDER_" = provider::Provider,

@@ -254,6 +254,7 @@ CREATE TABLE cells (
     reused     BIGINT NOT NULL,
     receipts   {bytes} NOT NULL, -- 16 bytes each
     failure    TEXT,
+    score      BIGINT, -- in millionths, for queries to compare
     PRIMARY KEY (run, position, repetition)
 ) {clustered};
 

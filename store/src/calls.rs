@@ -156,6 +156,27 @@ impl Db {
         Ok(wanted.iter().map(find).collect())
     }
 
+    /// What a run's own calls have used, by their keys.
+    pub async fn usage_by_key(&mut self, run: &Run) -> Result<Vec<(String, Usage)>> {
+        let sql = "SELECT key, input_tokens, output_tokens, cost, estimated FROM calls
+                   WHERE root = (SELECT seq FROM runs WHERE id = ?) AND run = ?";
+        self.all(sql, params![run.root, run.seq], |row| {
+            let (key, input_tokens, output_tokens) = (row.get()?, row.get()?, row.get()?);
+            let cost: Option<u64> = row.get()?;
+            let usage = Usage {
+                calls: 1,
+                input_tokens,
+                output_tokens,
+                cost: cost.unwrap_or(0),
+                unpriced_calls: cost.is_none().into(),
+                estimated_calls: row.get()?,
+                ..Usage::default()
+            };
+            Ok((key, usage))
+        })
+        .await
+    }
+
     /// A tree's calls in the order of booking, from the one after `after`.
     pub async fn calls(&mut self, root: RunId, after: i64, limit: u32) -> Result<Vec<BookedCall>> {
         let sql = format!(

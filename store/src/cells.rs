@@ -84,6 +84,7 @@ impl Db {
 
         let row = |cell: Cell| {
             let receipts: Vec<_> = cell.receipts.iter().flat_map(|it| it.into_bytes()).collect();
+            let score = cell.score().map(|score| (score * 1e6).round() as i64);
             Ok(params![
                 run.seq,
                 cell.position,
@@ -99,6 +100,7 @@ impl Db {
                 cell.reused,
                 receipts.as_slice(),
                 cell.failure.as_ref().map(json).transpose()?,
+                score,
             ])
         };
         let sql = "INSERT INTO cells VALUES {rows}
@@ -107,7 +109,7 @@ impl Db {
                    decision = excluded.decision, cause = excluded.cause, reply = excluded.reply,
                    reasoning = excluded.reasoning, latency_ms = excluded.latency_ms,
                    reused = excluded.reused, receipts = excluded.receipts,
-                   failure = excluded.failure";
+                   failure = excluded.failure, score = excluded.score";
         let rows = news.into_values().map(row).collect::<Result<_>>()?;
         self.insert::<i64>(sql, rows).await.map(drop)
     }

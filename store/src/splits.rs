@@ -15,7 +15,7 @@ use crate::{
     value::{Columns, Param, params},
 };
 
-const IN_SPAN: &str = "split = (SELECT seq FROM splits WHERE id = ?)
+pub(crate) const IN_SPAN: &str = "split = (SELECT seq FROM splits WHERE id = ?)
                        AND part = ? AND position >= ? AND position < ?";
 
 /// A row at its position.
@@ -122,6 +122,6 @@ impl Db {
     }
 }
 
-fn span_params(span: Span) -> Vec<Param> {
+pub(crate) fn span_params(span: Span) -> Vec<Param> {
     params![span.split, span.part, span.start, span.end]
 }

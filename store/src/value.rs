@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use lathe_domain::{
     access::{Project, Role},
-    cell::Grade,
+    cell::{Grade, Outcome},
     id::{DatasetId, ImageId, RunId, SplitId, TaskId, VersionId},
     reply::Flaw,
     run::{Kind, State},
@@ -121,7 +121,7 @@ macro_rules! required {
 integers!(i64, u64, u32);
 texts!(RunId, TaskId, VersionId, DatasetId, SplitId, ImageId);
 texts!(Kind, State, Part, Grade, Flaw, TaskKind, Stage, EventKind);
-texts!(Project, Role);
+texts!(Outcome, Project, Role);
 required!(String);
 
 impl From<Option<String>> for Param {

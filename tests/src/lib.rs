@@ -4,6 +4,7 @@
 #![allow(clippy::expect_used, clippy::panic)]
 
 pub mod bill;
+pub mod browser;
 pub mod cluster;
 pub mod council;
 pub mod project;
@@ -11,3 +12,4 @@ pub mod provider;
 pub mod services;
 pub mod tickets;
 pub mod wait;
+pub mod web;

@@ -10,5 +10,6 @@ pub mod init;
 pub mod inspect;
 pub mod operate;
 pub mod plan;
+pub mod report;
 pub mod start;
 pub mod verify;

@@ -2,14 +2,16 @@
 
 use std::{error::Error, net::SocketAddr, time::Duration};
 
+use axum::middleware::from_fn;
 use lathe_coordinator::{Coordinator, Rules};
+use lathe_pages::site;
 use lathe_proto::{DESCRIPTOR, v1::control_service_server::SERVICE_NAME};
 use lathe_telemetry::metrics::Role;
 use tokio::net::TcpListener;
 use tonic::transport::{Server, ServerTlsConfig, server::TcpIncoming};
 use tonic_health::{ServingStatus, server::HealthReporter};
 
-use super::{metrics, probes};
+use super::{metrics, pages::Pages, probes};
 use crate::{
     args::Listening,
     failure::{Exit, Failure, Result},
@@ -75,7 +77,15 @@ impl ControlPlane {
                 coordinator.check().await
             }
         });
-        probes::serve(self.http, probes.merge(metrics));
+        if let Ok(address) = self.http.local_addr() {
+            tracing::info!("pages at http://{address}");
+        }
+        let mut open = probes.merge(metrics);
+        let is_local = self.http.local_addr().is_ok_and(|address| address.ip().is_loopback());
+        if is_local && !coordinator.requires_tokens() {
+            open = open.layer(from_fn(site::refuse_names));
+        }
+        probes::serve(self.http, open.merge(site::router(Pages(coordinator.clone()))));
 
         let (reporter, health) = tonic_health::server::health_reporter();
         let reflection = || {

@@ -6,7 +6,9 @@
 mod control_plane;
 mod guard;
 mod metrics;
+mod pages;
 mod probes;
+pub mod ui;
 
 use std::{sync::Arc, time::Duration};
 

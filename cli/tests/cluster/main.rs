@@ -11,6 +11,7 @@ mod fusion;
 mod gates;
 mod grpcurl;
 mod operating;
+mod pages;
 mod sharing;
 
 use std::path::Path;

@@ -18,6 +18,7 @@ mod fusion;
 mod identity;
 mod init;
 mod judges;
+mod pages;
 mod plan;
 mod proof;
 mod proposals;

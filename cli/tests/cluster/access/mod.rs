@@ -3,6 +3,7 @@
 mod housekeeping;
 mod isolation;
 mod models;
+mod pages;
 mod policy;
 mod quotas;
 mod secrets;

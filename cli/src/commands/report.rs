@@ -1,0 +1,77 @@
+//! `lathe report`, and the report that a search leaves behind.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use lathe_proto::v1;
+use serde_json::json;
+use tonic::Response;
+
+use crate::{
+    args::Global,
+    backend::Backend,
+    client::Client,
+    display::{
+        self, log,
+        text::{inline, short},
+    },
+    embedded::Embedded,
+    failure::{Exit, Failure, Result},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The run's id, or enough of its start to tell it apart
+    id: String,
+    /// The file to write [default: reports/ID.html in the data folder]
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+}
+
+pub async fn report(global: &Global, Args { id, out }: Args) -> Result<Exit> {
+    let client = &Backend::existing(global).await?.client;
+    let path = write(global, client, &client.run(&id).await?.id, out).await?;
+    match global.json {
+        true => display::json(&json!({"path": path.to_string_lossy()}))?,
+        false => display::print(&shown(&path))?,
+    }
+    Ok(Exit::Done)
+}
+
+/// The run stands whether or not its report can be written.
+pub async fn leave(global: &Global, client: &Client, run: &v1::Run) {
+    if !matches!(run.kind(), v1::Kind::Optimization | v1::Kind::Comparison) {
+        return;
+    }
+    match write(global, client, &run.id, None).await {
+        Ok(path) if global.json => log::note(&format!("The report is {}", shown(&path))),
+        Ok(path) => drop(display::print(&format!("Read the report:  {}", shown(&path)))),
+        Err(failure) => log::warning(&format!("there is no report: {}", failure.message)),
+    }
+}
+
+async fn write(
+    global: &Global,
+    client: &Client,
+    id: &str,
+    out: Option<PathBuf>,
+) -> Result<PathBuf> {
+    let draw = |control| async move { lathe_pages::report(control, id).await.map(Response::new) };
+    let report = client.insist(draw).await?;
+    let path = out.unwrap_or_else(|| {
+        let folder = global.data_dir.join("reports");
+        // If this fails, so does the write, which says why.
+        let _ = Embedded::make_folder(&global.data_dir).and_then(|()| fs::create_dir(&folder));
+        folder.join(format!("{}.html", short(id)))
+    });
+    fs::write(&path, report).map_err(|error| {
+        Failure::input(format!("cannot write {}: {error}; see `lathe report --out`", shown(&path)))
+    })?;
+    Ok(path)
+}
+
+fn shown(path: &Path) -> String {
+    inline(&path.to_string_lossy())
+}

@@ -1,0 +1,24 @@
+//! A coordinator as the host of the live pages.
+
+use lathe_coordinator::Coordinator;
+use lathe_domain::access::Right;
+use lathe_pages::site::{Host, Visitor};
+use tonic::Status;
+
+pub struct Pages(pub Coordinator);
+
+#[async_trait::async_trait]
+impl Host for Pages {
+    fn requires_tokens(&self) -> bool {
+        self.0.requires_tokens()
+    }
+
+    async fn admit(&self, token: Option<&str>) -> Result<Visitor, Status> {
+        let caller = self.0.authenticate(token).await?;
+        Ok(Visitor {
+            name: self.requires_tokens().then(|| format!("{} in {}", caller.name, caller.project)),
+            may_control: caller.may(Right::Write),
+            control: self.0.transport(caller).control(),
+        })
+    }
+}
