@@ -8,7 +8,7 @@ use lathe_domain::{
     id::RunId,
     invalid::{Invalid, listed},
     job::Job,
-    model::Model,
+    model::{Model, Warrant},
     quota::Quota,
     registration::Registration,
     run::{Cause, Kind, Reason, State},
@@ -33,8 +33,12 @@ impl Outfit {
         // A worker then bounds each call, as under a budget of the job's own.
         job.budget.max_cost = job.budget.max_cost.or(self.quota.monthly_cost);
         for model in job.models_mut() {
-            model.settings.sealed_key = self.of(model).and_then(|it| it.sealed_key.clone());
-            model.settings.pace = self.quota.pace(project);
+            model.settings.warrant = Warrant {
+                project: project.to_string(),
+                is_managed: self.of(model).is_some_and(|it| it.is_managed),
+                sealed_key: self.of(model).and_then(|it| it.sealed_key.clone()),
+                pace: self.quota.pace(project),
+            };
         }
     }
 
@@ -47,12 +51,13 @@ impl Coordinator {
     /// Completes the job's registered models, or says why it may not run.
     pub(crate) async fn outfit(&self, db: &mut Db, kind: Kind, job: &mut Job) -> Result<Outfit> {
         let mut outfit = Outfit { models: HashMap::new(), quota: db.quota().await? };
-        if let Some(sharing) = &self.rules.sharing {
-            sharing.policy.check_job(kind, job)?;
-        }
+        let policy = self.rules.sharing.as_ref().map(|it| &it.policy);
+        policy.map(|policy| policy.check_job(kind, job)).transpose()?;
         for (table, model) in job.models(kind) {
             if let Some(name) = &model.settings.registered {
                 let found = usable(db, name, model).await?.map_err(|it| it.within(&table))?;
+                let checked = policy.map(|policy| policy.check_registered(model, &found));
+                checked.transpose().map_err(|it| it.within(&table))?;
                 outfit.models.insert(name.clone(), found);
             }
         }

@@ -68,7 +68,16 @@ pub struct Settings {
     pub directory: Option<String>,
     /// The registered model that it is, by name.
     pub registered: Option<String>,
-    /// That model's key. It is added as a task is handed out, and so is `pace`.
+    /// Added as a task is handed out, and never stored.
+    pub warrant: Warrant,
+}
+
+/// On whose behalf a worker calls a model.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Warrant {
+    pub project: String,
+    /// An operator has set its limits, so they hold across projects.
+    pub is_managed: bool,
     pub sealed_key: Option<String>,
     pub pace: Option<Pace>,
 }

@@ -5,7 +5,8 @@ use std::str::FromStr;
 use url::Url;
 
 use crate::{
-    invalid::Invalid, job::Job, method::Approach, model::Model, provider::http_url, run::Kind,
+    invalid::Invalid, job::Job, method::Approach, model::Model, provider::http_url,
+    registration::Registration, run::Kind,
 };
 
 /// Allows nothing by default.
@@ -39,6 +40,20 @@ impl Policy {
             if kind == Kind::Comparison && matches!(method.approach, Approach::External(_)) {
                 self.check_command().map_err(|it| it.within(&format!("method[{index}]")))?;
             }
+        }
+        Ok(())
+    }
+
+    /// `own` is the job's model that names it.
+    pub fn check_registered(&self, own: &Model, it: &Registration) -> Result<(), Invalid> {
+        if !it.is_managed {
+            return self.check(&it.model);
+        }
+        // It could choose a dearer tier or model, or have a gateway pass the key on.
+        if own.extra_body.keys().any(|key| !it.model.extra_body.contains_key(key)) {
+            let message =
+                "this model is an operator's, who alone can add to its requests; remove it";
+            return Err(Invalid::new("extra_body", message));
         }
         Ok(())
     }

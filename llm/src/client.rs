@@ -52,11 +52,15 @@ impl Client {
             }
             _ => model.name.clone(),
         };
-        let bucket = credentials.stamp(Digest::default().with(&model.url).with(&model.name)).uuid();
+        // One project's limits, outages and refused requests must not change another's calls.
+        let warrant = &model.settings.warrant;
+        let served = || credentials.stamp(Digest::default().with(&model.url).with(&model.name));
+        let own = served().with(&warrant.project).uuid();
+        let bucket = if warrant.is_managed { served().uuid() } else { own };
         let mut health = self.health.lock().unwrap_or_else(PoisonError::into_inner);
         Ok(Endpoint {
-            health: health.entry(bucket).or_default().clone(),
-            limiter: match model.settings.pace {
+            health: health.entry(own).or_default().clone(),
+            limiter: match warrant.pace {
                 Some(pace) => Arc::new(Paced { limiter: self.limiter.clone(), pace }),
                 None => self.limiter.clone(),
             },

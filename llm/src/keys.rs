@@ -27,7 +27,7 @@ impl FromIterator<(String, String)> for Keys {
 impl Keys {
     pub fn credentials(&self, model: &Model) -> Result<Credentials, Invalid> {
         let key = model.settings.api_key_env.as_ref().map(|it| self.get("api_key_env", it));
-        let key = key.or(model.settings.sealed_key.as_ref().map(|it| self.open(model, it)));
+        let key = key.or(model.settings.warrant.sealed_key.as_ref().map(|it| self.open(model, it)));
         let headers = model.settings.headers_env.iter();
         let headers = headers.map(|(name, it)| Ok((name.clone(), self.get("headers_env", it)?)));
         let is_command = model.program.as_ref().is_some_and(|it| !it.command.is_empty());

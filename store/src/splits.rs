@@ -70,7 +70,8 @@ impl Db {
         let first = rows.first().map(|row| row.part);
         let part =
             first.filter(|&part| rows.iter().all(|row| row.part == part)).unwrap_or(Part::All);
-        let sql = "INSERT INTO splits (id) VALUES (?) ON CONFLICT DO NOTHING RETURNING seq";
+        let sql = "INSERT INTO splits (project, id) VALUES ({project}, ?) ON CONFLICT DO NOTHING
+                   RETURNING seq";
         if let Some(seq) = self.first(sql, params![split], Columns::get::<i64>).await? {
             let sql = format!(
                 "INSERT INTO members SELECT ?, ?, ?, dataset, number, grp FROM members WHERE {IN_SPAN}"

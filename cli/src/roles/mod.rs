@@ -20,6 +20,7 @@ use lathe_telemetry::metrics::Role;
 use lathe_worker::{Shutdown, Worker, lease_length};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
+use tonic::{Code, Status};
 
 use self::control_plane::ControlPlane;
 pub use self::guard::{Guard, master_key};
@@ -41,7 +42,7 @@ pub async fn serve(global: &Global, args: &args::Serve) -> Result<Exit> {
     let work = async {
         tokio::select! {
             () = embedded.work(&worker, shutdown) => {}
-            () = log_faults(&worker) => {}
+            _ = log_faults(&worker) => {}
         }
     };
     plane.serve(&embedded.coordinator, Role::ALL, work).await
@@ -103,10 +104,9 @@ pub async fn worker(global: &Global, args: &args::Worker) -> Result<Exit> {
     );
     tracing::info!("working for {server}");
     tokio::select! {
-        () = worker.run(queue.as_ref(), &args.kinds, shutdown) => {}
-        () = log_faults(&worker) => {}
+        () = worker.run(queue.as_ref(), &args.kinds, shutdown) => Ok(Exit::Done),
+        refusal = log_faults(&worker) => Err(refusal.into()),
     }
-    Ok(Exit::Done)
 }
 
 fn rabbit(global: &Global, url: &str) -> Result<Arc<RabbitQueue>> {
@@ -128,9 +128,14 @@ async fn wait_for_lease(transport: &lathe_proto::transport::Transport) -> Durati
     }
 }
 
-async fn log_faults(worker: &Worker) {
+/// Returns if its token is refused, since it would then take tickets that it cannot serve.
+async fn log_faults(worker: &Worker) -> Status {
     loop {
-        tracing::error!("a task was left to its lease: {}", worker.fault().await.message());
+        let fault = worker.fault().await;
+        if fault.code() == Code::Unauthenticated {
+            return fault;
+        }
+        tracing::error!("a task was left to its lease: {}", fault.message());
     }
 }
 

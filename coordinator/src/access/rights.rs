@@ -5,22 +5,14 @@ use lathe_domain::access::Right::{self, Administer, Operate, Read, Work, Write};
 /// `path` is as gRPC sends it: `/lathe.v1.ControlService/GetRun`.
 pub fn of(path: &str) -> Option<Right> {
     Some(match path.strip_prefix("/lathe.v1.")?.split_once('/')? {
-        (
-            "ControlService",
-            "GetArtifact" | "GetDataset" | "GetImage" | "GetRun" | "GetVersion" | "ListArtifacts"
-            | "ListCalls" | "ListCells" | "ListDatasets" | "ListEvents" | "ListLog" | "ListPrompts"
-            | "ListRounds" | "ListRuns" | "ListVersions" | "WatchRun",
-        ) => Read,
-        (
-            "ControlService",
-            "CancelRun" | "CreateRun" | "DeleteDataset" | "DeleteRun" | "ResumeRun" | "StopRun"
-            | "UploadDataset" | "UploadImage",
-        ) => Write,
-
-        ("ControlService", "DiffRuns" | "GetBreakdown" | "GetRow" | "PlanRun" | "SearchRows") => {
-            Read
-        }
-        ("ControlService", "ScorePlacebo") => Write,
+        ("ControlService", "GetArtifact" | "GetBreakdown" | "GetDataset" | "GetImage") => Read,
+        ("ControlService", "GetRow" | "GetRun" | "GetVersion" | "SearchRows" | "WatchRun") => Read,
+        ("ControlService", "ListArtifacts" | "ListCalls" | "ListCells" | "ListDatasets") => Read,
+        ("ControlService", "ListEvents" | "ListLog" | "ListPrompts" | "ListRounds") => Read,
+        ("ControlService", "ListRuns" | "ListVersions" | "DiffRuns" | "PlanRun") => Read,
+        ("ControlService", "CancelRun" | "CreateRun" | "ResumeRun" | "StopRun") => Write,
+        ("ControlService", "DeleteDataset" | "DeleteRun" | "ScorePlacebo") => Write,
+        ("ControlService", "UploadDataset" | "UploadImage") => Write,
 
         ("AdminService", "ListModels" | "ListProjects") => Read,
         ("AdminService", "CreateToken" | "ListTokens" | "RevokeToken") => Administer,

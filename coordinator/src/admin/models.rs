@@ -42,6 +42,9 @@ impl Coordinator {
         if old.is_none() && tx.registrations().await?.len() >= MAX_MODELS {
             return Err(Error::Precondition(format!("a project may have {MAX_MODELS} models")));
         }
+        let is_operator = self.caller.may(Right::Operate);
+        let is_switch = it.model.is_none() && it.key.is_none();
+        let is_managed = old.as_ref().filter(|_| is_switch).map_or(is_operator, |it| it.is_managed);
         let given = it.model.or(old_given.and_then(|bytes| v1::Model::decode(&bytes[..]).ok()));
         let given = given.ok_or_else(|| unknown(name))?;
 
@@ -50,8 +53,7 @@ impl Coordinator {
         let key = key.filter(|key| !key.is_empty());
         let model = registrable(given.clone(), key.is_some() || keyed.is_some());
         let model = model.map_err(|invalid| invalid.within("model"))?;
-        let is_operator = self.caller.may(Right::Operate);
-        if let Some(sharing) = self.rules.sharing.as_ref().filter(|_| !is_operator) {
+        if let Some(sharing) = self.rules.sharing.as_ref().filter(|_| !is_operator && !is_switch) {
             sharing.policy.check(&model).map_err(|invalid| invalid.within("model"))?;
         }
         let (sealed_key, key_hint) = match (key, keyed) {
@@ -66,7 +68,7 @@ impl Coordinator {
         };
 
         let is_disabled = it.disabled.unwrap_or(old.is_some_and(|old| old.is_disabled));
-        let (name, is_managed) = (name.to_owned(), is_operator);
+        let name = name.to_owned();
         let new = Registration { name, model, sealed_key, key_hint, is_disabled, is_managed };
         let given = given.encode_to_vec();
         tx.register(&new, &given).await?;

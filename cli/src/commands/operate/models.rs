@@ -84,6 +84,9 @@ pub struct Set {
     /// US dollars a million tokens written to it
     #[arg(long, value_name = "USD")]
     cache_write_price: Option<Change<f64>>,
+    /// A JSON object to merge into every request
+    #[arg(long, value_name = "JSON")]
+    extra_body: Option<Change<String>>,
     /// An HTTP proxy to reach it through
     #[arg(long, value_name = "URL")]
     proxy: Option<Change<String>>,
@@ -145,6 +148,7 @@ impl Set {
             output_price: changed(old.output_price, self.output_price),
             cache_read_price: changed(old.cache_read_price, self.cache_read_price),
             cache_write_price: changed(old.cache_write_price, self.cache_write_price),
+            extra_body: changed(old.extra_body, self.extra_body),
             proxy: changed(old.proxy, self.proxy),
             ca_pem: changed(old.ca_pem, ca_pem.transpose()?),
             ..old
@@ -173,7 +177,7 @@ fn view(it: &v1::RegisteredModel) -> Value {
         "name": it.name, "model": model.name, "provider": provider(&model),
         "base_url": model.base_url, "proxy": model.proxy, "key": it.key,
         "rpm": model.rpm, "tpm": model.tpm, "concurrency": model.concurrency,
-        "context_window": model.context_window,
+        "context_window": model.context_window, "extra_body": model.extra_body,
         "input_price": model.input_price, "output_price": model.output_price,
         "cache_read_price": model.cache_read_price, "cache_write_price": model.cache_write_price,
         "disabled": it.disabled, "managed": it.managed,

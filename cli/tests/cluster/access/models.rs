@@ -59,6 +59,10 @@ async fn a_stored_key_goes_nowhere_but_to_its_endpoint() {
         let moved = server.home.run(&format!("model set small --project red {flag} {url}")).await;
         moved.exits(2).says("give it again");
     }
+    red.run("eval --set model.extra_body.service_tier=priority")
+        .await
+        .exits(2)
+        .says("an operator's");
     let admin = server.user(&server.token("red", "boss", "admin").await);
     admin.run("model set small --input-price 0").await.exits(2).says("an admin of the project");
     admin.run(&format!("model set own --base-url {url}")).await.exits(2).says("--allow-endpoint");

@@ -47,3 +47,25 @@ async fn endpoints_variables_proxies_and_commands_are_refused_until_they_are_all
         Some(&*format!("Bearer {KEY}"))
     );
 }
+
+#[tokio::test]
+async fn a_projects_own_model_has_its_own_limits_and_goes_with_the_allowance() {
+    let server = Server::unstarted(None).await;
+    let url = server.provider.url();
+    let server = server.started(&format!("--allow-endpoint {url}")).await;
+    let mut teams = Vec::new();
+    for (project, limit) in [("red", "--rpm 1"), ("blue", "")] {
+        server.home.json(&format!("project set {project}")).await;
+        let admin = server.user(&server.token(project, "boss", "admin").await);
+        let model = tickets::TASK_MODEL;
+        admin.json(&format!("model set small --model {model} --base-url {url} {limit}")).await;
+        teams.push(admin);
+    }
+    teams[0].json("eval --detach").await;
+    server.provider.wait_for(|traffic| traffic.calls > 0).await;
+    assert_eq!(teams[1].json("eval").await["usage"]["calls"], ROWS);
+    assert_eq!(server.home.json("model enable small --project blue").await["managed"], false);
+
+    let _server = server.started("").await;
+    teams[1].run("eval --fresh").await.exits(2).says("--allow-endpoint");
+}

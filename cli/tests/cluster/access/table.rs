@@ -62,6 +62,9 @@ const RPCS: &[(&str, &str, Reach)] = &[
     ("ControlService/ListLog", READERS, Names("run=run")),
     ("ControlService/ListArtifacts", READERS, Names("run=run")),
     ("ControlService/GetArtifact", READERS, Names("run=run")),
+    ("ControlService/PlanRun", READERS, Own),
+    ("ControlService/DiffRuns", READERS, Names("baseline=run candidate=run")),
+    ("ControlService/ScorePlacebo", WRITERS, Names("baseline=run candidate=run")),
     ("ControlService/DeleteRun", WRITERS, Names("id=run")),
     ("ControlService/DeleteDataset", WRITERS, Names("id=dataset")),
     ("AdminService/SetProject", OPERATORS, Own),
@@ -238,7 +241,7 @@ async fn each_rpc_serves_its_roles_alone_and_nothing_of_another_projects() {
 }
 
 #[tokio::test]
-async fn each_route_shows_a_project_to_its_own_readers_alone() {
+async fn the_open_routes_answer_everyone_and_name_no_run() {
     let Cast { server, callers, things } = &Cast::new().await;
     for (_, token) in callers {
         for route in OPEN_ROUTES {
