@@ -1,5 +1,6 @@
 //! Deletion, retention, and backups of both databases.
 
+use lathe_proto::v1;
 use lathe_tests::{project::Project, services::Postgres, wait::eventually};
 use serde_json::{Value, json};
 
@@ -47,6 +48,24 @@ async fn deleting_on_sqlite() {
 #[tokio::test]
 async fn deleting_on_postgres() {
     deletes_only_what_no_unfinished_run_needs(Server::clustered().await).await;
+}
+
+#[tokio::test]
+async fn a_dataset_takes_with_it_the_images_that_no_other_holds() {
+    let server = Server::single().await;
+    let mut control = server.transport(Some(ADMIN_TOKEN)).control();
+    let (mut images, mut datasets) = (Vec::new(), Vec::new());
+    for pixels in ["GIF89a, shared", "GIF89a, its own"] {
+        let stored = control.upload_image(v1::UploadImageRequest { image: pixels.into() }).await;
+        images.push(stored.unwrap().into_inner().reference);
+        let rows = vec![json!({"photos": images}).to_string()];
+        let batches = futures::stream::iter([v1::UploadDatasetRequest { rows, last: true }]);
+        datasets.push(control.upload_dataset(batches).await.unwrap().into_inner().dataset.unwrap());
+    }
+    server.home.json(&format!("dataset delete {}", datasets[1].id)).await;
+    for (reference, is_kept) in images.into_iter().zip([true, false]) {
+        assert_eq!(control.get_image(v1::GetImageRequest { reference }).await.is_ok(), is_kept);
+    }
 }
 
 /// A completed run on a dataset of its own, and then one that is stopped after four calls.

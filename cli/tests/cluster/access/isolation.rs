@@ -1,7 +1,7 @@
 //! What two projects do not share, and who is known to have done what.
 
 use lathe_proto::v1;
-use lathe_tests::project::Project;
+use lathe_tests::{cluster::Urls, project::Project};
 use serde_json::{Value, json};
 
 use super::{ADMIN_TOKEN, Server};
@@ -87,6 +87,20 @@ async fn the_history_names_who_asked_and_a_revoked_token_ends_even_a_watch() {
     let again = server.home.run("token create ann --role viewer --project red").await;
     again.exits(2).says("choose another name");
     server.home.run("token create w --role worker --project red").await.exits(2).says("default");
+}
+
+#[tokio::test]
+async fn a_worker_whose_token_is_revoked_leaves() {
+    let mut server = Server::clustered().await;
+    server.nodes.pop().unwrap().kill().await;
+    let (red, token) = (server.team("red").await, server.token("default", "w", "worker").await);
+    let Urls { amqp, redis, .. } = &server.cluster.as_ref().unwrap().0;
+    let worker =
+        server.home.spawn(&format!("worker --amqp-url {amqp} --redis-url {redis} --token {token}"));
+    red.json("eval").await;
+    server.home.json("token revoke w").await;
+    red.json("eval --fresh --detach").await;
+    worker.finish().await.exits(2).says("unknown or revoked");
 }
 
 #[tokio::test]

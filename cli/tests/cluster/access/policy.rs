@@ -11,9 +11,9 @@ async fn endpoints_variables_proxies_and_commands_are_refused_until_they_are_all
     let (red, keyed, url) = (server.team("red").await, server.provider.url(), open.url());
     let plain = tickets::job(&open);
     let command = json!(["/bin/sh", "-c", "echo account"]);
-    let agent = plain.clone().without("model").without("optimizer");
+    let agent = plain.clone().without("model").without("optimizer").with("agent.revision", "1");
     let methods = json!([{"strategy": "examples"}, {"name": "own", "command": command}]);
-    let judge = json!([{"name": "own", "command": command}]);
+    let judge = json!([{"name": "own", "command": command, "revision": "1"}]);
     let refused = async |verb, job, flag| {
         red.write_job(&job);
         red.run(verb).await.exits(2).says(flag);
@@ -23,7 +23,7 @@ async fn endpoints_variables_proxies_and_commands_are_refused_until_they_are_all
     let optimizer = server.job().without("optimizer").with("optimizer.name", "x");
     refused("run", optimizer.with("optimizer.base_url", &*url), "--allow-endpoint").await;
     refused("eval", agent.clone().with("agent.command", command.clone()), "--allow-commands").await;
-    refused("eval", server.job().with("judge", judge), "--allow-commands").await;
+    refused("eval", server.job().without("goal").with("judge", judge), "--allow-commands").await;
     let comparison = server.job().with("method", methods).with("search.max_evaluations", 200);
     refused("compare", comparison, "--allow-commands").await;
 
