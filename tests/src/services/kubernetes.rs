@@ -1,6 +1,10 @@
 //! A Kubernetes API server with no nodes, which validates and admits as any cluster's does.
 
-use std::{fs, process::Command};
+use std::{
+    fs,
+    hash::{BuildHasher, RandomState},
+    process::Command,
+};
 
 use super::{
     installation::{Installation, succeeds},
@@ -23,10 +27,11 @@ impl ApiServer {
         etcd.arg(format!("--listen-peer-urls=http://127.0.0.1:{peer_port}"));
         let etcd = sandbox.serve(etcd, "KILL", || listens(etcd_port)).await;
 
-        let key = || rcgen::KeyPair::generate().expect("a key").serialize_pem();
-        let token = String::from_iter(key().chars().filter(char::is_ascii_alphanumeric));
+        let key = rcgen::KeyPair::generate().expect("a key");
+        let token = format!("{:x}", RandomState::new().hash_one(port));
         let write = |name, text| fs::write(sandbox.folder().join(name), text).expect("a file");
-        write("accounts.key", key());
+        write("accounts.key", key.serialize_pem());
+        write("accounts.pub", key.public_key_pem());
         write("tokens.csv", format!("{token},admin,admin,system:masters"));
         let mut server = Installation::of("kube-apiserver").command("kube-apiserver");
         server.args([
@@ -39,7 +44,7 @@ impl ApiServer {
             "--authorization-mode=RBAC",
             "--token-auth-file=tokens.csv",
             "--service-account-issuer=https://127.0.0.1",
-            "--service-account-key-file=accounts.key",
+            "--service-account-key-file=accounts.pub",
             "--service-account-signing-key-file=accounts.key",
             "--service-cluster-ip-range=10.0.0.0/24",
         ]);
