@@ -15,8 +15,8 @@ tls:
   # A kubernetes.io/tls Secret, for the name RELEASE-coordinator.NAMESPACE.svc.
   existingSecret: promptlathe-tls
 
-# Authorities to trust for the coordinator and the three services. Set existingSecret to "" if
-# public ones signed them all.
+# Authorities to trust for the coordinator and the three services. If several signed them, name a
+# bundle of all; if only public ones did, set existingSecret to "".
 ca:
   existingSecret: promptlathe-tls
   key: ca.crt
@@ -32,7 +32,7 @@ coordinator:
   grpcPort: 7600
   httpPort: 7601
   serviceType: ClusterIP
-  # Ended runs are deleted after this long; 0 keeps them.
+  # Completed and cancelled runs are deleted after this long; 0 keeps them.
   retentionDays: 0
   # What jobs may use beside registered models.
   allow:
