@@ -1,4 +1,4 @@
-.PHONY: demo replies banking77 compare-methods cluster test lint bench debug services
+.PHONY: demo replies banking77 compare-methods cluster test lint bench bench-search debug services
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 # The model sets the pace of the examples, so they use the build that is quickest to make.
@@ -44,6 +44,10 @@ lint: $(VENV)/installed
 bench: services
 	cargo build --workspace --locked --release
 	$(TARGET)/release/lathe-bench $(TARGET)/release/lathe
+
+# With PYTHON=path/to/a/python that has gepa, that package is measured too.
+bench-search:
+	cargo run --locked --release --bin lathe-bench-search -- $(PYTHON)
 
 debug:
 	cargo build --workspace --locked

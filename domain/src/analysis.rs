@@ -65,6 +65,8 @@ pub struct Rewrite {
     /// Of the analysed version, on the training rows.
     pub metrics: Metrics,
     pub bundle: Bundle,
+    /// In place of an analysis: training rows, with what the parent made of them.
+    pub trials: Vec<Sample>,
     /// The analysis is of a rewrite of the parent that came out worse.
     pub is_retry: bool,
 }

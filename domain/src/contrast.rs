@@ -1,5 +1,7 @@
 //! Two experiments over the same rows, compared on the rows scored in both.
 
+mod odds;
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -185,11 +187,11 @@ mod tests {
         goal::{Bound, tests::goal},
     };
 
-    const FIXED: (&str, &str) = ("a>b", "a>a");
-    const BROKEN: (&str, &str) = ("a>a", "a>b");
-    const SAME: (&str, &str) = ("b>b", "b>b");
+    pub const FIXED: (&str, &str) = ("a>b", "a>a");
+    pub const BROKEN: (&str, &str) = ("a>a", "a>b");
+    pub const SAME: (&str, &str) = ("b>b", "b>b");
 
-    fn pairing(runs: &[(usize, (&str, &str))]) -> Pairing {
+    pub fn pairing(runs: &[(usize, (&str, &str))]) -> Pairing {
         let mut pairing = Pairing::default();
         let rows = runs.iter().flat_map(|&(count, pair)| std::iter::repeat_n(pair, count));
         for (at, (before, after)) in rows.enumerate() {

@@ -148,6 +148,8 @@ crate::words! {
 pub struct Search {
     pub strategy: Strategy,
     pub analysis: Diagnosis,
+    /// Whether a candidate may be judged before it has been measured on all of selection.
+    pub racing: Option<bool>,
     pub max_rounds: u32,
     /// Rounds without a new best that end the search. Zero is off.
     pub patience: u32,
@@ -166,6 +168,8 @@ crate::words! {
         Reflect = "reflect",
         Examples = "examples",
         Fusion = "fusion",
+        Pareto = "pareto",
+        Revise = "revise",
     }
 }
 
@@ -180,6 +184,10 @@ crate::words! {
 }
 
 impl Search {
+    pub fn races(&self) -> bool {
+        self.racing.unwrap_or(matches!(self.strategy, Strategy::Auto | Strategy::Revise))
+    }
+
     pub fn fuses(&self) -> bool {
         self.strategy == Strategy::Fusion || self.analysis == Diagnosis::Validate
     }

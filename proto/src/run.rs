@@ -56,6 +56,7 @@ fn candidate(candidate: &Candidate, goals: &Goals, with_findings: bool) -> v1::C
         steps: candidate.steps.0.iter().map(Into::into).collect(),
         findings,
         rows: candidate.rows,
+        pasted_rows: candidate.pasted.clone(),
         component: candidate.component.clone(),
     }
 }

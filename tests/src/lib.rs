@@ -1,5 +1,6 @@
 //! What the tests and benchmarks share: a fake [`provider`], a [`project`] folder to run `lathe`
-//! in, a task of [`tickets`] whose every score is known, and a [`cluster`] on real [`services`].
+//! in, a task of [`tickets`] whose every score is known, a [`cluster`] on real [`services`], and
+//! the [`rehearsal`] of a search in memory.
 
 #![allow(clippy::expect_used, clippy::panic)]
 
@@ -9,6 +10,7 @@ pub mod cluster;
 pub mod council;
 pub mod project;
 pub mod provider;
+pub mod rehearsal;
 pub mod services;
 pub mod tickets;
 pub mod wait;

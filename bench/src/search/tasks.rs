@@ -52,7 +52,22 @@ pub const TASKS: [Task; 8] = [
     Task { name: "examples help", teaching: 0.3, ..USUAL },
 ];
 
+/// Added after the tuning, as a check on it.
+pub const LATER_TASKS: [Task; 2] = [
+    Task { name: "harmful rewriter", insight: 0.03, harm: 0.9, ..USUAL },
+    Task { name: "many rows", train: 1_600, selection: 1_200, ..USUAL },
+];
+
+/// No prompt is better than another, and each is lucky on different rows.
+pub const LUCK: Task = Task { name: "luck", headroom: 0.0, harm: 0.0, jitter: 0.3, ..USUAL };
+
 /// So many that a test score is close to the truth.
 pub const TEST_ROWS: u32 = 2_000;
 /// What every method may spend, in passes over selection.
-pub const BUDGET: u32 = 20;
+const BUDGET: u32 = 20;
+
+impl Task {
+    pub fn budget(&self) -> u64 {
+        (BUDGET * self.selection).into()
+    }
+}

@@ -49,9 +49,8 @@ pub struct Reading {
 
 impl Reading {
     pub fn new(text: &str, examples: Vec<u32>) -> Self {
-        let numbers = |kind| {
-            text.lines().filter_map(|line| line.strip_prefix(kind)?.parse().ok()).collect()
-        };
+        let numbers =
+            |kind| text.lines().filter_map(|line| line.strip_prefix(kind)?.parse().ok()).collect();
         let [rules, shortcuts, mistakes] = ["Rule ", "Shortcut ", "Mistake "].map(numbers);
         Self { wording: hash((text, &examples)), rules, shortcuts, mistakes, examples }
     }
@@ -86,7 +85,8 @@ impl World {
 
     /// Errors of one rule are one confusion, as an analysis by buckets would wish.
     pub fn answer(&self, prompt: &Reading, row: u32) -> u32 {
-        let miss = self.cause(prompt, row).map_or(0, |cause| 1 + hash(cause) as u32 % (CLASSES - 1));
+        let miss =
+            self.cause(prompt, row).map_or(0, |cause| 1 + hash(cause) as u32 % (CLASSES - 1));
         (self.class(row) + miss) % CLASSES
     }
 
@@ -144,7 +144,8 @@ impl World {
 
     fn cause(&self, prompt: &Reading, row: u32) -> Option<Cause> {
         let nature = self.rows[row as usize];
-        let breaks = |&&mistake: &&u32| self.draw((mistake, row)) < 0.01 + 0.07 * self.draw(mistake);
+        let breaks =
+            |&&mistake: &&u32| self.draw((mistake, row)) < 0.01 + 0.07 * self.draw(mistake);
         let cause = match nature {
             Nature::Mislabelled => return Some(Cause::Chance(row)),
             Nature::Governed(rule) if !self.knows(prompt, rule, row) => Some(Cause::Rule(rule)),
@@ -196,7 +197,8 @@ mod tests {
     #[test]
     fn a_rule_is_learnt_only_from_its_errors() {
         let (world, prompt) = (World::new(TASKS[0], 0), Reading::new(BASELINE, vec![]));
-        let (right, wrong): (Vec<_>, Vec<_>) = (0..400).partition(|&row| world.is_right(&prompt, row));
+        let (right, wrong): (Vec<_>, Vec<_>) =
+            (0..400).partition(|&row| world.is_right(&prompt, row));
         let learns = |shown: &[u32]| world.rewrite(BASELINE, &prompt, shown, "").contains("Rule 1");
         assert_eq!((learns(&right), learns(&wrong)), (false, true));
     }

@@ -3,7 +3,7 @@
 use lathe_domain::text::clip;
 use lathe_proto::v1::{Candidate, Optimization, Round, Standing};
 
-use super::text::{inline, percent, word};
+use super::text::{inline, many, percent, word};
 
 /// The baseline and every finished round. Each entry stays as it is while the run goes on.
 pub fn entries(search: &Optimization) -> Vec<String> {
@@ -11,30 +11,41 @@ pub fn entries(search: &Optimization) -> Vec<String> {
         let rows = if search.rows.is_some_and(|rows| rows.test > 0) { " on selection" } else { "" };
         format!("Baseline  {} {}{rows}", percent(baseline.score), inline(&search.measure))
     });
-    baseline.chain(search.rounds.iter().filter(|round| round.finished).map(round)).collect()
+    let rows = search.rows.unwrap_or_default().selection;
+    baseline
+        .chain(search.rounds.iter().filter(|it| it.finished).map(|it| round(it, rows)))
+        .collect()
 }
 
-fn round(round: &Round) -> String {
-    let candidates: Vec<_> = round.candidates.iter().map(candidate).collect();
+fn round(round: &Round, selection: u32) -> String {
+    let candidates: Vec<_> = round.candidates.iter().map(|it| candidate(it, selection)).collect();
     let errors =
         round.candidates.iter().flat_map(|it| &it.steps).filter_map(|step| step.error.as_ref());
     let warnings = round.candidates.iter().flat_map(|candidate| &candidate.warnings);
-    let notes =
-        errors.chain(warnings).map(|note| format!("\n          {}", inline(&clip(note, 300))));
+    let notes = errors.chain(warnings).cloned().chain(round.candidates.iter().filter_map(pasted));
+    let notes = notes.map(|note| format!("\n          {}", inline(&clip(&note, 300))));
     format!("Round {:<3} {}{}", round.number, candidates.join(" · "), notes.collect::<String>())
 }
 
-fn candidate(candidate: &Candidate) -> String {
-    let (strategy, score) = (
-        candidate.author.clone().unwrap_or_else(|| word(candidate.strategy())),
-        percent(candidate.score),
-    );
-    match candidate.standing() {
-        Standing::Better => format!("{score} {strategy}, new best"),
-        Standing::Shorter => format!("{score} {strategy}, as good and shorter"),
-        Standing::Tied | Standing::Worse => format!("{score} {strategy}"),
-        Standing::Refused | Standing::Failed | Standing::Dropped | Standing::Unspecified => {
-            format!("{strategy} {}", word(candidate.standing()))
+fn candidate(candidate: &Candidate, selection: u32) -> String {
+    let strategy = candidate.author.clone().unwrap_or_else(|| word(candidate.strategy()));
+    let name = match candidate.rows {
+        0 => strategy,
+        rows if rows < selection => {
+            format!("{} {strategy} on {}", percent(candidate.score), many(rows, "row"))
         }
+        _ => format!("{} {strategy}", percent(candidate.score)),
+    };
+    match candidate.standing() {
+        Standing::Better => format!("{name}, new best"),
+        Standing::Shorter => format!("{name}, as good and shorter"),
+        Standing::Tied | Standing::Worse => name,
+        other if candidate.rows > 0 => format!("{name}, {}", word(other)),
+        other => format!("{name} {}", word(other)),
     }
+}
+
+fn pasted(candidate: &Candidate) -> Option<String> {
+    let rows: Vec<_> = candidate.pasted_rows.iter().map(u32::to_string).collect();
+    (!rows.is_empty()).then(|| format!("A rewrite pastes in training rows: {}.", rows.join(", ")))
 }

@@ -55,15 +55,14 @@ fn heading(run: &Run) -> Vec<String> {
 
 fn optimization(search: &Optimization, is_over: bool) -> Page {
     let (Some(baseline), Some(best)) = (&search.baseline, &search.best) else { return Page::new() };
-    let selection_rows = search.rows.unwrap_or_default().selection;
+    // A search that was cut short may not have measured its best on all of them.
+    let selection_rows = match baseline.rows == best.rows {
+        true => number(best.rows),
+        false => format!("{}, {}", number(baseline.rows), number(best.rows)),
+    };
     let mut scores = vec![
         vec![inline(&search.measure), "rows".into(), "baseline".into(), "best".into()],
-        vec![
-            "selection".into(),
-            number(selection_rows),
-            percent(baseline.score),
-            percent(best.score),
-        ],
+        vec!["selection".into(), selection_rows, percent(baseline.score), percent(best.score)],
     ];
     if let Some(test) = &search.test {
         scores.push(vec![
@@ -131,7 +130,12 @@ fn children(run: &Run) -> Vec<String> {
         };
         vec![short(&child.id).into(), inline(&child.name), word(child.state()), done]
     };
-    indented(table("<<<>", &run.children.iter().map(row).collect::<Vec<_>>()))
+    // A race measures a version in batches, each of which holds the one before.
+    let is_last = |&(at, child): &(usize, &v1::Child)| {
+        run.children[at + 1..].iter().all(|it| it.name != child.name)
+    };
+    let last = run.children.iter().enumerate().filter(is_last).map(|(_, child)| row(child));
+    indented(table("<<<>", &last.collect::<Vec<_>>()))
 }
 
 fn next_steps(global: &Global, run: &Run) -> Vec<String> {

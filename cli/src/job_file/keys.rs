@@ -179,6 +179,7 @@ fn search(table: &mut Table) -> Result<v1::Search, Invalid> {
     Ok(v1::Search {
         strategy: table.word::<v1::Strategy>("strategy")?,
         analysis: table.word::<v1::Analysis>("analysis")?,
+        racing: table.get("racing")?,
         max_rounds: table.get("max_rounds")?,
         patience: table.get("patience")?,
         hint: table.get("hint")?,

@@ -69,11 +69,12 @@ async fn with_no_room_for_one_the_baseline_stays() {
 async fn auto_builds_one_kind_on_the_other() {
     let scene = Scene::new().await;
     let run = scene.optimise(scene.job().without("search")).await;
-    let rewritten = &by_round(&run, "version")[0];
+    let rewritten = &run["rounds"][0]["candidates"][1]["version"];
     assert_has(
         &run["rounds"],
         json!([{"candidates": [
-            {"strategy": "reflect", "score": 0.5, "standing": "better"},
+            {"strategy": "revise", "score": 0.5, "standing": "better"},
+            {"strategy": "revise", "score": 0.75, "standing": "better"},
             {"strategy": "examples", "score": 1.0, "standing": "better", "parent": rewritten},
         ]}]),
     );

@@ -26,5 +26,6 @@ mod providers;
 mod reflect;
 mod repetitions;
 mod scene;
+mod search;
 mod starts;
 mod terminal;

@@ -100,22 +100,17 @@ async fn a_refusal_names_its_fault_to_the_optimizer() {
 
 #[tokio::test]
 async fn under_auto_a_failing_optimizer_costs_only_its_own_candidates() {
-    let scene = Scene::replacing(Step::Rewrite, echoing).await;
+    let scene = Scene::replacing(Step::Revise, echoing).await;
     let job = scene.job().without("search").without("goal");
     let run = scene.optimise(job.with("search.max_rounds", 3)).await;
 
     assert_has(&run, json!({"best": {"score": 1.0}, "test": {"verdict": "improved"}}));
     let steps = json!([{"status": "success"}, {"status": "failed"}, {"status": "skipped"}]);
-    let refused = json!({"strategy": "reflect", "standing": "refused", "steps": steps});
+    let refused = json!({"strategy": "revise", "standing": "refused", "steps": steps});
     let examples = json!({"strategy": "examples"});
-    assert_has(
-        &run["rounds"],
-        json!([
-            {"candidates": [refused, examples]},
-            {"candidates": [refused, examples]},
-            {"candidates": [examples]},
-        ]),
-    );
+    let [first, second, _] = &run["rounds"].as_array().unwrap()[..] else { panic!("three rounds") };
+    assert_has(&first["candidates"], json!([refused, refused, examples]));
+    assert_has(&second["candidates"], json!([examples]));
 }
 
 #[tokio::test]

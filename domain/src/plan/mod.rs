@@ -150,7 +150,7 @@ impl Inputs<'_> {
                 let message = "worked examples need a [model], dataset.expected, and a judge other than \"regex\"; use \"reflect\"";
                 return Err(Invalid::new("search.strategy", message));
             }
-            Strategy::Auto if !has_examples => Strategy::Reflect,
+            Strategy::Auto if !has_examples => Strategy::Revise,
             strategy => strategy,
         };
         let selection = self.span(Part::Selection)?;

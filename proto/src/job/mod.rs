@@ -207,6 +207,7 @@ fn search(spec: v1::Search) -> Result<Search, Invalid> {
     Ok(Search {
         strategy: v1::Strategy::read("strategy", spec.strategy)?.unwrap_or(Strategy::Auto),
         analysis: fusion::analysis(&spec)?,
+        racing: spec.racing,
         max_rounds: number("max_rounds", spec.max_rounds, 1..=50)?.unwrap_or(10),
         patience: number("patience", spec.patience, 0..=20)?.unwrap_or(3),
         hint: text("hint", spec.hint, 4_000)?,

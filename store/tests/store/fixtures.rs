@@ -93,6 +93,7 @@ pub fn job(name: &str) -> Job {
         model,
         search: Search {
             max_evaluations: None,
+            racing: None,
             strategy: Strategy::Auto,
             analysis: Diagnosis::Buckets,
             max_rounds: 1,

@@ -13,6 +13,8 @@ pub enum Step {
     Bucket,
     Summary,
     Rewrite,
+    /// A rewrite from rows, with no analysis.
+    Revise,
 }
 
 impl Step {
@@ -23,6 +25,7 @@ impl Step {
             ("error_bucket", Self::Bucket),
             ("bucket_findings", Self::Summary),
             ("error_analysis", Self::Rewrite),
+            ("tried_rows", Self::Revise),
         ];
         tags.into_iter().find_map(|(tag, step)| section(request, tag).map(|_| step))
     }
@@ -34,6 +37,7 @@ pub fn reply(request: &Request) -> Value {
         Step::Bucket => diagnose(request),
         Step::Summary => merge(request),
         Step::Rewrite => rewrite(request),
+        Step::Revise => revise(request),
     }
 }
 
@@ -50,9 +54,10 @@ pub fn records(request: &Request, tag: &str) -> Vec<Value> {
     lines.filter_map(|line| serde_json::from_str(line).ok()).collect()
 }
 
-/// The prompt under revision, with one more line at its top.
+/// The prompt or component under revision, with one more line at its top.
 pub fn extended(request: &Request, line: &str) -> String {
-    format!("{line}\n{}", section(request, "current_prompt").expect("a current prompt"))
+    let text = section(request, "the_component").or_else(|| section(request, "current_prompt"));
+    format!("{line}\n{}", text.expect("a current prompt"))
 }
 
 fn draft() -> Value {
@@ -107,4 +112,13 @@ fn rewrite(request: &Request) -> Value {
         "appliedTips": ["clearer_class_definitions"],
         "appliedChanges": [{"changeId": id, "summary": "Added the rule."}],
     })
+}
+
+/// Adds the rule for the first row that went wrong.
+fn revise(request: &Request) -> Value {
+    let rows = records(request, "tried_rows");
+    let wrong = rows.iter().find(|row| row["expected"] != row["predicted"]).expect("an error");
+    let topic = TOPICS.iter().find(|topic| wrong["expected"] == topic.label);
+    let rule = topic.expect("a row with a known label").rule();
+    json!({"prompt": extended(request, &rule), "changeSummary": format!("Added: {rule}")})
 }

@@ -155,6 +155,7 @@ fn history(attempts: &[Attempt], budget: u64) -> Value {
                 "parentRound": attempt.parent_round,
                 "score": attempt.score.map(rounded),
                 "change": change,
+                "won": attempt.won,
                 "isBest": attempt.is_best,
                 "techniques": attempt.techniques,
             });

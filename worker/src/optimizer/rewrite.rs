@@ -16,7 +16,7 @@ use lathe_domain::{
 use serde_json::{Value, json};
 
 use super::{
-    briefing::{Briefing, WRITING_TOKENS, outline},
+    briefing::{Briefing, WRITING_TOKENS, clipped, outline},
     checks,
     conversation::{Objection, converse},
     replies::{self, array, fields_schema, filled, items, object, string, text, texts},
@@ -42,7 +42,7 @@ pub async fn write(attempt: &Attempt<'_>, rewrite: &Rewrite) -> Result<Proposal,
 
 /// With as much of the analysis as it has room for.
 pub fn request(model: &Model, rewrite: &Rewrite) -> Result<(Request, Bundle), Cause> {
-    let Rewrite { brief, wishes, parent, component, metrics, bundle, is_retry } = rewrite;
+    let Rewrite { brief, wishes, parent, component, metrics, bundle, trials, is_retry } = rewrite;
     let own = text_of(parent, component);
     let required: Vec<_> = own.variables().into_iter().map(placeholder).collect();
     let mut briefing = Briefing::new("rewrite", brief, metrics, model, WRITING_TOKENS);
@@ -58,9 +58,14 @@ pub fn request(model: &Model, rewrite: &Rewrite) -> Result<(Request, Bundle), Ca
     briefing.set("worn_out", json!(worn_out(&brief.history)));
     briefing.set("hint", json!(wishes.hint));
     briefing.set("max_chars", json!(checks::room(parent, component, wishes)));
+    briefing.set("bundle", json!(bundle));
+    let fewer = (1..=trials.len()).rev().map(|kept| json!(trials[..kept]));
+    let last_resort = std::iter::once_with(|| clipped(&json!(trials.get(..1)), 2_000));
+    briefing.fit("trials", fewer.chain(last_resort))?;
     let sizes = ever_smaller(bundle);
     let shown = &sizes[briefing.fit("bundle", sizes.iter().map(|bundle| json!(bundle)))?];
-    Ok((briefing.request(schema(shown))?, shown.clone()))
+    let schema = if trials.is_empty() { schema(shown) } else { short_schema() };
+    Ok((briefing.request(schema)?, shown.clone()))
 }
 
 fn text_of(prompt: &Prompt, component: &str) -> Template {
@@ -69,7 +74,7 @@ fn text_of(prompt: &Prompt, component: &str) -> Template {
 
 /// The techniques of the last two rewrites, if both lost.
 fn worn_out(history: &[Earlier]) -> Option<Vec<&String>> {
-    let rewrites = history.iter().rev().filter(|earlier| earlier.strategy == Strategy::Reflect);
+    let rewrites = history.iter().rev().filter(|earlier| earlier.strategy != Strategy::Examples);
     let losers: Vec<_> = rewrites.take(2).filter(|earlier| !earlier.won).collect();
     let mut techniques: Vec<_> = losers.iter().flat_map(|earlier| &earlier.techniques).collect();
     techniques.sort();
@@ -120,6 +125,18 @@ fn schema(bundle: &Bundle) -> Value {
     ])
 }
 
+/// With no analysis to cite, the optimizer makes its own before it writes.
+fn short_schema() -> Value {
+    object([
+        ("diagnosis", string()),
+        ("prompt", string()),
+        ("changeSummary", string()),
+        ("appliedTips", array(json!({"type": "string", "enum": TECHNIQUES}))),
+        ("newOutputSchema", fields_schema()),
+        ("outputSchemaChangeReason", string()),
+    ])
+}
+
 pub fn read(
     rewrite: &Rewrite,
     bundle: &Bundle,
@@ -138,7 +155,7 @@ pub fn read(
     if let Some(passage) = prompt.lost_passage() {
         return Err(Objection::LostPassage(passage.into()));
     }
-    let applied = applied_changes(reply, bundle)?;
+    let applied = if rewrite.trials.is_empty() { applied_changes(reply, bundle)? } else { vec![] };
 
     let kept = template.variables();
     let lost = before.variables().into_iter().filter(|name| !kept.contains(name));

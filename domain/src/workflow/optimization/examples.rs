@@ -33,6 +33,7 @@ impl Proposer for Examples {
 
     fn propose(&self, cx: &mut Context, turn: &mut Turn, heat: &mut [Candidate]) -> Flow<()> {
         let (best, span) = (turn.best.version, probe(turn));
+        heat.iter_mut().for_each(|candidate| candidate.studied = Some(span));
         let probe = together(StepName::ErrorAnalysis, cx, heat, |cx| turn.measure(cx, best, span))?;
         turn.each(cx, heat, |cx, candidate| pick(cx, turn, candidate, probe.experiment))
     }
@@ -82,9 +83,16 @@ fn probe_rows(plan: &Plan) -> u32 {
 }
 
 /// Each new best is tried on the next rows, where it has errors that no example was drawn from.
+/// Rows that it has been tried on for a revision serve as well, and cost nothing.
 fn probe(turn: &Turn) -> Span {
     let plan = &turn.search.plan;
     let (pool, rows) = (plan.train.slice(0, POOL), probe_rows(plan));
+    let studied = turn.search.past().rev().filter(|(_, it)| it.parent == turn.best.version);
+    let studied =
+        studied.filter(|(_, it)| it.strategy == Strategy::Revise).find_map(|(_, it)| it.studied);
+    if let Some(studied) = studied.filter(|it| it.len() >= rows && it.end <= pool.end) {
+        return studied;
+    }
     let bests = turn.search.past().filter(|(_, it)| it.won()).count() as u32;
     pool.slice(bests % (pool.len() / rows) * rows, rows)
 }

@@ -6,8 +6,10 @@
 mod examples;
 mod fusion;
 mod meter;
+mod pareto;
 mod race;
 mod reflect;
+mod revise;
 mod round;
 mod schedule;
 mod test;
@@ -48,6 +50,8 @@ pub struct Optimization {
     pub opening: Steps,
     pub baseline: Option<Contender>,
     pub best: Option<Contender>,
+    /// The last best that was measured on all of selection.
+    confirmed: Option<Contender>,
     pub rounds: Vec<Round>,
     pub meter: Meter,
     pub test: Option<Test>,
@@ -63,12 +67,13 @@ pub struct Found {
 
 impl Optimization {
     pub fn new(plan: Plan) -> Self {
-        let (opening, baseline, best, rounds, meter, test) = Default::default();
-        Self { plan, opening, baseline, best, rounds, meter, test }
+        let (opening, baseline, best, confirmed, rounds, meter, test) = Default::default();
+        Self { plan, opening, baseline, best, confirmed, rounds, meter, test }
     }
 
     pub fn goals_met(&self) -> bool {
-        self.best.as_ref().is_some_and(|best| self.plan.goals.are_met(&best.metrics))
+        let best = self.best.as_ref().filter(|best| best.rows == self.plan.selection.len());
+        best.is_some_and(|best| self.plan.goals.are_met(&best.metrics))
     }
 
     pub(super) fn advance(&mut self, cx: &mut Context) -> Flow<(Reason, Value)> {
@@ -81,13 +86,17 @@ impl Optimization {
         loop {
             let best = self.best.clone().unwrap_or_else(|| baseline.clone());
             if let Some(cause) = cx.exhausted.clone() {
+                self.warn_of_pasted_rows(cx, &best);
                 self.prove(cx, &baseline, &best)?;
                 return Err(Break::Stop(cause));
+            } else if self.confirm(cx, &best)? {
+                continue;
             } else if let Some(heat) =
                 self.rounds.last_mut().and_then(|it| it.take_heat(&self.plan, &best))
             {
                 self.play(cx, heat)?;
             } else if let Some(reason) = self.ending() {
+                self.warn_of_pasted_rows(cx, &best);
                 self.prove(cx, &baseline, &best)?;
                 cx.forget("");
                 let evaluations = self.meter.evaluations;
@@ -117,7 +126,8 @@ impl Optimization {
 
     /// No candidate is written that could not be measured.
     fn is_out_of_evaluations(&self) -> bool {
-        self.meter.is_spent || !self.meter.has_room_for(&self.plan, self.plan.selection.len())
+        self.meter.is_spent
+            || !self.meter.has_room_for(&self.plan, race::batch(&self.plan, 0).len())
     }
 
     fn measure_baseline(&mut self, cx: &mut Context) -> Flow<Contender> {
@@ -135,7 +145,8 @@ impl Optimization {
         self.warn_of_little_headroom(cx, &baseline);
         self.hold_back(cx);
         cx.forget("r0/");
-        (self.baseline, self.best) = (Some(baseline.clone()), Some(baseline.clone()));
+        self.baseline = Some(baseline.clone());
+        self.crown(baseline.clone());
         Ok(baseline)
     }
 
@@ -170,12 +181,18 @@ impl Optimization {
             flow => at(format_args!("round {round}"), flow),
         };
         self.meter = meter;
-        let is_over = self.goals_met() || self.is_out_of_evaluations();
         if let Some(round) = self.rounds.last_mut() {
             round.candidates.extend(heat);
-            round.waiting.retain(|_| !is_over);
         }
+        self.close_round_if_over();
         flow.inspect(|()| cx.forget(&scope))
+    }
+
+    fn close_round_if_over(&mut self) {
+        let is_over = self.goals_met() || self.is_out_of_evaluations();
+        if let Some(round) = self.rounds.last_mut().filter(|_| is_over) {
+            round.waiting.clear();
+        }
     }
 
     fn try_heat(
@@ -191,11 +208,12 @@ impl Optimization {
                 heat.iter().find(|it| it.standing.is_none()).map(|it| it.strategy)
         {
             let turn = &mut Turn { search: self, round, best, scope, meter };
-            if heat.iter().any(|it| it.standing.is_none() && it.version.is_none()) {
+            if heat.iter().any(|candidate| !candidate.is_proposed) {
                 proposer(strategy).propose(cx, turn, heat)?;
+                heat.iter_mut().for_each(|candidate| candidate.is_proposed = true);
             }
-            if let Some(better) = race::decide(cx, turn, heat)? {
-                self.best = Some(better);
+            if let Some(best) = race::step(cx, turn, heat)? {
+                self.crown(best);
             }
         }
         Ok(())
@@ -210,7 +228,7 @@ impl Optimization {
             | Reason::NoExamples
             | Reason::MaxEvaluations => true,
             Reason::InvalidReply | Reason::CallFailed | Reason::Lost => {
-                has_others || self.strategies().len() > 1
+                has_others || self.is_mixed()
             }
             _ => false,
         }
@@ -233,16 +251,20 @@ impl Optimization {
         // The proof must be this run's own measurement.
         let reuse = self.plan.reuse && span.part != Part::Test;
         let experiment = Experiment::new(version, span, self.plan.scoring.clone(), reuse);
+        let whole =
+            [self.plan.train, self.plan.selection].into_iter().find(|it| it.part == span.part);
+        let experiment = experiment.within(whole.unwrap_or(span));
         let key = format!("{scope}{}/{}-{}/{version}", span.part, span.start, span.end);
         cx.ask(&key, || Need::Child { name, workflow: Workflow::Experiment(experiment.into()) })
     }
 
-    fn label(&self, round: u32, Candidate { strategy, place, .. }: &Candidate) -> String {
-        let number = match proposer(*strategy).width(&self.plan) {
-            1 => format!("R{round}"),
-            _ => format!("R{round}.{}", place + 1),
-        };
-        if self.strategies().len() == 1 { number } else { format!("{number} · {strategy}") }
+    fn label(&self, round: u32, Candidate { strategy, number, .. }: &Candidate) -> String {
+        let a_round: u32 = self.strategies().iter().map(|&it| proposer(it).width(&self.plan)).sum();
+        match (a_round, self.is_mixed()) {
+            (1, _) => format!("R{round}"),
+            (_, false) => format!("R{round}.{number}"),
+            (_, true) => format!("R{round}.{number} · {strategy}"),
+        }
     }
 
     /// An earlier version is named after the candidate that made it.
@@ -267,7 +289,11 @@ impl Optimization {
             round,
             strategy: candidate.strategy,
             parent_round: candidate.parent_round,
-            score: candidate.metrics.as_ref().and_then(|metrics| goals.score(metrics)),
+            score: candidate
+                .metrics
+                .as_ref()
+                .filter(|_| candidate.rows == self.plan.selection.len())
+                .and_then(|metrics| goals.score(metrics)),
             change_summary: candidate.notes.change_summary.clone(),
             applied: candidate.applied.clone(),
             techniques: candidate.techniques.clone(),
@@ -276,6 +302,23 @@ impl Optimization {
         };
         let history = self.past().filter(|(_, it)| it.version.is_some()).map(attempt).collect();
         Brief { language, description, fields, images, labels, goals, history }
+    }
+
+    /// Looks back along the best's lineage, since a rewrite keeps most of its parent's text.
+    fn warn_of_pasted_rows(&self, cx: &mut Context, best: &Contender) {
+        let mut version = best.version;
+        for (round, candidate) in self.past().rev() {
+            if candidate.version != Some(version) {
+                continue;
+            }
+            version = candidate.parent;
+            if let Some(row) = candidate.pasted.first() {
+                cx.warn(format!(
+                    "Round {round} pasted training rows into the prompt, such as row {row}. Read \
+                     the best prompt for their text before you use it."
+                ));
+            }
+        }
     }
 
     fn wishes(&self) -> Wishes {

@@ -1,45 +1,120 @@
 //! Measuring a heat's candidates on selection, and deciding which is the best.
+//!
+//! Without racing, each is measured on every row. With it, they and the best are measured on the
+//! first rows, then on twice as many, and so on. After each batch a candidate may be dropped, or
+//! take the best's place. No answer is acted on until the whole batch is in.
 
 use super::{
-    Candidate, Contender, Standing, StepName,
+    Candidate, Contender, Optimization, Standing, StepName,
     turn::{Turn, side_by_side},
 };
 use crate::{
     contrast::Contrast,
     job::Strategy,
+    plan::Plan,
     query::Question,
-    workflow::context::{Context, Flow},
+    split::Span,
+    workflow::{
+        context::{Break, Context, Flow, at},
+        experiment::Measured,
+    },
 };
 
-/// Takes the first candidate that has no standing to one. Returns it if it is the new best.
-pub(super) fn decide(
+/// The first batch has this many rows, or this fraction of a large selection.
+const FIRST_ROWS: u32 = 32;
+const FIRST_FRACTION: u32 = 10;
+/// By batch, the odds under which a candidate is dropped, and those at which it wins. They are
+/// lax, since a wrong call costs one step of the search, and certainty would cost several.
+const LINES: [(f64, f64); 3] = [(0.35, 0.8), (0.45, 0.7), (0.55, 0.7)];
+/// Worked examples are paid for at every call, so more of them must be clearly better.
+const TO_ADD_EXAMPLES: f64 = 0.95;
+
+/// The rows of a batch, counted from 0. It holds those of the one before.
+pub(super) fn batch(plan: &Plan, number: u32) -> Span {
+    let all = plan.selection;
+    let rows = FIRST_ROWS.max(all.len() / FIRST_FRACTION) << number;
+    // A batch that leaves few rows out is not worth its wait.
+    if plan.search.races() && rows < all.len() / 3 * 2 { all.slice(all.start, rows) } else { all }
+}
+
+/// Takes the heat one step on. Returns the best, if it has been replaced or measured further.
+pub(super) fn step(
     cx: &mut Context,
     turn: &mut Turn,
     heat: &mut [Candidate],
 ) -> Flow<Option<Contender>> {
-    let (search, selection) = (turn.search, turn.search.plan.selection);
+    let open = heat.iter().filter(|candidate| candidate.standing.is_none());
+    let Some(number) = open.map(|candidate| candidate.batch).min() else { return Ok(None) };
+    let (search, span) = (turn.search, batch(&turn.search.plan, number));
+
+    let is_best_behind = turn.best.rows < span.len();
+    if is_best_behind {
+        match turn.measure(cx, turn.best.version, span) {
+            Err(Break::Waiting) => {}
+            measured => return Ok(Some(turn.best.further(measured?, span))),
+        }
+    }
     side_by_side(search, cx, heat, |cx, candidate| {
-        let (Some(version), None) = (candidate.version, candidate.experiment) else {
-            return Ok(());
-        };
-        let label = search.label(turn.round, candidate);
-        let measure = |cx: &mut Context| turn.measure_as(cx, version, selection, &label);
-        let measured = candidate.steps.run(StepName::Experiment, cx, measure)?;
-        candidate.record(measured, selection);
+        if let Some(version) = candidate.version.filter(|_| candidate.rows < span.len()) {
+            let label = search.label(turn.round, candidate);
+            let measure = |cx: &mut Context| turn.measure_as(cx, version, span, &label);
+            let measured = candidate.steps.run(StepName::Experiment, cx, measure)?;
+            candidate.record(measured, span);
+        }
         Ok(())
     })?;
+    if is_best_behind {
+        return Err(Break::Waiting);
+    }
 
-    let Some(candidate) = heat.iter_mut().find(|it| it.standing.is_none()) else { return Ok(None) };
-    let Some(challenger) = candidate.contender(turn.round) else { return Ok(None) };
-    let pair = [turn.best.experiment, challenger.experiment];
-    let key = turn.own_key(candidate, "contrast");
-    let contrast: Contrast = cx.scan(&key, selection, &pair, || Question::Contrast)?;
-    let goals = &search.plan.goals;
-    let standing = if goals.is_better(&contrast.challenger, &contrast.incumbent) {
+    let next = heat.iter_mut().find(|it| it.standing.is_none() && it.batch == number);
+    let Some((challenger, candidate)) = next.and_then(|it| Some((it.contender(turn.round)?, it)))
+    else {
+        return Ok(None);
+    };
+    let key = turn.own_key(candidate, &format!("batch{number}"));
+    candidate.standing = match span == search.plan.selection {
+        true => Some(finish(cx, turn, &key, &challenger)?),
+        false => call_early(cx, turn, &key, &challenger, number)?,
+    };
+    candidate.batch += 1;
+    Ok(candidate.won().then_some(challenger))
+}
+
+fn call_early(
+    cx: &mut Context,
+    turn: &Turn,
+    key: &str,
+    challenger: &Contender,
+    number: u32,
+) -> Flow<Option<Standing>> {
+    let (plan, pair) = (&turn.search.plan, [turn.best.experiment, challenger.experiment]);
+    let question = || Question::Odds { goals: plan.goals.clone(), seed: plan.seed };
+    let odds: f64 = cx.scan(key, batch(plan, number), &pair, question)?;
+    let (new, old) = (turn.prompt(cx, challenger.version)?, turn.prompt(cx, turn.best.version)?);
+    let (mut drop, mut win) = LINES[(LINES.len() - 1).min(number as usize)];
+    if new.examples.len() > old.examples.len() {
+        win = TO_ADD_EXAMPLES;
+    }
+    if new.chars() < old.chars() {
+        // It needs only a tie.
+        drop = drop.min(0.5);
+    }
+    Ok(if odds >= win {
+        Some(Standing::Better)
+    } else {
+        (odds < drop).then_some(Standing::Dropped)
+    })
+}
+
+fn finish(cx: &mut Context, turn: &Turn, key: &str, challenger: &Contender) -> Flow<Standing> {
+    let (plan, pair) = (&turn.search.plan, [turn.best.experiment, challenger.experiment]);
+    let contrast: Contrast = cx.scan(key, plan.selection, &pair, || Question::Contrast)?;
+    Ok(if plan.goals.is_better(&contrast.challenger, &contrast.incumbent) {
         Standing::Better
-    } else if goals.is_better(&contrast.incumbent, &contrast.challenger) {
+    } else if plan.goals.is_better(&contrast.incumbent, &contrast.challenger) {
         Standing::Worse
-    } else if search.plan.search.strategy == Strategy::Fusion && turn.best.round == turn.round {
+    } else if plan.search.strategy == Strategy::Fusion && turn.best.round == turn.round {
         // Among a fusion's prompts, a tie goes to the merge.
         Standing::Tied
     } else if turn.prompt(cx, challenger.version)?.chars()
@@ -48,7 +123,43 @@ pub(super) fn decide(
         Standing::Shorter
     } else {
         Standing::Tied
-    };
-    candidate.standing = Some(standing);
-    Ok(candidate.won().then_some(challenger))
+    })
+}
+
+impl Contender {
+    fn further(&self, Measured { experiment, summary }: Measured, span: Span) -> Self {
+        Self { experiment, rows: span.len(), metrics: summary.metrics, ..*self }
+    }
+}
+
+impl Optimization {
+    /// A best that won early, and on all of selection falls short of an earlier one, gives way.
+    pub(super) fn crown(&mut self, mut best: Contender) {
+        if best.rows == self.plan.selection.len() {
+            let is_same = self.best.as_ref().is_some_and(|it| it.version == best.version);
+            let is_ahead =
+                |it: &&Contender| is_same && self.plan.goals.is_better(&it.metrics, &best.metrics);
+            best = self.confirmed.as_ref().filter(is_ahead).cloned().unwrap_or(best);
+            self.confirmed = Some(best.clone());
+        }
+        self.best = Some(best);
+    }
+
+    /// Measures a best that won early on the rest of selection, if the search would end on it and
+    /// the evaluations allow. Returns whether it did.
+    pub(super) fn confirm(&mut self, cx: &mut Context, best: &Contender) -> Flow<bool> {
+        let (all, round) = (self.plan.selection, self.rounds.last());
+        let would_end = round.is_some_and(|round| match round.is_finished() {
+            true if self.ending().is_some() => true,
+            _ => !round.has_open_heat() && self.plan.goals.are_met(&best.metrics),
+        });
+        if best.rows == all.len() || !would_end || !self.meter.admits(&self.plan, best.version, all)
+        {
+            return Ok(false);
+        }
+        let measured = self.experiment(cx, "", best.version, all, &self.label_of(best.version));
+        self.crown(best.further(at("selection", measured)?, all));
+        self.close_round_if_over();
+        Ok(true)
+    }
 }

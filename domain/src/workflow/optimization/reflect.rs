@@ -11,7 +11,7 @@ use crate::{
     evidence::Evidence,
     fusion::Capability,
     id::VersionId,
-    job::{Diagnosis, Strategy},
+    job::Diagnosis,
     metrics::Metrics,
     plan::Plan,
     prompt::Prompt,
@@ -27,9 +27,7 @@ pub(super) struct Reflect;
 
 impl Proposer for Reflect {
     fn study(&self, plan: &Plan) -> Study {
-        // Beside another strategy, a rewrite may need its parent's parent measured on train too.
-        let versions = if plan.search.strategy == Strategy::Reflect { 1 } else { 2 };
-        Study { train_rows: versions * plan.train.len(), optimizer_calls: analysis_calls(plan) + 1 }
+        Study { train_rows: plan.train.len(), optimizer_calls: analysis_calls(plan) + 1 }
     }
 
     fn propose(&self, cx: &mut Context, turn: &mut Turn, heat: &mut [Candidate]) -> Flow<()> {
@@ -71,13 +69,14 @@ pub(super) fn diagnose(
         parent,
         metrics,
         bundle,
+        trials: Vec::new(),
         is_retry: analysed != turn.best.version,
     };
     Ok((rewrite, warnings))
 }
 
 /// Each worked example repeats the template, so beside them a rewrite shares their limit.
-fn wishes(turn: &Turn, parent: &Prompt) -> Wishes {
+pub(super) fn wishes(turn: &Turn, parent: &Prompt) -> Wishes {
     let mut wishes = turn.search.wishes();
     if !parent.examples.is_empty() {
         let limit = examples::max_chars(&turn.search.plan, parent).max(parent.chars());
@@ -90,9 +89,10 @@ fn wishes(turn: &Turn, parent: &Prompt) -> Wishes {
 fn subjects(turn: &Turn) -> (VersionId, Option<VersionId>) {
     let (search, best) = (turn.search, turn.best.version);
     // A rewrite that did harm has the most to teach about what the next must avoid.
-    let last = search.past().rev().find(|(_, it)| it.strategy == Strategy::Reflect);
+    let last = search.past().next_back();
     if let Some((_, last)) = last
-        && let (Some(worse), Some(Standing::Worse)) = (last.version, last.standing)
+        && let (Some(worse), Some(Standing::Worse | Standing::Dropped)) =
+            (last.version, last.standing)
         && last.parent == best
     {
         return (worse, Some(best));
@@ -101,10 +101,8 @@ fn subjects(turn: &Turn) -> (VersionId, Option<VersionId>) {
     let Some((round, origin)) = search.past().rev().find(|(_, it)| it.won()) else {
         return (best, None);
     };
-    // Alone, this strategy compares each round with the one before. Beside others, that round
-    // may be another's, and the parent is what this version was changed from.
     let before = search.past().find(|(number, it)| number + 1 == round && it.metrics.is_some());
-    let before = before.filter(|_| search.strategies().len() == 1).and_then(|(_, it)| it.version);
+    let before = before.and_then(|(_, it)| it.version);
     (best, Some(before.unwrap_or(origin.parent)))
 }
 

@@ -32,6 +32,8 @@ pub struct Round {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Candidate {
     pub strategy: Strategy,
+    /// Its place in its round, from 1.
+    pub number: u32,
     /// Its place in its heat, from 0.
     pub place: u32,
     pub parent: VersionId,
@@ -40,6 +42,8 @@ pub struct Candidate {
     pub steps: Steps,
     /// The version whose errors were studied.
     pub analysed: Option<VersionId>,
+    /// The training rows that it was written from, if not all.
+    pub(super) studied: Option<Span>,
     /// The component that it rewrites.
     pub component: Option<String>,
     pub findings: Option<Bundle>,
@@ -49,6 +53,12 @@ pub struct Candidate {
     pub unapplied: Vec<(String, String)>,
     pub techniques: Vec<String>,
     pub warnings: Vec<String>,
+    /// The training rows that it quotes, and its parent did not.
+    pub pasted: Vec<u32>,
+    /// Its strategy has done with it.
+    pub(super) is_proposed: bool,
+    /// The batch of selection on which it is to be judged next.
+    pub(super) batch: u32,
     /// On the first `rows` rows of selection.
     pub experiment: Option<RunId>,
     pub rows: u32,
@@ -72,6 +82,8 @@ crate::words! {
         Dropped = "dropped",
         /// It tied with the best, and took its place by being shorter.
         Shorter = "shorter",
+        /// Its parent made no error to learn from.
+        Skipped = "skipped",
     }
 }
 
@@ -116,18 +128,23 @@ crate::words! {
 
 impl Round {
     pub fn is_finished(&self) -> bool {
-        self.waiting.is_empty() && self.candidates.iter().all(|it| it.standing.is_some())
+        self.waiting.is_empty() && !self.has_open_heat()
+    }
+
+    pub(super) fn has_open_heat(&self) -> bool {
+        self.candidates.iter().any(|it| it.standing.is_none())
     }
 
     /// Takes out the heat that is under way, or else starts the next.
     pub(super) fn take_heat(&mut self, plan: &Plan, best: &Contender) -> Option<Vec<Candidate>> {
-        if self.candidates.iter().any(|it| it.standing.is_none()) {
+        if self.has_open_heat() {
             let first = self.candidates.iter().rposition(|it| it.place == 0)?;
             return Some(self.candidates.split_off(first));
         }
         let strategy = (!self.waiting.is_empty()).then(|| self.waiting.remove(0))?;
         let places = 0..proposer(strategy).width(plan);
-        Some(places.map(|place| Candidate::new(strategy, place, best)).collect())
+        let first = self.candidates.len() as u32 + 1;
+        Some(places.map(|place| Candidate::new(strategy, first + place, place, best)).collect())
     }
 
     pub fn found_better(&self) -> bool {
@@ -136,14 +153,16 @@ impl Round {
 }
 
 impl Candidate {
-    fn new(strategy: Strategy, place: u32, parent: &Contender) -> Self {
+    fn new(strategy: Strategy, number: u32, place: u32, parent: &Contender) -> Self {
         Self {
             strategy,
+            number,
             place,
             parent: parent.version,
             parent_round: parent.round,
             steps: Steps::default(),
             analysed: None,
+            studied: None,
             component: None,
             findings: None,
             version: None,
@@ -152,6 +171,9 @@ impl Candidate {
             unapplied: Vec::new(),
             techniques: Vec::new(),
             warnings: Vec::new(),
+            pasted: Vec::new(),
+            is_proposed: false,
+            batch: 0,
             experiment: None,
             rows: 0,
             metrics: None,
@@ -169,12 +191,23 @@ impl Candidate {
         self.standing == Some(Standing::Better)
     }
 
+    /// Selection has told how it stands to the best of its time.
+    pub(super) fn is_ranked(&self) -> bool {
+        self.won() || matches!(self.standing, Some(Standing::Tied | Standing::Worse))
+    }
+
     pub(super) fn give_up(&mut self, cause: &Cause, now: Timestamp) {
-        self.standing = Some(match cause.reason {
+        let standing = match cause.reason {
             Reason::InvalidReply | Reason::NoExamples => Standing::Refused,
             Reason::MaxEvaluations => Standing::Dropped,
             _ => Standing::Failed,
-        });
+        };
+        self.conclude(standing, now);
+    }
+
+    /// Ends it before selection has ranked it. The steps that it has not reached are skipped.
+    pub(super) fn conclude(&mut self, standing: Standing, now: Timestamp) {
+        self.standing = Some(standing);
         for &name in StepName::ALL {
             self.steps.entry(name, now).ended.get_or_insert(now);
         }

@@ -1,6 +1,6 @@
 //! Which strategies play in a round, and what that will cost.
 
-use super::{Optimization, examples::max_examples, meter::cells, turn::proposer};
+use super::{Optimization, examples::max_examples, meter::cells, race, turn::proposer};
 use crate::{
     invalid::Invalid,
     job::{Search, Strategy},
@@ -22,32 +22,42 @@ impl Plan {
 }
 
 impl Optimization {
-    /// The strategies that make candidates, in the order in which they play.
+    /// The strategies that make candidates, in the order in which they play. A revision is a
+    /// small step, so a round has two.
     pub(super) fn strategies(&self) -> &'static [Strategy] {
         match self.plan.search.strategy {
             Strategy::Examples => &[Strategy::Examples],
             Strategy::Fusion => &[Strategy::Fusion],
             Strategy::Reflect => &[Strategy::Reflect],
-            Strategy::Auto => &[Strategy::Reflect, Strategy::Examples],
+            Strategy::Pareto => &[Strategy::Pareto],
+            Strategy::Revise => &[Strategy::Revise, Strategy::Revise],
+            Strategy::Auto => &[Strategy::Revise, Strategy::Revise, Strategy::Examples],
         }
     }
 
-    /// A strategy that has lost twice running sits out a round, and twice as many with each
-    /// further loss. If all would sit out, the one that is due soonest plays.
+    pub(super) fn is_mixed(&self) -> bool {
+        self.strategies().windows(2).any(|pair| pair[0] != pair[1])
+    }
+
+    /// A strategy that has lost a round sits out the next three, and twice as many with each
+    /// further loss, unless no other has done better.
     pub(super) fn strategies_due(&self, round: u32) -> Vec<Strategy> {
-        let due_in = |strategy: Strategy| {
+        let losses = |strategy: Strategy| {
             let own = self.past().rev().filter(|(_, it)| it.strategy == strategy);
             let won = own.clone().find(|(_, it)| it.gained()).map_or(0, |(round, _)| round);
-            let mut losses: Vec<_> = own.map(|(round, _)| round).filter(|&it| it > won).collect();
-            losses.dedup();
-            match losses[..] {
-                [last, _, ..] => last + 1 + (1 << (losses.len() - 2).min(6)),
-                _ => round,
-            }
+            let mut lost: Vec<_> = own.map(|(round, _)| round).filter(|&it| it > won).collect();
+            lost.dedup();
+            lost
         };
         let all = self.strategies().iter().copied();
-        let due: Vec<_> = all.clone().filter(|&strategy| due_in(strategy) <= round).collect();
-        if due.is_empty() { all.min_by_key(|&it| due_in(it)).into_iter().collect() } else { due }
+        let fewest = all.clone().map(|strategy| losses(strategy).len()).min().unwrap_or(0);
+        let is_due = |&strategy: &Strategy| match &losses(strategy)[..] {
+            lost @ [last, ..] if lost.len() > fewest => {
+                round > last + (3 << (lost.len() - 1).min(6))
+            }
+            _ => true,
+        };
+        all.filter(is_due).collect()
     }
 
     /// How many worked examples the search may give a prompt.
@@ -82,11 +92,17 @@ impl Optimization {
             (0, 0) => max_rounds,
             (0, _) => patience.min(max_rounds),
         };
+        let least_a_round = match plan.search.strategy {
+            // Their candidates may all end on train.
+            Strategy::Auto | Strategy::Pareto | Strategy::Revise => 0,
+            _ => cells(plan, race::batch(plan, 0).len()),
+        };
         let room = plan.search.max_evaluations.map_or(u64::MAX, |it| it.saturating_sub(selection));
         let (fewest_rounds, max_rounds) = (u64::from(fewest_rounds), u64::from(max_rounds));
         let calls = |cells: u64| cells * u64::from(1 + plan.scoring.judges);
         Forecast {
-            least: optimizer.least + calls(selection + room.min(selection * fewest_rounds) + test),
+            least: optimizer.least
+                + calls(selection + room.min(least_a_round * fewest_rounds) + test),
             most: optimizer.most + calls(selection + room.min(round * max_rounds) + 2 * test),
         }
     }

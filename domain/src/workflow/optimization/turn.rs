@@ -1,12 +1,16 @@
 //! What a strategy is, and what it has to go on.
 
-use super::{Candidate, Contender, Meter, Optimization, Standing, examples, fusion, reflect};
+use super::{
+    Candidate, Contender, Meter, Optimization, Standing, examples, fusion, pareto, reflect, revise,
+};
 use crate::{
     analysis::Proposal,
     id::VersionId,
     job::Strategy,
+    paste::Paste,
     plan::Plan,
     prompt::Prompt,
+    query::Question,
     run::{Cause, Reason},
     split::Span,
     workflow::{
@@ -27,7 +31,7 @@ pub(super) trait Proposer {
     fn study(&self, plan: &Plan) -> Study;
 
     /// Does what the heat's candidates share, and then writes each through [`Turn::each`]. It is
-    /// run again at every event, until each has a version or a standing.
+    /// run again at every event, until it returns with each written or given a standing.
     fn propose(&self, cx: &mut Context, turn: &mut Turn, heat: &mut [Candidate]) -> Flow<()>;
 }
 
@@ -40,7 +44,9 @@ pub(super) fn proposer(strategy: Strategy) -> &'static dyn Proposer {
     match strategy {
         Strategy::Examples => &examples::Examples,
         Strategy::Fusion => &fusion::Fusion,
-        Strategy::Reflect | Strategy::Auto => &reflect::Reflect,
+        Strategy::Pareto => &pareto::Pareto,
+        Strategy::Reflect => &reflect::Reflect,
+        Strategy::Revise | Strategy::Auto => &revise::Revise,
     }
 }
 
@@ -97,6 +103,28 @@ impl Turn<'_> {
         self.search.experiment(cx, scope, version, span, label)
     }
 
+    fn pasted(
+        &self,
+        cx: &mut Context,
+        candidate: &Candidate,
+        parent: &Prompt,
+        child: &Prompt,
+    ) -> Flow<Vec<u32>> {
+        let [before, after] =
+            [parent, child].map(|it| Vec::from_iter(it.components().into_values()).join("\n"));
+        if before == after {
+            return Ok(Vec::new());
+        }
+        let plan = &self.search.plan;
+        let question = || Question::Pasted(Paste::new(&plan.fields, &before, &after).into());
+        cx.scan(
+            &self.own_key(candidate, "pasted"),
+            candidate.studied.unwrap_or(plan.train),
+            &[],
+            question,
+        )
+    }
+
     /// Has every candidate that lacks a version written, side by side, as a child of its `parent`.
     pub fn each(
         &self,
@@ -108,6 +136,7 @@ impl Turn<'_> {
             if candidate.version.is_none() {
                 let parent = cx.version(self.scope, candidate.parent)?;
                 let proposal = write(cx, candidate)?;
+                candidate.pasted = self.pasted(cx, candidate, &parent.prompt, &proposal.prompt)?;
                 let version = parent.child(proposal.prompt.clone(), proposal.notes.clone());
                 candidate.adopt(version.id, proposal);
                 cx.emit(Effect::Freeze(Box::new(version)));
