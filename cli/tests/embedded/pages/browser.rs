@@ -109,7 +109,7 @@ async fn a_report_filters_and_copies_offline_and_fits_a_phone() {
 #[ignore = "needs chromium on PATH"]
 async fn markup_in_rows_replies_names_and_labels_stays_text() {
     let scene = Scene::scripted(|request| match Step::of(request) {
-        Some(Step::Rewrite) => {
+        Some(Step::Rewrite | Step::Revise) => {
             Response::json(json!({"prompt": extended(request, MARKUP), "changeSummary": MARKUP}))
         }
         Some(Step::Bucket | Step::Summary) => Response::json(json!({
