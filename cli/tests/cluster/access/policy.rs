@@ -10,7 +10,7 @@ async fn endpoints_variables_proxies_and_commands_are_refused_until_they_are_all
     let (server, open) = (Server::single().await, Provider::start(tickets::models).await);
     let (red, keyed, url) = (server.team("red").await, server.provider.url(), open.url());
     let plain = tickets::job(&open);
-    let command = json!(["/bin/sh", "-c", "echo account"]);
+    let command = json!(["/bin/sh", "-c", r#"echo '{"output": "account"}'"#]);
     let agent = plain.clone().without("model").without("optimizer").with("agent.revision", "1");
     let methods = json!([{"strategy": "examples"}, {"name": "own", "command": command}]);
     let judge = json!([{"name": "own", "command": command, "revision": "1"}]);
