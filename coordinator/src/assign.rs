@@ -66,12 +66,8 @@ impl Coordinator {
         let Some((mut transition, task)) = Transition::of_lease(self, lease).await? else {
             return Ok(());
         };
-        // Its holder has settled all that it sent, so any of these was granted twice.
-        let unused = transition.tx.reservations(task.root, Some(task.id)).await?;
-        transition
-            .tx
-            .end_reservations(&Vec::from_iter(unused.iter().map(|it| it.1.receipt)))
-            .await?;
+        // Its holder should have settled all. Any that it has not may have been sent.
+        transition.tx.forfeit(task.root, Some(task.id)).await?;
         let release = match &exit {
             Exit::Unaffordable(cause) => transition.exhaust(&task, cause).await?,
             _ => Release::HandedBack,

@@ -8,7 +8,7 @@ use std::{
 
 use lathe_domain::{
     id::RunId,
-    ledger::{Admission, Reservation},
+    ledger::{Admission, Amount, Reservation},
     run::{Cause, State},
     task::Outcome,
 };
@@ -145,19 +145,21 @@ async fn record(tx: &mut Db, root: RunId, outcomes: Vec<Outcome>) -> Result<()> 
     let mut tasks: Vec<_> = outcomes.iter().filter(is_progress).map(|it| it.task).collect();
     tasks.sort_unstable();
     tasks.dedup();
-    let mut runs = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
+    let mut runs = BTreeMap::<_, (Vec<_>, Vec<_>, Amount)>::new();
     let (mut all_warnings, mut all_released) = (Vec::new(), Vec::new());
-    for Outcome { run, call, cell, released, warnings, .. } in outcomes {
+    for Outcome { run, call, cell, released, recalled, warnings, .. } in outcomes {
         all_warnings.extend(warnings);
         all_released.extend(released);
-        let (calls, cells) = runs.entry(run).or_default();
+        let (calls, cells, worth) = runs.entry(run).or_default();
+        *worth = *worth + recalled;
         calls.extend(call);
         cells.extend(cell);
     }
 
     tx.end_reservations(&all_released).await?;
-    for (run, (calls, cells)) in runs {
+    for (run, (calls, cells, worth)) in runs {
         tx.record(run, calls, cells).await?;
+        tx.note_recalled(run, worth).await?;
     }
     tx.note_progress(&tasks).await?;
     if !all_warnings.is_empty() {

@@ -102,8 +102,17 @@ impl Coordinator {
                 }
             };
 
-            let _keep = self.want(root)?;
             let job = &submission.job;
+            // Its workers would not know of the limit until their tasks had ended.
+            if new.is_none()
+                && job.budget.adds_to(tx.budget(root).await?.0)
+                && tx.run(root).await?.state == State::Running
+                && self.custody.is_driven(root)?
+            {
+                let message = "this job is running without that limit; stop it, and give it again";
+                return Err(Invalid::new("budget", message).into());
+            }
+            let _keep = self.want(root)?;
             if let Some(Prepared { split, start, machine }) = &new {
                 if let Some(split) = split {
                     tx.save_split(split, &job.data).await?;

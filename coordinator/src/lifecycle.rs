@@ -53,9 +53,13 @@ impl Coordinator {
     /// Replaces those limits of a run's tree that are given.
     pub(crate) async fn set_budget(&self, id: &str, given: v1::Budget) -> Result<()> {
         let (given, root) = (Budget::try_from(given)?, self.find_run(id).await?.root);
+        let is_driven = self.custody.is_driven(root)?;
         let mut tx = self.store.begin().await?;
         tx.lock(root).await?;
-        let (kind, mut job) = (tx.run(root).await?.kind, tx.job(root).await?);
+        let (Run { kind, state, .. }, mut job) = (tx.run(root).await?, tx.job(root).await?);
+        if state == State::Running && is_driven {
+            return Err(Error::Refused { command: Command::Resume, state });
+        }
         job.budget.max_cost = given.max_cost.or(job.budget.max_cost);
         job.budget.max_calls = given.max_calls.or(job.budget.max_calls);
         job.check_models(kind)?;

@@ -32,6 +32,14 @@ pub struct Budget {
     pub max_calls: Option<u64>,
 }
 
+impl Budget {
+    /// Whether it has a kind of limit that the other lacks.
+    pub fn adds_to(self, other: Self) -> bool {
+        self.max_cost.is_some() && other.max_cost.is_none()
+            || self.max_calls.is_some() && other.max_calls.is_none()
+    }
+}
+
 /// What a call is booked under.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Account {
@@ -88,10 +96,24 @@ pub struct HoldBack {
     pub arms: u64,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Amount {
     pub cost: u64,
     pub calls: u64,
+}
+
+impl std::ops::Add for Amount {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { cost: self.cost.saturating_add(other.cost), calls: self.calls + other.calls }
+    }
+}
+
+impl From<Usage> for Amount {
+    fn from(Usage { cost, calls, .. }: Usage) -> Self {
+        Self { cost, calls }
+    }
 }
 
 /// Where a tree stands against its budget.
@@ -103,13 +125,13 @@ pub struct Balance {
 }
 
 impl Balance {
-    /// `experiments` are what each of the tree's has used, oldest first.
+    /// `experiments` are what the replies of each of the tree's are worth, oldest first.
     pub fn new(
         budget: Budget,
-        used: Usage,
+        settled: Amount,
         reserved: Amount,
         hold_back: Option<HoldBack>,
-        experiments: &[Usage],
+        experiments: &[Amount],
     ) -> Self {
         // The first is the baseline's. Any candidate may win, so the other arms are priced at
         // the dearest, which is known from its first replies on.
@@ -120,7 +142,7 @@ impl Balance {
             let cost = rate.saturating_mul(calls_an_arm * HOLD_BACK_PERCENT) / 100;
             Amount { cost, calls: calls_an_arm * arms }
         });
-        Self { budget, settled: Amount { cost: used.cost, calls: used.calls }, reserved, held_back }
+        Self { budget, settled, reserved, held_back }
     }
 
     /// Reserves the call's maximum if that fits.
@@ -156,8 +178,7 @@ impl Balance {
             }
         }
         if admission == Admission::Granted {
-            self.reserved.cost = self.reserved.cost.saturating_add(maximum);
-            self.reserved.calls += 1;
+            self.reserved = self.reserved + Amount { cost: maximum, calls: 1 };
         }
         admission
     }
@@ -219,8 +240,8 @@ mod tests {
         }
     }
 
-    fn used(calls: u64, cost: u64) -> Usage {
-        Usage { calls, cost, ..Usage::default() }
+    fn used(calls: u64, cost: u64) -> Amount {
+        Amount { calls, cost }
     }
 
     fn is_refused(admission: Admission) -> bool {

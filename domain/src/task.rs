@@ -13,7 +13,7 @@ use crate::{
     fusion::Step,
     id::{CallId, Fingerprint, RunId, TaskId, VersionId},
     judge::Judge,
-    ledger::{Account, Budget},
+    ledger::{Account, Amount, Budget},
     model::{Model, Role},
     prompt::Prompt,
     reply::Reply,
@@ -175,6 +175,8 @@ pub struct Outcome {
     pub cell: Option<Cell>,
     /// A reservation that ends at no cost, since its call was turned down or never sent.
     pub released: Option<Uuid>,
+    /// What the replies that the cell took from the record are worth.
+    pub recalled: Amount,
     /// Fails the run, unless something else has ended it first.
     pub abort: Option<Cause>,
     /// What the run's user should know, such as how the requests had to be adapted.

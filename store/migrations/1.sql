@@ -119,6 +119,8 @@ CREATE TABLE runs (
     failed          BIGINT NOT NULL DEFAULT 0,
     recorded        BIGINT NOT NULL DEFAULT 0,
     reused          BIGINT NOT NULL DEFAULT 0,
+    recalled_calls  BIGINT NOT NULL DEFAULT 0, -- replies from the record, and their worth
+    recalled_cost   BIGINT NOT NULL DEFAULT 0,
     spending        TEXT NOT NULL DEFAULT '[]' -- the sums of its calls, by account
 );
 CREATE INDEX runs_by_root ON runs (root);

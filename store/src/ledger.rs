@@ -4,7 +4,7 @@
 use std::collections::{HashMap, HashSet};
 
 use lathe_domain::{
-    call::Call,
+    call::{Call, Usage},
     id::{RunId, TaskId},
     ledger::{Admission, Amount, Balance, Budget, HoldBack, Reservation},
     run::{Kind, State},
@@ -34,7 +34,8 @@ impl Db {
         if wishes.is_empty() {
             return Ok(Vec::new());
         }
-        let held = self.current(&Vec::from_iter(wishes.iter().map(|it| it.lease))).await?;
+        // The root's lock fences these. Row locks too could deadlock with a heartbeat.
+        let held = self.current(&Vec::from_iter(wishes.iter().map(|it| it.lease)), "").await?;
         let sql = "SELECT receipt, cost FROM reservations WHERE root = ?";
         let open = self.all(sql, params![root], |row| Ok((row.get()?, row.get()?))).await?;
         let open: HashMap<Uuid, u64> = open.into_iter().collect();
@@ -66,9 +67,20 @@ impl Db {
     async fn balance(&mut self, root: RunId, reserved: Amount) -> Result<Balance> {
         let (budget, hold_back) = self.budget(root).await?;
         let tree = if budget == Budget::default() { Vec::new() } else { self.tree(root).await? };
-        let experiments = tree.iter().filter(|run| run.kind == Kind::Experiment).map(Run::usage);
-        let used = tree.iter().map(Run::usage).sum();
-        Ok(Balance::new(budget, used, reserved, hold_back, &Vec::from_iter(experiments)))
+        let experiments = tree.iter().filter(|run| run.kind == Kind::Experiment);
+        let experiments: Vec<_> =
+            experiments.map(|run| run.recalled + run.usage().into()).collect();
+        let settled = tree.iter().map(Run::usage).sum::<Usage>().into();
+        Ok(Balance::new(budget, settled, reserved, hold_back, &experiments))
+    }
+
+    pub async fn note_recalled(&mut self, run: RunId, worth: Amount) -> Result<()> {
+        let sql = "UPDATE runs SET recalled_cost = recalled_cost + ?,
+                   recalled_calls = recalled_calls + ? WHERE id = ?";
+        if worth.calls > 0 {
+            self.execute(sql, params![worth.cost, worth.calls, run]).await?;
+        }
+        Ok(())
     }
 
     /// Returns those that were open.

@@ -7,7 +7,7 @@ use lathe_domain::{
     cell::Counts,
     id::RunId,
     job::Job,
-    ledger::Spending,
+    ledger::{Amount, Spending},
     run::{Cause, Kind, State},
     workflow::Machine,
 };
@@ -41,6 +41,8 @@ pub struct Run {
     pub counts: Counts,
     /// Its cells whose replies another tree paid for.
     pub reused: u64,
+    /// What its replies from the record would have cost, which tells what the next will.
+    pub recalled: Amount,
     /// Its own, without its descendants'.
     pub spending: Spending,
 }
@@ -63,7 +65,7 @@ pub struct NewRun<'a> {
 
 const SELECT: &str = "SELECT seq, id, root, parent, key, retries, kind, name, state, cause,
     revision, created_at, updated_at, total, repetitions, correct, incorrect, unparsed, failed,
-    recorded, reused, spending FROM runs";
+    recorded, reused, recalled_cost, recalled_calls, spending FROM runs";
 
 fn read(row: &mut Columns) -> Result<Run> {
     Ok(Run {
@@ -91,6 +93,7 @@ fn read(row: &mut Columns) -> Result<Run> {
             recorded: row.get()?,
         },
         reused: row.get()?,
+        recalled: Amount { cost: row.get()?, calls: row.get()? },
         spending: row.json()?,
     })
 }

@@ -152,11 +152,15 @@ impl Db {
     }
 
     /// Those of the leases that are current, with their runs' states.
-    pub(crate) async fn current(&mut self, leases: &[Lease]) -> Result<HashMap<Lease, State>> {
+    pub(crate) async fn current(
+        &mut self,
+        leases: &[Lease],
+        lock: &str,
+    ) -> Result<HashMap<Lease, State>> {
         let (marks, params) = list(&leases.iter().map(|lease| lease.task).collect::<Vec<_>>());
         let sql = format!(
             "SELECT tasks.id, attempt, {STATE} FROM tasks JOIN runs ON runs.id = tasks.run
-             WHERE tasks.id IN ({marks}) AND holder IS NOT NULL ORDER BY tasks.id {{locked}}"
+             WHERE tasks.id IN ({marks}) AND holder IS NOT NULL ORDER BY tasks.id {lock}"
         );
         let current = self.all(&sql, params, |row| Ok((lease(row)?, row.get()?))).await?;
         Ok(current.into_iter().filter(|(it, _)| leases.contains(it)).collect())
@@ -168,7 +172,7 @@ impl Db {
         leases: &[Lease],
         length: Duration,
     ) -> Result<HashMap<Lease, State>> {
-        let held = self.current(leases).await?;
+        let held = self.current(leases, "{locked}").await?;
         let (marks, mut params) = list(&held.keys().map(|it| it.task).collect::<Vec<_>>());
         params.insert(0, millis(length).into());
         let sql = format!("UPDATE tasks SET lease_until = {{now}} + ? WHERE id IN ({marks})");

@@ -5,7 +5,7 @@ use lathe_domain::{
     call::{Call, Request},
     cell::Cell,
     id::RunId,
-    ledger::{Account, Budget, IMPLIED_OUTPUT_CAP},
+    ledger::{Account, Amount, Budget, IMPLIED_OUTPUT_CAP},
     model::Model,
     reply::Reply,
     run::{Cause, Reason},
@@ -106,7 +106,9 @@ fn endpoint(
 ) -> Result<Endpoint, Cause> {
     let implied = budget.max_cost.filter(|_| model.program.is_none()).map(|_| IMPLIED_OUTPUT_CAP);
     let implied = implied.map(|cap| cap.min(model.context_window.map_or(cap, |window| window / 4)));
-    let max_output_tokens = model.max_output_tokens.or(implied);
+    let written = ["max_tokens", "max_completion_tokens"].map(|key| model.extra_body.get(key));
+    let written = written.into_iter().find_map(|cap| cap?.as_u64()?.try_into().ok());
+    let max_output_tokens = model.max_output_tokens.or(implied.map(|cap| written.unwrap_or(cap)));
     shared.client.endpoint(&Model { max_output_tokens, ..model.clone() }, root)
 }
 
@@ -141,7 +143,17 @@ impl Attempt<'_> {
     pub fn outcome(&self, call: Option<Call>, cell: Option<Cell>) -> Outcome {
         let (task, run, root) = (self.lease.task, self.run, self.root);
         let warnings = self.endpoint.take_warnings();
-        Outcome { task, run, root, call, cell, released: None, abort: None, warnings }
+        Outcome {
+            task,
+            run,
+            root,
+            call,
+            cell,
+            released: None,
+            recalled: Amount::default(),
+            abort: None,
+            warnings,
+        }
     }
 
     pub async fn commit(&self, outcomes: Vec<Outcome>) -> Result<(), Status> {

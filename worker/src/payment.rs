@@ -7,8 +7,9 @@ use std::{
 
 use lathe_domain::{
     call::{Call, Request, Tokens},
-    ledger::{Admission, Budget, Reservation},
-    task::{Outcome, Wanted},
+    ledger::{Admission, Amount, Budget, Reservation},
+    reply::Flaw,
+    task::{Outcome, Recalled, Wanted},
 };
 use lathe_llm::{Answer, CallError, Exchange, Meter, limiter::Slot};
 use lathe_telemetry::metrics::METRICS;
@@ -70,13 +71,20 @@ impl Attempt<'_> {
         let call = self.endpoint.call(request, &self.hold.permission, &images, &tab);
         let Exchange { result, slot } = spans::call(wanted.id, &self.model, call).await;
         let Entries { open, unanswered, unheard } = std::mem::take(&mut *tab.entries());
-        let result = result.map(|answer| self.settled(open.unwrap_or(tab.blank), answer));
+        let result = result.map(|answer| self.settled(request, open.unwrap_or(tab.blank), answer));
         result.iter().chain(&unanswered).for_each(|call| METRICS.book(&self.model, call));
         unheard.map_or(Ok(Payment { result, unanswered, _slot: slot }), Err)
     }
 
+    /// What a reply from the record would cost now.
+    pub fn worth(&self, recalled: &Recalled) -> Amount {
+        let prices = self.model.settings.prices;
+        let cost = prices.max_call.or(prices.at_worst().cost(recalled.tokens));
+        Amount { cost: cost.unwrap_or(0), calls: 1 }
+    }
+
     /// Under a cap on cost, whatever is unknown is taken at its worst.
-    fn settled(&self, reserved: Call, answer: Answer) -> Call {
+    fn settled(&self, request: &Request, reserved: Call, answer: Answer) -> Call {
         let (prices, is_capped) = (self.model.settings.prices, self.budget.max_cost.is_some());
         let Answer { reply, mut tokens, cost: reported, latency } = answer;
         if is_capped && tokens.estimated {
@@ -87,9 +95,19 @@ impl Attempt<'_> {
         let worst = prices.max_call.or(prices.at_worst().cost(tokens).filter(|_| is_capped));
         tokens.estimated |= known.is_none() && worst > Some(0);
 
+        // Another budget, or none, would have let it finish.
+        let is_cut_by_budget = is_capped
+            && reply.flaw == Some(Flaw::CutOff)
+            && request.output_cap(&self.model).is_none();
         let (cost, latency_ms) = (known.or(worst), latency.as_millis() as u32);
-        let call =
-            Call { reply: Some(reply), is_replayable: true, tokens, cost, latency_ms, ..reserved };
+        let call = Call {
+            reply: Some(reply),
+            is_replayable: !is_cut_by_budget,
+            tokens,
+            cost,
+            latency_ms,
+            ..reserved
+        };
         if is_capped && call.overran() {
             self.endpoint
                 .warn("charged more for a call than was reserved, so the budget can be passed");

@@ -112,10 +112,12 @@ async fn a_cap_needs_the_price_of_every_model_that_is_called() {
     let scene = Scene::new().await;
     let capped = priced(scene.job(), "model").with("budget.max_cost", 1);
     let judge = json!([{"name": "tone", "rubric": "Kind.", "model": {"name": "other"}}]);
+    let paid = json!([{"name": "code", "command": ["true"], "revision": 1, "input_price": 1}]);
     let refusals = [
         (scene.job().with("budget.max_cost", 1), "model.input_price"),
         (capped.clone(), "optimizer.input_price"),
         (priced(capped.clone(), "optimizer").with("judge", judge), "judge[0].model.input_price"),
+        (priced(capped.clone(), "optimizer").with("judge", paid), "judge[0].max_call_cost"),
         (capped.clone().with("budget.max_cost", -1), "budget.max_cost"),
     ];
     for (job, key) in refusals {
@@ -174,4 +176,42 @@ async fn calls_lost_in_a_kill_or_a_cancel_are_booked() {
         &run["usage"],
         json!({"calls": scene.provider.calls(), "unanswered": 2 * CONCURRENCY}),
     );
+}
+
+#[tokio::test]
+async fn a_baseline_that_cost_nothing_still_has_its_test_held_back() {
+    let (scene, bill) = billed(tickets::models).await;
+    scene.optimise(job(&scene).with("search.max_rounds", 1)).await;
+    // Only the optimizer is left to pay, and it could take all but the last reservation.
+    let before = bill.total();
+    let job = job(&scene).with("optimizer.max_output_tokens", 200).with("optimizer.input_price", 0);
+    let job = job.with("optimizer.output_price", 20).with("budget.max_cost", dollars(5_000));
+    scene.write_job(&job);
+    let run = stopped(&scene, "run").await;
+    assert_has(&run, json!({"test": {"rows": TEST}, "ledger": [{"phase": "test"}]}));
+    assert_eq!(booked(&run), bill.total() - before);
+}
+
+#[tokio::test]
+async fn a_reply_that_only_the_budget_cut_off_is_not_reused() {
+    let scene = Scene::scripted(|request| match request.body.get("max_tokens") {
+        Some(_) => Response::cut_off("acc"),
+        None => tickets::models(request),
+    })
+    .await;
+    let job = priced(scene.job(), "model");
+    scene.evaluate(job.clone().with("budget.max_cost", 1)).await;
+    let run = scene.evaluate(job.without("goal")).await;
+    assert_has(&run, json!({"cells": {"unparsed": 0}, "usage": {"reused": 0}}));
+}
+
+#[tokio::test]
+async fn a_limit_cannot_be_added_to_a_run_that_is_going_without_it() {
+    let scene = Scene::new().await;
+    let eval = scene.spawn_held("eval", 0).await;
+    scene.run("eval --set budget.max_calls=9").await.exits(2).says("stop it");
+    let resume = format!("resume {} --max-calls 9", id(&scene.newest_run().await));
+    scene.run(&resume).await.exits(2);
+    scene.provider.release();
+    eval.finish().await.exits(0);
 }

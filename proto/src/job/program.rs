@@ -21,10 +21,11 @@ pub fn agent(mut spec: v1::Program) -> Result<Model, Invalid> {
     program(spec, ExpectUsage::Warn, true)
 }
 
-/// Most judges are plain code, which costs nothing.
+/// One that names no price is taken for plain code, which costs nothing.
 pub fn judge(mut spec: v1::Program) -> Result<Model, Invalid> {
     spec.timeout_seconds.get_or_insert(JUDGE_SECONDS);
-    spec.max_call_cost.get_or_insert(0.0);
+    let is_free = spec.input_price.or(spec.output_price).is_none();
+    spec.max_call_cost = spec.max_call_cost.or(is_free.then_some(0.0));
     program(spec, ExpectUsage::Off, false)
 }
 

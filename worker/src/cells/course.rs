@@ -9,6 +9,7 @@ use lathe_domain::{
     dataset::expected,
     judge::Judge,
     judgment::{Judged, Judgment, decision, judge},
+    ledger::Amount,
     program::dispatch,
     reply::Reply,
     run::{Cause, Reason},
@@ -33,6 +34,7 @@ pub struct Course<'a> {
     /// What judges are shown, unless the reply holds nothing to judge.
     output: Option<Value>,
     spent: Usage,
+    recalled: Amount,
     /// The latest, with the attempt that made it. Its call is committed with the cell if it turns
     /// out to be the last, which saves a commit.
     unbooked: Option<(&'a Attempt<'a>, Payment)>,
@@ -63,6 +65,7 @@ impl<'a> Course<'a> {
                 cell,
                 output: None,
                 spent: Usage::default(),
+                recalled: Amount::default(),
                 unbooked: None,
             }
         })
@@ -72,14 +75,18 @@ impl<'a> Course<'a> {
         self.bench.target.name(&self.key(), &self.request())
     }
 
-    pub fn recall(&mut self, Recalled { receipt, reply, latency_ms, reused, .. }: Recalled) {
-        self.cell.receipts.push(receipt);
-        self.cell.reused = reused;
-        self.read(reply, Some(latency_ms));
+    pub fn recall(&mut self, recalled: Recalled) {
+        self.cite(self.bench.target, &recalled);
+        self.cell.reused = recalled.reused;
+        self.read(recalled.reply, Some(recalled.latency_ms));
     }
 
-    pub fn into_cell(self) -> Cell {
-        self.cell
+    /// The cell with its last call, and the payment whose slot must outlast their commit.
+    pub fn finish(self) -> (Outcome, Option<Payment>) {
+        let (attempt, payment) = self.unbooked.unzip();
+        let call = payment.as_ref().and_then(|it| it.result.as_ref().ok().cloned());
+        let outcome = attempt.unwrap_or(self.bench.target).outcome(call, Some(self.cell));
+        (Outcome { recalled: self.recalled, ..outcome }, payment)
     }
 
     pub async fn run(mut self, wanted: Wanted, recalled: Option<Recalled>) -> Result<(), Setback> {
@@ -100,11 +107,9 @@ impl<'a> Course<'a> {
             }
             Err(Miss::Setback(setback)) => return Err(setback),
         };
-        let (attempt, call) = match &self.unbooked {
-            Some((attempt, payment)) => (*attempt, payment.result.as_ref().ok().cloned()),
-            None => (self.bench.target, None),
-        };
-        attempt.commit(vec![Outcome { abort, ..attempt.outcome(call, Some(self.cell)) }]).await?;
+        let target = self.bench.target;
+        let (outcome, _payment) = self.finish();
+        target.commit(vec![Outcome { abort, ..outcome }]).await?;
         if is_done { Ok(()) } else { Err(Setback::Released) }
     }
 
@@ -137,7 +142,7 @@ impl<'a> Course<'a> {
             passes &= score.composite >= judge.pass_at;
             self.cell.scores.push(score);
         }
-        if !is_built_in && self.output.is_some() {
+        if !is_built_in && self.output.is_some() && stage.is_some() {
             self.cell.grade = if passes { Grade::Correct } else { Grade::Incorrect };
         }
         Ok(())
@@ -164,7 +169,7 @@ impl<'a> Course<'a> {
         if let Some(Some(recalled)) = attempt.recall(&[wanted], batch.slice.reuse).await?.pop()
             && let Ok(score) = judge.read(&recalled.reply)
         {
-            self.cell.receipts.push(recalled.receipt);
+            self.cite(attempt, &recalled);
             return Ok(score);
         }
         let verdict = judge.read(&self.pay(attempt, key, wanted, &request).await?.0);
@@ -206,6 +211,11 @@ impl<'a> Course<'a> {
         };
         self.unbooked = Some((attempt, payment));
         result
+    }
+
+    fn cite(&mut self, attempt: &Attempt, recalled: &Recalled) {
+        self.cell.receipts.push(recalled.receipt);
+        self.recalled = self.recalled + attempt.worth(recalled);
     }
 
     /// Whether to blame the row for a call that no other can vouch for, rather than stop the run.

@@ -30,7 +30,7 @@ pub async fn record<'a>(target: &'a Attempt<'a>, batch: &'a Batch) -> Result<(),
         match recalled {
             Some(recalled) if batch.judges.is_empty() => {
                 course.recall(recalled);
-                free.push(target.outcome(None, Some(course.into_cell())));
+                free.push(course.finish().0);
             }
             recalled => rest.push(course.run(wanted, recalled)),
         }
