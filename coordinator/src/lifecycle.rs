@@ -82,16 +82,24 @@ impl Transition {
     /// Tasks that are still draining stay with their holders.
     pub async fn resume(&mut self) -> Result<()> {
         self.is_opening = true;
-        for run in self.tx.tree(self.root).await? {
+        let tree = self.tx.tree(self.root).await?;
+        // Only a failed root goes on, so nobody would read the results of what is below another.
+        let failed = tree.iter().filter(|run| run.state == State::Failed && run.id != self.root);
+        let orphans: Vec<_> = failed.flat_map(|run| run.subtree(&tree)).map(|run| run.id).collect();
+        for run in &tree {
             let is_root = run.id == self.root;
             match run.state {
                 State::Running => {}
-                State::Stopped => self.reopen(&run).await?,
-                State::Failed | State::Completed if is_root => self.reopen(&run).await?,
+                State::Stopped if orphans.contains(&run.id) => {
+                    self.set_state(run.id, State::Cancelled, run.cause.as_ref()).await?;
+                    self.tx.drop_needless_tasks(self.root).await?;
+                }
+                State::Stopped => self.reopen(run).await?,
+                State::Failed | State::Completed if is_root => self.reopen(run).await?,
                 // Its parent has heard of it, and will ask anew if it needs to.
                 State::Failed | State::Completed => {}
                 // It may have been cancelled while its parent was stopped.
-                State::Cancelled => self.report(&run, Err(cancelled(&run))),
+                State::Cancelled => self.report(run, Err(cancelled(run))),
             }
         }
         Ok(self.tx.make_due(&Scope::Roots(vec![self.root])).await?)

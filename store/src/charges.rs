@@ -1,5 +1,7 @@
 //! What a part of a tree would have cost alone.
 
+use std::collections::BTreeSet;
+
 use lathe_domain::{
     id::{Fingerprint, RunId},
     method::Charge,
@@ -34,7 +36,8 @@ impl Db {
                  WHERE loans.run IN (SELECT id FROM ours) AND seq NOT IN (SELECT seq FROM paid))
              SELECT count(*), count(cost), CAST(sum(reused) AS BIGINT),
                     CAST(sum(input_tokens) AS BIGINT), CAST(sum(output_tokens) AS BIGINT),
-                    CAST(sum(cost) AS BIGINT), CAST(sum(estimated) AS BIGINT)
+                    CAST(sum(cost) AS BIGINT), CAST(sum(estimated) AS BIGINT),
+                    (SELECT count(*) FROM given)
              FROM charged JOIN calls USING (seq)"
         );
         self.one(&sql, ids, |row| {
@@ -46,7 +49,8 @@ impl Db {
                 input_tokens: sum()?,
                 output_tokens: sum()?,
                 cost: (priced == calls).then_some(sum()?),
-                is_rough: sum()? > 0,
+                // What a run spent is forgotten when it is deleted.
+                is_rough: (sum()? > 0) | (sum()? < BTreeSet::from_iter(runs).len() as u64),
             })
         })
         .await

@@ -47,21 +47,24 @@ impl Hearing {
         distinct.dedup();
         let (fields, mut remaining) =
             (self.search.plan.fields.clone(), self.search.evaluations_left());
+        let precedent = self.precedent(&id, &version, &rows).await?;
+        if precedent.is_none() {
+            remaining = remaining.checked_sub(rows.len() as u32).ok_or_else(|| {
+                let (asked, quota) = (rows.len(), self.search.max_evaluations);
+                let message = format!(
+                    "{asked} rows do not fit the {remaining} evaluations that are left of \
+                     {quota}; choose the best candidate so far"
+                );
+                refusal(Code::ResourceExhausted, "QUOTA_SPENT", message)
+            })?;
+        }
         let span = self.transition.tx.gather(self.search.plan.train.split, &distinct).await?;
-        let experiment = match self.precedent(&id, &version, &rows).await? {
+        let experiment = match precedent {
             Some(experiment) => {
                 drop(self);
                 experiment
             }
             None => {
-                remaining = remaining.checked_sub(rows.len() as u32).ok_or_else(|| {
-                    let (asked, quota) = (rows.len(), self.search.max_evaluations);
-                    let message = format!(
-                        "{asked} rows do not fit the {remaining} evaluations that are left of \
-                         {quota}; choose the best candidate so far"
-                    );
-                    refusal(Code::ResourceExhausted, "QUOTA_SPENT", message)
-                })?;
                 let experiment = self.run.child(&attempt_key(&evaluation_key(&id), 0));
                 let rows = rows.clone();
                 self.grant(coordinator, Request::Evaluate { id, version, rows, span }).await?;

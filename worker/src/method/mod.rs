@@ -69,6 +69,8 @@ pub async fn run(attempt: &Attempt<'_>, launch: &Launch) -> Result<(), Setback> 
     let program = async {
         let deadline = Duration::from_secs(invocation.timeout_seconds.into());
         let exit = attempt.hold.permission.during(process::run(command, &[], deadline)).await;
+        // Nobody is left to hear the chats that have yet to be sent.
+        attempt.hold.permission.revoke();
         ended.cancel();
         exit
     };

@@ -166,6 +166,10 @@ impl External {
         self.open = open;
 
         cx.ask::<()>("program", || Need::Task(Task::Launch(self.launch.clone().into())))?;
+        if self.is_evaluating() {
+            let message = "its command ended with an evaluation under way; have it wait for that";
+            return Err(Break::Fail(Cause::new(Reason::MethodFailed, message)));
+        }
         let Some(choice) = &self.choice else {
             let message = "its command ended without choosing a candidate; have it call Choose";
             return Err(Break::Fail(Cause::new(Reason::MethodFailed, message)));
