@@ -88,12 +88,12 @@ pub enum Admission {
     Void,
 }
 
-/// What a workflow keeps for its test: each arm over the same rows.
+/// What a search keeps for its test: an arm for its best, and one for its baseline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HoldBack {
     pub calls_an_arm: u64,
-    /// The baseline, and each version that may be tested against it.
-    pub arms: u64,
+    /// Its arm has been paid for, by a test that an earlier budget brought on.
+    pub is_baseline_tested: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -133,12 +133,13 @@ impl Balance {
         hold_back: Option<HoldBack>,
         experiments: &[Amount],
     ) -> Self {
-        // The first is the baseline's. Any candidate may win, so the other arms are priced at
+        // The first is the baseline's. Any candidate may win, so the other arm is priced at
         // the dearest, which is known from its first replies on.
         let rates = experiments.iter().filter_map(|it| it.cost.checked_div(it.calls));
         let (first, dearest) = (rates.clone().next().unwrap_or(0), rates.max().unwrap_or(0));
-        let held_back = hold_back.map(|HoldBack { calls_an_arm, arms }| {
-            let rate = first.saturating_add(dearest.saturating_mul(arms.saturating_sub(1)));
+        let held_back = hold_back.map(|HoldBack { calls_an_arm, is_baseline_tested }| {
+            let (arms, rate) =
+                if is_baseline_tested { (1, dearest) } else { (2, first.saturating_add(dearest)) };
             let cost = rate.saturating_mul(calls_an_arm * HOLD_BACK_PERCENT) / 100;
             Amount { cost, calls: calls_an_arm * arms }
         });
@@ -262,7 +263,7 @@ mod tests {
     #[test]
     fn only_the_test_may_use_the_calls_that_are_held_back() {
         let budget = Budget { max_cost: None, max_calls: Some(30) };
-        let hold_back = Some(HoldBack { calls_an_arm: 10, arms: 2 });
+        let hold_back = Some(HoldBack { calls_an_arm: 10, is_baseline_tested: false });
         let admit = |calls, phase| {
             Balance::new(budget, used(calls, 0), Amount::default(), hold_back, &[])
                 .admit(&call(phase, 0))
@@ -276,7 +277,7 @@ mod tests {
     #[test]
     fn a_dearer_candidate_raises_what_is_held_back() {
         let budget = Budget { max_cost: Some(1_000), max_calls: None };
-        let hold_back = Some(HoldBack { calls_an_arm: 10, arms: 2 });
+        let hold_back = Some(HoldBack { calls_an_arm: 10, is_baseline_tested: false });
         let admit = |candidate| {
             let experiments = [used(10, 100), used(1, candidate)];
             Balance::new(

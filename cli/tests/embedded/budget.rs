@@ -108,6 +108,16 @@ async fn wherever_the_calls_run_out_after_the_baseline_there_is_a_test() {
 }
 
 #[tokio::test]
+async fn a_baseline_that_has_been_tested_is_not_held_back_for_again() {
+    let scene = Scene::new().await;
+    let cap = SELECTION + 2 * TEST;
+    scene.write_job(&scene.job().with("budget.max_calls", cap));
+    let run = stopped(&scene, "run").await;
+    stopped(&scene, &format!("resume {} --max-calls {}", id(&run), cap + 5)).await;
+    assert_eq!(scene.provider.calls(), SELECTION + TEST + 5);
+}
+
+#[tokio::test]
 async fn a_cap_needs_the_price_of_every_model_that_is_called() {
     let scene = Scene::new().await;
     let capped = priced(scene.job(), "model").with("budget.max_cost", 1);

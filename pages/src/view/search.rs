@@ -65,12 +65,17 @@ pub async fn values(
         None => (&baseline.experiment, &best.experiment),
     };
     let experiment = reader.experiment(after).await?;
+    let mut results = results::values(reader, (after, &experiment), Some(before), rows).await?;
+    // A best that is still racing has fewer rows than the baseline's figures are over.
+    if search.test.is_none() && best.rows < baseline.rows {
+        results["former"] = Value::Null;
+    }
     Ok(json!({
         "entries": entries,
         "twigs": tree::lay_out(&parents, &trunk),
         "change": diff(&baseline.version, &best.version),
         "version": versions.get(best.version.as_str()),
-        "results": results::values(reader, (after, &experiment), Some(before), rows).await?,
+        "results": results,
     }))
 }
 
@@ -102,6 +107,9 @@ fn entries<'a>(
     // The best may have been measured on more rows since it won.
     if let Some(entry) = entries.iter_mut().find(|it| it.led && it.version == Some(&best.version)) {
         (entry.is_best, entry.score, entry.rows) = (true, best.score, best.rows);
+        // Later winners won on a few rows, and gave way on all of them.
+        let later = entries.iter_mut().skip_while(|it| !it.is_best).skip(1);
+        later.for_each(|entry| entry.led = false);
     }
     entries
 }

@@ -88,6 +88,7 @@ impl Optimization {
             if let Some(cause) = cx.exhausted.clone() {
                 self.warn_of_pasted_rows(cx, &best);
                 self.prove(cx, &baseline, &best)?;
+                self.hold_back(cx);
                 return Err(Break::Stop(cause));
             } else if self.confirm(cx, &best)? {
                 continue;

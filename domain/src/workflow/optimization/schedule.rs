@@ -94,15 +94,16 @@ impl Optimization {
         };
         let least_a_round = match plan.search.strategy {
             // Their candidates may all end on train.
-            Strategy::Auto | Strategy::Pareto | Strategy::Revise => 0,
+            Strategy::Auto | Strategy::Examples | Strategy::Pareto | Strategy::Revise => 0,
+            // A batch fits whole or not at all.
+            _ if plan.search.max_evaluations.is_some() => 0,
             _ => cells(plan, race::batch(plan, 0).len()),
         };
         let room = plan.search.max_evaluations.map_or(u64::MAX, |it| it.saturating_sub(selection));
         let (fewest_rounds, max_rounds) = (u64::from(fewest_rounds), u64::from(max_rounds));
         let calls = |cells: u64| cells * u64::from(1 + plan.scoring.judges);
         Forecast {
-            least: optimizer.least
-                + calls(selection + room.min(least_a_round * fewest_rounds) + test),
+            least: optimizer.least + calls(selection + least_a_round * fewest_rounds + test),
             most: optimizer.most + calls(selection + room.min(round * max_rounds) + 2 * test),
         }
     }

@@ -70,7 +70,8 @@ impl Optimization {
     pub(super) fn hold_back(&self, cx: &mut Context) {
         if let Some(test) = self.plan.test {
             let calls_an_arm = u64::from(test.len()) * self.plan.scoring.calls_a_row();
-            cx.emit(Effect::HoldBack(HoldBack { calls_an_arm, arms: 2 }));
+            let is_baseline_tested = self.test.is_some();
+            cx.emit(Effect::HoldBack(HoldBack { calls_an_arm, is_baseline_tested }));
         }
     }
 
