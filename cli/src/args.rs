@@ -196,6 +196,9 @@ pub struct Plan {
     /// Forecast `lathe eval`, not `lathe run`
     #[arg(long)]
     pub eval: bool,
+    /// List each cell of the starting prompt as stored or to run
+    #[arg(long)]
+    pub cells: bool,
 }
 
 #[derive(clap::Args)]

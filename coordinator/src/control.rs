@@ -133,8 +133,8 @@ impl ControlService for Coordinator {
     }
 
     async fn plan_run(&self, request: Request<v1::PlanRunRequest>) -> Reply<v1::PlanRunResponse> {
-        respond(request, async |v1::PlanRunRequest { kind, job, fresh }| {
-            let plan = self.plan(Submission::new(kind, job, fresh)?).await?;
+        respond(request, async |v1::PlanRunRequest { kind, job, fresh, list_cells }| {
+            let plan = self.plan(Submission::new(kind, job, fresh)?, list_cells).await?;
             Ok(v1::PlanRunResponse { plan: Some(plan) })
         })
         .await

@@ -28,8 +28,14 @@ use crate::{
     query::PAGE,
 };
 
+const MAX_LISTED: usize = 100_000;
+
 impl Coordinator {
-    pub(crate) async fn plan(&self, mut submission: Submission) -> Result<v1::Plan> {
+    pub(crate) async fn plan(
+        &self,
+        mut submission: Submission,
+        list_cells: bool,
+    ) -> Result<v1::Plan> {
         let db = &mut self.store.read().await?;
         let identity = self.settle(db, &mut submission).await?;
         let Prepared { split, start, machine } = prepare(db, &submission).await?;
@@ -53,11 +59,11 @@ impl Coordinator {
                 *spent.of(&account) += usage;
             }
         }
-        let reused = (start.is_some() && !submission.fresh).then_some(opening.part);
+        let reused = start.is_some() && !submission.fresh;
         let prompt =
             start.map_or_else(|| unwritten(&scoring.inputs, &job.data.images), |it| it.prompt);
         let mut inventory = Inventory::new(job, &prompt, scoring);
-        count(db, &submission, &split, reused, &mut inventory).await?;
+        let cells = count(db, &submission, &split, opening.part, reused, &mut inventory).await?;
         let mut outlook = Outlook::new(workflow, &inventory, &spent);
         if run.as_ref().is_some_and(|run| run.state == State::Completed) {
             outlook = Outlook { stored: outlook.stored, ..Outlook::default() };
@@ -87,6 +93,7 @@ impl Coordinator {
             rows: rows.collect(),
             run: run.as_ref().map(|run| run.id.to_string()),
             state: run.map_or(0, |run| v1::State::number(run.state)),
+            cells: if list_cells { cells } else { Vec::new() },
             cells_stored: outlook.stored,
             cells_to_run: Some(outlook.cells.into()),
             total: Some(outlook.total().into()),
@@ -104,46 +111,68 @@ fn unwritten(inputs: &[String], images: &[String]) -> Prompt {
     Prompt { images: images.to_vec(), ..Prompt::plain(Template(fields.join("\n"))) }
 }
 
-/// Reads every row of the split, and the record for those in the part that is `reused`.
+/// Reads every row of the split, and the record for those of the `opening` part if that is
+/// `reused`. Returns the first of that part's cells.
 async fn count(
     db: &mut Db,
     submission: &Submission,
     split: &Split,
-    reused: Option<Part>,
+    opening: Part,
+    reused: bool,
     inventory: &mut Inventory<'_>,
-) -> Result<()> {
+) -> Result<Vec<v1::PlannedCell>> {
     let parts: HashMap<_, _> =
         split.members.iter().map(|it| ((it.file, it.row), it.part)).collect();
+    let mut cells = Vec::new();
     for (file, dataset) in files(db, &submission.job).await? {
         for after in (0..dataset.rows).step_by(PAGE as usize) {
-            let mut wanted = Vec::new();
+            let (mut numbers, mut rows) = (Vec::new(), Vec::new());
             for (number, row) in db.dataset_rows(dataset.id, after, PAGE).await? {
                 match parts.get(&(file, number)) {
-                    Some(&part) if Some(part) == reused => wanted.push(row),
+                    Some(&part) if part == opening => {
+                        numbers.push(number);
+                        rows.push(row);
+                    }
                     Some(_) => inventory.push(&row, &Stored::new()),
                     None => {}
                 }
             }
-            count_stored(db, &wanted, inventory).await?;
+            let names: Vec<Vec<_>> =
+                rows.iter().map(|row| inventory.replies(row).collect()).collect();
+            let stored =
+                if reused { look_up(db, &rows, &names, inventory).await? } else { Stored::new() };
+            rows.iter().for_each(|row| inventory.push(row, &stored));
+            for (row, names) in numbers.into_iter().zip(names) {
+                let cell = |(repetition, name)| v1::PlannedCell {
+                    row,
+                    repetition,
+                    stored: stored.contains_key(&name),
+                };
+                cells.extend((1..).zip(names).map(cell));
+            }
+            cells.truncate(MAX_LISTED);
         }
     }
-    Ok(())
+    Ok(cells)
 }
 
 /// Looks for the rows' replies, and then for the verdicts on those that it finds.
-async fn count_stored(db: &mut Db, rows: &[Row], inventory: &mut Inventory<'_>) -> Result<()> {
-    let names: Vec<Vec<_>> = rows.iter().map(|row| inventory.replies(row).collect()).collect();
+async fn look_up(
+    db: &mut Db,
+    rows: &[Row],
+    names: &[Vec<Fingerprint>],
+    inventory: &Inventory<'_>,
+) -> Result<Stored> {
     let mut stored = recall(db, names.concat()).await?;
     let mut cases = Vec::new();
-    for (row, names) in rows.iter().zip(&names) {
+    for (row, names) in rows.iter().zip(names) {
         let found = (0..).zip(names).filter_map(|(at, name)| Some((at, &stored.get(name)?.reply)));
         cases.extend(
             found.flat_map(|(repetition, reply)| inventory.verdicts(row, repetition, reply)),
         );
     }
     stored.extend(recall(db, cases).await?);
-    rows.iter().for_each(|row| inventory.push(row, &stored));
-    Ok(())
+    Ok(stored)
 }
 
 /// As a run would that has no calls of its own.

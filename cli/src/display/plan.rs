@@ -1,7 +1,7 @@
 //! A plan: what a job would take, and what its test could show.
 
 use console::style;
-use lathe_proto::v1::{Estimate, Forecast, Kind, Plan, Power, Range, State};
+use lathe_proto::v1::{Estimate, Forecast, Kind, Plan, PlannedCell, Power, Range, State};
 
 use super::{
     summary::indented,
@@ -18,6 +18,7 @@ pub fn show(global: &Global, plan: &Plan) -> Result<()> {
     let title = (!plan.assumptions.is_empty()).then(|| "The ranges assume:".to_owned());
     super::print(&paragraphs(&[
         heading(plan),
+        indented(cells(plan)),
         indented(estimates(plan)),
         plan.power.iter().map(|it| power(plan.kind(), it)).collect(),
         title.into_iter().chain(assumptions).collect(),
@@ -39,6 +40,14 @@ fn heading(plan: &Plan) -> Vec<String> {
     let (stored, to_run) = (number(plan.cells_stored), counted(plan.cells_to_run));
     lines.push(format!("Cells: {stored} stored, {to_run} to run."));
     lines
+}
+
+fn cells(plan: &Plan) -> Vec<String> {
+    let line = |cell: &PlannedCell| {
+        let state = if cell.stored { "stored" } else { "to run" };
+        vec![format!("row {}, repetition {}", cell.row, cell.repetition), state.into()]
+    };
+    table("<<", &plan.cells.iter().map(line).collect::<Vec<_>>())
 }
 
 fn estimates(plan: &Plan) -> Vec<String> {

@@ -56,8 +56,16 @@ async fn an_evaluation_pays_for_exactly_the_cells_that_are_not_stored() {
 
     scene.write_rows(tickets::FILE, tickets::rows(ROWS + 4));
     let job = priced(scene.job()).with("experiment.repetitions", 2);
+    scene.write_job(&job);
+    let listed = scene.run("plan --eval --cells").await.exits(0).stdout;
+    let is = |state: &str| listed.lines().filter(|line| line.ends_with(state)).count();
+    assert_eq!((is("  stored"), is("  to run")), (ROWS, ROWS + 8));
+    assert!(listed.contains("row 80, repetition 1  stored"), "{listed}");
     let plan = plan_and_run(&scene, job, "eval").await;
-    assert_has(&plan, json!({"cells_stored": ROWS, "cells_to_run": exactly(ROWS + 8)}));
+    assert_has(
+        &plan,
+        json!({"cells": [], "cells_stored": ROWS, "cells_to_run": exactly(ROWS + 8)}),
+    );
 }
 
 #[tokio::test]
