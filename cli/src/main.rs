@@ -26,6 +26,10 @@ use crate::{
     failure::{Exit, Result},
 };
 
+/// Most of a call's own cost is small allocations, freed on another thread.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[tokio::main]
 async fn main() {
     let Args { global, command } = Args::parse();

@@ -2,11 +2,9 @@
 
 use std::path::Path;
 
-use sqlx::{AnyConnection, Connection, query_scalar};
-
 use crate::{
     Error, Result, Store,
-    connect::sqlite_url,
+    driver::sqlite,
     migrate::SCRIPTS,
     value::{damaged, params},
 };
@@ -19,17 +17,14 @@ impl Store {
     }
 
     /// Whether the file is a whole database that this version can use. It is not changed.
-    pub async fn check_backup(file: &Path) -> Result<()> {
-        sqlx::any::install_default_drivers();
-        let mut copy = AnyConnection::connect(&sqlite_url(file, "ro")?).await?;
-        let finding: String = query_scalar("PRAGMA integrity_check").fetch_one(&mut copy).await?;
+    pub fn check_backup(file: &Path) -> Result<()> {
+        let copy = sqlite::inspect(file)?;
+        let finding: String = copy.query_row("PRAGMA integrity_check", [], |row| row.get(0))?;
         if finding != "ok" {
             return Err(damaged(finding));
         }
-        let found: i64 =
-            query_scalar("SELECT max(format) FROM formats").fetch_one(&mut copy).await?;
-        copy.close().await?;
-        let (found, known) = (found as u32, SCRIPTS.len() as u32);
+        let found = copy.query_row("SELECT max(format) FROM formats", [], |row| row.get(0))?;
+        let known = SCRIPTS.len() as u32;
         if found > known { Err(Error::TooNew { found, known }) } else { Ok(()) }
     }
 }

@@ -4,9 +4,7 @@
 //! A statement that cannot be rewritten with certainty is refused. An `INSERT` names its project
 //! as `{project}`, and fails without it, since the column may not be null.
 
-use lathe_domain::access::Project;
-
-use crate::{Error, Result, value::Param};
+use crate::{Error, Result};
 
 /// What ties a table's rows to a project.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,35 +49,21 @@ pub const TABLES: &[(&str, Tie)] = &[
     ("versions", Tie::Owned),
 ];
 
-const PROJECT: &str = "{project}";
+pub const PROJECT: &str = "{project}";
 
-/// Without a project the statement is the fleet's, and stays as it is.
-pub fn confine(
-    sql: &str,
-    mut params: Vec<Param>,
-    project: Option<&Project>,
-) -> Result<(String, Vec<Param>)> {
-    let refused = || Error::Unconfined(sql.into());
-    let Some(project) = project else {
-        let is_private = |word| matches!(tie(word), Some(Tie::Owned | Tie::RunSeq(_)));
-        let pairs = tokens(sql)
-            .filter(|it| !it.trim().is_empty())
-            .scan("", |before, word| Some((std::mem::replace(before, word), word)));
-        let mut named = pairs.filter(|&(before, _)| before != "AS").map(|(_, word)| word);
-        return match named.any(is_private) || sql.contains(PROJECT) {
-            true => Err(refused()),
-            false => Ok((sql.into(), params)),
-        };
-    };
-    let rewritten = rewrite(sql).ok_or_else(refused)?;
-    let pieces: Vec<_> = rewritten.split(PROJECT).collect();
-    let mut place = 0;
-    for piece in &pieces[..pieces.len() - 1] {
-        place += piece.matches('?').count();
-        params.insert(place, project.to_string().into());
-        place += 1;
-    }
-    Ok((pieces.join("?"), params))
+/// A statement that is not for one project is the fleet's, and stays as it is.
+pub fn confine(sql: &str, is_for_one: bool) -> Result<String> {
+    let confined = if is_for_one { rewrite(sql) } else { is_public(sql).then(|| sql.into()) };
+    confined.ok_or_else(|| Error::Unconfined(sql.into()))
+}
+
+fn is_public(sql: &str) -> bool {
+    let is_private = |word| matches!(tie(word), Some(Tie::Owned | Tie::RunSeq(_)));
+    let pairs = tokens(sql)
+        .filter(|it| !it.trim().is_empty())
+        .scan("", |before, word| Some((std::mem::replace(before, word), word)));
+    let mut named = pairs.filter(|&(before, _)| before != "AS").map(|(_, word)| word);
+    !named.any(is_private) && !sql.contains(PROJECT)
 }
 
 fn rewrite(sql: &str) -> Option<String> {
@@ -124,9 +108,7 @@ fn tokens(mut sql: &str) -> impl Iterator<Item = &str> {
 }
 
 fn tie(word: &str) -> Option<Tie> {
-    // Most of a large statement is marks and commas.
-    let tables = if word.len() > 1 { TABLES } else { &[] };
-    tables.iter().find(|(table, _)| *table == word).map(|&(_, tie)| tie)
+    TABLES.iter().find(|(table, _)| *table == word).map(|&(_, tie)| tie)
 }
 
 fn filter(table: &str) -> Option<String> {
@@ -145,7 +127,6 @@ fn filter(table: &str) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::value::params;
 
     #[test]
     fn every_table_of_the_schema_has_its_tie() {
@@ -157,26 +138,12 @@ mod tests {
     }
 
     #[test]
-    fn reads_and_changes_get_the_filter_with_its_value_in_place() {
-        let sql = "UPDATE runs SET name = ? WHERE id = ? OR id IN (SELECT id FROM images WHERE ?) \
-                   RETURNING id";
-        let (sql, params) =
-            confine(sql, params!["a", "b", "c"], Some(&Project::default())).unwrap();
-        assert_eq!(
-            sql,
-            "UPDATE runs SET name = ? WHERE runs.project = ? AND ( id = ? OR id IN (SELECT id FROM \
-             (SELECT * FROM images WHERE images.project = ?) AS images WHERE ?) ) RETURNING id"
-        );
-        assert_eq!(params, params!["a", "default", "b", "default", "c"]);
-    }
-
-    #[test]
     fn what_cannot_be_confined_is_refused() {
         for sql in ["SELECT 1 FROM cells, runs", "DELETE FROM runs", "select 1 from runs"] {
-            assert!(confine(sql, vec![], Some(&Project::default())).is_err(), "{sql}");
+            assert!(confine(sql, true).is_err(), "{sql}");
         }
         for sql in ["SELECT 1 FROM versions", "SELECT 1 FROM calls", "SELECT {project}"] {
-            assert!(confine(sql, vec![], None).is_err(), "{sql}");
+            assert!(confine(sql, false).is_err(), "{sql}");
         }
     }
 }

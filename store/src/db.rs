@@ -1,15 +1,12 @@
 //! A connection or a transaction, and the few shapes of statement that queries are made of.
 
 use lathe_domain::{Timestamp, access::Project, digest::Digest};
-use sqlx::{
-    Any, AnyConnection, AssertSqlSafe, Transaction, any::AnyArguments, pool::PoolConnection,
-    query::Query,
-};
 
 use crate::{
     Result,
-    confine::confine,
     dialect::Dialect,
+    driver::{Link, Response},
+    statement::Statement,
     value::{Column, Columns, Param, damaged, params},
 };
 
@@ -25,17 +22,9 @@ pub struct Db {
     pub(crate) actor: Option<String>,
 }
 
-pub(crate) enum Link {
-    Connection(PoolConnection<Any>),
-    Transaction(Transaction<'static, Any>),
-}
-
 impl Db {
     pub async fn commit(self) -> Result<()> {
-        if let Link::Transaction(transaction) = self.link {
-            transaction.commit().await?;
-        }
-        Ok(())
+        self.link.commit().await
     }
 
     pub async fn now(&mut self) -> Result<Timestamp> {
@@ -55,8 +44,7 @@ impl Db {
 
     /// Returns how many rows it changed.
     pub(crate) async fn execute(&mut self, sql: &str, params: Vec<Param>) -> Result<u64> {
-        let query = self.prepare(sql, params)?;
-        Ok(query.execute(self.connection()).await?.rows_affected())
+        Ok(self.send(sql, params).await?.changed)
     }
 
     pub(crate) async fn all<T>(
@@ -65,9 +53,7 @@ impl Db {
         params: Vec<Param>,
         read: impl Fn(&mut Columns) -> Result<T>,
     ) -> Result<Vec<T>> {
-        let query = self.prepare(sql, params)?;
-        let rows = query.fetch_all(self.connection()).await?;
-        rows.into_iter().map(|row| read(&mut Columns::new(row))).collect()
+        self.send(sql, params).await?.rows.iter_mut().map(read).collect()
     }
 
     pub(crate) async fn first<T>(
@@ -107,22 +93,10 @@ impl Db {
         Ok(returned)
     }
 
-    pub(crate) fn connection(&mut self) -> &mut AnyConnection {
-        match &mut self.link {
-            Link::Connection(connection) => connection,
-            Link::Transaction(transaction) => transaction,
-        }
-    }
-
-    fn prepare(&self, sql: &str, params: Vec<Param>) -> Result<Query<'static, Any, AnyArguments>> {
-        let (sql, params) = confine(sql, params, self.project.as_ref())?;
-        // Statements are assembled from our own literals; values are only ever bound.
-        let query = sqlx::query(AssertSqlSafe(self.dialect.translate(&sql)));
-        Ok(params.into_iter().fold(query, |query, param| match param {
-            Param::Integer(value) => query.bind(value),
-            Param::Text(value) => query.bind(value),
-            Param::Bytes(value) => query.bind(value),
-        }))
+    async fn send(&mut self, sql: &str, params: Vec<Param>) -> Result<Response> {
+        let statement = Statement::of(sql, self.dialect, self.project.is_some())?;
+        let params = statement.bind(params, self.project.as_ref());
+        self.link.run(&statement.sql, params).await
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Dialect {
     Sqlite,
     Postgres,
@@ -31,12 +31,11 @@ impl Dialect {
 
     fn spell(self, token: &str) -> &str {
         let (sqlite, postgres) = match token {
-            "{now}" => (
-                "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
-                "CAST(extract(epoch FROM statement_timestamp()) * 1000 AS BIGINT)",
-            ),
+            "{now}" => {
+                ("now()", "CAST(extract(epoch FROM statement_timestamp()) * 1000 AS BIGINT)")
+            }
             "{month}" => (
-                "strftime('%Y-%m', 'now')",
+                "strftime('%Y-%m', now() / 1000, 'unixepoch')",
                 "to_char(statement_timestamp() AT TIME ZONE 'UTC', 'YYYY-MM')",
             ),
             "{locked}" => ("", "FOR UPDATE OF tasks"),
@@ -51,27 +50,5 @@ impl Dialect {
             other => (other, other),
         };
         if self == Self::Sqlite { sqlite } else { postgres }
-    }
-
-    /// SQLite cannot turn a reader into a writer once another has written, so it starts as one.
-    pub fn begin(self) -> &'static str {
-        if self == Self::Sqlite { "BEGIN IMMEDIATE" } else { "BEGIN" }
-    }
-
-    pub fn begin_snapshot(self) -> &'static str {
-        if self == Self::Sqlite {
-            "BEGIN"
-        } else {
-            "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-        }
-    }
-}
-
-/// SQLite's busy and locked, and PostgreSQL's classes for connections, conflicts, resources and
-/// shutdowns.
-pub fn is_transient(code: &str) -> bool {
-    match code.len() {
-        5 => ["08", "40", "53", "57"].iter().any(|class| code.starts_with(class)),
-        _ => code.parse::<u32>().is_ok_and(|code| matches!(code & 0xff, 5 | 6)),
     }
 }

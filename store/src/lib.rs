@@ -14,6 +14,7 @@ mod datasets;
 mod db;
 mod deletion;
 mod dialect;
+mod driver;
 mod events;
 mod images;
 mod ledger;
@@ -24,6 +25,7 @@ mod registrations;
 mod runs;
 mod searches;
 mod splits;
+mod statement;
 mod tasks;
 mod tokens;
 mod value;
@@ -32,9 +34,10 @@ mod versions;
 pub use artifacts::ListedArtifact;
 pub use calls::BookedCall;
 pub use census::Cohort;
-pub use connect::{Durability, Store};
+pub use connect::Store;
 pub use datasets::{ListedDataset, Upload};
 pub use db::Db;
+pub use driver::sqlite::{Clock, Durability};
 pub use events::{Entry, EventKind};
 pub use outcomes::{Pairing, RowFilter};
 pub use runs::{NewRun, Origin, Run};
@@ -46,7 +49,9 @@ pub use versions::NumberedVersion;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("the database failed: {0}")]
-    Database(#[from] sqlx::Error),
+    Sqlite(#[from] rusqlite::Error),
+    #[error("the database failed: {0}")]
+    Postgres(#[from] sqlx::Error),
     #[error("the database is damaged: {0}")]
     Damaged(String),
     #[error(
@@ -67,17 +72,8 @@ impl Error {
     /// Whether trying again later can help.
     pub fn is_transient(&self) -> bool {
         match self {
-            Self::Database(sqlx::Error::Database(error)) => {
-                dialect::is_transient(&error.code().unwrap_or_default())
-            }
-            Self::Database(error) => matches!(
-                error,
-                sqlx::Error::Io(_)
-                    | sqlx::Error::Tls(_)
-                    | sqlx::Error::Protocol(_)
-                    | sqlx::Error::PoolTimedOut
-                    | sqlx::Error::PoolClosed
-            ),
+            Self::Sqlite(error) => driver::sqlite::is_transient(error),
+            Self::Postgres(error) => driver::postgres::is_transient(error),
             _ => false,
         }
     }

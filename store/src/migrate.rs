@@ -1,7 +1,5 @@
 //! Bringing a database up to this version's format.
 
-use sqlx::{AssertSqlSafe, raw_sql};
-
 use crate::{
     Db, Error, Result,
     value::{Columns, params},
@@ -11,7 +9,6 @@ use crate::{
 pub const SCRIPTS: &[&str] = &[include_str!("../migrations/1.sql")];
 
 /// All in one transaction, and one process at a time, so that replicas can start together.
-/// sqlx's own migrator takes no such lock on SQLite.
 pub async fn migrate(mut tx: Db) -> Result<()> {
     tx.take_turn("migrations").await?;
     tx.execute("CREATE TABLE IF NOT EXISTS formats (format BIGINT NOT NULL)", params![]).await?;
@@ -23,7 +20,7 @@ pub async fn migrate(mut tx: Db) -> Result<()> {
     }
     for format in found + 1..=known {
         let script = tx.dialect.translate(SCRIPTS[format as usize - 1]);
-        raw_sql(AssertSqlSafe(script)).execute(tx.connection()).await?;
+        tx.link.run_script(&script).await?;
         tx.execute("INSERT INTO formats VALUES (?)", params![format]).await?;
     }
     tx.commit().await

@@ -12,7 +12,6 @@ use lathe_domain::{
     ticket::{Stage, TaskKind},
 };
 use serde::{Serialize, de::DeserializeOwned};
-use sqlx::{Row, any::AnyRow};
 use uuid::Uuid;
 
 use crate::{Error, Result, events::EventKind};
@@ -30,24 +29,32 @@ macro_rules! params {
 }
 pub(crate) use params;
 
+/// One column of one row.
+pub enum Value {
+    Null,
+    Integer(i64),
+    Text(String),
+    Bytes(Vec<u8>),
+}
+
 pub trait Column: Sized {
-    fn read(row: &AnyRow, index: usize) -> Result<Self>;
+    fn read(value: Value) -> Result<Self>;
 }
 
 /// Reads a row's columns from left to right.
-pub struct Columns {
-    row: AnyRow,
-    next: usize,
-}
+pub struct Columns(std::vec::IntoIter<Value>);
 
 impl Columns {
-    pub fn new(row: AnyRow) -> Self {
-        Self { row, next: 0 }
+    pub fn new(values: impl ExactSizeIterator<Item = Result<Value>>) -> Result<Self> {
+        let mut row = Vec::with_capacity(values.len());
+        for value in values {
+            row.push(value?);
+        }
+        Ok(Self(row.into_iter()))
     }
 
     pub fn get<T: Column>(&mut self) -> Result<T> {
-        self.next += 1;
-        T::read(&self.row, self.next - 1)
+        T::read(self.0.next().ok_or_else(|| damaged("a column is missing"))?)
     }
 
     pub fn json<T: DeserializeOwned>(&mut self) -> Result<T> {
@@ -74,8 +81,12 @@ macro_rules! integers {
         }
 
         impl Column for Option<$type> {
-            fn read(row: &AnyRow, index: usize) -> Result<Self> {
-                Ok(row.try_get::<Option<i64>, _>(index)?.map(|value| value as $type))
+            fn read(value: Value) -> Result<Self> {
+                match value {
+                    Value::Null => Ok(None),
+                    Value::Integer(number) => Ok(Some(number as $type)),
+                    _ => Err(damaged("a value is no number")),
+                }
             }
         }
 
@@ -92,8 +103,8 @@ macro_rules! texts {
         }
 
         impl Column for Option<$type> {
-            fn read(row: &AnyRow, index: usize) -> Result<Self> {
-                let text = row.try_get::<Option<String>, _>(index)?;
+            fn read(value: Value) -> Result<Self> {
+                let text = Option::<String>::read(value)?;
                 text.map(|text| <$type>::from_str(&text).map_err(damaged)).transpose()
             }
         }
@@ -111,8 +122,8 @@ macro_rules! required {
         }
 
         impl Column for $type {
-            fn read(row: &AnyRow, index: usize) -> Result<Self> {
-                Option::read(row, index)?.ok_or_else(|| damaged("a value is missing"))
+            fn read(value: Value) -> Result<Self> {
+                Option::read(value)?.ok_or_else(|| damaged("a value is missing"))
             }
         }
     };
@@ -136,8 +147,12 @@ impl From<Option<String>> for Param {
 }
 
 impl Column for Option<String> {
-    fn read(row: &AnyRow, index: usize) -> Result<Self> {
-        Ok(row.try_get(index)?)
+    fn read(value: Value) -> Result<Self> {
+        match value {
+            Value::Null => Ok(None),
+            Value::Text(text) => Ok(Some(text)),
+            _ => Err(damaged("a value is no text")),
+        }
     }
 }
 
@@ -154,8 +169,8 @@ impl From<bool> for Param {
 }
 
 impl Column for bool {
-    fn read(row: &AnyRow, index: usize) -> Result<Self> {
-        Ok(i64::read(row, index)? != 0)
+    fn read(value: Value) -> Result<Self> {
+        Ok(i64::read(value)? != 0)
     }
 }
 
@@ -166,8 +181,11 @@ impl From<&[u8]> for Param {
 }
 
 impl Column for Vec<u8> {
-    fn read(row: &AnyRow, index: usize) -> Result<Self> {
-        Ok(row.try_get(index)?)
+    fn read(value: Value) -> Result<Self> {
+        match value {
+            Value::Bytes(bytes) => Ok(bytes),
+            _ => Err(damaged("a value is no bytes")),
+        }
     }
 }
 
@@ -178,7 +196,7 @@ impl From<Uuid> for Param {
 }
 
 impl Column for Uuid {
-    fn read(row: &AnyRow, index: usize) -> Result<Self> {
-        Uuid::from_slice(&Vec::read(row, index)?).map_err(damaged)
+    fn read(value: Value) -> Result<Self> {
+        Uuid::from_slice(&Vec::read(value)?).map_err(damaged)
     }
 }

@@ -2,7 +2,7 @@
 
 use lathe_store::{Db, Durability, Result, Store};
 use lathe_tests::services::Postgres;
-use sqlx::{AnyConnection, Connection, Executor};
+use sqlx::{Connection, Executor, PgConnection};
 use tempfile::TempDir;
 
 const FILE: &str = "lathe.db";
@@ -38,11 +38,12 @@ impl Database {
 
     /// For what only time, or a later version, could do.
     pub async fn execute(&self, sql: &'static str) -> Result<()> {
-        let url = match self {
-            Self::Sqlite(folder) => format!("sqlite://{}", folder.path().join(FILE).display()),
-            Self::Postgres(url) => url.clone(),
-        };
-        AnyConnection::connect(&url).await?.execute(sql).await?;
+        match self {
+            Self::Sqlite(folder) => {
+                rusqlite::Connection::open(folder.path().join(FILE))?.execute_batch(sql)?;
+            }
+            Self::Postgres(url) => drop(PgConnection::connect(url).await?.execute(sql).await?),
+        }
         Ok(())
     }
 }

@@ -29,7 +29,7 @@ async fn processes_that_start_together_migrate_once(database: &Database) -> Resu
 }
 
 async fn a_newer_format_is_refused(database: &Database) -> Result<()> {
-    database.open().await?.close().await;
+    database.open().await?;
     database.execute("INSERT INTO formats VALUES (99)").await?;
     let error = database.open().await.err().unwrap();
     assert!(matches!(error, Error::TooNew { found: 99, .. }), "{error}");
@@ -42,7 +42,7 @@ async fn what_is_committed_outlasts_the_store(database: &Database) -> Result<()>
     let mut tx = store.begin().await?;
     let root = add_root(&mut tx).await?;
     tx.commit().await?;
-    store.close().await;
+    drop(store);
     assert_eq!(database.begin().await?.running_roots().await?, [root]);
     Ok(())
 }

@@ -41,7 +41,7 @@ pub async fn restore(global: &Global, file: &Path) -> Result<()> {
         )));
     }
     let unfit = |error| Failure::input(format!("{name} is no backup that can be used: {error}"));
-    Store::check_backup(file).await.map_err(unfit)?;
+    Store::check_backup(file).map_err(unfit)?;
     let put_back = || {
         Embedded::make_folder(folder)?;
         // The log of a database that was removed would be replayed into this one.

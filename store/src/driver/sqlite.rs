@@ -1,0 +1,179 @@
+//! SQLite, called on the task's own thread: most statements take less time than a hand-over to
+//! another thread would.
+
+use std::{path::Path, sync::Arc, time::Duration};
+
+use deadpool::unmanaged;
+use lathe_domain::Timestamp;
+use rusqlite::{
+    Connection, ErrorCode, OpenFlags, ToSql,
+    functions::FunctionFlags,
+    params_from_iter,
+    types::{ToSqlOutput, ValueRef},
+};
+use tokio::runtime::{Handle, RuntimeFlavor};
+
+use super::{Purpose, Response};
+use crate::{
+    Result,
+    value::{Columns, Param, Value, damaged},
+};
+
+const READERS: usize = 4;
+const PREPARED_STATEMENTS: usize = 256;
+/// Another process may hold the lock for as long as a large split takes.
+const LOCK_WAIT: Duration = Duration::from_secs(120);
+const LOCK_POLL: Duration = Duration::from_millis(1);
+
+/// What SQLite keeps through a power cut. A crash of the process loses nothing either way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Durability {
+    /// May lose the latest commits.
+    Normal,
+    /// Waits for the disk at every commit.
+    Full,
+}
+
+/// The database's time.
+pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
+
+#[derive(Clone)]
+pub struct Pool {
+    /// Only one, so that writers queue here, in order, rather than spin on SQLite's lock.
+    writer: unmanaged::Pool<Connection>,
+    readers: unmanaged::Pool<Connection>,
+}
+
+pub struct Link {
+    connection: unmanaged::Object<Connection>,
+    purpose: Purpose,
+}
+
+impl Pool {
+    pub async fn open(path: &Path, durability: Durability, clock: &Clock) -> Result<Self> {
+        let writer = connect(path, OpenFlags::SQLITE_OPEN_CREATE, clock)?;
+        writer.busy_timeout(Duration::ZERO)?;
+        let synchronous = if durability == Durability::Full { "FULL" } else { "NORMAL" };
+        let settings = format!(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = {synchronous};
+             PRAGMA temp_store = MEMORY"
+        );
+        let writer = when_unlocked(writer, |it| it.execute_batch(&settings)).await?;
+        let readers = (0..READERS).map(|_| connect(path, OpenFlags::empty(), clock));
+        let readers = readers.collect::<Result<Vec<_>>>()?;
+        Ok(Self { writer: [writer].into(), readers: readers.into() })
+    }
+
+    pub async fn link(&self, purpose: Purpose) -> Result<Link> {
+        let pool = if purpose == Purpose::Write { &self.writer } else { &self.readers };
+        let link = Link { connection: pool.get().await.map_err(damaged)?, purpose };
+        let begin = match purpose {
+            Purpose::Read => return Ok(link),
+            Purpose::Snapshot => "BEGIN",
+            // A reader cannot turn into a writer once another has written, so it starts as one.
+            Purpose::Write => "BEGIN IMMEDIATE",
+        };
+        when_unlocked(link, |it| it.connection.prepare_cached(begin)?.execute([]).map(drop)).await
+    }
+}
+
+impl Link {
+    pub async fn run(&mut self, sql: &str, params: Vec<Param>) -> Result<Response> {
+        // Nothing here waits, so a long scan would otherwise keep its thread.
+        tokio::task::coop::consume_budget().await;
+        let run = || query(&self.connection, sql, params);
+        // A writer's statements go by key. A reader's may sift a whole experiment.
+        if self.purpose == Purpose::Write { run() } else { at_length(run) }
+    }
+
+    pub fn run_script(&self, script: &str) -> Result<()> {
+        Ok(at_length(|| self.connection.execute_batch(script))?)
+    }
+
+    pub fn commit(self) -> Result<()> {
+        if !self.connection.is_autocommit() {
+            at_length(|| self.connection.prepare_cached("COMMIT")?.execute([]))?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        if !self.connection.is_autocommit() {
+            let _ = self.connection.execute_batch("ROLLBACK");
+        }
+    }
+}
+
+/// Opens a file so that nothing can change it.
+pub fn inspect(path: &Path) -> Result<Connection> {
+    Ok(Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?)
+}
+
+pub fn is_transient(error: &rusqlite::Error) -> bool {
+    matches!(error.sqlite_error_code(), Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked))
+}
+
+fn connect(path: &Path, more: OpenFlags, clock: &Clock) -> Result<Connection> {
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    // A relative path that starts with "file:" would be taken for a URI.
+    let connection = Connection::open_with_flags(Path::new(".").join(path), flags | more)?;
+    connection.set_prepared_statement_cache_capacity(PREPARED_STATEMENTS);
+    connection.busy_timeout(LOCK_WAIT)?;
+    let clock = std::panic::AssertUnwindSafe(clock.clone());
+    // Deterministic, so that it is read once a statement and indexes serve comparisons with it.
+    let once = FunctionFlags::SQLITE_DETERMINISTIC;
+    connection.create_scalar_function("now", 0, once, move |_| Ok(clock()))?;
+    Ok(connection)
+}
+
+/// Waits for another process's lock without holding a thread, as SQLite's own wait would.
+async fn when_unlocked<T>(it: T, attempt: impl Fn(&T) -> rusqlite::Result<()>) -> Result<T> {
+    let started = tokio::time::Instant::now();
+    loop {
+        match attempt(&it) {
+            Err(error) if is_transient(&error) && started.elapsed() < LOCK_WAIT => {}
+            result => return Ok(result.map(|()| it)?),
+        }
+        tokio::time::sleep(LOCK_POLL).await;
+    }
+}
+
+/// For what may take long. The thread's other tasks move to another meanwhile, if there is one.
+fn at_length<T>(work: impl FnOnce() -> T) -> T {
+    match Handle::current().runtime_flavor() {
+        RuntimeFlavor::MultiThread => tokio::task::block_in_place(work),
+        _ => work(),
+    }
+}
+
+fn query(connection: &Connection, sql: &str, params: Vec<Param>) -> Result<Response> {
+    let mut statement = connection.prepare_cached(sql)?;
+    let width = statement.column_count();
+    let (mut found, mut rows) = (statement.query(params_from_iter(params))?, Vec::new());
+    while let Some(row) = found.next()? {
+        rows.push(Columns::new((0..width).map(|at| value(row.get_ref(at)?)))?);
+    }
+    Ok(Response { rows, changed: connection.changes() })
+}
+
+fn value(value: ValueRef) -> Result<Value> {
+    Ok(match value {
+        ValueRef::Null => Value::Null,
+        ValueRef::Integer(number) => Value::Integer(number),
+        ValueRef::Text(text) => Value::Text(str::from_utf8(text).map_err(damaged)?.into()),
+        ValueRef::Blob(bytes) => Value::Bytes(bytes.into()),
+        ValueRef::Real(_) => return Err(damaged("a number is not whole")),
+    })
+}
+
+impl ToSql for Param {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        match self {
+            Self::Integer(number) => number.to_sql(),
+            Self::Text(text) => text.to_sql(),
+            Self::Bytes(bytes) => bytes.to_sql(),
+        }
+    }
+}
