@@ -42,7 +42,9 @@ impl Database {
             Self::Sqlite(folder) => {
                 rusqlite::Connection::open(folder.path().join(FILE))?.execute_batch(sql)?;
             }
-            Self::Postgres(url) => drop(PgConnection::connect(url).await?.execute(sql).await?),
+            Self::Postgres(url) => {
+                PgConnection::connect(url).await?.execute(sql).await?;
+            }
         }
         Ok(())
     }
