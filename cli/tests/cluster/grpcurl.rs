@@ -8,7 +8,7 @@ use tokio::process::Command;
 
 use crate::Fixture;
 
-const PAGE: &str = include_str!("../../../docs/api.md");
+const PAGE: &str = include_str!("../../../docs/reference/api.md");
 
 #[tokio::test]
 #[ignore = "needs grpcurl and jq on PATH; .ci/run installs them and runs it"]

@@ -10,7 +10,7 @@ mod traces;
 use lathe_tests::project::{Output, Process};
 use tokio::process::Command;
 
-const MANUAL: &str = include_str!("../../../../docs/operating.md");
+const MANUAL: &str = include_str!("../../../../docs/how-to/operating.md");
 const DEPLOY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy");
 const NAMESPACE: &str = "prompts";
 

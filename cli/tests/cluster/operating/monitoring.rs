@@ -77,6 +77,6 @@ fn every_alert_has_a_test_and_links_to_its_entry_in_the_runbook() {
     let alerts = BTreeSet::from_iter(values(ALERTS, "- alert: "));
     assert_eq!(alerts, values(ALERT_TESTS, "- alertname: ").collect());
     assert_eq!(alerts, values(MANUAL, "### ").collect());
-    let links = values(ALERTS, "runbook_url: docs/operating.md#");
+    let links = values(ALERTS, "runbook_url: docs/how-to/operating.md#");
     assert!(values(ALERTS, "- alert: ").map(str::to_lowercase).eq(links));
 }
