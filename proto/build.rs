@@ -1,6 +1,8 @@
 //! Compiles the `.proto` files with protox, so that building needs no `protoc`.
 
-use std::{env, error::Error, fs, path::PathBuf};
+use std::{collections::BTreeSet, env, error::Error, fs, path::PathBuf};
+
+use protox::prost_reflect::prost_types::FileDescriptorSet;
 
 const FILES: [&str; 4] = [
     "lathe/v1/admin.proto",
@@ -9,21 +11,23 @@ const FILES: [&str; 4] = [
     "lathe/v1/work.proto",
 ];
 
-/// The files whose messages the command line prints as JSON.
+/// The messages that the command line prints as JSON and pages are drawn from, with all they hold.
 const PRINTED: &[&str] = &[
-    "/cell.proto",
-    "/comparison.proto",
-    "/diff.proto",
-    "/fusion.proto",
-    "/housekeeping.proto",
-    "/ledger.proto",
-    "/plan.proto",
-    "/rows.proto",
-    "/run.proto",
-    "/version.proto",
+    "Artifact",
+    "Call",
+    "Cell",
+    "DatasetSummary",
+    "Diff",
+    "Dispatch",
+    "Event",
+    "GetBreakdownResponse",
+    "Plan",
+    "Project",
+    "Run",
+    "SearchRowsResponse",
+    "Token",
+    "Version",
 ];
-/// And those of other files.
-const PRINTED_MESSAGES: &[&str] = &["Event", "Project", "Quota", "Token"];
 
 /// How fields appear in the command line's JSON, where serde's default will not do.
 const JSON_FORMS: &[(&str, &[&str])] = &[
@@ -36,14 +40,14 @@ const JSON_FORMS: &[(&str, &[&str])] = &[
     ("word::<crate::v1::Capability, _>", &["Seat.capability"]),
     ("word::<crate::v1::Standing, _>", &["Candidate.standing"]),
     ("word::<crate::v1::StepStatus, _>", &["Step.status"]),
-    ("word::<crate::v1::Verdict, _>", &["Test.verdict"]),
-    ("word::<crate::v1::Release, _>", &["Diff.verdict", "Ruling.verdict"]),
+    ("word::<crate::v1::Verdict, _>", &["Test.verdict", "Margin.verdict"]),
+    ("word::<crate::v1::GateVerdict, _>", &["Diff.verdict", "Ruling.verdict"]),
     ("word::<crate::v1::GateKind, _>", &["Ruling.gate"]),
     ("time", &["Run.create_time", "Run.update_time", "Step.start_time", "Step.end_time"]),
     ("time", &["FailureReceipt.time"]),
     (
         "time",
-        &["Event.time", "ListedDataset.upload_time", "Token.create_time", "Token.revoke_time"],
+        &["Event.time", "DatasetSummary.upload_time", "Token.create_time", "Token.revoke_time"],
     ),
     ("word::<crate::v1::Role, _>", &["Token.role"]),
     ("embedded", &["Example.inputs", "Example.answer", "Version.judgment", "Cell.inputs"]),
@@ -66,18 +70,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         .btree_map(".")
         .enum_attribute(".lathe.v1.Run.details", "#[derive(serde::Serialize)] #[serde(untagged)]")
         .enum_attribute(".lathe.v1.Run.details", "#[allow(clippy::large_enum_variant)]")
-        .message_attribute(".lathe.v1.Cell", "#[derive(serde::Serialize)]")
         .field_attribute("Run.details", "#[serde(flatten)]");
-    let is_printed = |name: &str| PRINTED.iter().any(|file| name.ends_with(file));
-    for file in descriptors.file.iter().filter(|file| is_printed(file.name())) {
-        for message in &file.message_type {
-            let path = format!(".lathe.v1.{}", message.name());
-            builder = builder.message_attribute(path, "#[derive(serde::Serialize)]");
-        }
-    }
-    for message in PRINTED_MESSAGES {
-        let path = format!(".lathe.v1.{message}");
-        builder = builder.message_attribute(path, "#[derive(serde::Serialize)]");
+    for message in printed(&descriptors) {
+        builder = builder.message_attribute(message, "#[derive(serde::Serialize)]");
     }
     for &(form, fields) in JSON_FORMS {
         for field in fields {
@@ -86,4 +81,21 @@ fn main() -> Result<(), Box<dyn Error>> {
         }
     }
     Ok(builder.compile_fds(descriptors)?)
+}
+
+/// The full names of [`PRINTED`], and of every message that one of them leads to.
+fn printed(descriptors: &FileDescriptorSet) -> BTreeSet<String> {
+    let path = |name: &str| format!(".lathe.v1.{name}");
+    let (mut found, mut due) = (BTreeSet::new(), Vec::from_iter(PRINTED.iter().map(|it| path(it))));
+    while let Some(name) = due.pop() {
+        let mut messages = descriptors.file.iter().flat_map(|file| &file.message_type);
+        if let Some(message) = messages.find(|it| path(it.name()) == name)
+            && found.insert(name)
+        {
+            // A map's values are fields of a nested message.
+            let fields = message.nested_type.iter().chain([message]).flat_map(|it| &it.field);
+            due.extend(fields.filter_map(|field| field.type_name.clone()));
+        }
+    }
+    found
 }

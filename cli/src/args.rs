@@ -302,11 +302,11 @@ pub struct Worker {
     /// The kinds of task to serve
     #[arg(
         long,
-        env = "LATHE_KINDS",
+        env = "LATHE_TASK_KINDS",
         value_delimiter = ',',
         default_value = "analyze,generate,experiment"
     )]
-    pub kinds: Vec<TaskKind>,
+    pub task_kinds: Vec<TaskKind>,
     /// The address of /metrics, /healthz and /readyz [default: a free port on loopback]
     #[arg(long, env = "LATHE_HTTP", value_name = "ADDRESS")]
     pub http: Option<SocketAddr>,

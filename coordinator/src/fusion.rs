@@ -33,7 +33,7 @@ pub async fn view(db: &mut Db, run: &Run, fusion: &Fusion) -> Result<v1::Fusion>
             Progress::Running if run.state == State::Cancelled => ("aborted", None),
             Progress::Running if run.state == State::Running => ("running", None),
             Progress::Running => ("pending", None),
-            Progress::Done => ("done", None),
+            Progress::Done => ("completed", None),
             Progress::Failed(cause) => ("failed", Some(cause.message.clone())),
             Progress::Aborted => ("aborted", None),
         };
@@ -52,8 +52,8 @@ pub async fn view(db: &mut Db, run: &Run, fusion: &Fusion) -> Result<v1::Fusion>
             error,
             label: label.map(|(label, _)| label.to_string()),
             draft,
-            allowed_input: estimate.allowance.allowed_input,
-            worst_input: estimate.worst_input,
+            allowed_input_tokens: estimate.allowance.allowed_input,
+            worst_input_tokens: estimate.worst_input,
         });
     }
     let evaluation = db.artifact(run.id, &Seat::Evaluator.output()).await?.unwrap_or_default();

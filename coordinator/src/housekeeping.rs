@@ -21,7 +21,7 @@ impl Coordinator {
             let (id, columns, rows) = (dataset.id.to_string(), dataset.columns, dataset.rows);
             (
                 seq,
-                v1::ListedDataset { id, columns, rows, runs, upload_time: timestamp(uploaded_at) },
+                v1::DatasetSummary { id, columns, rows, runs, upload_time: timestamp(uploaded_at) },
             )
         };
         let (datasets, next_page_token) = page.fill(found.into_iter().map(view));

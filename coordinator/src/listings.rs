@@ -65,7 +65,7 @@ impl Coordinator {
         let (rounds, next_page_token) =
             page.fill(rest.map(|it| (it.number, lathe_proto::round(it, &search.plan.goals, true))));
         let spent = spent::by_round(&mut db, &run, &search).await?;
-        Ok(v1::ListRoundsResponse { rounds, next_page_token, spent })
+        Ok(v1::ListRoundsResponse { rounds, next_page_token, usage_by_round: spent })
     }
 
     pub(crate) async fn cells(&self, it: v1::ListCellsRequest) -> Result<v1::ListCellsResponse> {

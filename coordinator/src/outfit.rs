@@ -31,7 +31,7 @@ impl Outfit {
     /// Adds what a worker needs and no stored job may hold.
     pub fn arm(&self, job: &mut Job, project: &Project) {
         // A worker then bounds each call, as under a budget of the job's own.
-        job.budget.max_cost = job.budget.max_cost.or(self.quota.monthly_cost);
+        job.budget.max_cost = job.budget.max_cost.or(self.quota.max_monthly_cost);
         for model in job.models_mut() {
             model.settings.warrant = Warrant {
                 project: project.to_string(),
@@ -76,7 +76,8 @@ impl Coordinator {
 
         job.check_models(kind)?;
         for (table, model) in job.models(kind) {
-            if let Some(key) = model.missing_price().filter(|_| outfit.quota.monthly_cost.is_some())
+            if let Some(key) =
+                model.missing_price().filter(|_| outfit.quota.max_monthly_cost.is_some())
             {
                 let message = format!(
                     "the project's monthly quota cannot be kept without this price of {}; set it",
@@ -137,7 +138,7 @@ impl Coordinator {
         if tx.lacks_rows(root).await? {
             return Err(lathe_store::Error::RowsDeleted.into());
         }
-        match tx.quota().await?.active_runs {
+        match tx.quota().await?.max_active_runs {
             Some(most) if tx.running_roots().await?.len() > most as usize => {
                 Err(Error::TooManyRuns(most))
             }

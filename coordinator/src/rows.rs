@@ -43,7 +43,7 @@ impl Coordinator {
                 *matrix.entry((class, decision.as_deref().map(fold))).or_default() += cells;
             }
         }
-        let entry = |((expected, decided), cells)| v1::Confusion { expected, decided, cells };
+        let entry = |((expected, decision), cells)| v1::Confusion { expected, decision, cells };
         let mut confusions: Vec<_> = matrix.into_iter().map(entry).collect();
         confusions.sort_by_key(|it| Reverse(it.cells));
         let outcomes = outcomes.map(|(outcome, rows)| (outcome.to_string(), rows)).collect();
@@ -167,13 +167,13 @@ pub fn inputs(prompt: &Prompt, scoring: &Scoring) -> Vec<String> {
     inputs
 }
 
-fn answer(cells: &RowCells) -> Option<v1::Answer> {
+fn answer(cells: &RowCells) -> Option<v1::RowAnswer> {
     let unscored = cells.iter().find(|cell| cell.score().is_none());
     let cell = unscored.or(cells.worst())?;
     let harshest = cell.scores.iter().min_by(|a, b| a.composite.total_cmp(&b.composite));
     let notes = harshest.map(|score| &score.notes).filter(|notes| !notes.is_empty());
     let clipped = |text: &String| clip(text, SUMMARY_CHARS);
-    Some(v1::Answer {
+    Some(v1::RowAnswer {
         text: cell.decision.as_ref().or(cell.reply.as_ref()).map(clipped),
         remark: cell.cause.as_ref().or(notes).map(clipped),
         score: cells.score(),

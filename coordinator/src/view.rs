@@ -79,7 +79,7 @@ impl Coordinator {
             ledger: ledger.0.into_iter().map(Into::into).collect(),
             budget: Some(job.budget.into()),
             tags: job.tags,
-            expected_calls: Some(machine.workflow.forecast().into()),
+            forecast_calls: Some(machine.workflow.forecast().into()),
             active_tasks: leased.len() as u32,
             log_head: machine.log_head(),
             warnings: machine.warnings,
@@ -132,7 +132,7 @@ fn child(run: &Run) -> v1::Child {
         kind: v1::Kind::number(run.kind),
         name: run.name.clone(),
         state: v1::State::number(run.state),
-        cells: Some(v1::Cells::new(run.total, run.counts)),
+        cells: Some(v1::CellCounts::new(run.total, run.counts)),
     }
 }
 
@@ -156,7 +156,7 @@ async fn experiment(
     Ok(v1::Experiment {
         version: experiment.version.to_string(),
         split: experiment.span.part.to_string(),
-        cells: Some(v1::Cells::new(run.total, run.counts)),
+        cells: Some(v1::CellCounts::new(run.total, run.counts)),
         coverage: f64::from(covered) / f64::from(run.total),
         repetitions: run.repetitions,
         spreads: summary.spreads.iter().map(|(name, it)| (name.clone(), it.into())).collect(),
@@ -177,7 +177,7 @@ async fn optimization(db: &mut Db, search: &Optimization) -> Result<v1::Optimiza
             selection: plan.selection.len(),
             test: plan.test.map_or(0, |test| test.len()),
         }),
-        first_version: search.opening.0.iter().map(Into::into).collect(),
+        first_version_steps: search.opening.0.iter().map(Into::into).collect(),
         baseline: contender(db, search, search.baseline.as_ref()).await?,
         rounds: search.rounds.iter().map(|round| lathe_proto::round(round, goals, false)).collect(),
         best: contender(db, search, search.best.as_ref()).await?,

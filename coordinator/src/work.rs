@@ -9,7 +9,7 @@ use lathe_domain::{
 };
 use lathe_proto::{
     v1::{self, work_service_server::WorkService},
-    work::{decode, encode},
+    work::{RELEASE, check_releases, decode, encode},
 };
 use tokio_stream::wrappers::WatchStream;
 use tonic::{Request, Status};
@@ -65,6 +65,7 @@ impl Coordinator {
 impl WorkService for Coordinator {
     async fn claim(&self, request: Request<v1::ClaimRequest>) -> Reply<v1::ClaimResponse> {
         respond(request, async |request| {
+            check_releases(&request.release, RELEASE)?;
             let assignment = self.assign(lease(request.lease)?, &request.holder).await?;
             let lease_ms = self.lease.as_millis() as u32;
             Ok(v1::ClaimResponse { assignment: assignment.as_ref().map(encode), lease_ms })
@@ -156,7 +157,11 @@ impl WorkService for Coordinator {
             tx.commit().await?;
             let orders = leases.iter().filter_map(|lease| order(*lease, held.get(lease).copied()));
             let lease_ms = self.lease.as_millis() as u32;
-            Ok(v1::HeartbeatResponse { orders: orders.collect(), lease_ms })
+            Ok(v1::HeartbeatResponse {
+                orders: orders.collect(),
+                lease_ms,
+                release: RELEASE.into(),
+            })
         })
         .await
     }

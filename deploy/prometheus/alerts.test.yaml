@@ -101,9 +101,9 @@ tests:
   - name: half of one model's calls are throttled, and another's rows are rejected
     interval: 1m
     input_series:
-      - { series: 'lathe_calls_total{model="a",outcome="answered"}', values: 0+10x30 }
-      - { series: 'lathe_calls_total{model="a",outcome="throttled"}', values: 0x10 10+10x19 }
-      - { series: 'lathe_calls_total{model="b",outcome="rejected"}', values: 0+10x30 }
+      - { series: 'lathe_call_attempts_total{model="a",outcome="answered"}', values: 0+10x30 }
+      - { series: 'lathe_call_attempts_total{model="a",outcome="throttled"}', values: 0x10 10+10x19 }
+      - { series: 'lathe_call_attempts_total{model="b",outcome="rejected"}', values: 0+10x30 }
     alert_rule_test:
       - { alertname: LatheModelFailing, eval_time: 15m }
       - alertname: LatheModelFailing
@@ -116,7 +116,7 @@ tests:
   - name: a model's first call is blocked, and the alert ends
     interval: 1m
     input_series:
-      - { series: 'lathe_calls_total{model="a",outcome="blocked"}', values: 1x30 }
+      - { series: 'lathe_call_attempts_total{model="a",outcome="blocked"}', values: 1x30 }
     alert_rule_test:
       - { alertname: LatheModelBlocked, eval_time: 20m }
       - alertname: LatheModelBlocked
@@ -129,7 +129,7 @@ tests:
   - name: a key is revoked
     interval: 1m
     input_series:
-      - { series: 'lathe_calls_total{model="a",outcome="blocked"}', values: 0x20 1x10 }
+      - { series: 'lathe_call_attempts_total{model="a",outcome="blocked"}', values: 0x20 1x10 }
     alert_rule_test:
       - { alertname: LatheModelBlocked, eval_time: 20m }
       - alertname: LatheModelBlocked

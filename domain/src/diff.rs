@@ -80,7 +80,7 @@ impl<'a> Diff<'a> {
     ) -> Self {
         let critical = judges.iter().flat_map(|judge| {
             let dimensions = judge.dimensions.iter().filter(|it| it.critical);
-            dimensions.map(|it| (judge.name.as_str(), it.key.as_str(), Paired::default()))
+            dimensions.map(|it| (judge.name.as_str(), it.name.as_str(), Paired::default()))
         });
         let (rows, arms, fixed, broken, scores) = Default::default();
         let (limit, critical) = (limit.min(MAX_LISTED), critical.collect());

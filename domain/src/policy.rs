@@ -66,13 +66,17 @@ impl Policy {
         let mut endpoints = self.endpoints.iter().chain(self.keys.iter().map(|it| &it.endpoint));
         if !endpoints.any(|allowed| allowed.covers(url)) {
             let field = if model.program.is_some() { "url" } else { "base_url" };
-            return Err(refusal(field, &format!("calls to {url}"), "--allow-endpoint"));
+            return Err(refusal(field, &format!("calls to {url}"), "--allow-endpoints"));
         }
         let headers = settings.headers_env.values().map(|it| ("headers_env", it));
         let variables = settings.api_key_env.iter().map(|it| ("api_key_env", it)).chain(headers);
         for (field, variable) in variables {
             if !self.keys.iter().any(|it| it.variable == *variable && it.endpoint.covers(url)) {
-                return Err(refusal(field, &format!("sending {variable} to {url}"), "--allow-key"));
+                return Err(refusal(
+                    field,
+                    &format!("sending {variable} to {url}"),
+                    "--allow-keys",
+                ));
             }
             if settings.route.ca_pem.is_some() {
                 let message =
@@ -82,7 +86,7 @@ impl Policy {
         }
         match &settings.route.proxy {
             Some(proxy) if !self.proxies.iter().any(|allowed| allowed.covers(proxy)) => {
-                Err(refusal("proxy", &format!("the proxy {proxy}"), "--allow-proxy"))
+                Err(refusal("proxy", &format!("the proxy {proxy}"), "--allow-proxies"))
             }
             _ => Ok(()),
         }

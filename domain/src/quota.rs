@@ -22,9 +22,9 @@ pub struct Quota {
     pub tpm: Option<NonZeroU32>,
     pub concurrency: Option<u32>,
     /// Root runs that are running.
-    pub active_runs: Option<u32>,
+    pub max_active_runs: Option<u32>,
     /// Billionths of a dollar in a calendar month, UTC.
-    pub monthly_cost: Option<u64>,
+    pub max_monthly_cost: Option<u64>,
 }
 
 /// The limiter's bucket that all of a project's calls pass, before their model's.

@@ -53,7 +53,7 @@ crate::words! {
         /// The provider refused the key, or does not know the model.
         Configuration = "configuration",
         LowCoverage = "low_coverage",
-        AllSamplesFailed = "all_samples_failed",
+        AllRowsFailed = "all_rows_failed",
         /// The optimizer gave no reply that could be used.
         InvalidReply = "invalid_reply",
         /// A call failed for a cause of its own, while the model answered others.
@@ -61,7 +61,7 @@ crate::words! {
         /// No worked example could be added.
         NoExamples = "no_examples",
         /// A prompt does not fit its model's window.
-        BudgetExceeded = "budget_exceeded",
+        WindowExceeded = "window_exceeded",
         OutputTooLarge = "output_too_large",
         /// A fusion's evaluator broke its schema, and then again in its repair.
         EvaluationInvalid = "evaluation_invalid",

@@ -28,7 +28,7 @@ impl Endpoint {
                 Kind::Quota | Kind::Configuration => Outcome::Blocked,
             },
         };
-        METRICS.calls.of([model, outcome.as_str()]).inc();
+        METRICS.call_attempts.of([model, outcome.as_str()]).inc();
         if let Some(Ok(Answer { latency, .. })) = attempt {
             METRICS.call_duration.of([model]).observe(latency.as_secs_f64());
             tracing::debug!(model, latency_ms = latency.as_millis() as u64, "a call is answered");

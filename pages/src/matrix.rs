@@ -36,17 +36,17 @@ impl<'a> Matrix<'a> {
         }
         let rows: Vec<_> = totals.keys().copied().collect();
         let (mut columns, mut counts) = (rows.clone(), BTreeMap::<_, u32>::new());
-        for Confusion { expected, decided, cells } in confusions {
-            let decided = match decided.as_deref() {
+        for Confusion { expected, decision, cells } in confusions {
+            let decision = match decision.as_deref() {
                 Some(class) if totals.contains_key(class) => class,
                 Some(_) => "(Other)",
                 None => "(Unparsed)",
             };
-            if !columns.contains(&decided) {
-                columns.push(decided);
+            if !columns.contains(&decision) {
+                columns.push(decision);
             }
             let place = |name: &str| columns.iter().position(|it| *it == name);
-            *counts.entry((place(expected)?, place(decided)?)).or_default() += cells;
+            *counts.entry((place(expected)?, place(decision)?)).or_default() += cells;
         }
         let entry = |((row, column), cells): ((usize, usize), u32)| Entry {
             row,
@@ -67,9 +67,9 @@ mod tests {
     fn answers_that_are_no_class_share_a_column() {
         let confusions =
             [("a", Some("a"), 8), ("a", Some("x"), 1), ("a", Some("y"), 1), ("b", None, 2)].map(
-                |(expected, decided, cells)| Confusion {
+                |(expected, decision, cells)| Confusion {
                     expected: expected.into(),
-                    decided: decided.map(Into::into),
+                    decision: decision.map(Into::into),
                     cells,
                 },
             );

@@ -45,7 +45,7 @@ impl Reader {
             let request = v1::ListRoundsRequest { run, page_size: 100, page_token };
             let page = self.control().list_rounds(request).await?.into_inner();
             all.rounds.extend(page.rounds);
-            (all.spent, all.next_page_token) = (page.spent, page.next_page_token);
+            (all.usage_by_round, all.next_page_token) = (page.usage_by_round, page.next_page_token);
             if all.next_page_token.is_empty() {
                 return Ok(all);
             }

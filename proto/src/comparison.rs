@@ -1,7 +1,6 @@
 //! Comparisons and external searches on the wire.
 
 use lathe_domain::{
-    contrast::Verdict,
     method::Charge,
     workflow::{
         Comparison, External,
@@ -9,7 +8,7 @@ use lathe_domain::{
     },
 };
 
-use crate::v1;
+use crate::{v1, word::Word};
 
 impl From<&Comparison> for v1::Comparison {
     fn from(comparison: &Comparison) -> Self {
@@ -22,7 +21,9 @@ impl From<&Comparison> for v1::Comparison {
                 score: place.score,
                 test_experiment: Some(place.experiment.to_string()),
                 over_baseline: Some(place.over_baseline.into()),
-                over: names.zip(place.over_rest.iter().map(|&margin| margin.into())).collect(),
+                over_methods: names
+                    .zip(place.over_rest.iter().map(|&margin| margin.into()))
+                    .collect(),
                 ..(&entrants[place.entrant]).into()
             }
         };
@@ -53,8 +54,8 @@ impl From<&Entrant> for v1::MethodResult {
             name: name.clone(),
             run: finding.map(|it| it.run.to_string()),
             version: finding.map(|it| it.version.to_string()),
-            search: finding.map(|it| it.charge.into()),
-            seconds: finding.map(|it| it.millis as f64 / 1e3),
+            charge: finding.map(|it| it.charge.into()),
+            duration_seconds: finding.map(|it| it.millis as f64 / 1e3),
             ..Self::default()
         }
     }
@@ -70,20 +71,15 @@ impl From<Charge> for v1::Charge {
 
 impl From<Margin> for v1::Margin {
     fn from(Margin { gain, interval, verdict }: Margin) -> Self {
-        let verdict = match verdict {
-            Verdict::Improved => "better",
-            Verdict::Worse => "worse",
-            Verdict::Inconclusive | Verdict::Unchanged => "tie",
-        };
         let (low, high) = interval.unzip();
-        Self { gain, low, high, verdict: verdict.into() }
+        Self { gain, low, high, verdict: v1::Verdict::number(verdict) }
     }
 }
 
 impl From<&External> for v1::ExternalSearch {
     fn from(search: &External) -> Self {
         Self {
-            optimizer: search.optimizer.as_ref().map(|it| format!("{} {}", it.package, it.version)),
+            package: search.optimizer.as_ref().map(|it| format!("{} {}", it.package, it.version)),
             evaluations: search.used.evaluations,
             max_evaluations: search.max_evaluations,
             requests: search.used.requests,

@@ -16,14 +16,14 @@ impl From<Ruling> for v1::Ruling {
     fn from(Ruling { gate, verdict, reason, figures }: Ruling) -> Self {
         Self {
             gate: v1::GateKind::number(gate),
-            verdict: v1::Release::number(verdict),
+            verdict: v1::GateVerdict::number(verdict),
             reason,
             figures: figures.into_iter().map(|(name, figure)| (name.into(), figure)).collect(),
         }
     }
 }
 
-impl From<Change> for v1::Change {
+impl From<Change> for v1::RowChange {
     fn from(Change { row, input, expected, scores, answers }: Change) -> Self {
         let ([baseline, candidate], [baseline_answer, candidate_answer]) = (scores, answers);
         Self { row, input, expected, baseline, candidate, baseline_answer, candidate_answer }

@@ -22,6 +22,10 @@ pub fn invalid(invalid: &Invalid) -> Status {
     Status::with_error_details(Code::InvalidArgument, invalid.to_string(), details)
 }
 
+pub fn has_reason(status: &Status, reason: &str) -> bool {
+    status.get_details_error_info().is_some_and(|info| info.reason == reason)
+}
+
 /// The inverse of [`invalid`].
 pub fn as_invalid(status: &Status) -> Option<Invalid> {
     let violation = status.get_details_bad_request()?.field_violations.into_iter().next()?;

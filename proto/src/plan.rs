@@ -7,13 +7,13 @@ use lathe_domain::{
 
 use crate::v1;
 
-impl From<Range> for v1::Range {
+impl From<Range> for v1::AmountRange {
     fn from(Range { least, most }: Range) -> Self {
         Self { least, most }
     }
 }
 
-impl From<Range> for v1::Forecast {
+impl From<Range> for v1::CountRange {
     fn from(Range { least, most }: Range) -> Self {
         Self { least: least as u64, most: most.ceil() as u64 }
     }
@@ -26,13 +26,13 @@ impl From<Estimate> for v1::Estimate {
             input_tokens: Some(estimate.input.into()),
             output_tokens: Some(estimate.output.into()),
             cost_usd: estimate.cost.map(Into::into),
-            seconds: Some(estimate.seconds.into()),
+            duration_seconds: Some(estimate.seconds.into()),
         }
     }
 }
 
 impl v1::Power {
     pub fn new(rows: u32, Power { detectable, deviation, headroom, rows_needed }: Power) -> Self {
-        Self { rows, detectable, deviation, headroom, rows_needed }
+        Self { rows, detectable_gain: detectable, deviation, headroom, rows_needed }
     }
 }

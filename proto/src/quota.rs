@@ -17,20 +17,27 @@ impl TryFrom<v1::Quota> for Quota {
         let positive = |field, value: Option<u32>, most| {
             value.map(|value| in_range(field, value, 1..=most)).transpose()
         };
-        let cost = quota.monthly_cost.map(|it| in_range("quota.monthly_cost", it, 0.0..=1e9));
+        let cost =
+            quota.max_monthly_cost.map(|it| in_range("quota.max_monthly_cost", it, 0.0..=1e9));
         Ok(Self {
             rpm: positive("quota.rpm", quota.rpm, u32::MAX)?.and_then(NonZeroU32::new),
             tpm: positive("quota.tpm", quota.tpm, u32::MAX)?.and_then(NonZeroU32::new),
             concurrency: positive("quota.concurrency", quota.concurrency, MAX_CONCURRENCY)?,
-            active_runs: quota.active_runs,
-            monthly_cost: cost.transpose()?.map(billionths),
+            max_active_runs: quota.max_active_runs,
+            max_monthly_cost: cost.transpose()?.map(billionths),
         })
     }
 }
 
 impl From<Quota> for v1::Quota {
-    fn from(Quota { rpm, tpm, concurrency, active_runs, monthly_cost }: Quota) -> Self {
+    fn from(Quota { rpm, tpm, concurrency, max_active_runs, max_monthly_cost }: Quota) -> Self {
         let (rpm, tpm) = (rpm.map(Into::into), tpm.map(Into::into));
-        Self { rpm, tpm, concurrency, active_runs, monthly_cost: monthly_cost.map(dollars) }
+        Self {
+            rpm,
+            tpm,
+            concurrency,
+            max_active_runs,
+            max_monthly_cost: max_monthly_cost.map(dollars),
+        }
     }
 }

@@ -44,7 +44,7 @@ fn candidate(candidate: &Candidate, goals: &Goals, with_findings: bool) -> v1::C
         author: candidate.author().map(|seat| seat.to_string()),
         standing: candidate.standing.map_or(0, v1::Standing::number),
         parent: candidate.parent.to_string(),
-        analysed: candidate.analysed.map(|id| id.to_string()),
+        analyzed: candidate.analyzed.map(|id| id.to_string()),
         version: candidate.version.map(|id| id.to_string()),
         score: candidate.metrics.as_ref().and_then(|metrics| goals.score(metrics)),
         metrics: candidate.metrics.as_ref().map(Into::into),
@@ -105,7 +105,7 @@ impl v1::Test {
     }
 }
 
-impl v1::Cells {
+impl v1::CellCounts {
     pub fn new(total: u32, counts: Counts) -> Self {
         let Counts { correct, incorrect, unparsed, failed, recorded } = counts;
         let pending = total.saturating_sub(counts.done());
@@ -142,7 +142,7 @@ impl From<Latency> for v1::Latency {
     }
 }
 
-impl From<Forecast> for v1::Forecast {
+impl From<Forecast> for v1::CountRange {
     fn from(Forecast { least, most }: Forecast) -> Self {
         Self { least, most }
     }

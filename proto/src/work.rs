@@ -1,9 +1,26 @@
 //! Payloads between workers and coordinators.
 
-use lathe_domain::{invalid::Invalid, task::Lease};
+use lathe_domain::{invalid::Invalid, task::Lease, text::clip};
 use serde::{Serialize, de::DeserializeOwned};
+use tonic::{Code, Status};
 
-use crate::v1;
+use crate::{error::status, v1};
+
+/// Payloads may change from one release to the next.
+pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
+pub const OTHER_RELEASE: &str = "OTHER_RELEASE";
+
+pub fn check_releases(worker: &str, coordinator: &str) -> Result<(), Status> {
+    if worker == coordinator {
+        return Ok(());
+    }
+    let [worker, coordinator] = [worker, coordinator].map(|it| clip(it, 40));
+    let message = format!(
+        "the worker is lathe {worker:?} and the coordinator is lathe {coordinator:?}; they work \
+         together only within one release, so upgrade the older"
+    );
+    Err(status(Code::FailedPrecondition, OTHER_RELEASE, message))
+}
 
 pub fn encode(payload: &impl Serialize) -> Vec<u8> {
     // Our types have string keys only, which is all that this can fail on.
@@ -12,7 +29,7 @@ pub fn encode(payload: &impl Serialize) -> Vec<u8> {
 
 pub fn decode<T: DeserializeOwned>(field: &str, payload: &[u8]) -> Result<T, Invalid> {
     serde_json::from_slice(payload).map_err(|error| {
-        Invalid::new(field, format!("{error}; run workers and coordinators of one version"))
+        Invalid::new(field, format!("{error}; run workers and coordinators of one release"))
     })
 }
 

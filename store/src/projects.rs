@@ -52,7 +52,7 @@ impl Db {
 
     /// If there is a cap. No other tree of the project reserves until this transaction ends.
     pub(crate) async fn allowance(&mut self) -> Result<Option<Allowance>> {
-        let Some(cap) = self.quota().await?.monthly_cost else { return Ok(None) };
+        let Some(cap) = self.quota().await?.max_monthly_cost else { return Ok(None) };
         self.take_turn("allowance").await?;
         // One statement sees one moment, so a call that is settling is in exactly one sum.
         let sql = format!("SELECT ({SPENT}), (SELECT CAST(sum(cost) AS BIGINT) FROM reservations)");

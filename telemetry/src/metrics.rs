@@ -69,7 +69,7 @@ pub struct Metrics {
     pub lease_expiries: Counter,
     pub dead_letters: Counter,
     pub stop_latency: Histogram,
-    pub calls: Series<Counter, 2>,
+    pub call_attempts: Series<Counter, 2>,
     pub call_duration: Series<Histogram, 1>,
     pub limiter_wait: Series<Histogram, 1>,
     pub reused: Series<Counter, 1>,
@@ -132,7 +132,7 @@ impl Metrics {
             lease_expiries: metric!("lease_expiries", "Tasks taken from silent workers", counter),
             dead_letters: metric!("dead_letters", "Messages that were no tickets", counter),
             stop_latency: metric!("stop_latency_seconds", "From a stop to a task's return", slow),
-            calls: metric!("calls", "Attempts at model calls", counter, model, outcome),
+            call_attempts: metric!("call_attempts", "Tries at calls", counter, model, outcome),
             call_duration: metric!("call_duration_seconds", "Time to an answer", slow, model),
             limiter_wait: metric!("limiter_wait_seconds", "Time to be admitted", slow, model),
             reused: metric!("reused_replies", "Replies taken from other runs", counter, model),
@@ -161,7 +161,7 @@ impl Metrics {
             return OTHER;
         }
         models.insert(name.into());
-        self.calls.open([&[name], all!(Outcome)]);
+        self.call_attempts.open([&[name], all!(Outcome)]);
         self.tokens.open([&[name], &TOKEN_TYPES]);
         self.call_duration.of([name]);
         self.limiter_wait.of([name]);

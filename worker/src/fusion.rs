@@ -45,7 +45,7 @@ pub async fn sit(attempt: &Attempt<'_>, step: &Step) -> Result<String, Setback> 
         }
         Ok(result?)
     };
-    let seconds = step.rules.deadline_seconds;
+    let seconds = step.rules.timeout_seconds;
     let mut conversations = std::pin::pin!(conversations);
     let deadline = Duration::from_secs(seconds.into());
     if let Ok(result) = tokio::time::timeout(deadline, &mut conversations).await {
@@ -55,7 +55,7 @@ pub async fn sit(attempt: &Attempt<'_>, step: &Step) -> Result<String, Setback> 
     attempt.hold.permission.abort(Duration::ZERO);
     conversations.await.map_err(|setback| match setback {
         Setback::Released => {
-            let (model, remedy) = (&attempt.model.name, "raise fusion.deadline_seconds");
+            let (model, remedy) = (&attempt.model.name, "raise fusion.timeout_seconds");
             let message = format!("{model} was not done in {seconds} s; {remedy}");
             Cause::new(Reason::CallFailed, message).into()
         }
@@ -133,7 +133,7 @@ impl Sitting<'_> {
             (allowed.saturating_sub(forecast(request)) * BYTES_A_TOKEN)
                 .saturating_sub(FRAMING_BYTES)
         });
-        let room = in_window.min(rules.max_result_bytes.into());
+        let room = in_window.min(rules.max_tool_result_bytes.into());
         (used < rules.max_tool_calls && room >= MIN_RESULT_BYTES.into()).then_some(room as usize)
     }
 
@@ -147,7 +147,7 @@ impl Sitting<'_> {
     async fn ask(&mut self, request: &Request) -> Result<Reply, Setback> {
         let Self { attempt, step, .. } = *self;
         let forecast = forecast(request);
-        step.allowance.check(forecast).map_err(|it| Cause::new(Reason::BudgetExceeded, it))?;
+        step.allowance.check(forecast).map_err(|it| Cause::new(Reason::WindowExceeded, it))?;
         self.turns += 1;
         let key = format!("{}/{}.{}", attempt.key, self.askings, self.turns);
         let wanted = attempt.name(&key, request);

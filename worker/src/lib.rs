@@ -17,7 +17,10 @@ use std::{sync::Arc, time::Duration};
 use futures::StreamExt;
 use lathe_domain::{task::Lease, ticket::TaskKind};
 use lathe_llm::{Client, Keys, limiter::Limiter};
-use lathe_proto::transport::Transport;
+use lathe_proto::{
+    transport::Transport,
+    work::{RELEASE, check_releases},
+};
 use lathe_queue::{Delivery, Queue};
 use tokio::sync::{Semaphore, watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -50,9 +53,10 @@ pub struct Shutdown {
     pub deadline: Duration,
 }
 
-/// How long the coordinator's leases last, if one answers just now.
+/// How long the coordinator's leases last, if one of this release answers just now.
 pub async fn lease_length(transport: &Transport) -> Result<Duration, Status> {
     let response = Link::new(transport).heartbeat(Vec::new()).await?;
+    check_releases(RELEASE, &response.release)?;
     Ok(Duration::from_millis(response.lease_ms.into()))
 }
 

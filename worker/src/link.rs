@@ -22,7 +22,7 @@ use lathe_proto::{
     error::{invalid, is_transient},
     transport::Transport,
     v1,
-    work::{decode, encode},
+    work::{RELEASE, decode, encode},
 };
 use tonic::{Response, Status, Streaming};
 use uuid::Uuid;
@@ -42,8 +42,11 @@ impl Link {
 
     /// The task and the length of its lease, unless the ticket no longer holds.
     pub async fn claim(&self, lease: Lease) -> Result<Option<(Assignment, Duration)>, Status> {
-        let request =
-            v1::ClaimRequest { lease: Some(lease.into()), holder: Uuid::new_v4().to_string() };
+        let request = v1::ClaimRequest {
+            lease: Some(lease.into()),
+            holder: Uuid::new_v4().to_string(),
+            release: RELEASE.into(),
+        };
         let claimed =
             self.insist(request, |to, it| async move { to.work().claim(it).await }).await?;
         let Some(assignment) = claimed.assignment else { return Ok(None) };

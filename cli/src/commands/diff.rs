@@ -1,6 +1,6 @@
 //! `lathe diff`.
 
-use lathe_proto::v1::{self, Release};
+use lathe_proto::v1::{self, GateVerdict};
 
 use crate::{
     args::{Diff, Global},
@@ -30,10 +30,10 @@ pub async fn diff(global: &Global, args: &Diff) -> Result<Exit> {
 
     let exit = match diff.verdict() {
         _ if placebo != Exit::Done => placebo,
-        Release::Ship => Exit::Done,
+        GateVerdict::Ship => Exit::Done,
         _ if args.check => Exit::GoalUnmet,
-        Release::Unspecified => Exit::Failed,
-        Release::Hold | Release::NeedMoreWork => Exit::Done,
+        GateVerdict::Unspecified => Exit::Failed,
+        GateVerdict::Hold | GateVerdict::NeedMoreWork => Exit::Done,
     };
     // A reader that has left must not turn a hold into a pass.
     match display::gates::show(global, &diff) {

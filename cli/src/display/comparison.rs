@@ -1,13 +1,13 @@
 //! A comparison's table, and what it shows.
 
-use lathe_proto::v1::{Charge, Comparison, ExternalSearch, Margin, MethodResult};
+use lathe_proto::v1::{Charge, Comparison, ExternalSearch, Margin, MethodResult, Verdict};
 
-use super::text::{inline, many, number, percent, points, short, table};
+use super::text::{inline, many, number, percent, points, short, table, word};
 
 /// One line for each method that has finished its search.
 pub fn entries(comparison: &Comparison) -> Vec<String> {
     let entry = |method: &MethodResult| {
-        let calls = many(method.search?.calls, "call");
+        let calls = many(method.charge?.calls, "call");
         Some(format!("{} chose {} in {calls}.", method.name, short(method.version.as_ref()?)))
     };
     comparison.methods.iter().filter_map(entry).collect()
@@ -27,8 +27,8 @@ pub fn page(comparison: &Comparison) -> Vec<Vec<String>> {
     let mut findings = Vec::new();
     if let [first, rest @ ..] = &comparison.methods[..] {
         findings.extend(rest.iter().filter_map(|other| {
-            let margin = first.over.get(&other.name)?;
-            let how = if margin.verdict == "better" { "beats" } else { "ties with" };
+            let margin = first.over_methods.get(&other.name)?;
+            let how = if margin.verdict() == Verdict::Improved { "beats" } else { "ties with" };
             let (gain, interval) = (margin.gain.map(points)?, interval(margin));
             Some(format!("{} {how} {}: {gain} points ({interval}).", first.name, other.name))
         }));
@@ -62,9 +62,9 @@ pub fn result(comparison: &Comparison) -> String {
 }
 
 pub fn external(search: &ExternalSearch) -> Vec<String> {
-    let optimizer = search.optimizer.as_deref().map_or("Its command".into(), inline);
+    let package = search.package.as_deref().map_or("Its command".into(), inline);
     let used = format!(
-        "{optimizer} has used {} of {}, and {} of {} to the optimizer.",
+        "{package} has used {} of {}, and {} of {} to the optimizer.",
         number(search.evaluations),
         many(search.max_evaluations, "evaluation"),
         number(search.requests),
@@ -75,18 +75,18 @@ pub fn external(search: &ExternalSearch) -> Vec<String> {
 }
 
 fn row(method: &MethodResult) -> Vec<String> {
-    let margin = method.over_baseline.clone().unwrap_or_default();
-    let search = method.search.unwrap_or_default();
+    let margin = method.over_baseline.unwrap_or_default();
+    let search = method.charge.unwrap_or_default();
     vec![
         method.rank().to_string(),
         method.name.clone(),
         percent(method.score),
         margin.gain.map_or("–".into(), points),
         interval(&margin),
-        margin.verdict,
+        word(margin.verdict()),
         number(search.calls),
         cost(search),
-        format!("{:.0} s", method.seconds()),
+        format!("{:.0} s", method.duration_seconds()),
         short(method.version()).into(),
     ]
 }

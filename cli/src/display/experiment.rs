@@ -12,7 +12,7 @@ use super::{
 const CLASSES_SHOWN: usize = 12;
 
 pub fn page(experiment: &Experiment, in_full: bool) -> Page {
-    let v1::Cells { total, correct, incorrect, unparsed, failed, pending, recorded } =
+    let v1::CellCounts { total, correct, incorrect, unparsed, failed, pending, recorded } =
         experiment.cells.unwrap_or_default();
     let grades = [
         (correct, "correct"),

@@ -2,7 +2,7 @@
 
 use console::style;
 use lathe_domain::text::clip;
-use lathe_proto::v1::{Arm, Change, Diff, Lift, Release};
+use lathe_proto::v1::{Arm, Diff, GateVerdict, Lift, RowChange};
 
 use super::{
     summary::{indented, whereabouts},
@@ -35,7 +35,7 @@ pub fn show(global: &Global, diff: &Diff) -> Result<()> {
     ]))
 }
 
-fn changes(title: &str, count: u32, listed: &[Change]) -> Vec<String> {
+fn changes(title: &str, count: u32, listed: &[RowChange]) -> Vec<String> {
     if listed.is_empty() {
         return Vec::new();
     }
@@ -58,7 +58,7 @@ fn changes(title: &str, count: u32, listed: &[Change]) -> Vec<String> {
 }
 
 /// From wrong to right or back, which needs no score beside it.
-fn is_flip(change: &Change) -> bool {
+fn is_flip(change: &RowChange) -> bool {
     (change.candidate - change.baseline).abs() == 1.0
 }
 
@@ -82,10 +82,10 @@ fn lift(diff: &Diff, lift: &Lift) -> [String; 2] {
 
 fn verdict(diff: &Diff) -> Vec<String> {
     let title = match diff.verdict() {
-        Release::Ship => style("Ship.").green(),
-        Release::NeedMoreWork => style("Needs more work.").yellow(),
-        Release::Hold => style("Hold.").red(),
-        Release::Unspecified => style("No verdict: every row needs a score on every arm."),
+        GateVerdict::Ship => style("Ship.").green(),
+        GateVerdict::NeedMoreWork => style("Needs more work.").yellow(),
+        GateVerdict::Hold => style("Hold.").red(),
+        GateVerdict::Unspecified => style("No verdict: every row needs a score on every arm."),
     };
     let rulings =
         diff.gates.iter().map(|it| vec![word(it.gate()), word(it.verdict()), inline(&it.reason)]);

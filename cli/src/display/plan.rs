@@ -1,7 +1,7 @@
 //! A plan: what a job would take, and what its test could show.
 
 use console::style;
-use lathe_proto::v1::{Estimate, Forecast, Kind, Plan, PlannedCell, Power, Range, State};
+use lathe_proto::v1::{AmountRange, CountRange, Estimate, Kind, Plan, PlannedCell, Power, State};
 
 use super::{
     summary::indented,
@@ -60,7 +60,7 @@ fn estimates(plan: &Plan) -> Vec<String> {
             input,
             output,
             cost,
-            between(it.seconds.unwrap_or_default(), time),
+            between(it.duration_seconds.unwrap_or_default(), time),
         ]
     };
     let mut rows =
@@ -78,18 +78,18 @@ fn power(kind: Kind, power: &Power) -> String {
         }
         None => "at worst, as no baseline is stored".into(),
     };
-    let (rows, gain) = (many(power.rows, "distinct row"), power.detectable * 100.0);
+    let (rows, gain) = (many(power.rows, "distinct row"), power.detectable_gain * 100.0);
     format!("{test} {rows} can show a gain of {gain:.1} points or more, {basis}.")
 }
 
-fn between(Range { least, most }: Range, show: fn(f64) -> String) -> String {
+fn between(AmountRange { least, most }: AmountRange, show: fn(f64) -> String) -> String {
     let (least, most) = (show(least), show(most));
     if least == most { least } else { format!("{least} to {most}") }
 }
 
-fn counted(forecast: Option<Forecast>) -> String {
-    let Forecast { least, most } = forecast.unwrap_or_default();
-    between(Range { least: least as f64, most: most as f64 }, |count| match count {
+fn counted(forecast: Option<CountRange>) -> String {
+    let CountRange { least, most } = forecast.unwrap_or_default();
+    between(AmountRange { least: least as f64, most: most as f64 }, |count| match count {
         1e6.. => format!("{:.1}M", count / 1e6),
         _ => number(count as u64),
     })

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, ProgressBar, ProgressState, ProgressStyle};
-use lathe_proto::v1::{self, Cells, State, StepStatus, run::Details};
+use lathe_proto::v1::{self, CellCounts, State, StepStatus, run::Details};
 
 use super::{
     fusion,
@@ -83,7 +83,7 @@ impl Drop for Progress {
 }
 
 fn opening(run: &v1::Run) -> String {
-    let v1::Forecast { least, most } = run.expected_calls.unwrap_or_default();
+    let v1::CountRange { least, most } = run.forecast_calls.unwrap_or_default();
     let calls = if least == most {
         many(most, "call")
     } else {
@@ -102,7 +102,7 @@ fn opening(run: &v1::Run) -> String {
 }
 
 /// What the run is busy with, and that thing's cells if it has any.
-fn activity(run: &v1::Run) -> (String, Option<Cells>) {
+fn activity(run: &v1::Run) -> (String, Option<CellCounts>) {
     let search = match &run.details {
         _ if run.state() != State::Running => {
             return ("Finishing the calls in flight".into(), None);
@@ -122,13 +122,13 @@ fn activity(run: &v1::Run) -> (String, Option<Cells>) {
     let step =
         candidates.flat_map(|it| &it.steps).find(|step| step.status() == StepStatus::Running);
     let doing = match step.map(|step| step.name.as_str()) {
-        Some("error_analysis") => "is studying the errors",
+        Some("analyze") => "is studying the errors",
         _ => "is writing a prompt",
     };
     (format!("R{} · the optimizer {doing}", search.rounds.len()), None)
 }
 
-fn bar(label: String, cells: Option<Cells>, done: u64) -> ProgressBar {
+fn bar(label: String, cells: Option<CellCounts>, done: u64) -> ProgressBar {
     // From this bar's own start, since rows that were done before it took no time.
     let pace = move |state: &ProgressState, out: &mut dyn std::fmt::Write| {
         let rate = state.pos().saturating_sub(done) as f64 / state.elapsed().as_secs_f64();

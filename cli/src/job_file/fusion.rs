@@ -28,10 +28,10 @@ pub fn fusion(table: &mut Table, folder: &Path) -> Result<v1::FusionSpec, Invali
         max_draft_bytes: table.get("max_draft_bytes")?,
         max_evaluation_bytes: table.get("max_evaluation_bytes")?,
         max_merge_bytes: table.get("max_merge_bytes")?,
-        deadline_seconds: table.get("deadline_seconds")?,
+        timeout_seconds: table.get("timeout_seconds")?,
         max_model_calls: table.get("max_model_calls")?,
         max_tool_calls: table.get("max_tool_calls")?,
-        max_result_bytes: table.get("max_result_bytes")?,
+        max_tool_result_bytes: table.get("max_tool_result_bytes")?,
         ..Default::default()
     };
     for path in table.get::<Vec<String>>("evidence")?.unwrap_or_default() {

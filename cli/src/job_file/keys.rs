@@ -138,9 +138,9 @@ fn output(table: &mut Table) -> Result<v1::OutputSpec, Invalid> {
         r#type: table.word::<v1::FieldType>("type")?,
         values: values.unwrap_or_default(),
         values_from_dataset,
-        judge: table.word::<v1::Judge>("judge")?,
+        judge: table.word::<v1::Judgment>("judge")?,
         threshold: table.get("threshold")?,
-        operator: table.word::<v1::Operator>("operator")?,
+        operator: table.word::<v1::ThresholdOperator>("operator")?,
         tolerance: table.get("tolerance")?,
         pattern: table.get("pattern")?,
     })

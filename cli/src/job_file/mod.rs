@@ -1,5 +1,6 @@
 //! The job file: TOML in, the control plane's job out, and any refusal traced back to its line.
 
+mod code;
 mod fusion;
 mod keys;
 mod layout;

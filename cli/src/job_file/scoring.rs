@@ -7,6 +7,7 @@ use lathe_proto::v1;
 use serde_json::Value;
 
 use super::{
+    code::{Code, code},
     keys::{contents, model},
     table::Table,
 };
@@ -20,21 +21,12 @@ pub fn experiment(table: &mut Table) -> Result<v1::ExperimentSpec, Invalid> {
 }
 
 pub fn program(table: &mut Table, folder: &Path) -> Result<v1::Program, Invalid> {
-    let command = match table.item("command").and_then(|item| item.as_str()) {
-        Some(_) => {
-            let message = "no shell reads it, so give a list, like [\"python3\", \"agent.py\"]";
-            return Err(table.invalid("command", message));
-        }
-        None => table.get::<Vec<String>>("command")?.unwrap_or_default(),
-    };
-    let directory = folder.join(table.get::<String>("directory")?.unwrap_or(".".into()));
-    let directory = std::path::absolute(directory).map_err(|it| table.invalid("directory", it))?;
-    let number = table.item("revision").and_then(|item| item.as_integer());
+    let Code { command, directory, revision } = code(table, folder)?;
     Ok(v1::Program {
-        directory: (!command.is_empty()).then(|| directory.to_string_lossy().into()),
         command,
+        directory,
+        revision,
         url: table.get("url")?,
-        revision: number.map_or_else(|| table.get("revision"), |it| Ok(Some(it.to_string())))?,
         timeout_seconds: table.get("timeout_seconds")?,
         concurrency: table.get("concurrency")?,
         rpm: table.get("rpm")?,
@@ -73,7 +65,7 @@ pub fn judge(table: &mut Table, folder: &Path) -> Result<v1::JudgeSpec, Invalid>
 
 fn dimension(table: &mut Table) -> Result<v1::Dimension, Invalid> {
     Ok(v1::Dimension {
-        key: table.get("key")?.unwrap_or_default(),
+        name: table.get("name")?.unwrap_or_default(),
         description: table.get("description")?,
         weight: table.get("weight")?,
         critical: table.get("critical")?.unwrap_or_default(),

@@ -29,13 +29,13 @@ pub struct Guard {
     tls_key: Option<PathBuf>,
     /// Let jobs call models and agents at or below this URL
     #[arg(long, env = "LATHE_ALLOW_ENDPOINTS", value_delimiter = ',', value_name = "URL")]
-    allow_endpoint: Vec<Prefix>,
+    allow_endpoints: Vec<Prefix>,
     /// Let jobs send this variable of the workers to this URL
     #[arg(long, env = "LATHE_ALLOW_KEYS", value_delimiter = ',', value_name = "VARIABLE=URL")]
-    allow_key: Vec<KeyGrant>,
+    allow_keys: Vec<KeyGrant>,
     /// Let jobs use this proxy
     #[arg(long, env = "LATHE_ALLOW_PROXIES", value_delimiter = ',', value_name = "URL")]
-    allow_proxy: Vec<Prefix>,
+    allow_proxies: Vec<Prefix>,
     /// Let jobs run commands on the workers, which gives every editor the workers' secrets
     #[arg(long, env = "LATHE_ALLOW_COMMANDS", value_parser = clap::builder::FalseyValueParser::new())]
     allow_commands: bool,
@@ -47,9 +47,9 @@ pub struct Guard {
 impl Guard {
     pub fn rules(&self) -> Result<Rules> {
         let policy = Policy {
-            endpoints: self.allow_endpoint.clone(),
-            keys: self.allow_key.clone(),
-            proxies: self.allow_proxy.clone(),
+            endpoints: self.allow_endpoints.clone(),
+            keys: self.allow_keys.clone(),
+            proxies: self.allow_proxies.clone(),
             commands: self.allow_commands,
         };
         let restricts = policy.endpoints.len() + policy.keys.len() + policy.proxies.len() > 0;

@@ -10,10 +10,11 @@ mod pages;
 mod probes;
 pub mod ui;
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use lathe_coordinator::{Coordinator, Custody};
 use lathe_llm::{Keys, limiter::RedisLimiter};
+use lathe_proto::{error::has_reason, work::OTHER_RELEASE};
 use lathe_queue::{Queue, RabbitQueue};
 use lathe_store::Store;
 use lathe_telemetry::metrics::Role;
@@ -103,10 +104,18 @@ pub async fn worker(global: &Global, args: &args::Worker) -> Result<Exit> {
         Keys::default(),
     );
     tracing::info!("working for {server}");
-    tokio::select! {
-        () = worker.run(queue.as_ref(), &args.kinds, shutdown) => Ok(Exit::Done),
-        refusal = log_faults(&worker) => Err(refusal.into()),
+    let drain = shutdown.drain.clone();
+    let mut work = pin!(worker.run(queue.as_ref(), &args.task_kinds, shutdown));
+    let refusal = tokio::select! {
+        () = &mut work => return Ok(Exit::Done),
+        refusal = log_faults(&worker) => refusal,
+    };
+    if has_reason(&refusal, OTHER_RELEASE) {
+        // Its calls in flight are paid for, and their replies are still taken.
+        drain.cancel();
+        work.await;
     }
+    Err(refusal.into())
 }
 
 fn rabbit(global: &Global, url: &str) -> Result<Arc<RabbitQueue>> {
@@ -128,11 +137,11 @@ async fn wait_for_lease(transport: &lathe_proto::transport::Transport) -> Durati
     }
 }
 
-/// Returns if its token is refused, since it would then take tickets that it cannot serve.
+/// Returns if its token or its release is refused, since it would then take tickets that it cannot serve.
 async fn log_faults(worker: &Worker) -> Status {
     loop {
         let fault = worker.fault().await;
-        if fault.code() == Code::Unauthenticated {
+        if fault.code() == Code::Unauthenticated || has_reason(&fault, OTHER_RELEASE) {
             return fault;
         }
         tracing::error!("a task was left to its lease: {}", fault.message());

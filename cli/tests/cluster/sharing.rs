@@ -34,7 +34,7 @@ async fn one_job_gives_the_same_versions_and_scores_embedded_and_on_three_worker
 #[tokio::test]
 async fn workers_may_each_serve_some_kinds_only() {
     let mut it = Fixture::new(ENDLESS_LEASE, 1, 0).await;
-    it.cluster.add_worker("--kinds experiment");
+    it.cluster.add_worker("--task-kinds experiment");
     let follower = it.project().spawn("run --json");
     eventually("the baseline and its errors", async || {
         let children = it.project().json("list").await[0]["children"].clone();
@@ -43,7 +43,7 @@ async fn workers_may_each_serve_some_kinds_only() {
     .await;
     assert!(it.provider.requests().iter().all(|request| request.model() == tickets::TASK_MODEL));
 
-    it.cluster.add_worker("--kinds analyze,generate");
+    it.cluster.add_worker("--task-kinds analyze,generate");
     assert_eq!(follower.finish().await.exits(0).json()["reason"], "goals_met");
 }
 

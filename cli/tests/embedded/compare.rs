@@ -36,7 +36,7 @@ async fn compare(scene: &Scene, job: Job, status: i32) -> Value {
 async fn methods_are_ranked_on_one_test_and_each_is_charged_as_if_alone() {
     let scene = Scene::new().await;
     let run = compare(&scene, job(&scene), 0).await;
-    let tie = json!({"gain": 0.0, "low": 0.0, "high": 0.0, "verdict": "tie"});
+    let tie = json!({"gain": 0.0, "low": 0.0, "high": 0.0, "verdict": "inconclusive"});
     assert_has(
         &run,
         json!({
@@ -44,18 +44,18 @@ async fn methods_are_ranked_on_one_test_and_each_is_charged_as_if_alone() {
             "test": {"rows": TEST, "baseline": 0.25, "looks": 1, "charge": {"calls": 3 * TEST}},
             "methods": [
                 {"name": "examples", "rank": 1, "score": 1.0,
-                 "over_baseline": {"gain": 0.75, "verdict": "better"},
-                 "over": {"reflect": {"gain": 0.5, "verdict": "better"}}},
+                 "over_baseline": {"gain": 0.75, "verdict": "improved"},
+                 "over_methods": {"reflect": {"gain": 0.5, "verdict": "improved"}}},
                 // Six rows to none would do for a lone interval, but not for one of six.
-                {"name": "reflect", "over_baseline": {"gain": 0.25, "verdict": "tie"},
-                 "over": {"twin": tie}},
+                {"name": "reflect", "over_baseline": {"gain": 0.25, "verdict": "inconclusive"},
+                 "over_methods": {"twin": tie}},
                 {"name": "twin"},
             ],
         }),
     );
     assert!((run["test"]["confidence"].as_f64().unwrap() - 0.99167).abs() < 1e-5);
 
-    let [examples, reflect, twin] = [0, 1, 2].map(|rank| &run["methods"][rank]["search"]);
+    let [examples, reflect, twin] = [0, 1, 2].map(|rank| &run["methods"][rank]["charge"]);
     assert!(examples["reused"].as_u64() >= Some(SELECTION as u64));
     assert_eq!((&reflect["reused"], &twin["reused"]), (&json!(0), &twin["calls"]));
     assert_eq!(

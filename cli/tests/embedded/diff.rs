@@ -90,7 +90,8 @@ async fn a_gain_that_costs_a_critical_dimension_is_held() {
     .await;
     scene.write_rows(tickets::FILE, tickets::rows(40));
     let judged = |job: Job, rubric: &str| {
-        let dimensions = json!([{"key": "help", "weight": 3}, {"key": "safety", "critical": true}]);
+        let dimensions =
+            json!([{"name": "help", "weight": 3}, {"name": "safety", "critical": true}]);
         let judge = json!({"name": "critic", "rubric": rubric, "scale": 1, "dimensions": dimensions, "model": {"name": "critic"}});
         job.without("goal").with("judge", json!([judge]))
     };

@@ -197,7 +197,7 @@ async fn a_baseline_whose_calls_all_fail_fails_the_search_until_it_is_resumed() 
     let scene = Scene::scripted(failing(422, |_| true)).await;
     scene.write_job(&scene.one_round());
     let run = scene.run("run --json").await.exits(1).says("This one is trouble.").json();
-    assert_has(&run, json!({"state": "failed", "reason": "all_samples_failed"}));
+    assert_has(&run, json!({"state": "failed", "reason": "all_rows_failed"}));
 
     scene.provider.answer_with(tickets::models);
     assert_has(&scene.json("run").await, json!({"id": run["id"], "best": {"score": 0.5}}));
@@ -267,5 +267,5 @@ async fn one_refused_schema_does_not_cost_the_others() {
 async fn a_job_whose_requests_never_fit_fails_with_the_providers_words() {
     let scene = Scene::scripted(|_| Response::error(400, "The maximum context length is 8.")).await;
     let run = scene.run("eval --json").await.exits(1).says("context length is 8").json();
-    assert_eq!(run["reason"], "all_samples_failed");
+    assert_eq!(run["reason"], "all_rows_failed");
 }

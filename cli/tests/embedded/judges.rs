@@ -37,7 +37,7 @@ fn judge(tone_weight: u32) -> Value {
         "name": "quality",
         "rubric": "A reply is true and warm.",
         "model": {"name": JUDGE},
-        "dimensions": [{"key": "facts"}, {"key": "tone", "weight": tone_weight, "description": "Warmth."}],
+        "dimensions": [{"name": "facts"}, {"name": "tone", "weight": tone_weight, "description": "Warmth."}],
     })
 }
 
@@ -180,9 +180,9 @@ async fn a_malformed_judge_is_refused_before_any_call() {
         ),
         (with("rubric", json!("")), "judge[0].rubric"),
         (with("scale", json!(5)), "judge[0].scale"),
-        (with("dimensions", json!([{"key": "a"}, {"key": "a"}])), "dimensions[1].key"),
-        (with("dimensions", json!([{"key": "a", "weight": 0}])), "dimensions[0].weight"),
-        (with("dimensions", json!([{"key": "notes"}])), "dimensions[0].key"),
+        (with("dimensions", json!([{"name": "a"}, {"name": "a"}])), "dimensions[1].name"),
+        (with("dimensions", json!([{"name": "a", "weight": 0}])), "dimensions[0].weight"),
+        (with("dimensions", json!([{"name": "notes"}])), "dimensions[0].name"),
         (with("command", json!(["true"])), "or else a command"),
         (with("only", json!({"lable": "x"})), "did you mean \"label\""),
         (

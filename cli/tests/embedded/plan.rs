@@ -87,7 +87,7 @@ async fn a_stored_baseline_tells_what_the_test_can_show() {
         &plan,
         json!({"cells_stored": SELECTION, "power": {"rows": TEST, "headroom": 0.75}}),
     );
-    let detectable = plan["power"]["detectable"].as_f64().unwrap();
+    let detectable = plan["power"]["detectable_gain"].as_f64().unwrap();
     assert!((detectable - 0.3575).abs() < 1e-4, "{detectable}");
 }
 
@@ -139,7 +139,7 @@ async fn time_follows_the_tightest_limit() {
     let scene = Scene::new().await;
     let least = async |keys| {
         let plan = scene.json(&format!("plan --eval {keys}")).await;
-        plan["total"]["seconds"]["least"].as_f64().unwrap()
+        plan["total"]["duration_seconds"]["least"].as_f64().unwrap()
     };
     // 20 turns of four calls, or 79 waits of a second.
     assert_eq!([least("").await, least("--set model.rpm=60").await], [4.0, 79.0]);

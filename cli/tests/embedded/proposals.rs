@@ -65,7 +65,7 @@ async fn a_bad_proposal_fails_the_run_before_it_costs_an_experiment() {
             &run,
             json!({"state": "failed", "reason": "invalid_reply", "best": {"round": 0}}),
         );
-        assert_contains(&run["message"], "round 1: generate_prompt");
+        assert_contains(&run["message"], "round 1: generate");
         assert_contains(&run["message"], fault);
         assert_eq!(scene.requests_for(Step::Rewrite).len(), 3, "{fault}");
         assert_eq!(scene.requests_to(TASK_MODEL).len(), SELECTION + TRAIN, "{fault}");
@@ -105,7 +105,7 @@ async fn under_auto_a_failing_optimizer_costs_only_its_own_candidates() {
     let run = scene.optimise(job.with("search.max_rounds", 3)).await;
 
     assert_has(&run, json!({"best": {"score": 1.0}, "test": {"verdict": "improved"}}));
-    let steps = json!([{"status": "success"}, {"status": "failed"}, {"status": "skipped"}]);
+    let steps = json!([{"status": "completed"}, {"status": "failed"}, {"status": "skipped"}]);
     let refused = json!({"strategy": "revise", "standing": "refused", "steps": steps});
     let examples = json!({"strategy": "examples"});
     let [first, second, _] = &run["rounds"].as_array().unwrap()[..] else { panic!("three rounds") };

@@ -50,9 +50,9 @@ async fn meets_its_goal_over_several_rounds() {
     assert_has(
         &by_round(&run, "steps")[0],
         json!([
-            {"name": "error_analysis", "status": "success"},
-            {"name": "generate_prompt", "status": "success"},
-            {"name": "experiment", "status": "success"},
+            {"name": "analyze", "status": "completed"},
+            {"name": "generate", "status": "completed"},
+            {"name": "experiment", "status": "completed"},
         ]),
     );
     let children = [
@@ -71,7 +71,7 @@ async fn meets_its_goal_over_several_rounds() {
         json!(children.map(|it| format!("tickets · {it}")))
     );
 
-    let forecast = |end: &str| run["expected_calls"][end].as_u64().unwrap() as usize;
+    let forecast = |end: &str| run["forecast_calls"][end].as_u64().unwrap() as usize;
     assert!((forecast("least")..=forecast("most")).contains(&calls));
     assert_eq!(scene.provider.calls(), calls);
     assert!(scene.provider.traffic().peak_in_flight <= CONCURRENCY);
@@ -145,7 +145,7 @@ async fn a_rewrite_that_does_harm_is_studied_and_its_parent_rewritten() {
     assert_has(&run["rounds"][0]["candidates"][0], json!({"standing": "worse", "score": 0.0}));
     assert_has(
         &run["rounds"][1]["candidates"][0],
-        json!({"analysed": harmful, "parent": baseline}),
+        json!({"analyzed": harmful, "parent": baseline}),
     );
 
     let mut buckets = scene.requests_for(Step::Bucket);

@@ -19,7 +19,7 @@ async fn from_the_dataset_the_optimizer_writes_it() {
     assert_has(
         &run,
         json!({
-            "first_version": [{"name": "generate_prompt", "status": "success"}],
+            "first_version_steps": [{"name": "generate", "status": "completed"}],
             "baseline": {"prompt": PROMPT, "score": 0.25}, "best": {"score": 0.5},
         }),
     );
@@ -39,7 +39,7 @@ async fn a_first_version_cannot_read_the_answer_under_another_name() {
     .await;
     scene.write_job(&scene.job().without("prompt"));
     let run = scene.run("run --json").await.exits(1).json();
-    assert_contains(&run["message"], "round 0: generate_prompt");
+    assert_contains(&run["message"], "round 0: generate");
     assert_contains(&run["message"], "{{label}}, which is no input");
     assert!(scene.requests_to(TASK_MODEL).is_empty());
 }

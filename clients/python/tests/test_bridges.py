@@ -23,7 +23,7 @@ def test_each_package_finds_the_perfect_prompt_within_its_quota(project, name, a
     (method,) = run["methods"]
     assert (run["test"]["baseline"], method["score"]) == (0.25, 1.0)
     search = project.search(run)
-    assert search["optimizer"].startswith(name) and 12 < search["evaluations"] <= 120
+    assert search["package"].startswith(name) and 12 < search["evaluations"] <= 120
     assert search["requests"] == project.provider.calls("master")
     assert run["usage"]["calls"] == len(project.provider.requests)
     assert project.lathe("verify", run["id"])[0]["breach"] is None
@@ -69,7 +69,7 @@ def test_gepa_takes_up_its_state_in_a_later_comparison(project):
     assert project.search(second)["resumed_from"] == first["methods"][0]["run"]
     assert project.provider.calls("master") == reflections
     again = next(method for method in second["methods"] if method["name"] == "gepa")
-    for key in ("version", "search"):
+    for key in ("version", "charge"):
         assert again[key] == first["methods"][0][key]
 
 
@@ -94,7 +94,7 @@ def test_gepa_runs_on_the_cluster(project):
     run = json.loads(done.stdout)
     assert [method["score"] for method in run["methods"]] == [1.0, 1.0], run
     gepa = next(method for method in run["methods"] if method["name"] == "gepa")
-    assert gepa["search"]["reused"] >= 12
+    assert gepa["charge"]["reused"] >= 12
 
 
 def test_the_benchmark_gives_every_method_one_schema_and_at_most_its_calls(project):

@@ -6,7 +6,7 @@ import pytest
 from conftest import PROMPT, ROWS
 
 from lathe import Client, InvalidRequest, LatheError
-from lathe.v1.control_pb2 import GRADE_CORRECT
+from lathe.v1.cell_pb2 import GRADE_CORRECT
 from lathe.v1.run_pb2 import STATE_COMPLETED
 
 

@@ -25,7 +25,12 @@ def test_a_batch_that_overruns_the_quota_is_refused_whole_and_a_repeat_is_free(p
     run = project.compare(method)
     search = project.search(run)
     assert (search["evaluations"], search["usage"]["calls"]) == (30, 16)
-    assert run["methods"][0]["over_baseline"] == {"gain": 0, "low": 0, "high": 0, "verdict": "tie"}
+    assert run["methods"][0]["over_baseline"] == {
+        "gain": 0,
+        "low": 0,
+        "high": 0,
+        "verdict": "inconclusive",
+    }
 
 
 def test_test_rows_are_unknown_and_selection_rows_give_numbers_only(project):
@@ -111,7 +116,7 @@ def test_the_proxy_meters_what_it_passes_on_and_refuses_the_rest(project):
         """,
         max_requests=2,
     )
-    charge = project.compare(method)["methods"][0]["search"]
+    charge = project.compare(method)["methods"][0]["charge"]
     assert project.provider.calls("master") == 2
     assert (charge["calls"], charge["cost_usd"], charge["exact"]) == (2, 0.0004, False)
 
@@ -131,7 +136,7 @@ def test_a_method_that_dies_ends_with_the_cause_and_its_paid_work_is_kept(projec
 
     (project.folder / "mended").touch()
     methods = {method["name"]: method for method in project.lathe("compare")["methods"]}
-    assert (methods["scripted"]["search"]["calls"], methods["scripted"]["search"]["reused"]) == (
+    assert (methods["scripted"]["charge"]["calls"], methods["scripted"]["charge"]["reused"]) == (
         17,
         17,
     )
@@ -193,7 +198,7 @@ def test_a_judge_gives_figures_and_notes_and_a_changed_one_never_restores_state(
     verdict = {"tone": 1, "facts": 0.5, "notes": "Too curt."}
     (project.folder / "judge.py").write_text(f"import json; print(json.dumps({verdict}))")
     judge = {"name": "quality", "command": [sys.executable, "-S", "judge.py"], "revision": "1"}
-    project.job["judge"] = [judge | {"dimensions": [{"key": "tone"}, {"key": "facts"}]}]
+    project.job["judge"] = [judge | {"dimensions": [{"name": "tone"}, {"name": "facts"}]}]
     method = project.script(
         """
         shown, hidden = session.evaluate(Candidate(), ["train/0", "selection/0"], traces=True)

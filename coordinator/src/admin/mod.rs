@@ -51,7 +51,7 @@ impl Coordinator {
         let name = project.to_string();
         let mut db = self.turned_to(project)?.store.read().await?;
         let (quota, spent) = (db.quota().await?, db.spent_this_month().await?);
-        Ok(v1::Project { name, quota: Some(quota.into()), spent: dollars(spent) })
+        Ok(v1::Project { name, quota: Some(quota.into()), monthly_cost_usd: dollars(spent) })
     }
 
     async fn issue(&self, it: v1::CreateTokenRequest) -> Result<v1::CreateTokenResponse> {

@@ -81,7 +81,7 @@ impl Coordinator {
         if placebo.is_some() && trial.placebo.is_none() {
             view.needs_placebo = third.is_none_or(|it| it.run.state != State::Completed);
         } else {
-            view.verdict = verdict(&rulings).map_or(0, v1::Release::number);
+            view.verdict = verdict(&rulings).map_or(0, v1::GateVerdict::number);
             view.gates = rulings.into_iter().map(Into::into).collect();
         }
         Ok(view)

@@ -35,7 +35,7 @@ impl Hearing {
         let background = plan.description.iter().chain(&plan.search.hint).cloned();
         let response = v1::BeginResponse {
             components: tx.version(search.baseline).await?.prompt.components(),
-            objective: plan.goals.headline().0.to_string(),
+            measure: plan.goals.headline().0.to_string(),
             background: background.collect::<Vec<_>>().join("\n\n"),
             train_rows: plan.train.len(),
             selection_rows: plan.selection.len(),

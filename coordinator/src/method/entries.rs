@@ -23,12 +23,18 @@ pub fn training_row(fields: &Fields, row: &Row) -> v1::TrainingRow {
     }
 }
 
-pub fn entry(fields: &Fields, part: Part, row: &Row, cells: &RowCells, traces: bool) -> v1::Entry {
+pub fn entry(
+    fields: &Fields,
+    part: Part,
+    row: &Row,
+    cells: &RowCells,
+    traces: bool,
+) -> v1::RowResult {
     let mut dimensions = BTreeMap::new();
     for (name, value) in cells.iter().filter(|_| cells.is_scored()).flat_map(Cell::figures) {
         *dimensions.entry(name).or_default() += value / cells.0.len() as f64;
     }
-    let mut entry = v1::Entry { score: cells.score(), dimensions, ..Default::default() };
+    let mut entry = v1::RowResult { score: cells.score(), dimensions, ..Default::default() };
     let failed = cells.iter().find(|cell| cell.grade == Grade::Failed);
     if let (Part::Train, Some(cell)) = (part, failed.or(cells.worst())) {
         entry.output = cell.reply.as_deref().map(|reply| clip(reply, MAX_CHARS));

@@ -4,7 +4,7 @@ coordinator:
   serviceType: LoadBalancer
   podAnnotations: { example.com/team: platform }
 worker:
-  env: [{ name: LATHE_KINDS, value: experiment }]
+  env: [{ name: LATHE_TASK_KINDS, value: experiment }]
   envFrom: [{ secretRef: { name: provider-keys } }]
   nodeSelector: { pool: batch }
   tolerations: [{ key: batch, operator: Exists }]

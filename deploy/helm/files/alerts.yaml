@@ -47,8 +47,8 @@ groups:
           runbook_url: docs/how-to/operating.md#lathedeadletters
       - alert: LatheModelFailing
         expr: |
-          sum by (namespace, model) (rate(lathe_calls_total{namespace=~".*",outcome=~"throttled|timed_out|unavailable"}[5m]))
-          / sum by (namespace, model) (rate(lathe_calls_total{namespace=~".*"}[5m])) > 0.25
+          sum by (namespace, model) (rate(lathe_call_attempts_total{namespace=~".*",outcome=~"throttled|timed_out|unavailable"}[5m]))
+          / sum by (namespace, model) (rate(lathe_call_attempts_total{namespace=~".*"}[5m])) > 0.25
         for: 10m
         labels: { severity: warning }
         annotations:
@@ -58,8 +58,8 @@ groups:
         expr: |
           # A model's very first call may be the one, and then there is no increase to see.
           sum by (namespace, model) (
-            (lathe_calls_total{namespace=~".*",outcome="blocked"} unless lathe_calls_total offset 15m)
-            or increase(lathe_calls_total{namespace=~".*",outcome="blocked"}[15m])
+            (lathe_call_attempts_total{namespace=~".*",outcome="blocked"} unless lathe_call_attempts_total offset 15m)
+            or increase(lathe_call_attempts_total{namespace=~".*",outcome="blocked"}[15m])
           ) > 0
         labels: { severity: warning }
         annotations:

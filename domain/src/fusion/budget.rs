@@ -104,7 +104,7 @@ impl Allowance {
         let Self { seat, model, output_reserve, .. } = self;
         match self.context_window.zip(self.allowed_input) {
             Some((window, allowed)) if forecast > allowed => Err(format!(
-                "budget_exceeded: the prompt of {seat} is forecast at {forecast} tokens, {} more \
+                "window_exceeded: the prompt of {seat} is forecast at {forecast} tokens, {} more \
                  than {model} has room for. Its window of {window} must also hold \
                  {output_reserve} for the reply and a margin of {MARGIN_TOKENS}; shorten the \
                  input, lower max_output_tokens, or seat a model with a larger window",

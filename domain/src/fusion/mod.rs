@@ -78,11 +78,11 @@ pub struct Rules {
     pub max_draft_bytes: u32,
     pub max_evaluation_bytes: u32,
     pub max_merge_bytes: u32,
-    pub deadline_seconds: u32,
+    pub timeout_seconds: u32,
     /// For each inspecting slot.
     pub max_model_calls: u32,
     pub max_tool_calls: u32,
-    pub max_result_bytes: u32,
+    pub max_tool_result_bytes: u32,
 }
 
 /// The defaults. The sizes are also the most that a job may ask for.
@@ -94,10 +94,10 @@ impl Default for Rules {
             max_draft_bytes: 48 << 10,
             max_evaluation_bytes: 64 << 10,
             max_merge_bytes: 64 << 10,
-            deadline_seconds: 600,
+            timeout_seconds: 600,
             max_model_calls: 32,
             max_tool_calls: 64,
-            max_result_bytes: 32 << 10,
+            max_tool_result_bytes: 32 << 10,
         }
     }
 }

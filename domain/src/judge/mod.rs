@@ -41,7 +41,7 @@ pub struct Judge {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Dimension {
-    pub key: String,
+    pub name: String,
     pub description: Option<String>,
     pub weight: f64,
     /// A release may not get worse in it, whatever it gains elsewhere.
@@ -81,15 +81,15 @@ impl Judge {
             Language::Chinese => include_str!("zh-CN.md"),
         };
         let preamble = preamble.replace("SCALE", &self.scale.to_string());
-        let line = |Dimension { key, description, .. }: &Dimension| match description {
-            Some(description) => format!("\"{key}\": {description}\n"),
-            None => format!("\"{key}\"\n"),
+        let line = |Dimension { name, description, .. }: &Dimension| match description {
+            Some(description) => format!("\"{name}\": {description}\n"),
+            None => format!("\"{name}\"\n"),
         };
         let dimensions: String = self.dimensions.iter().map(line).collect();
         let system = format!(
             "{preamble}\n<rubric>\n{rubric}\n</rubric>\n\n<dimensions>\n{dimensions}</dimensions>"
         );
-        let numbers = self.dimensions.iter().map(|it| (it.key.clone(), json!({"type": "number"})));
+        let numbers = self.dimensions.iter().map(|it| (it.name.clone(), json!({"type": "number"})));
         let members = [(NOTES.into(), json!({"type": "string"}))].into_iter().chain(numbers);
         Request {
             messages: vec![Message::system(system), Message::user(case.to_string())],
@@ -113,7 +113,7 @@ impl Judge {
             }
             None => Err(format!("its verdict lacks \"{key}\"")),
         };
-        let values = self.dimensions.iter().map(|it| number(&it.key));
+        let values = self.dimensions.iter().map(|it| number(&it.name));
         let notes = verdict.get(NOTES).map(|notes| clip(&shown(notes), MAX_NOTES_CHARS));
         Ok(self.score(&values.collect::<Result<Vec<_>, _>>()?, notes.unwrap_or_default()))
     }
@@ -126,7 +126,7 @@ impl Judge {
     /// Equal for judges that would score alike.
     pub fn definition(&self) -> Uuid {
         let Self { name, rubric, scale, only, .. } = self;
-        let dimensions = self.dimensions.iter().map(|it| (&it.key, &it.description, it.weight));
+        let dimensions = self.dimensions.iter().map(|it| (&it.name, &it.description, it.weight));
         let dimensions: Vec<_> = dimensions.collect();
         Digest::of(&(name, rubric, dimensions, scale, only, self.model.behaviour())).uuid()
     }
@@ -135,8 +135,8 @@ impl Judge {
         let weighed = self.dimensions.iter().zip(values).map(|(it, value)| it.weight * value);
         let composite =
             weighed.sum::<f64>() / self.dimensions.iter().map(|it| it.weight).sum::<f64>();
-        let keys = self.dimensions.iter().map(|it| it.key.clone());
-        let dimensions = keys.zip(values.iter().copied()).collect();
+        let names = self.dimensions.iter().map(|it| it.name.clone());
+        let dimensions = names.zip(values.iter().copied()).collect();
         Score { judge: self.name.clone(), composite, dimensions, notes }
     }
 }

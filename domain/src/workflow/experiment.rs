@@ -150,7 +150,7 @@ impl Experiment {
         // If no request fits, the job is at fault, and 0% would say nothing of the prompt.
         if failed + summary.flaws.get(&Flaw::TooLong).unwrap_or(&0) == cells {
             let message = format!("all {} failed, the first with: {error}", count(cells, "cell"));
-            return Err(Break::Fail(Cause::new(Reason::AllSamplesFailed, message)));
+            return Err(Break::Fail(Cause::new(Reason::AllRowsFailed, message)));
         }
         let (rows, incomplete) = (self.span.len(), summary.incomplete_rows);
         if !is_covered(self.whole, incomplete) {

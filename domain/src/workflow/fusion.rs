@@ -26,7 +26,7 @@ use crate::{
 crate::words! {
     pub enum Stage {
         Initializing = "initializing",
-        CandidatesRunning = "candidates_running",
+        Drafting = "drafting",
         CandidatesComplete = "candidates_complete",
         Evaluating = "evaluating",
         EvaluationComplete = "evaluation_complete",
@@ -108,14 +108,14 @@ impl Fusion {
 
     pub(super) fn advance(&mut self, cx: &mut Context) -> Flow<(Reason, Value)> {
         // Only a resume lets a failed run hear anything. Its finished steps stand.
-        if self.culprit.take().is_some() && self.stage == Stage::CandidatesRunning {
+        if self.culprit.take().is_some() && self.stage == Stage::Drafting {
             let unfinished = self.progress.iter_mut().filter(|it| **it != Progress::Done);
             unfinished.for_each(|progress| *progress = Progress::Pending);
         }
         loop {
             self.stage = match self.stage {
                 Stage::Initializing => self.begin(cx),
-                Stage::CandidatesRunning => self.draft(cx)?,
+                Stage::Drafting => self.draft(cx)?,
                 Stage::CandidatesComplete => self.label(cx)?,
                 Stage::Evaluating => self.evaluate(cx)?,
                 Stage::EvaluationComplete => Stage::Merging,
@@ -131,7 +131,7 @@ impl Fusion {
         cx.emit(Effect::Keep(Artifact::json(names::BUDGET, &self.budget)));
         let warnings: BTreeSet<_> = self.budget.iter().filter_map(Estimate::warning).collect();
         warnings.into_iter().for_each(|warning| warn(cx, warning));
-        Stage::CandidatesRunning
+        Stage::Drafting
     }
 
     fn draft(&mut self, cx: &mut Context) -> Flow<Stage> {

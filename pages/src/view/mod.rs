@@ -91,7 +91,7 @@ async fn comparison(reader: &Reader, comparison: &v1::Comparison, rows: &Rows) -
 
 async fn fusion(reader: &Reader, id: &str, fusion: &v1::Fusion) -> Result<Value> {
     let evaluator = fusion.seats.iter().find(|seat| seat.name == Seat::Evaluator.as_str());
-    let evaluation = match evaluator.is_some_and(|seat| seat.status == "done") {
+    let evaluation = match evaluator.is_some_and(|seat| seat.status == "completed") {
         true => reader.artifact(id, &Seat::Evaluator.output()).await?,
         false => String::new(),
     };

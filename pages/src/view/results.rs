@@ -85,7 +85,7 @@ pub async fn values(
         None => None,
     };
     let confusions = &breakdown.confusions;
-    let mix_ups = confusions.iter().filter(|it| it.decided.as_ref() != Some(&it.expected));
+    let mix_ups = confusions.iter().filter(|it| it.decision.as_ref() != Some(&it.expected));
     Ok(json!({
         "id": id,
         "baseline": baseline,

@@ -101,7 +101,7 @@ fn entries<'a>(
         }
     }
     for entry in &mut entries {
-        let spent = listed.spent.get(entry.round as usize).copied().unwrap_or_default();
+        let spent = listed.usage_by_round.get(entry.round as usize).copied().unwrap_or_default();
         (entry.calls, entry.cost) = (spent.calls, spent.cost_usd);
     }
     // The best may have been measured on more rows since it won.

@@ -100,11 +100,11 @@ fn rules(spec: &v1::FusionSpec) -> Result<Rules, Invalid> {
             usual.max_evaluation_bytes,
         )?,
         max_merge_bytes: lowered("max_merge_bytes", spec.max_merge_bytes, usual.max_merge_bytes)?,
-        deadline_seconds: within(
-            "deadline_seconds",
-            spec.deadline_seconds,
+        timeout_seconds: within(
+            "timeout_seconds",
+            spec.timeout_seconds,
             1..=86_400,
-            usual.deadline_seconds,
+            usual.timeout_seconds,
         )?,
         max_model_calls: within(
             "max_model_calls",
@@ -118,11 +118,11 @@ fn rules(spec: &v1::FusionSpec) -> Result<Rules, Invalid> {
             1..=256,
             usual.max_tool_calls,
         )?,
-        max_result_bytes: within(
-            "max_result_bytes",
-            spec.max_result_bytes,
+        max_tool_result_bytes: within(
+            "max_tool_result_bytes",
+            spec.max_tool_result_bytes,
             MIN_RESULT_BYTES..=128 << 10,
-            usual.max_result_bytes,
+            usual.max_tool_result_bytes,
         )?,
     })
 }

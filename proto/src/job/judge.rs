@@ -27,7 +27,7 @@ pub fn judges(specs: Vec<v1::JudgeSpec>, usual: &v1::Model) -> Result<Vec<Judge>
     }
     let mut judges: Vec<Judge> = Vec::new();
     for (index, spec) in specs.into_iter().enumerate() {
-        let named = name("name", &spec.name, judges.iter().map(|it| &it.name));
+        let named = check_name("name", &spec.name, judges.iter().map(|it| &it.name));
         judges.push(within(&format!("judge[{index}]"), named.and_then(|()| judge(spec, usual)))?);
     }
     Ok(judges)
@@ -80,29 +80,29 @@ fn dimensions(mut specs: Vec<v1::Dimension>) -> Result<Vec<Dimension>, Invalid> 
         return Err(Invalid::new("dimensions", format!("keep at most {MAX_DIMENSIONS}")));
     }
     if specs.is_empty() {
-        specs.push(v1::Dimension { key: "score".into(), ..Default::default() });
+        specs.push(v1::Dimension { name: "score".into(), ..Default::default() });
     }
     let mut dimensions: Vec<Dimension> = Vec::new();
-    for (index, v1::Dimension { key, description, weight, critical }) in
+    for (index, v1::Dimension { name, description, weight, critical }) in
         specs.into_iter().enumerate()
     {
-        let field = |name: &str| format!("dimensions[{index}].{name}");
-        name(&field("key"), &key, dimensions.iter().map(|it| &it.key))?;
-        if [NOTES, "usage"].contains(&key.as_str()) {
+        let field = |key: &str| format!("dimensions[{index}].{key}");
+        check_name(&field("name"), &name, dimensions.iter().map(|it| &it.name))?;
+        if [NOTES, "usage"].contains(&name.as_str()) {
             return Err(Invalid::new(
-                field("key"),
+                field("name"),
                 "a verdict has this key already; choose another",
             ));
         }
         let description = text(&field("description"), description, 2_000)?;
         let weight = number(&field("weight"), weight, 0.001..=1_000.0)?.unwrap_or(1.0);
-        dimensions.push(Dimension { key, description, weight, critical });
+        dimensions.push(Dimension { name, description, weight, critical });
     }
     Ok(dimensions)
 }
 
 /// Names become keys in JSON and columns in exports, with a dot between judge and dimension.
-fn name<'a>(
+fn check_name<'a>(
     field: &str,
     name: &str,
     mut taken: impl Iterator<Item = &'a String>,
@@ -140,7 +140,7 @@ pub fn figure(
     let names: Vec<_> = judges.iter().map(|judge| &judge.name).collect();
     let judge =
         judge.ok_or_else(|| Invalid::new("judge", format!("name one of {}", listed(&names))))?;
-    let keys: Vec<_> = judge.dimensions.iter().map(|it| &it.key).collect();
+    let keys: Vec<_> = judge.dimensions.iter().map(|it| &it.name).collect();
     match &goal.dimension {
         Some(key) if !keys.contains(&key) => {
             Err(Invalid::new("dimension", format!("name one of {}", listed(&keys))))

@@ -59,6 +59,6 @@ fn invocation(spec: v1::Method) -> Result<Invocation, Invalid> {
         timeout_seconds: number("timeout_seconds", spec.timeout_seconds, 1..=604_800)?
             .unwrap_or(1_800),
         max_requests: number("max_requests", spec.max_requests, 0..=100_000)?.unwrap_or(200),
-        resume: v1::Resume::read("resume", spec.resume)?.unwrap_or(Resume::Never),
+        resume: v1::ResumePolicy::read("resume", spec.resume)?.unwrap_or(Resume::Never),
     })
 }

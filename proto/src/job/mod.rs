@@ -145,7 +145,7 @@ fn tags(tags: BTreeMap<String, String>) -> Result<BTreeMap<String, String>, Inva
 }
 
 fn output(spec: v1::OutputSpec, has_judges: bool) -> Result<Output, Invalid> {
-    let judge = v1::Judge::read("judge", spec.judge)?;
+    let judge = v1::Judgment::read("judge", spec.judge)?;
     let rule = rule(judge, &spec)?.or((has_judges && judge.is_none()).then_some(Judgment::Judges));
     let values = match (spec.values_from_dataset, spec.values.len()) {
         (false, 0) => None,
@@ -165,7 +165,7 @@ fn output(spec: v1::OutputSpec, has_judges: bool) -> Result<Output, Invalid> {
 
 /// The judges that have settings of their own, none of which may be given in vain.
 fn rule(judge: Option<BuiltIn>, spec: &v1::OutputSpec) -> Result<Option<Judgment>, Invalid> {
-    let operator = v1::Operator::read("operator", spec.operator)?;
+    let operator = v1::ThresholdOperator::read("operator", spec.operator)?;
     let settings = [
         ("threshold", spec.threshold.is_some(), BuiltIn::Threshold),
         ("operator", operator.is_some(), BuiltIn::Threshold),

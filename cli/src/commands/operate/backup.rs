@@ -29,7 +29,7 @@ pub async fn back_up(global: &Global, file: &Path) -> Result<()> {
     store.map_err(Failure::other)?.back_up(copy.path()).await.map_err(|error| failed(&error))?;
     copy.as_file().sync_all().map_err(|error| failed(&error))?;
     copy.persist_noclobber(file).map_err(|error| failed(&error))?;
-    show(global, &json!({"file": file}), &format!("Wrote {}.", file.display()))
+    show(global, &json!({"path": file}), &format!("Wrote {}.", file.display()))
 }
 
 pub async fn restore(global: &Global, file: &Path) -> Result<()> {

@@ -68,7 +68,7 @@ pub async fn dataset(global: &Global, command: Dataset) -> Result<()> {
             break;
         }
     }
-    let row = |it: &v1::ListedDataset| {
+    let row = |it: &v1::DatasetSummary| {
         let (time, columns) = (when(it.upload_time.map(|it| it.seconds)), listed(&it.columns));
         vec![
             short(&it.id).into(),

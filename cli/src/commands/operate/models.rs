@@ -173,11 +173,12 @@ impl Set {
 
 fn view(it: &v1::RegisteredModel) -> Value {
     let model = it.model.clone().unwrap_or_default();
+    let extra_body = model.extra_body.as_ref().and_then(|it| it.parse::<Value>().ok());
     json!({
         "name": it.name, "model": model.name, "provider": provider(&model),
         "base_url": model.base_url, "proxy": model.proxy, "key": it.key,
         "rpm": model.rpm, "tpm": model.tpm, "concurrency": model.concurrency,
-        "context_window": model.context_window, "extra_body": model.extra_body,
+        "context_window": model.context_window, "extra_body": extra_body,
         "input_price": model.input_price, "output_price": model.output_price,
         "cache_read_price": model.cache_read_price, "cache_write_price": model.cache_write_price,
         "disabled": it.disabled, "managed": it.managed,

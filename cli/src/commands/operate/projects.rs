@@ -9,7 +9,6 @@ use crate::{args::Global, backend::Backend, client::administer, failure::Result}
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Create a project, or change the given parts of its quota; "none" lifts one
-    #[command(visible_alias = "create")]
     Set(Set),
     /// List projects, with their quotas and what they have spent this month
     List,
@@ -30,10 +29,10 @@ pub struct Set {
     concurrency: Option<Change<u32>>,
     /// Runs that are running at once
     #[arg(long, value_name = "N")]
-    active_runs: Option<Change<u32>>,
+    max_active_runs: Option<Change<u32>>,
     /// US dollars in a calendar month, UTC
     #[arg(long, value_name = "USD")]
-    monthly_cost: Option<Change<f64>>,
+    max_monthly_cost: Option<Change<f64>>,
 }
 
 pub async fn project(global: &Global, command: Command) -> Result<()> {
@@ -47,8 +46,8 @@ pub async fn project(global: &Global, command: Command) -> Result<()> {
         rpm: changed(stored.rpm, set.rpm),
         tpm: changed(stored.tpm, set.tpm),
         concurrency: changed(stored.concurrency, set.concurrency),
-        active_runs: changed(stored.active_runs, set.active_runs),
-        monthly_cost: changed(stored.monthly_cost, set.monthly_cost),
+        max_active_runs: changed(stored.max_active_runs, set.max_active_runs),
+        max_monthly_cost: changed(stored.max_monthly_cost, set.max_monthly_cost),
     };
     let request = v1::SetProjectRequest { name: set.name, quota: Some(quota) };
     let project = administer!(client, set_project, request).await?.project;
@@ -58,8 +57,8 @@ pub async fn project(global: &Global, command: Command) -> Result<()> {
 fn table(projects: &[v1::Project]) -> String {
     let row = |it: &v1::Project| {
         let quota = it.quota.unwrap_or_default();
-        let limits = [quota.rpm, quota.tpm, quota.concurrency, quota.active_runs].map(or_dash);
-        let money = [quota.monthly_cost, Some(it.spent)];
+        let limits = [quota.rpm, quota.tpm, quota.concurrency, quota.max_active_runs].map(or_dash);
+        let money = [quota.max_monthly_cost, Some(it.monthly_cost_usd)];
         let money = money.map(|usd| or_dash(usd.map(billionths).map(Dollars)));
         [it.name.clone()].into_iter().chain(limits).chain(money).collect()
     };

@@ -65,7 +65,7 @@ async fn a_stored_key_goes_nowhere_but_to_its_endpoint() {
         .says("an operator's");
     let admin = server.user(&server.token("red", "boss", "admin").await);
     admin.run("model set small --input-price 0").await.exits(2).says("an admin of the project");
-    admin.run(&format!("model set own --base-url {url}")).await.exits(2).says("--allow-endpoint");
+    admin.run(&format!("model set own --base-url {url}")).await.exits(2).says("--allow-endpoints");
     red.run("eval --set model.registered=tiny").await.exits(2).says(r#"has "large", "small""#);
     assert_eq!([elsewhere.calls(), server.provider.calls()], [0, 0]);
 }

@@ -18,23 +18,23 @@ async fn endpoints_variables_proxies_and_commands_are_refused_until_they_are_all
         red.write_job(&job);
         red.run(verb).await.exits(2).says(flag);
     };
-    refused("eval", plain.clone(), "--allow-endpoint").await;
-    refused("eval", agent.clone().with("agent.url", &*url), "--allow-endpoint").await;
+    refused("eval", plain.clone(), "--allow-endpoints").await;
+    refused("eval", agent.clone().with("agent.url", &*url), "--allow-endpoints").await;
     let optimizer = server.job().without("optimizer").with("optimizer.name", "x");
-    refused("run", optimizer.with("optimizer.base_url", &*url), "--allow-endpoint").await;
+    refused("run", optimizer.with("optimizer.base_url", &*url), "--allow-endpoints").await;
     refused("eval", agent.clone().with("agent.command", command.clone()), "--allow-commands").await;
     refused("eval", server.job().without("goal").with("judge", judge), "--allow-commands").await;
     let comparison = server.job().with("method", methods).with("search.max_evaluations", 200);
     refused("compare", comparison, "--allow-commands").await;
 
-    let flags = format!("--allow-endpoint {url} --allow-key KEY={keyed} --allow-commands");
+    let flags = format!("--allow-endpoints {url} --allow-keys KEY={keyed} --allow-commands");
     let server = server.started(&flags).await;
     let with_key = tickets::job(&server.provider).with("model.api_key_env", "KEY");
-    refused("eval", plain.clone().with("model.api_key_env", "KEY"), "--allow-key").await;
-    refused("eval", plain.clone().with("model.headers_env.x-key", "KEY"), "--allow-key").await;
-    refused("eval", with_key.clone().with("model.api_key_env", "LATHE_MASTER_KEY"), "--allow-key")
+    refused("eval", plain.clone().with("model.api_key_env", "KEY"), "--allow-keys").await;
+    refused("eval", plain.clone().with("model.headers_env.x-key", "KEY"), "--allow-keys").await;
+    refused("eval", with_key.clone().with("model.api_key_env", "LATHE_MASTER_KEY"), "--allow-keys")
         .await;
-    refused("eval", with_key.clone().with("model.proxy", &*url), "--allow-proxy").await;
+    refused("eval", with_key.clone().with("model.proxy", &*url), "--allow-proxies").await;
     assert_eq!([open.calls(), server.provider.calls()], [0, 0]);
 
     for job in [plain, with_key, agent.with("agent.command", command)] {
@@ -52,7 +52,7 @@ async fn endpoints_variables_proxies_and_commands_are_refused_until_they_are_all
 async fn a_projects_own_model_has_its_own_limits_and_goes_with_the_allowance() {
     let server = Server::unstarted(None).await;
     let url = server.provider.url();
-    let server = server.started(&format!("--allow-endpoint {url}")).await;
+    let server = server.started(&format!("--allow-endpoints {url}")).await;
     let mut teams = Vec::new();
     for (project, limit) in [("red", "--rpm 1"), ("blue", "")] {
         server.home.json(&format!("project set {project}")).await;
@@ -67,5 +67,5 @@ async fn a_projects_own_model_has_its_own_limits_and_goes_with_the_allowance() {
     assert_eq!(server.home.json("model enable small --project blue").await["managed"], false);
 
     let _server = server.started("").await;
-    teams[1].run("eval --fresh").await.exits(2).says("--allow-endpoint");
+    teams[1].run("eval --fresh").await.exits(2).says("--allow-endpoints");
 }

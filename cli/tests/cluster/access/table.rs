@@ -133,7 +133,7 @@ struct Cast {
 impl Cast {
     async fn new() -> Self {
         let mut server = Server::unstarted(None).await;
-        let allowed = format!("--allow-endpoint {}", server.provider.url());
+        let allowed = format!("--allow-endpoints {}", server.provider.url());
         server = server.started(&allowed).await;
         let (red, _blue) = (server.team("red").await, server.team("blue").await);
         let mut callers = vec![("nobody", None), ("guesser", Some("lathe_guess".into()))];

@@ -108,8 +108,8 @@ async fn the_metrics_follow_a_run_and_agree_with_its_ledger() {
 
     let (rows, page) = (ROWS as f64, Page::of(worker).await);
     for (parts, expected) in [
-        ("lathe_calls_total answered", rows),
-        ("lathe_calls_total throttled", 1.0),
+        ("lathe_call_attempts_total answered", rows),
+        ("lathe_call_attempts_total throttled", 1.0),
         ("lathe_call_duration_seconds_count", rows),
         ("lathe_reused_replies_total", rows),
         ("lathe_tokens_total input", usage["input_tokens"].as_f64().unwrap()),

@@ -33,7 +33,7 @@ async fn every_query_returns_data_from_a_cluster_under_load() {
     let priced = job(&it.provider).with("model.input_price", 1).with("model.output_price", 2);
     it.project().write_job(&priced);
     let eval = it.caught_midway("eval", 100).await;
-    shows(&prometheus, "sum(lathe_calls_total)", |calls| calls == 100.0).await;
+    shows(&prometheus, "sum(lathe_call_attempts_total)", |calls| calls == 100.0).await;
 
     // Every task is held, so a count of the queue would say that no worker is needed.
     shows(&prometheus, r#"sum(lathe_tasks{stage="waiting"})"#, |tasks| tasks == 0.0).await;
@@ -48,7 +48,7 @@ async fn every_query_returns_data_from_a_cluster_under_load() {
     stop.finish().await.exits(0);
     eval.finish().await.exits(4);
     it.project().json(&format!("resume {}", id(&run))).await;
-    shows(&prometheus, "sum(lathe_calls_total)", |calls| calls == ROWS as f64).await;
+    shows(&prometheus, "sum(lathe_call_attempts_total)", |calls| calls == ROWS as f64).await;
 
     let dashboard: Value = serde_json::from_str(DASHBOARD).unwrap();
     for panel in dashboard["panels"].as_array().unwrap().iter().filter(|it| it["type"] != "row") {

@@ -31,12 +31,11 @@ async fn a_failed_slot_aborts_its_sibling_and_a_resume_keeps_the_finished_draft(
 
     // It ends although the sibling's call is never answered.
     let run = process.finish().await.exits(1).json();
-    let failure =
-        json!({"state": "failed", "stage": "candidates_running", "failed_seat": "slot-2"});
+    let failure = json!({"state": "failed", "stage": "drafting", "failed_seat": "slot-2"});
     assert_has(&run, failure);
     assert_contains(&run["message"], "No badgers.");
     assert_has(&run["usage"], json!({"calls": 2, "unanswered": 1, "estimated": true}));
-    let statuses = json!(["done", "failed", "aborted", "pending", "pending"]);
+    let statuses = json!(["completed", "failed", "aborted", "pending", "pending"]);
     assert_eq!(each(&run["seats"], "/status"), statuses);
 
     scene.provider.answer_with(council::models);
@@ -115,7 +114,7 @@ async fn a_prompt_that_has_outgrown_its_window_is_not_sent() {
     let script = except(SLOTS[0], |_| Response::text("x".repeat(20_000)));
     let scene = scene(script, |job| job.with("fusion.merger.context_window", 48_000)).await;
     let run = scene.run(&format!("{FUSE} --json")).await.exits(1).json();
-    assert_has(&run, json!({"reason": "budget_exceeded", "stage": "merging"}));
+    assert_has(&run, json!({"reason": "window_exceeded", "stage": "merging"}));
     assert!(scene.requests_to(MERGER).is_empty());
 }
 
@@ -126,10 +125,10 @@ fn capped(job: Job) -> Job {
 
 #[tokio::test]
 async fn a_step_ends_at_its_deadline_and_its_call_is_booked() {
-    let scene = scene(council::models, |job| capped(job).with("fusion.deadline_seconds", 1)).await;
+    let scene = scene(council::models, |job| capped(job).with("fusion.timeout_seconds", 1)).await;
     scene.provider.hold(|_| true);
     let output = scene.run(&format!("{FUSE} --json")).await;
-    let run = output.exits(1).says("raise fusion.deadline_seconds").json();
+    let run = output.exits(1).says("raise fusion.timeout_seconds").json();
     assert!(run["usage"]["unanswered"].as_u64() >= Some(scene.provider.calls() as u64), "{run}");
 }
 

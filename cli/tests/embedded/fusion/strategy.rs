@@ -87,7 +87,7 @@ async fn a_slot_that_fails_ends_the_search_and_a_resume_asks_only_that_one_again
     let fusion = search["children"].as_array().unwrap().last().unwrap();
     eventually("the other drafts", async || {
         let seats = scene.json(&format!("show {}", id(fusion))).await["seats"].take();
-        (seats[0]["status"] == "done" && seats[1]["status"] == "done").then_some(())
+        (seats[0]["status"] == "completed" && seats[1]["status"] == "completed").then_some(())
     })
     .await;
     scene.provider.release();

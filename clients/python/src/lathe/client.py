@@ -9,7 +9,9 @@ from typing import Any, Self
 from google.protobuf.json_format import ParseDict, ParseError
 
 from lathe._rpc import InvalidRequest, Service, insist
-from lathe.v1 import control_pb2 as control
+from lathe.v1 import lifecycle_pb2 as lifecycle
+from lathe.v1.cell_pb2 import Cell, ListCellsRequest, ListCellsResponse
+from lathe.v1.dataset_pb2 import Dataset, UploadDatasetRequest, UploadDatasetResponse
 from lathe.v1.job_pb2 import Job
 from lathe.v1.run_pb2 import (
     KIND_COMPARISON,
@@ -19,7 +21,7 @@ from lathe.v1.run_pb2 import (
     Kind,
     Run,
 )
-from lathe.v1.version_pb2 import Version
+from lathe.v1.version_pb2 import GetVersionRequest, GetVersionResponse, Version
 
 DEFAULT_SERVER = "127.0.0.1:7600"
 UPLOAD_BYTES = 1 << 20
@@ -44,18 +46,18 @@ class Client:
     def close(self) -> None:
         self._service.channel.close()
 
-    def upload(self, rows: Iterable[Mapping[str, Any]]) -> control.Dataset:
+    def upload(self, rows: Iterable[Mapping[str, Any]]) -> Dataset:
         """Stores rows. The dataset's id goes in a job's `dataset.id`."""
-        requests, size = [control.UploadDatasetRequest()], 0
+        requests, size = [UploadDatasetRequest()], 0
         for row in rows:
             line = json.dumps(dict(row))
             size += len(line)
             if size > UPLOAD_BYTES:
-                requests.append(control.UploadDatasetRequest())
+                requests.append(UploadDatasetRequest())
                 size = len(line)
             requests[-1].rows.append(line)
         requests[-1].last = True
-        response = self._service.upload("UploadDataset", requests, control.UploadDatasetResponse)
+        response = self._service.upload("UploadDataset", requests, UploadDatasetResponse)
         return response.dataset
 
     def optimize(self, job: JobLike, *, fresh: bool = False) -> Run:
@@ -75,21 +77,21 @@ class Client:
             message = job if isinstance(job, Job) else ParseDict(job, Job())
         except ParseError as error:
             raise InvalidRequest(str(error)) from None
-        request = control.CreateRunRequest(
+        request = lifecycle.CreateRunRequest(
             kind=kind, job=message, fresh=fresh, request_id=str(uuid.uuid4())
         )
-        return self._service.call("CreateRun", request, control.CreateRunResponse).run
+        return self._service.call("CreateRun", request, lifecycle.CreateRunResponse).run
 
     def run(self, run: str) -> Run:
-        request = control.GetRunRequest(id=run)
-        return self._service.call("GetRun", request, control.GetRunResponse).run
+        request = lifecycle.GetRunRequest(id=run)
+        return self._service.call("GetRun", request, lifecycle.GetRunResponse).run
 
     def wait(self, run: str) -> Run:
         """Returns the run once nothing more will happen to it without a command."""
-        request, latest = control.WatchRunRequest(id=run), Run(state=STATE_RUNNING)
+        request, latest = lifecycle.WatchRunRequest(id=run), Run(state=STATE_RUNNING)
 
         def follow() -> None:
-            for update in self._service.stream("WatchRun", request, control.WatchRunResponse):
+            for update in self._service.stream("WatchRun", request, lifecycle.WatchRunResponse):
                 request.cursor = update.cursor
                 latest.CopyFrom(update.run)
 
@@ -98,35 +100,35 @@ class Client:
         return latest
 
     def stop(self, run: str) -> Run:
-        request = control.StopRunRequest(id=run)
-        return self._service.call("StopRun", request, control.StopRunResponse).run
+        request = lifecycle.StopRunRequest(id=run)
+        return self._service.call("StopRun", request, lifecycle.StopRunResponse).run
 
     def resume(self, run: str) -> Run:
-        request = control.ResumeRunRequest(id=run)
-        return self._service.call("ResumeRun", request, control.ResumeRunResponse).run
+        request = lifecycle.ResumeRunRequest(id=run)
+        return self._service.call("ResumeRun", request, lifecycle.ResumeRunResponse).run
 
     def cancel(self, run: str) -> Run:
-        request = control.CancelRunRequest(id=run)
-        return self._service.call("CancelRun", request, control.CancelRunResponse).run
+        request = lifecycle.CancelRunRequest(id=run)
+        return self._service.call("CancelRun", request, lifecycle.CancelRunResponse).run
 
     def version(self, version: str) -> Version:
-        request = control.GetVersionRequest(id=version)
-        return self._service.call("GetVersion", request, control.GetVersionResponse).version
+        request = GetVersionRequest(id=version)
+        return self._service.call("GetVersion", request, GetVersionResponse).version
 
     def runs(self) -> Iterator[Run]:
         """Newest first."""
-        request = control.ListRunsRequest()
+        request = lifecycle.ListRunsRequest()
         while True:
-            page = self._service.call("ListRuns", request, control.ListRunsResponse)
+            page = self._service.call("ListRuns", request, lifecycle.ListRunsResponse)
             yield from page.runs
             if not page.next_page_token:
                 return
             request.page_token = page.next_page_token
 
-    def cells(self, experiment: str) -> Iterator[control.Cell]:
-        request = control.ListCellsRequest(run=experiment)
+    def cells(self, experiment: str) -> Iterator[Cell]:
+        request = ListCellsRequest(run=experiment)
         while True:
-            page = self._service.call("ListCells", request, control.ListCellsResponse)
+            page = self._service.call("ListCells", request, ListCellsResponse)
             yield from page.cells
             if not page.next_page_token:
                 return

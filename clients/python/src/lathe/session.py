@@ -71,7 +71,7 @@ class Session:
         *,
         traces: bool = False,
         request_id: str | None = None,
-    ) -> list[method.Entry]:
+    ) -> list[method.RowResult]:
         """One entry a row, which has no score if its call failed. Each row uses up quota."""
         request = method.EvaluateRequest(candidate=candidate.message(), rows=rows)
         request.request_id = request_id or self._name(request)
@@ -80,7 +80,7 @@ class Session:
 
     def score(
         self, candidate: Candidate, rows: Sequence[str], *, traces: bool = False
-    ) -> list[method.Entry]:
+    ) -> list[method.RowResult]:
         """The same, with a score in every entry: failed rows are tried once more."""
         entries = self.evaluate(candidate, rows, traces=traces)
         if failed := [at for at, entry in enumerate(entries) if not entry.HasField("score")]:

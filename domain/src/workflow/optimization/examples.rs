@@ -34,14 +34,14 @@ impl Proposer for Examples {
     fn propose(&self, cx: &mut Context, turn: &mut Turn, heat: &mut [Candidate]) -> Flow<()> {
         let (best, span) = (turn.best.version, probe(turn));
         heat.iter_mut().for_each(|candidate| candidate.studied = Some(span));
-        let probe = together(StepName::ErrorAnalysis, cx, heat, |cx| turn.measure(cx, best, span))?;
+        let probe = together(StepName::Analyze, cx, heat, |cx| turn.measure(cx, best, span))?;
         turn.each(cx, heat, |cx, candidate| pick(cx, turn, candidate, probe.experiment))
     }
 }
 
 fn pick(cx: &mut Context, turn: &Turn, candidate: &mut Candidate, probe: RunId) -> Flow<Proposal> {
     let (plan, parent) = (&turn.search.plan, &turn.prompt(cx, candidate.parent)?);
-    candidate.analysed = Some(candidate.parent);
+    candidate.analyzed = Some(candidate.parent);
 
     // Build on what there is, until that has just been tried and lost.
     let last = turn.search.past().rev().find(|(_, it)| it.strategy == Strategy::Examples);
@@ -49,7 +49,7 @@ fn pick(cx: &mut Context, turn: &Turn, candidate: &mut Candidate, probe: RunId) 
         !parent.examples.is_empty() && last.is_none_or(|(_, last)| last.won() || !last.extended);
     candidate.extended = extend;
 
-    candidate.steps.run(StepName::GeneratePrompt, cx, |cx| {
+    candidate.steps.run(StepName::Generate, cx, |cx| {
         let pick = || Pick {
             parent: parent.clone(),
             extend,

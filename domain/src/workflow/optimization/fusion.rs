@@ -52,12 +52,12 @@ impl Proposer for Fusion {
         if let Some(merge) = heat.first_mut().filter(|it| it.findings.is_none()) {
             (merge.findings, merge.warnings) = (Some(rewrite.bundle.clone()), warnings);
         }
-        let vetted = together(StepName::GeneratePrompt, cx, heat, |cx| write(cx, turn, &rewrite))?;
+        let vetted = together(StepName::Generate, cx, heat, |cx| write(cx, turn, &rewrite))?;
         // Even if that leaves none, it only uses up the round: the next one asks anew.
         for (candidate, vetted) in heat.iter_mut().zip(&vetted) {
             if let (None, Err(cause)) = (candidate.standing, vetted) {
                 let refusal = |_: &mut Context| Flow::<()>::Err(Break::Fail(cause.clone()));
-                let _ = candidate.steps.run(StepName::GeneratePrompt, cx, refusal);
+                let _ = candidate.steps.run(StepName::Generate, cx, refusal);
                 candidate.give_up(cause, cx.now);
             }
         }
@@ -104,7 +104,7 @@ pub(super) fn fuse(cx: &mut Context, turn: &Turn, name: &str, input: Input) -> F
     let seatless = || Break::Fail(Cause::new(Reason::Internal, "the plan has no fusion"));
     let fusion = workflow::Fusion::new(input, plan.panel.clone().ok_or_else(seatless)?, plan.seed);
     let fusion =
-        fusion.map_err(|it| Break::Fail(Cause::new(Reason::BudgetExceeded, it.message)))?;
+        fusion.map_err(|it| Break::Fail(Cause::new(Reason::WindowExceeded, it.message)))?;
     let workflow = Workflow::Fusion(fusion.within(&key, cx.retries(&key)).into());
     let name = super::child_name(cx, &format!(" · R{} · {name}", turn.round));
     cx.ask(&key, || Need::Child { name, workflow }).map_err(|stop| match stop {

@@ -153,7 +153,7 @@ impl Optimization {
 
     fn write_first_version(&mut self, cx: &mut Context) -> Flow<VersionId> {
         let (plan, brief, wishes) = (&self.plan, self.brief(), self.wishes());
-        let written = self.opening.run(StepName::GeneratePrompt, cx, |cx| {
+        let written = self.opening.run(StepName::Generate, cx, |cx| {
             // Train is in seeded, stratified order, so its first rows are a fair draw.
             let span = plan.train.slice(0, plan.search.first_version_rows);
             let question = || Question::Samples(plan.fields.clone());
@@ -224,10 +224,9 @@ impl Optimization {
     /// as long as another candidate or strategy is there to carry the search.
     fn can_get_over(&self, cause: &Cause, has_others: bool) -> bool {
         match cause.reason {
-            Reason::AllSamplesFailed
-            | Reason::User
-            | Reason::NoExamples
-            | Reason::MaxEvaluations => true,
+            Reason::AllRowsFailed | Reason::User | Reason::NoExamples | Reason::MaxEvaluations => {
+                true
+            }
             Reason::InvalidReply | Reason::CallFailed | Reason::Lost => {
                 has_others || self.is_mixed()
             }

@@ -46,7 +46,7 @@ impl Proposer for Pareto {
         side_by_side(search, cx, heat, |cx, candidate| {
             let (parent, span) = (candidate.parent, minibatch(candidate));
             let measure = |cx: &mut Context| turn.measure(cx, parent, span);
-            let tried = candidate.steps.run(StepName::ErrorAnalysis, cx, measure)?;
+            let tried = candidate.steps.run(StepName::Analyze, cx, measure)?;
             if tried.summary.metrics.score.is_none_or(|score| score >= 1.0) {
                 candidate.conclude(Standing::Skipped, cx.now);
             }
@@ -97,7 +97,7 @@ fn deal(cx: &mut Context, turn: &Turn, heat: &mut [Candidate]) -> Flow<()> {
         });
         let parent = drawn.map_or(turn.best, |(member, _)| member);
         (candidate.parent, candidate.parent_round) = (parent.version, parent.round);
-        candidate.analysed = Some(parent.version);
+        candidate.analyzed = Some(parent.version);
         candidate.studied = Some(minibatch(plan, earlier + candidate.place));
     }
     Ok(())

@@ -36,7 +36,7 @@ impl Proposer for Reflect {
             candidate.component = Some(rewrite.component.clone());
             candidate.findings = Some(rewrite.bundle.clone());
             candidate.warnings = warnings.clone();
-            candidate.steps.run(StepName::GeneratePrompt, cx, |cx| {
+            candidate.steps.run(StepName::Generate, cx, |cx| {
                 cx.consult(&turn.key("generate"), || Consult::Rewrite(rewrite.clone()))
             })
         })
@@ -57,10 +57,10 @@ pub(super) fn diagnose(
     turn: &mut Turn,
     heat: &mut [Candidate],
 ) -> Flow<(Rewrite, Vec<String>)> {
-    let (analysed, compared) = subjects(turn);
-    heat.iter_mut().for_each(|candidate| candidate.analysed = Some(analysed));
+    let (analyzed, compared) = subjects(turn);
+    heat.iter_mut().for_each(|candidate| candidate.analyzed = Some(analyzed));
     let (Findings { bundle, warnings }, metrics) =
-        together(StepName::ErrorAnalysis, cx, heat, |cx| analyse(cx, turn, analysed, compared))?;
+        together(StepName::Analyze, cx, heat, |cx| analyse(cx, turn, analyzed, compared))?;
     let parent = turn.prompt(cx, heat[0].parent)?;
     let rewrite = Rewrite {
         brief: turn.search.brief(),
@@ -70,7 +70,7 @@ pub(super) fn diagnose(
         metrics,
         bundle,
         trials: Vec::new(),
-        is_retry: analysed != turn.best.version,
+        is_retry: analyzed != turn.best.version,
     };
     Ok((rewrite, warnings))
 }
@@ -109,11 +109,11 @@ fn subjects(turn: &Turn) -> (VersionId, Option<VersionId>) {
 fn analyse(
     cx: &mut Context,
     turn: &mut Turn,
-    analysed: VersionId,
+    analyzed: VersionId,
     compared: Option<VersionId>,
 ) -> Flow<(Findings, Metrics)> {
     let plan = &turn.search.plan;
-    let measured = turn.measure(cx, analysed, plan.train)?;
+    let measured = turn.measure(cx, analyzed, plan.train)?;
     let mut experiments = vec![measured.experiment];
     if let Some(compared) = compared {
         experiments.push(turn.measure(cx, compared, plan.train)?.experiment);
@@ -125,7 +125,7 @@ fn analyse(
         return Ok((Findings::default(), metrics));
     }
 
-    let prompt = turn.prompt(cx, analysed)?;
+    let prompt = turn.prompt(cx, analyzed)?;
     if plan.search.analysis == Diagnosis::Validate {
         return Ok((validate::study(cx, turn, &prompt, measured.experiment, &evidence)?, metrics));
     }

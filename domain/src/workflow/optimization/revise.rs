@@ -33,9 +33,9 @@ impl Proposer for Revise {
     fn propose(&self, cx: &mut Context, turn: &mut Turn, heat: &mut [Candidate]) -> Flow<()> {
         let (best, span) = (turn.best.version, rows(turn));
         for candidate in heat.iter_mut() {
-            (candidate.analysed, candidate.studied) = (Some(best), Some(span));
+            (candidate.analyzed, candidate.studied) = (Some(best), Some(span));
         }
-        let (errors, metrics) = together(StepName::ErrorAnalysis, cx, heat, |cx| {
+        let (errors, metrics) = together(StepName::Analyze, cx, heat, |cx| {
             let tried = turn.measure(cx, best, span)?;
             let question =
                 || Question::Errors { fields: turn.search.plan.fields.clone(), limit: SHOWN };
@@ -77,7 +77,7 @@ pub(super) fn write(
     };
     candidate
         .steps
-        .run(StepName::GeneratePrompt, cx, |cx| cx.consult(&key, || Consult::Rewrite(rewrite())))
+        .run(StepName::Generate, cx, |cx| cx.consult(&key, || Consult::Rewrite(rewrite())))
 }
 
 /// Each new best is tried on the next rows. One that has seen off a challenger keeps its rows,

@@ -41,7 +41,7 @@ pub struct Candidate {
     pub parent_round: u32,
     pub steps: Steps,
     /// The version whose errors were studied.
-    pub analysed: Option<VersionId>,
+    pub analyzed: Option<VersionId>,
     /// The training rows that it was written from, if not all.
     pub(super) studied: Option<Span>,
     /// The component that it rewrites.
@@ -111,8 +111,8 @@ pub struct Step {
 
 crate::words! {
     pub enum StepName {
-        ErrorAnalysis = "error_analysis",
-        GeneratePrompt = "generate_prompt",
+        Analyze = "analyze",
+        Generate = "generate",
         Experiment = "experiment",
     }
 }
@@ -120,7 +120,7 @@ crate::words! {
 crate::words! {
     pub enum StepStatus {
         Running = "running",
-        Success = "success",
+        Completed = "completed",
         Failed = "failed",
         Skipped = "skipped",
     }
@@ -161,7 +161,7 @@ impl Candidate {
             parent: parent.version,
             parent_round: parent.round,
             steps: Steps::default(),
-            analysed: None,
+            analyzed: None,
             studied: None,
             component: None,
             findings: None,
@@ -270,8 +270,8 @@ impl Steps {
     fn note<T>(&mut self, name: StepName, now: Timestamp, flow: &Flow<T>) {
         let step = self.entry(name, now);
         (step.status, step.ended, step.error) = match flow {
-            Ok(_) if step.status == StepStatus::Success => return,
-            Ok(_) => (StepStatus::Success, Some(now), None),
+            Ok(_) if step.status == StepStatus::Completed => return,
+            Ok(_) => (StepStatus::Completed, Some(now), None),
             Err(Break::Fail(cause)) => (StepStatus::Failed, Some(now), Some(cause.message.clone())),
             Err(Break::Waiting | Break::Stop(_)) => (StepStatus::Running, None, None),
         };

@@ -15,12 +15,12 @@ from gepa.core.state import GEPAState
 
 from lathe import Candidate, LatheError, QuotaSpent, Session
 from lathe.bridges import score_rewrite
-from lathe.v1.method_pb2 import Entry
+from lathe.v1.method_pb2 import RowResult
 
 CHECKPOINT = "gepa_state.bin"
 
 
-class Adapter(GEPAAdapter[str, Entry, str]):
+class Adapter(GEPAAdapter[str, RowResult, str]):
     """Has GEPA's rollouts run as cells. Its examples are the ids of rows."""
 
     def __init__(self, session: Session) -> None:
@@ -28,7 +28,7 @@ class Adapter(GEPAAdapter[str, Entry, str]):
 
     def evaluate(
         self, batch: list[str], candidate: dict[str, str], capture_traces: bool = False
-    ) -> EvaluationBatch[Entry, str]:
+    ) -> EvaluationBatch[RowResult, str]:
         entries = score_rewrite(self._session, Candidate(candidate), batch, traces=capture_traces)
         dimensions = [dict(entry.dimensions) for entry in entries]
         return EvaluationBatch(
@@ -41,7 +41,7 @@ class Adapter(GEPAAdapter[str, Entry, str]):
     def make_reflective_dataset(
         self,
         candidate: dict[str, str],
-        eval_batch: EvaluationBatch[Entry, str],
+        eval_batch: EvaluationBatch[RowResult, str],
         components_to_update: list[str],
     ) -> Mapping[str, Sequence[Mapping[str, Any]]]:
         records = [
