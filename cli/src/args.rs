@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use clap::{Parser, Subcommand, ValueEnum, value_parser};
-use lathe_domain::ticket::TaskKind;
+use lathe_domain::task::ticket::TaskKind;
 
 pub const DEFAULT_DATA_DIR: &str = ".lathe";
 

@@ -10,7 +10,7 @@ use std::{
 use lathe_coordinator::{Coordinator, Custody, Rules};
 use lathe_domain::{
     access::{Principal, Role},
-    ticket::TaskKind,
+    task::ticket::TaskKind,
 };
 use lathe_llm::{Keys, limiter::LocalLimiter};
 use lathe_proto::transport::Transport;

@@ -1,6 +1,6 @@
 //! Artifacts, as workers bring them and clients read them.
 
-use lathe_domain::{artifact::Deposit, text::clip};
+use lathe_domain::{text::clip, workflow::artifact::Deposit};
 use lathe_proto::v1;
 use lathe_store::{EventKind, ListedArtifact};
 

@@ -1,11 +1,12 @@
 //! The two ends of an attempt: handing a task to a worker, and taking its result.
 
 use lathe_domain::{
-    cell::{Grade, RowCells},
-    dataset::project,
-    judge::Judge,
+    dataset::{only_fields, split::Part},
     run::{Cause, Reason, State},
-    split::Part,
+    scoring::{
+        cell::{Grade, RowCells},
+        judge::Judge,
+    },
     task::{Assignment, Batch, Exit, Lease, PendingRow, Slice, Task, Work},
     workflow::Event,
 };
@@ -162,7 +163,7 @@ async fn batch(
             rows.push(PendingRow {
                 position,
                 number,
-                fields: project(&placed.row, &fields),
+                fields: only_fields(&placed.row, &fields),
                 repetitions,
             });
         }

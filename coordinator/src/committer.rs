@@ -1,18 +1,16 @@
-//! Group commit. While one transaction for a tree is under way, the outcomes and reservations that
+//! Group commit. While one transaction for a tree is under way, the bookings and reservations that
 //! arrive for it gather, and all go in the next.
 
-use std::{
-    collections::{BTreeMap, HashMap, hash_map::Entry},
-    sync::{Mutex, MutexGuard, PoisonError},
-};
+use std::collections::{BTreeMap, HashMap, hash_map::Entry};
 
 use lathe_domain::{
     id::RunId,
     ledger::{Admission, Amount, Reservation},
     run::{Cause, State},
-    task::Outcome,
+    task::Booking,
 };
 use lathe_store::{Db, EventKind};
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::oneshot;
 use tonic::Status;
@@ -34,18 +32,14 @@ pub struct Committer(Mutex<HashMap<RunId, Group>>);
 
 #[derive(Default)]
 struct Group {
-    outcomes: Vec<Outcome>,
+    bookings: Vec<Booking>,
     reservations: Vec<Reservation>,
     waiters: Vec<oneshot::Sender<Committed>>,
 }
 
 impl Committer {
-    fn gathering(&self) -> MutexGuard<'_, HashMap<RunId, Group>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn next_group(&self, root: RunId) -> Option<Group> {
-        let mut gathering = self.gathering();
+        let mut gathering = self.0.lock();
         let Entry::Occupied(mut group) = gathering.entry(root) else { return None };
         if group.get().waiters.is_empty() {
             group.remove();
@@ -59,12 +53,12 @@ impl Coordinator {
     /// Returns once all are committed, with the answer to each reservation.
     pub(crate) async fn commit(
         &self,
-        outcomes: Vec<Outcome>,
+        bookings: Vec<Booking>,
         reservations: Vec<Reservation>,
     ) -> Result<Admissions> {
         let own: Vec<_> = reservations.iter().map(|it| it.call.receipt).collect();
         let mut trees = HashMap::<_, Group>::new();
-        outcomes.into_iter().for_each(|it| trees.entry(it.root).or_default().outcomes.push(it));
+        bookings.into_iter().for_each(|it| trees.entry(it.root).or_default().bookings.push(it));
         reservations
             .into_iter()
             .for_each(|it| trees.entry(it.root).or_default().reservations.push(it));
@@ -79,42 +73,42 @@ impl Coordinator {
 
     fn join(&self, root: RunId, part: Group) -> oneshot::Receiver<Committed> {
         let (waiter, committed) = oneshot::channel();
-        let mut gathering = self.committer.gathering();
+        let mut gathering = self.committer.0.lock();
         let group = gathering.entry(root).or_insert_with(|| {
             tokio::spawn(self.clone().commit_groups(root));
             Group::default()
         });
-        group.outcomes.extend(part.outcomes);
+        group.bookings.extend(part.bookings);
         group.reservations.extend(part.reservations);
         group.waiters.push(waiter);
         committed
     }
 
     async fn commit_groups(self, root: RunId) {
-        while let Some(Group { outcomes, reservations, waiters }) = self.committer.next_group(root)
+        while let Some(Group { bookings, reservations, waiters }) = self.committer.next_group(root)
         {
-            let result = self.write(root, outcomes, &reservations).await.map_err(Status::from);
+            let result = self.write(root, bookings, &reservations).await.map_err(Status::from);
             for waiter in waiters {
                 let _ = waiter.send(result.clone());
             }
         }
     }
 
-    /// Outcomes come first, since what they settle makes room for the reservations.
+    /// Bookings come first, since what they settle makes room for the reservations.
     async fn write(
         &self,
         root: RunId,
-        mut outcomes: Vec<Outcome>,
+        mut bookings: Vec<Booking>,
         reservations: &[Reservation],
     ) -> Result<Admissions> {
         let aborts: Vec<_> =
-            outcomes.iter_mut().filter_map(|it| Some((it.run, it.abort.take()?))).collect();
+            bookings.iter_mut().filter_map(|it| Some((it.run, it.abort.take()?))).collect();
         let mut transition = match Transition::begin(self.store.begin().await?, root).await {
             // It was deleted after its worker had lost the lease.
             Err(Error::Store(lathe_store::Error::NoRun(_))) => return Ok(Admissions::new()),
             begun => begun?,
         };
-        record(&mut transition.tx, root, outcomes).await?;
+        record(&mut transition.tx, root, bookings).await?;
         for (run, cause) in &aborts {
             transition.abort(*run, cause).await?;
         }
@@ -140,14 +134,14 @@ impl Transition {
     }
 }
 
-async fn record(tx: &mut Db, root: RunId, outcomes: Vec<Outcome>) -> Result<()> {
-    let is_progress = |it: &&Outcome| it.call.as_ref().is_some_and(|call| call.reply.is_some());
-    let mut tasks: Vec<_> = outcomes.iter().filter(is_progress).map(|it| it.task).collect();
+async fn record(tx: &mut Db, root: RunId, bookings: Vec<Booking>) -> Result<()> {
+    let is_progress = |it: &&Booking| it.call.as_ref().is_some_and(|call| call.reply.is_some());
+    let mut tasks: Vec<_> = bookings.iter().filter(is_progress).map(|it| it.task).collect();
     tasks.sort_unstable();
     tasks.dedup();
     let mut runs = BTreeMap::<_, (Vec<_>, Vec<_>, Amount)>::new();
     let (mut all_warnings, mut all_released) = (Vec::new(), Vec::new());
-    for Outcome { run, call, cell, released, recalled, warnings, .. } in outcomes {
+    for Booking { run, call, cell, released, recalled, warnings, .. } in bookings {
         all_warnings.extend(warnings);
         all_released.extend(released);
         let (calls, cells, worth) = runs.entry(run).or_default();

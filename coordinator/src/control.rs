@@ -1,8 +1,7 @@
 //! The control plane's service. Each method only unpacks its request and packs its answer.
 
 use lathe_domain::{
-    dataset::Dataset,
-    image::Image,
+    dataset::{Dataset, image::Image},
     invalid::Invalid,
     run::{Command, Reason},
 };

@@ -1,15 +1,17 @@
 //! From a job to its run: the one that it already has, or a new one.
 
 use lathe_domain::{
-    dataset::Dataset,
+    dataset::{
+        Dataset,
+        split::Part,
+        survey::{Split, Survey},
+    },
     id::RunId,
     invalid::Invalid,
     job::{Job, Start},
     plan::{Fields, Inputs, RowCheck, written_version},
+    prompt::version::Version,
     run::{Kind, State},
-    split::Part,
-    survey::{Split, Survey},
-    version::Version,
     workflow::{Machine, Workflow},
 };
 use lathe_proto::{v1, word::Word};

@@ -10,11 +10,11 @@ use std::{
     fs::{File, TryLockError},
     io,
     path::PathBuf,
-    sync::{Mutex, MutexGuard, PoisonError},
 };
 
 use lathe_domain::{id::RunId, run::State};
 use lathe_store::Scope;
+use parking_lot::Mutex;
 
 use crate::{Coordinator, error::Result};
 
@@ -52,14 +52,14 @@ impl Custody {
 
     pub(crate) fn scope(&self) -> Scope {
         let Some(locks) = &self.0 else { return Scope::All };
-        let wanted = locks.wanted();
+        let wanted = locks.wanted.lock();
         Scope::Roots(wanted.iter().filter(|(_, it)| it.is_ready).map(|(root, _)| *root).collect())
     }
 
     /// Whether some living process drives the tree, or this one is about to.
     pub(crate) fn is_driven(&self, root: RunId) -> io::Result<bool> {
         match &self.0 {
-            Some(locks) if !locks.wanted().contains_key(&root) => {
+            Some(locks) if !locks.wanted.lock().contains_key(&root) => {
                 match File::open(locks.path(root)) {
                     Ok(file) => Ok(!was_taken(file.try_lock_shared())?),
                     Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
@@ -72,10 +72,6 @@ impl Custody {
 }
 
 impl Locks {
-    fn wanted(&self) -> MutexGuard<'_, HashMap<RunId, Want>> {
-        self.wanted.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn path(&self, root: RunId) -> PathBuf {
         self.folder.join(root.to_string())
     }
@@ -101,7 +97,7 @@ impl Coordinator {
     /// Drives the tree from now until it is at rest, as soon as no other process does.
     pub(crate) fn want(&self, root: RunId) -> io::Result<Keep<'_>> {
         if let Some(locks) = &self.custody.0 {
-            let mut wanted = locks.wanted();
+            let mut wanted = locks.wanted.lock();
             let want = wanted.entry(root).or_default();
             locks.try_take(root, want)?;
             want.asked += 1;
@@ -115,18 +111,20 @@ impl Coordinator {
         if locks.adopts_orphans {
             let running = self.store.read().await?.running_roots().await?;
             for root in running {
-                locks.wanted().entry(root).or_default();
+                locks.wanted.lock().entry(root).or_default();
             }
         }
 
         let mut settled = Vec::new();
-        for (&root, want) in locks.wanted().iter_mut().filter(|(_, it)| it.asked == it.answered) {
+        for (&root, want) in
+            locks.wanted.lock().iter_mut().filter(|(_, it)| it.asked == it.answered)
+        {
             locks.try_take(root, want)?;
             settled.push((root, want.asked, want.lock.is_some() && !want.is_ready));
         }
         for (root, asked, is_newly_taken) in settled {
             if self.is_at_rest(root).await? {
-                locks.wanted().retain(|other, want| (*other, want.asked) != (root, asked));
+                locks.wanted.lock().retain(|other, want| (*other, want.asked) != (root, asked));
             } else if is_newly_taken {
                 if asked == 0 {
                     tracing::info!(run = %root, "taking over a run whose process has died");
@@ -135,7 +133,7 @@ impl Coordinator {
                 tx.lock(root).await?;
                 tx.void_leases(root).await?;
                 tx.commit().await?;
-                locks.wanted().entry(root).or_default().is_ready = true;
+                locks.wanted.lock().entry(root).or_default().is_ready = true;
                 self.wakers.relay.notify_one();
             }
         }
@@ -155,7 +153,7 @@ impl Drop for Keep<'_> {
     fn drop(&mut self) {
         let Self(coordinator, root) = self;
         if let Some(locks) = &coordinator.custody.0 {
-            locks.wanted().entry(*root).or_default().answered += 1;
+            locks.wanted.lock().entry(*root).or_default().answered += 1;
             coordinator.wakers.custody.notify_one();
         }
     }

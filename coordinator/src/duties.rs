@@ -5,8 +5,7 @@ use std::{sync::Mutex, time::Duration};
 use lathe_domain::{
     Timestamp,
     run::{Cause, Reason},
-    task::{Exit, Lease},
-    ticket::Ticket,
+    task::{Exit, Lease, ticket::Ticket},
 };
 use lathe_store::{EventKind, Release};
 use lathe_telemetry::{metrics::METRICS, spans::trace_of};

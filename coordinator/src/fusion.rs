@@ -2,9 +2,8 @@
 
 use lathe_domain::{
     fusion::{
-        Capability, LABELS, Resolved, Seat,
-        budget::{METHOD, Panel},
-        findings, names,
+        Capability, LABELS, Resolved, Seat, findings, names,
+        window::{METHOD, Panel},
     },
     invalid::Invalid,
     job::Job,

@@ -2,7 +2,7 @@
 
 use lathe_domain::{
     run::{Kind, State},
-    ticket::{Stage, TaskKind},
+    task::ticket::{Stage, TaskKind},
 };
 use lathe_store::Cohort;
 use lathe_telemetry::metrics::METRICS;

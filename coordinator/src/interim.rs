@@ -1,19 +1,16 @@
 //! The figures of experiments that halted part of the way. Each takes a scan of its cells, and an
 //! open page asks for them every few seconds.
 
-use std::{
-    collections::HashMap,
-    sync::{Mutex, MutexGuard, PoisonError},
-};
+use std::collections::HashMap;
 
 use lathe_domain::{
-    cell::Counts,
+    dataset::split::Span,
     id::RunId,
-    query::{Question, Scan},
-    split::Span,
-    summary::Summary,
+    scoring::{cell::Counts, summary::Summary},
+    workflow::query::{Question, Scan},
 };
 use lathe_store::{Db, Run};
+use parking_lot::Mutex;
 
 use crate::{error::Result, query::scan};
 
@@ -25,21 +22,17 @@ pub struct Interim(Mutex<HashMap<RunId, (Counts, Summary)>>);
 
 impl Interim {
     pub async fn summary(&self, db: &mut Db, run: &Run, span: Span) -> Result<Summary> {
-        if let Some((_, summary)) = self.kept().get(&run.id).filter(|it| it.0 == run.counts) {
+        if let Some((_, summary)) = self.0.lock().get(&run.id).filter(|it| it.0 == run.counts) {
             return Ok(summary.clone());
         }
         let question = Scan { span, experiments: vec![run.id], question: Question::Summary };
         let summary: Summary =
             serde_json::from_value(scan(db, &question).await?).unwrap_or_default();
-        let mut kept = self.kept();
+        let mut kept = self.0.lock();
         if kept.len() >= MAX_KEPT {
             kept.clear();
         }
         kept.insert(run.id, (run.counts, summary.clone()));
         Ok(summary)
-    }
-
-    fn kept(&self) -> MutexGuard<'_, HashMap<RunId, (Counts, Summary)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

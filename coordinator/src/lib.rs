@@ -49,7 +49,7 @@ use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 
-use crate::{access::Gate, committer::Committer, interim::Interim};
+use crate::{access::Door, committer::Committer, interim::Interim};
 
 #[derive(Clone)]
 pub struct Coordinator {
@@ -130,14 +130,14 @@ impl Coordinator {
     fn services(&self, caller: Option<&Principal>) -> Routes {
         let work =
             |it| WorkServiceServer::new(it).max_decoding_message_size(MAX_WORK_MESSAGE_BYTES);
-        Routes::new(self.gated(caller, ControlServiceServer::new))
-            .add_service(self.gated(caller, AdminServiceServer::new))
-            .add_service(self.gated(caller, work))
-            .add_service(self.gated(caller, MethodServiceServer::new))
+        Routes::new(self.behind_door(caller, ControlServiceServer::new))
+            .add_service(self.behind_door(caller, AdminServiceServer::new))
+            .add_service(self.behind_door(caller, work))
+            .add_service(self.behind_door(caller, MethodServiceServer::new))
     }
 
-    fn gated<S>(&self, caller: Option<&Principal>, service: fn(Self) -> S) -> Gate<S> {
-        Gate { coordinator: self.clone(), caller: caller.cloned(), service }
+    fn behind_door<S>(&self, caller: Option<&Principal>, service: fn(Self) -> S) -> Door<S> {
+        Door { coordinator: self.clone(), caller: caller.cloned(), service }
     }
 
     /// Says why it cannot do its work just now, if it cannot.

@@ -1,11 +1,10 @@
 //! The paged reads of the control plane.
 
 use lathe_domain::{
-    cell::RowCells,
-    dataset::{expected, project},
+    dataset::{expected, only_fields},
     digest::to_json,
     invalid::Invalid,
-    scoring::Scoring,
+    scoring::{Scoring, cell::RowCells},
     workflow::Workflow,
 };
 use lathe_proto::{timestamp, v1};
@@ -129,7 +128,7 @@ pub fn cell_views(
 ) -> Vec<v1::Cell> {
     let pending = v1::Cell {
         row: placed.number,
-        inputs: to_json(&project(&placed.row, inputs)).to_string(),
+        inputs: to_json(&only_fields(&placed.row, inputs)).to_string(),
         expected: expected(&placed.row, scoring.expected.as_deref()).map(ToString::to_string),
         grade: v1::Grade::Pending.into(),
         pass_rate: cells.pass_rate(),

@@ -4,13 +4,11 @@
 use std::collections::HashMap;
 
 use lathe_domain::{
-    access::Project,
+    access::{Project, quota::Quota},
     id::RunId,
     invalid::{Invalid, listed},
     job::Job,
-    model::{Model, Warrant},
-    quota::Quota,
-    registration::Registration,
+    model::{Model, Warrant, registration::Registration},
     run::{Cause, Kind, Reason, State},
 };
 use lathe_store::Db;

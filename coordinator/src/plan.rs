@@ -3,18 +3,18 @@
 use std::collections::{HashMap, HashSet};
 
 use lathe_domain::{
-    dataset::Row,
+    dataset::{Row, split::Part, survey::Split},
     estimate::{Inventory, Outlook, Stored},
     id::{CallId, Fingerprint, RunId},
     invalid::Invalid,
     ledger::Spending,
-    prompt::Prompt,
+    prompt::{
+        Prompt,
+        template::{Template, placeholder},
+    },
     run::State,
-    split::Part,
     stats::Power,
-    survey::Split,
     task::Wanted,
-    template::{Template, placeholder},
     workflow::Workflow,
 };
 use lathe_proto::{v1, word::Word};

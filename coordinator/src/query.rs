@@ -1,10 +1,10 @@
 //! Answers workflows' queries from the store.
 
 use lathe_domain::{
+    dataset::split::Span,
     digest::to_json,
     id::RunId,
-    query::{Query, Record, Scan},
-    split::Span,
+    workflow::query::{Query, Record, Scan},
 };
 use lathe_store::{Db, Result};
 use serde_json::{Map, Value};

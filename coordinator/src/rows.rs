@@ -3,17 +3,16 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use lathe_domain::{
-    cell::RowCells,
     dataset::expected,
     invalid::Invalid,
-    program::dispatch,
+    model::program::dispatch,
     prompt::Prompt,
-    scoring::Scoring,
+    scoring::{Scoring, cell::RowCells},
     text::{clip, fold, shown},
     workflow::{Experiment, Workflow},
 };
 use lathe_proto::{v1, word::Word};
-use lathe_store::{Db, Pairing, RowFilter, Run};
+use lathe_store::{Arms, Db, RowFilter, Run};
 
 use crate::{
     Coordinator,
@@ -33,10 +32,10 @@ impl Coordinator {
         &self,
         it: v1::GetBreakdownRequest,
     ) -> Result<v1::GetBreakdownResponse> {
-        let (pairing, _) = self.pairing(&it.run, it.baseline.as_deref()).await?;
+        let (arms, _) = self.arms(&it.run, it.baseline.as_deref()).await?;
         let mut db = self.store.snapshot().await?;
-        let outcomes = db.count_outcomes(&pairing).await?.into_iter();
-        let entries = db.confusions(&pairing.run, MAX_CONFUSIONS + 1).await?;
+        let outcomes = db.count_outcomes(&arms).await?.into_iter();
+        let entries = db.confusions(&arms.run, MAX_CONFUSIONS + 1).await?;
         let mut matrix = BTreeMap::<_, u32>::new();
         if entries.len() <= MAX_CONFUSIONS as usize {
             for (class, decision, cells) in entries {
@@ -55,11 +54,11 @@ impl Coordinator {
         if it.text.chars().count() > MAX_TEXT_CHARS {
             return Err(Invalid::new("text", "search for at most 1,000 characters").into());
         }
-        let (pairing, experiment) = self.pairing(&it.run, it.baseline.as_deref()).await?;
+        let (arms, experiment) = self.arms(&it.run, it.baseline.as_deref()).await?;
         let Experiment { span, scoring, version, .. } = &experiment;
         let mut db = self.store.snapshot().await?;
         let inputs = inputs(&db.version(*version).await?.prompt, scoring);
-        let dataset = match db.job(pairing.run.root).await?.data.main {
+        let dataset = match db.job(arms.run.root).await?.data.main {
             Some(id) => db.dataset(id).await?,
             None => None,
         };
@@ -71,15 +70,15 @@ impl Coordinator {
             columns: dataset.as_ref().map_or(&[], |dataset| &dataset.columns),
         };
         let rest = span.slice(page.after.map_or(0, |last| last.saturating_add(1)), span.len());
-        let found = db.search_rows(&pairing, rest, &filter, page.limit()).await?;
+        let found = db.search_rows(&arms, rest, &filter, page.limit()).await?;
 
         let mut rows = Vec::new();
         for near in found.chunk_by(|a, b| a.0 / STRETCH == b.0 / STRETCH) {
             let (first, last) = (near[0].0, near[near.len() - 1].0);
             let span = span.slice(first, last - first + 1);
             let (placed, cells) =
-                (db.placed(span, true).await?, db.cells(pairing.run.id, span).await?);
-            let former = match &pairing.baseline {
+                (db.placed(span, true).await?, db.cells(arms.run.id, span).await?);
+            let former = match &arms.baseline {
                 Some(baseline) => db.cells(baseline.id, span).await?,
                 None => Vec::new(),
             };
@@ -132,20 +131,20 @@ impl Coordinator {
         Ok(v1::GetRowResponse { cells, dispatch: Some(dispatch) })
     }
 
-    async fn pairing(&self, run: &str, baseline: Option<&str>) -> Result<(Pairing, Experiment)> {
-        let mut pairing = Pairing { run: self.find_run(run).await?, baseline: None };
+    async fn arms(&self, run: &str, baseline: Option<&str>) -> Result<(Arms, Experiment)> {
+        let mut arms = Arms { run: self.find_run(run).await?, baseline: None };
         if let Some(id) = baseline {
-            pairing.baseline = Some(self.find_run(id).await?);
+            arms.baseline = Some(self.find_run(id).await?);
         }
         let mut db = self.store.read().await?;
-        let own = experiment(&mut db, "run", &pairing.run).await?;
-        if let Some(baseline) = &pairing.baseline {
+        let own = experiment(&mut db, "run", &arms.run).await?;
+        if let Some(baseline) = &arms.baseline {
             let other = experiment(&mut db, "baseline", baseline).await?.span;
             if (other.split, other.part) != (own.span.split, own.span.part) {
                 return Err(Invalid::new("baseline", "give an experiment on the same split").into());
             }
         }
-        Ok((pairing, own))
+        Ok((arms, own))
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a search had used by the end of each round.
 
-use lathe_domain::{call::Usage, split::Part, workflow::Optimization};
+use lathe_domain::{dataset::split::Part, model::call::Usage, workflow::Optimization};
 use lathe_proto::v1;
 use lathe_store::{Db, Run};
 

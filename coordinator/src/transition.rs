@@ -5,10 +5,10 @@ use std::collections::VecDeque;
 
 use lathe_domain::{
     Timestamp,
-    cell::Cell,
     id::RunId,
     run::{Cause, State},
-    trace::Trace,
+    scoring::cell::Cell,
+    task::trace::Trace,
     workflow::{Effect, Event, Machine, Need, attempt_key},
 };
 use lathe_store::{Db, EventKind, NewRun, Origin, Run, StoredTask};

@@ -1,8 +1,10 @@
 //! Takes datasets and their images into the store.
 
 use lathe_domain::{
-    dataset::{Dataset, Intake},
-    image::{Image, MAX_IMAGE_BYTES, media_type},
+    dataset::{
+        Dataset, Intake,
+        image::{Image, MAX_IMAGE_BYTES, media_type},
+    },
     invalid::Invalid,
 };
 use lathe_proto::v1::UploadDatasetRequest;

@@ -2,12 +2,12 @@
 
 use futures::{StreamExt, stream::BoxStream};
 use lathe_domain::{
-    call::Usage,
     id::RunId,
     job::Job,
     ledger::Spending,
+    model::call::Usage,
     run::{Reason, State},
-    summary::Summary,
+    scoring::summary::Summary,
     workflow::{Experiment, Optimization, Workflow, optimization::Contender},
 };
 use lathe_proto::{timestamp, v1, word::Word};

@@ -101,9 +101,9 @@ impl WorkService for Coordinator {
 
     async fn report(&self, request: Request<v1::ReportRequest>) -> Reply<v1::ReportResponse> {
         respond(request, async |request| {
-            let outcomes = decode("outcomes", &request.outcomes)?;
+            let bookings = decode("outcomes", &request.outcomes)?;
             let admissions =
-                self.commit(outcomes, decode("reservations", &request.reservations)?).await?;
+                self.commit(bookings, decode("reservations", &request.reservations)?).await?;
             Ok(v1::ReportResponse { admissions: encode(&admissions) })
         })
         .await

@@ -7,23 +7,18 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::{
-    components::Composition,
+    dataset::split::Shares,
     digest::Digest,
     fusion::{Seat, Setup},
     gate::Gate,
-    goal::Goals,
     id::DatasetId,
     invalid::Invalid,
-    judge::Judge,
-    judgment::Judgment,
     ledger::Budget,
-    method::{Approach, Method},
     model::{Model, Role, Settings},
-    output::FieldType,
-    prompt::Language,
+    prompt::{Language, components::Composition, output::FieldType, template::Template},
     run::Kind,
-    split::Shares,
-    template::Template,
+    scoring::{goal::Goals, judge::Judge, judgment::Judgment},
+    search::method::{Approach, Method},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -6,10 +6,10 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    call::{Call, Usage},
+    dataset::split::Part,
     id::RunId,
+    model::call::{Call, Usage},
     run::{Cause, Reason},
-    split::Part,
     task::Lease,
 };
 

@@ -1,9 +1,6 @@
 //! What all of a worker's calls share: connections, keys, limits and what is known of each model.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::{collections::HashMap, sync::Arc};
 
 use lathe_domain::{
     digest::Digest,
@@ -11,6 +8,7 @@ use lathe_domain::{
     model::Model,
     run::{Cause, Reason},
 };
+use parking_lot::Mutex;
 use reqwest::{
     Url,
     header::{HeaderMap, HeaderName, HeaderValue},
@@ -57,7 +55,7 @@ impl Client {
         let served = || credentials.stamp(Digest::default().with(&model.url).with(&model.name));
         let own = served().with(&warrant.project).uuid();
         let bucket = if warrant.is_managed { served().uuid() } else { own };
-        let mut health = self.health.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut health = self.health.lock();
         Ok(Endpoint {
             health: health.entry(own).or_default().clone(),
             limiter: match warrant.pace {

@@ -2,21 +2,24 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use lathe_domain::{
-    call::{Request, Tokens},
+    dataset::image::{Image, media_type},
     id::{ImageId, RunId},
-    image::{Image, media_type},
     ledger::IMPLIED_OUTPUT_CAP,
-    model::Model,
-    reply::Reply,
+    model::{
+        Model,
+        call::{Request, Tokens},
+        reply::Reply,
+    },
     text::clip,
 };
+use parking_lot::Mutex;
 use serde_json::Value;
 use uuid::Uuid;
 
@@ -28,7 +31,7 @@ use crate::{
     keys::Credentials,
     limiter::{Demand, Limiter, Settlement, Slot},
     protocol::{self, Draft, Inline, Protocol, Quirks, cached_prefix},
-    retry::{CallError, LONGEST_WAIT, Trial},
+    retry::{CallError, LONGEST_WAIT, Retries},
 };
 
 /// The most that any provider charges for one image.
@@ -108,7 +111,7 @@ impl Endpoint {
 
     /// What the run's user should know and has not been told through this endpoint.
     pub fn take_warnings(&self) -> Vec<String> {
-        let mut warnings = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut warnings = self.warnings.lock();
         let news = warnings
             .iter_mut()
             .filter_map(|(text, taken)| (!std::mem::replace(taken, true)).then_some(text));
@@ -127,7 +130,7 @@ impl Endpoint {
         let (bucket, run, limits) = (self.bucket, self.run, self.model.settings.limits);
         let demand = Demand { bucket, run, limits, tokens: request.estimated_tokens() + cap };
         let withdrawn = Exchange { result: Err(CallError::Withdrawn), slot: None };
-        let mut trial = Trial::new(&self.model, &self.title, &self.health);
+        let mut retries = Retries::new(&self.model, &self.title, &self.health);
         loop {
             let asked = Instant::now();
             let Some(mut slot) = permission.during(self.limiter.admit(&demand)).await else {
@@ -160,7 +163,7 @@ impl Endpoint {
                         self.health.learn(request, quirk);
                         Ok(Duration::ZERO)
                     }
-                    None => trial.next_attempt(self.made_fit_to_show(fault)),
+                    None => retries.next_attempt(self.made_fit_to_show(fault)),
                 },
             };
             match next {
@@ -270,7 +273,7 @@ impl Endpoint {
 
     /// `text` follows the model's name.
     pub fn warn(&self, text: &'static str) {
-        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).entry(text).or_insert(false);
+        self.warnings.lock().entry(text).or_insert(false);
     }
 
     /// The key goes before the message is shortened, so that no part of it can be left.

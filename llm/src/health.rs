@@ -3,11 +3,12 @@
 
 use std::{
     collections::{HashMap, VecDeque},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
-use lathe_domain::call::Request;
+use lathe_domain::model::call::Request;
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::Mutex as AsyncMutex;
 use uuid::Uuid;
@@ -34,11 +35,11 @@ struct Known {
 
 impl Health {
     pub fn successes(&self) -> u64 {
-        self.known().successes
+        self.0.lock().successes
     }
 
     pub fn succeeded(&self) {
-        let mut known = self.known();
+        let mut known = self.0.lock();
         known.successes += 1;
         known.streak = None;
     }
@@ -46,7 +47,7 @@ impl Health {
     /// Notes a call's first failure. Returns how many calls have had one since the last success,
     /// and over how long.
     pub fn failed(&self) -> (u32, Duration) {
-        let mut known = self.known();
+        let mut known = self.0.lock();
         let (calls, since) = known.streak.get_or_insert((0, Instant::now()));
         *calls += 1;
         (*calls, since.elapsed())
@@ -54,11 +55,11 @@ impl Health {
 
     /// An outage has been reported, so whoever calls next starts with a clean slate.
     pub fn reported(&self) {
-        self.known().streak = None;
+        self.0.lock().streak = None;
     }
 
     pub fn quirks(&self, request: &Request) -> Quirks {
-        let known = self.known();
+        let known = self.0.lock();
         let mut quirks = known.quirks;
         if request.schema.as_ref().is_some_and(|it| known.refused_schemas.contains(it)) {
             quirks.insert(Quirk::NoSchema);
@@ -69,7 +70,7 @@ impl Health {
     /// A server may refuse one schema and take the next. Dropping them all would change how
     /// other requests are asked, halfway through their comparison.
     pub fn learn(&self, request: &Request, quirk: Quirk) {
-        let mut known = self.known();
+        let mut known = self.0.lock();
         match (quirk, &request.schema) {
             (Quirk::NoSchema, Some(schema)) if known.refused_schemas.contains(schema) => {}
             (Quirk::NoSchema, Some(schema)) => {
@@ -82,15 +83,11 @@ impl Health {
 
     /// Whether a call with this prefix has been answered, and so has filled the provider's cache.
     pub fn is_cached(&self, prefix: Uuid) -> Arc<AsyncMutex<bool>> {
-        let mut known = self.known();
+        let mut known = self.0.lock();
         known.prefixes.retain(|_, (_, used)| used.elapsed() < CACHE_LIFETIME);
         let (is_cached, used) =
             known.prefixes.entry(prefix).or_insert((Arc::default(), Instant::now()));
         *used = Instant::now();
         is_cached.clone()
-    }
-
-    fn known(&self) -> MutexGuard<'_, Known> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -1,13 +1,9 @@
 //! One HTTP exchange, bounded in time and size.
 
-use std::{
-    collections::HashMap,
-    error::Error,
-    sync::{Mutex, PoisonError},
-    time::Duration,
-};
+use std::{collections::HashMap, error::Error, time::Duration};
 
 use lathe_domain::model::Route;
+use parking_lot::Mutex;
 use reqwest::{Certificate, Proxy, Url, header::HeaderMap, redirect::Policy};
 
 use crate::fault::{Fault, Kind};
@@ -52,7 +48,7 @@ pub struct Http(Mutex<HashMap<(Route, String), reqwest::Client>>);
 impl Http {
     pub fn client(&self, url: &Url, route: &Route) -> Result<reqwest::Client, String> {
         let key = (route.clone(), url.origin().ascii_serialization());
-        let mut clients = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut clients = self.0.lock();
         if let Some(client) = clients.get(&key) {
             return Ok(client.clone());
         }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lathe_telemetry::metrics::{METRICS, Outcome};
+use lathe_telemetry::metrics::{CallEnding, METRICS};
 
 use crate::{
     Answer, Endpoint,
@@ -18,14 +18,14 @@ impl Endpoint {
     pub(crate) fn observe_attempt(&self, attempt: Option<&Result<Answer, Fault>>) {
         let model = METRICS.model(&self.model);
         let outcome = match attempt {
-            None => Outcome::Dropped,
-            Some(Ok(_)) => Outcome::Answered,
+            None => CallEnding::Dropped,
+            Some(Ok(_)) => CallEnding::Answered,
             Some(Err(fault)) => match fault.kind {
-                Kind::Unreachable | Kind::Transient => Outcome::Unavailable,
-                Kind::TimedOut => Outcome::TimedOut,
-                Kind::Throttled => Outcome::Throttled,
-                Kind::TooLong | Kind::Filtered | Kind::Rejected => Outcome::Rejected,
-                Kind::Quota | Kind::Configuration => Outcome::Blocked,
+                Kind::Unreachable | Kind::Transient => CallEnding::Unavailable,
+                Kind::TimedOut => CallEnding::TimedOut,
+                Kind::Throttled => CallEnding::Throttled,
+                Kind::TooLong | Kind::Filtered | Kind::Rejected => CallEnding::Rejected,
+                Kind::Quota | Kind::Configuration => CallEnding::Blocked,
             },
         };
         METRICS.call_attempts.of([model, outcome.as_str()]).inc();

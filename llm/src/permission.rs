@@ -1,10 +1,8 @@
 //! Leave to start calls.
 
-use std::{
-    sync::{Mutex, PoisonError},
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -21,7 +19,7 @@ impl Permission {
     }
 
     pub fn extend(&self, until: Instant) {
-        *self.until.lock().unwrap_or_else(PoisonError::into_inner) = until;
+        *self.until.lock() = until;
     }
 
     pub fn revoke(&self) {
@@ -37,7 +35,7 @@ impl Permission {
 
     /// Reads the clock itself, so that a process that was frozen knows before its timers do.
     pub fn holds(&self) -> bool {
-        if *self.until.lock().unwrap_or_else(PoisonError::into_inner) < Instant::now() {
+        if *self.until.lock() < Instant::now() {
             self.revoke();
         }
         !self.revoked.is_cancelled()

@@ -5,10 +5,10 @@ use std::{
     io,
     path::Path,
     process::{ExitStatus, Stdio},
-    sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
@@ -80,7 +80,7 @@ pub async fn run(mut command: Command, input: &[u8], deadline: Duration) -> Resu
 
 /// For a process that is about to exit without dropping its tasks.
 pub fn kill_all() {
-    running().iter().copied().for_each(kill);
+    RUNNING.lock().iter().copied().for_each(kill);
 }
 
 async fn output(pipe: impl AsyncRead + Unpin) -> Result<Vec<u8>, Error> {
@@ -104,14 +104,14 @@ struct Group(i32);
 
 impl Group {
     fn new(leader: u32) -> Self {
-        running().insert(leader.cast_signed());
+        RUNNING.lock().insert(leader.cast_signed());
         Self(leader.cast_signed())
     }
 }
 
 impl Drop for Group {
     fn drop(&mut self) {
-        running().remove(&self.0);
+        RUNNING.lock().remove(&self.0);
         kill(self.0);
     }
 }
@@ -121,8 +121,4 @@ fn kill(group: i32) {
         // It fails if they have all ended.
         let _ = kill_process_group(group, Signal::KILL);
     }
-}
-
-fn running() -> MutexGuard<'static, BTreeSet<i32>> {
-    RUNNING.lock().unwrap_or_else(PoisonError::into_inner)
 }

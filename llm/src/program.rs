@@ -3,10 +3,12 @@
 use std::time::Instant;
 
 use lathe_domain::{
-    call::{Request, Tokens},
     ledger::billionths,
-    program::{ExpectUsage, Program},
-    reply::Reply,
+    model::{
+        call::{Request, Tokens},
+        program::{ExpectUsage, Program},
+        reply::Reply,
+    },
     text::{clip, shown},
 };
 use secrecy::ExposeSecret;

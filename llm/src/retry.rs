@@ -3,8 +3,7 @@
 use std::time::{Duration, Instant};
 
 use lathe_domain::{
-    model::Model,
-    reply::Flaw,
+    model::{Model, reply::Flaw},
     run::{Cause, Reason},
 };
 
@@ -35,7 +34,7 @@ pub enum CallError {
 }
 
 /// How far one call has come.
-pub struct Trial<'a> {
+pub struct Retries<'a> {
     model: &'a Model,
     /// How a message names the model.
     title: &'a str,
@@ -46,7 +45,7 @@ pub struct Trial<'a> {
     throttled_since: Option<Instant>,
 }
 
-impl<'a> Trial<'a> {
+impl<'a> Retries<'a> {
     pub fn new(model: &'a Model, title: &'a str, health: &'a Health) -> Self {
         Self { model, title, health, failures: 0, successes: None, throttled_since: None }
     }

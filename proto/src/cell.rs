@@ -1,6 +1,6 @@
 //! Cells on the wire.
 
-use lathe_domain::cell::{Cell, FailureReceipt, Score};
+use lathe_domain::scoring::cell::{Cell, FailureReceipt, Score};
 
 use crate::{timestamp, v1, word::Word};
 

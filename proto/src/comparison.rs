@@ -1,7 +1,7 @@
 //! Comparisons and external searches on the wire.
 
 use lathe_domain::{
-    method::Charge,
+    search::method::Charge,
     workflow::{
         Comparison, External,
         comparison::{Entrant, Margin, Place},

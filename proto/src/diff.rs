@@ -1,6 +1,9 @@
 //! The parts of a diff on the wire.
 
-use lathe_domain::{diff::Change, gate::Ruling, stats::Lift};
+use lathe_domain::{
+    gate::{Ruling, diff::Change},
+    stats::Lift,
+};
 
 use crate::{v1, word::Word};
 

@@ -1,10 +1,10 @@
 //! Budgets, usage and calls on the wire, where money is in dollars.
 
 use lathe_domain::{
-    call::{Call, Usage},
     id::RunId,
     invalid::{Invalid, in_range},
     ledger::{Account, Budget, billionths, dollars},
+    model::call::{Call, Usage},
 };
 
 use crate::v1;

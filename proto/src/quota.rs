@@ -3,9 +3,9 @@
 use std::num::NonZeroU32;
 
 use lathe_domain::{
+    access::quota::{MAX_CONCURRENCY, Quota},
     invalid::{Invalid, in_range},
     ledger::{billionths, dollars},
-    quota::{MAX_CONCURRENCY, Quota},
 };
 
 use crate::v1;

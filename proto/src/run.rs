@@ -2,11 +2,13 @@
 
 use lathe_domain::{
     Timestamp,
-    cell::Counts,
-    goal::Goals,
-    metrics::{ClassMetrics, Metrics},
     prompt::Prompt,
-    summary::{Latency, Spread},
+    scoring::{
+        cell::Counts,
+        goal::Goals,
+        metrics::{ClassMetrics, Metrics},
+        summary::{Latency, Spread},
+    },
     workflow::{
         Forecast,
         optimization::{Candidate, Contender, Round, Step, Test},

@@ -26,19 +26,19 @@ use crate::v1::{
 /// Of a message between a worker and a coordinator: a slice of the largest rows, and to spare.
 pub const MAX_WORK_MESSAGE_BYTES: usize = 512 << 20;
 
-pub type AdminClient = AdminServiceClient<Link>;
-pub type ControlClient = ControlServiceClient<Link>;
-pub type WorkClient = WorkServiceClient<Link>;
-type Link = BoxCloneSyncService<http::Request<Body>, http::Response<Body>, Status>;
+pub type AdminClient = AdminServiceClient<Wire>;
+pub type ControlClient = ControlServiceClient<Wire>;
+pub type WorkClient = WorkServiceClient<Wire>;
+type Wire = BoxCloneSyncService<http::Request<Body>, http::Response<Body>, Status>;
 
 #[derive(Clone)]
-pub struct Transport(Link);
+pub struct Transport(Wire);
 
 impl Transport {
     /// Calls the services directly, with no socket between.
     pub fn in_process(routes: Routes) -> Self {
         let service = ServiceExt::<http::Request<Body>>::map_err(routes, |never| match never {});
-        Self(Link::new(service))
+        Self(Wire::new(service))
     }
 
     /// `urls` are separated by commas. Connections are made when they are needed, and a call
@@ -52,7 +52,7 @@ impl Transport {
         let channels = urls.split(',').map(|url| channel(url.trim(), ca_pem));
         let channels = channels.collect::<Result<_, _>>()?;
         let replicas = Arc::new(Replicas { channels, current: AtomicUsize::new(0) });
-        Ok(Self(Link::new(tower::service_fn(move |request| {
+        Ok(Self(Wire::new(tower::service_fn(move |request| {
             let replicas = replicas.clone();
             async move { replicas.send(request).await }
         }))))
@@ -62,14 +62,14 @@ impl Transport {
     pub fn with_token(self, token: &str) -> Option<Self> {
         let mut header = HeaderValue::try_from(format!("Bearer {token}")).ok()?;
         header.set_sensitive(true);
-        Some(Self(Link::new(self.0.map_request(move |mut request: http::Request<Body>| {
+        Some(Self(Wire::new(self.0.map_request(move |mut request: http::Request<Body>| {
             request.headers_mut().insert(AUTHORIZATION, header.clone());
             request
         }))))
     }
 
     /// For a call that has no generated client.
-    pub fn raw(&self) -> tonic::client::Grpc<Link> {
+    pub fn raw(&self) -> tonic::client::Grpc<Wire> {
         tonic::client::Grpc::new(self.0.clone())
     }
 
@@ -81,7 +81,7 @@ impl Transport {
         ControlServiceClient::new(self.traced()).max_decoding_message_size(MAX_WORK_MESSAGE_BYTES)
     }
 
-    pub fn method(&self) -> MethodServiceClient<Link> {
+    pub fn method(&self) -> MethodServiceClient<Wire> {
         MethodServiceClient::new(self.0.clone()).max_decoding_message_size(MAX_WORK_MESSAGE_BYTES)
     }
 
@@ -89,8 +89,8 @@ impl Transport {
         WorkServiceClient::new(self.traced()).max_decoding_message_size(MAX_WORK_MESSAGE_BYTES)
     }
 
-    fn traced(&self) -> Link {
-        Link::new(self.0.clone().map_request(lathe_telemetry::rpc::with_trace))
+    fn traced(&self) -> Wire {
+        Wire::new(self.0.clone().map_request(lathe_telemetry::rpc::with_trace))
     }
 }
 

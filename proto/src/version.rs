@@ -1,10 +1,9 @@
 //! Versions on the wire.
 
 use lathe_domain::{
-    call::{Message, Part},
     digest::to_json,
-    prompt::Example,
-    version::Version,
+    model::call::{Message, Segment},
+    prompt::{Example, version::Version},
 };
 
 use crate::v1;
@@ -35,8 +34,8 @@ pub fn version(number: u32, version: Version) -> v1::Version {
 impl From<Message> for v1::ChatMessage {
     fn from(message: Message) -> Self {
         let text = |part| match part {
-            Part::Text(text) => text.into(),
-            Part::Image(image) => image.to_string(),
+            Segment::Text(text) => text.into(),
+            Segment::Image(image) => image.to_string(),
         };
         let content = message.parts().into_iter().map(text).collect::<Vec<String>>().concat();
         Self { role: message.role.to_string(), content }

@@ -8,7 +8,7 @@ mod rabbit;
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
-use lathe_domain::ticket::{TaskKind, Ticket};
+use lathe_domain::task::ticket::{TaskKind, Ticket};
 
 pub use self::{
     memory::MemoryQueue,

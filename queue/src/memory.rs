@@ -2,7 +2,7 @@
 
 use std::{
     collections::{HashMap, VecDeque},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
 };
 
 use async_trait::async_trait;
@@ -10,7 +10,8 @@ use futures::{
     StreamExt,
     stream::{self, BoxStream},
 };
-use lathe_domain::ticket::{TaskKind, Ticket};
+use lathe_domain::task::ticket::{TaskKind, Ticket};
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::{Delivery, Queue, Unavailable};
@@ -69,7 +70,7 @@ struct Lane {
 
 impl Lane {
     fn push(&self, ticket: Ticket) {
-        self.tickets().push_back(ticket);
+        self.tickets.lock().push_back(ticket);
         // Waking only one might pick a consumer that is too busy to poll its stream.
         self.pushed.notify_waiters();
     }
@@ -77,15 +78,11 @@ impl Lane {
     async fn pop(&self) -> Ticket {
         loop {
             let pushed = self.pushed.notified();
-            if let Some(ticket) = self.tickets().pop_front() {
+            if let Some(ticket) = self.tickets.lock().pop_front() {
                 return ticket;
             }
             pushed.await;
         }
-    }
-
-    fn tickets(&self) -> MutexGuard<'_, VecDeque<Ticket>> {
-        self.tickets.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

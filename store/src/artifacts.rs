@@ -1,6 +1,6 @@
 //! The texts that runs keep.
 
-use lathe_domain::{artifact::Artifact, id::RunId};
+use lathe_domain::{id::RunId, workflow::artifact::Artifact};
 
 use crate::{
     Db, Result,

@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 
 use lathe_domain::{
-    call::{Call, Tokens, Usage},
-    cell::Cell,
     digest::to_json,
     id::{CallId, Fingerprint, RunId},
     ledger::Account,
-    reply::Reply,
+    model::{
+        call::{Call, Tokens, Usage},
+        reply::Reply,
+    },
     run::State,
+    scoring::cell::Cell,
     task::{Recalled, Wanted},
 };
 use uuid::Uuid;

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 
 use lathe_domain::{
-    cell::{Cell, Grade, RowCells},
+    dataset::split::Span,
     id::RunId,
-    split::Span,
+    scoring::cell::{Cell, Grade, RowCells},
 };
 use uuid::Uuid;
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use lathe_domain::{
     id::RunId,
     run::{Kind, State},
-    ticket::{Stage, TaskKind},
+    task::ticket::{Stage, TaskKind},
 };
 
 use crate::{

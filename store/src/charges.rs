@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use lathe_domain::{
     id::{Fingerprint, RunId},
-    method::Charge,
+    search::method::Charge,
 };
 use uuid::Uuid;
 

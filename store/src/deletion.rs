@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use lathe_domain::{
     Timestamp,
+    dataset::image::Image,
     id::{DatasetId, ImageId, RunId},
-    image::Image,
 };
 
 use crate::{

@@ -4,9 +4,9 @@
 use std::collections::{HashMap, HashSet};
 
 use lathe_domain::{
-    call::{Call, Usage},
     id::{RunId, TaskId},
     ledger::{Admission, Amount, Balance, Budget, HoldBack, Reservation},
+    model::call::{Call, Usage},
     run::{Kind, State},
 };
 use uuid::Uuid;

@@ -39,7 +39,7 @@ pub use datasets::{ListedDataset, Upload};
 pub use db::Db;
 pub use driver::sqlite::{Clock, Durability};
 pub use events::{Entry, EventKind};
-pub use outcomes::{Pairing, RowFilter};
+pub use outcomes::{Arms, RowFilter};
 pub use runs::{NewRun, Origin, Run};
 pub use splits::Placed;
 pub use tasks::{Release, Scope, StoredTask};

@@ -1,7 +1,7 @@
 //! Rows by how they fared. The database sifts them, so that a page costs little however many
 //! there are.
 
-use lathe_domain::{cell::Outcome, split::Span};
+use lathe_domain::{dataset::split::Span, scoring::cell::Outcome};
 
 use crate::{
     Db, Result, Run,
@@ -9,7 +9,7 @@ use crate::{
     value::{Param, json, params},
 };
 
-/// Over one row's cells. Its parameters are those of [`Pairing::params`].
+/// Over one row's cells. Its parameters are those of [`Arms::params`].
 const OUTCOME: &str = "CASE
     WHEN COUNT(CASE WHEN grade = 'failed' THEN 1 END) > 0 THEN 'failed'
     WHEN COUNT(*) < ? THEN 'partial'
@@ -26,7 +26,7 @@ const OUTCOME: &str = "CASE
 END";
 
 /// An experiment, and the one that it is set beside.
-pub struct Pairing {
+pub struct Arms {
     pub run: Run,
     pub baseline: Option<Run>,
 }
@@ -40,7 +40,7 @@ pub struct RowFilter<'a> {
     pub columns: &'a [String],
 }
 
-impl Pairing {
+impl Arms {
     fn params(&self) -> Vec<Param> {
         let (seq, repetitions) = self.baseline.as_ref().map(|it| (it.seq, it.repetitions)).unzip();
         params![self.run.repetitions, seq, repetitions]
@@ -48,21 +48,21 @@ impl Pairing {
 }
 
 impl Db {
-    pub async fn count_outcomes(&mut self, pairing: &Pairing) -> Result<Vec<(Outcome, u32)>> {
+    pub async fn count_outcomes(&mut self, arms: &Arms) -> Result<Vec<(Outcome, u32)>> {
         let sql = format!(
             "SELECT outcome, COUNT(*) FROM (
                  SELECT {OUTCOME} AS outcome FROM cells WHERE run = ? GROUP BY position
              ) AS outcomes GROUP BY outcome"
         );
-        let mut params = pairing.params();
-        params.push(pairing.run.seq.into());
+        let mut params = arms.params();
+        params.push(arms.run.seq.into());
         self.all(&sql, params, |row| Ok((row.get()?, row.get()?))).await
     }
 
     /// The positions of the span's first rows that pass the filter.
     pub async fn search_rows(
         &mut self,
-        pairing: &Pairing,
+        arms: &Arms,
         span: Span,
         filter: &RowFilter<'_>,
         limit: u32,
@@ -71,15 +71,15 @@ impl Db {
             "SELECT position, {OUTCOME} FROM cells WHERE run = ? AND position >= ?
              GROUP BY position HAVING COUNT(*) > 0"
         );
-        let mut params = pairing.params();
-        params.extend(params![pairing.run.seq, span.start]);
+        let mut params = arms.params();
+        params.extend(params![arms.run.seq, span.start]);
         if let Some(class) = filter.class {
             sql += " AND MAX(class) = ?";
             params.push(class.into());
         }
         if let Some(outcome) = filter.outcome {
             sql += &format!(" AND {OUTCOME} = ?");
-            params.extend(pairing.params().into_iter().chain([outcome.into()]));
+            params.extend(arms.params().into_iter().chain([outcome.into()]));
         }
         if let Some(text) = filter.text {
             // Fields are kept as a JSON object, so the text is escaped and the keys are taken out.

@@ -1,9 +1,11 @@
 //! Projects, their quotas and what they have spent.
 
 use lathe_domain::{
-    access::Project,
+    access::{
+        Project,
+        quota::{MonthlyBalance, Quota},
+    },
     id::RunId,
-    quota::{Allowance, Quota},
 };
 
 use crate::{
@@ -51,13 +53,13 @@ impl Db {
     }
 
     /// If there is a cap. No other tree of the project reserves until this transaction ends.
-    pub(crate) async fn allowance(&mut self) -> Result<Option<Allowance>> {
+    pub(crate) async fn allowance(&mut self) -> Result<Option<MonthlyBalance>> {
         let Some(cap) = self.quota().await?.max_monthly_cost else { return Ok(None) };
         self.take_turn("allowance").await?;
         // One statement sees one moment, so a call that is settling is in exactly one sum.
         let sql = format!("SELECT ({SPENT}), (SELECT CAST(sum(cost) AS BIGINT) FROM reservations)");
         self.one(&sql, params![], |row| {
-            Ok(Some(Allowance { cap, settled: amount(row)?, reserved: amount(row)? }))
+            Ok(Some(MonthlyBalance { cap, settled: amount(row)?, reserved: amount(row)? }))
         })
         .await
     }

@@ -1,6 +1,6 @@
 //! Registered models. Each is kept with the bytes that its admin gave, which are read back as such.
 
-use lathe_domain::registration::Registration;
+use lathe_domain::model::registration::Registration;
 
 use crate::{
     Db, Result,

@@ -3,12 +3,12 @@
 use lathe_domain::{
     Timestamp,
     access::Project,
-    call::Usage,
-    cell::Counts,
     id::RunId,
     job::Job,
     ledger::{Amount, Spending},
+    model::call::Usage,
     run::{Cause, Kind, State},
+    scoring::cell::Counts,
     workflow::Machine,
 };
 use uuid::Uuid;

@@ -1,6 +1,6 @@
 //! What searches leave behind: their logs, and the state of external optimisers.
 
-use lathe_domain::{id::RunId, search_log::Entry};
+use lathe_domain::{id::RunId, search::log::Entry};
 use uuid::Uuid;
 
 use crate::{

@@ -1,13 +1,15 @@
 //! Which row stands at which position of a split.
 
 use lathe_domain::{
-    dataset::Row,
+    dataset::{
+        Row,
+        split::{Part, Span},
+        survey::Split,
+    },
     digest::Digest,
     id::SplitId,
     job::Data,
-    method::RowId,
-    split::{Part, Span},
-    survey::Split,
+    search::method::RowId,
 };
 
 use crate::{

@@ -2,10 +2,11 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, LazyLock, Mutex, PoisonError},
+    sync::{Arc, LazyLock},
 };
 
 use lathe_domain::access::Project;
+use parking_lot::Mutex;
 
 use crate::{
     Result,
@@ -29,7 +30,7 @@ pub struct Statement {
 
 impl Statement {
     pub fn of(query: &str, dialect: Dialect, is_confined: bool) -> Result<Arc<Self>> {
-        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = KNOWN.lock();
         let known = known.entry((dialect, is_confined)).or_default();
         if let Some(statement) = known.get(query) {
             return Ok(statement.clone());

@@ -5,9 +5,7 @@ use std::{collections::HashMap, time::Duration};
 use lathe_domain::{
     id::{RunId, TaskId},
     run::State,
-    task::{Lease, Task},
-    ticket::Ticket,
-    trace::Trace,
+    task::{Lease, Task, ticket::Ticket, trace::Trace},
 };
 
 use crate::{

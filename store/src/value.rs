@@ -4,12 +4,12 @@ use std::str::FromStr;
 
 use lathe_domain::{
     access::{Project, Role},
-    cell::{Grade, Outcome},
+    dataset::split::Part,
     id::{DatasetId, ImageId, RunId, SplitId, TaskId, VersionId},
-    reply::Flaw,
+    model::reply::Flaw,
     run::{Kind, State},
-    split::Part,
-    ticket::{Stage, TaskKind},
+    scoring::cell::{Grade, Outcome},
+    task::ticket::{Stage, TaskKind},
 };
 use serde::{Serialize, de::DeserializeOwned};
 use uuid::Uuid;

@@ -1,6 +1,6 @@
 //! Versions, numbered within their series.
 
-use lathe_domain::{id::VersionId, version::Version};
+use lathe_domain::{id::VersionId, prompt::version::Version};
 
 use crate::{
     Db, Result,

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use lathe_domain::trace::Trace;
+use lathe_domain::task::trace::Trace;
 use opentelemetry::{
     InstrumentationScope, KeyValue,
     trace::{SpanContext, SpanKind, Status, TraceFlags, TraceState},

@@ -2,16 +2,16 @@
 
 use std::{
     collections::HashSet,
-    sync::{LazyLock, Mutex, PoisonError, atomic::AtomicU64},
+    sync::{LazyLock, atomic::AtomicU64},
 };
 
 use lathe_domain::{
-    call::Call,
-    model::Model,
+    model::{Model, call::Call},
     run::{Kind, State},
-    ticket::{Stage, TaskKind},
+    task::ticket::{Stage, TaskKind},
     words,
 };
+use parking_lot::Mutex;
 use prometheus_client::{
     encoding::text,
     metrics::{
@@ -22,7 +22,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use crate::{rpc::Verdict, series::Series};
+use crate::{rpc::RpcEnding, series::Series};
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -43,7 +43,7 @@ words! {
 
 words! {
     /// How one attempt at a call ended.
-    pub enum Outcome {
+    pub enum CallEnding {
         Answered = "answered",
         Throttled = "throttled",
         TimedOut = "timed_out",
@@ -116,8 +116,8 @@ impl Metrics {
         let role = ("role", all!(Role));
         let (run_kind, state) = (("kind", all!(Kind)), ("state", all!(State)));
         let (kind, stage) = (("kind", all!(TaskKind)), ("stage", all!(Stage)));
-        let (model, outcome) = (("model", &[OTHER][..]), ("outcome", all!(Outcome)));
-        let (method, verdict) = (("method", &[][..]), ("outcome", all!(Verdict)));
+        let (model, outcome) = (("model", &[OTHER][..]), ("outcome", all!(CallEnding)));
+        let (method, ending) = (("method", &[][..]), ("outcome", all!(RpcEnding)));
         let token_type = ("type", &TOKEN_TYPES[..]);
         let (gauge, age) = (Gauge::default, Gauge::<f64, AtomicU64>::default);
         let (counter, sum) = (Counter::<u64>::default, Counter::default);
@@ -139,7 +139,7 @@ impl Metrics {
             tokens: metric!("tokens", "Tokens booked", counter, model, token_type),
             cost: metric!("cost_usd", "US dollars booked", sum, model),
             unpriced: metric!("unpriced_calls", "Calls booked at no known cost", counter, model),
-            rpcs: metric!("rpcs", "RPCs served", counter, method, verdict),
+            rpcs: metric!("rpcs", "RPCs served", counter, method, ending),
             rpc_duration: metric!("rpc_duration_seconds", "Time to a response", quick, method),
             models: Mutex::default(),
             registry,
@@ -152,7 +152,7 @@ impl Metrics {
     }
 
     fn admit<'a>(&self, name: &'a str) -> &'a str {
-        let mut models = self.models.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut models = self.models.lock();
         if models.contains(name) {
             return name;
         }
@@ -161,7 +161,7 @@ impl Metrics {
             return OTHER;
         }
         models.insert(name.into());
-        self.call_attempts.open([&[name], all!(Outcome)]);
+        self.call_attempts.open([&[name], all!(CallEnding)]);
         self.tokens.open([&[name], &TOKEN_TYPES]);
         self.call_duration.of([name]);
         self.limiter_wait.of([name]);

@@ -18,7 +18,7 @@ use crate::{
 const HEADER: &str = "traceparent";
 
 lathe_domain::words! {
-    pub enum Verdict {
+    pub enum RpcEnding {
         Ok = "ok",
         /// The request was at fault.
         Refused = "refused",
@@ -32,7 +32,7 @@ lathe_domain::words! {
 /// Exports the series of these methods, which are the only ones that [`observed`] knows.
 pub fn announce(methods: &[String]) {
     let methods = Vec::from_iter(methods.iter().map(String::as_str));
-    METRICS.rpcs.open([&methods, all!(Verdict)]);
+    METRICS.rpcs.open([&methods, all!(RpcEnding)]);
     METRICS.rpc_duration.open([&methods]);
 }
 
@@ -70,16 +70,16 @@ async fn observe(
     let began = Instant::now();
     let response = next.run(request).instrument(span.clone()).await;
     let code = Status::from_header_map(response.headers()).map_or(Code::Ok, |it| it.code());
-    let verdict = match code {
-        Code::Ok => Verdict::Ok,
-        Code::Unauthenticated | Code::PermissionDenied => Verdict::Denied,
-        Code::Unknown | Code::Internal | Code::Unavailable | Code::DataLoss => Verdict::Failed,
-        _ => Verdict::Refused,
+    let ending = match code {
+        Code::Ok => RpcEnding::Ok,
+        Code::Unauthenticated | Code::PermissionDenied => RpcEnding::Denied,
+        Code::Unknown | Code::Internal | Code::Unavailable | Code::DataLoss => RpcEnding::Failed,
+        _ => RpcEnding::Refused,
     };
-    if verdict != Verdict::Ok {
+    if ending != RpcEnding::Ok {
         span.record("error.type", format!("{code:?}"));
     }
-    METRICS.rpcs.of([method, verdict.as_str()]).inc();
+    METRICS.rpcs.of([method, ending.as_str()]).inc();
     METRICS.rpc_duration.of([method]).observe(began.elapsed().as_secs_f64());
     response
 }

@@ -6,7 +6,7 @@
 
 use std::{fmt::Debug, time::SystemTime};
 
-use lathe_domain::trace::Trace;
+use lathe_domain::task::trace::Trace;
 use serde_json::{Map, Value};
 use tracing::{
     Span, Subscriber,

@@ -3,20 +3,28 @@
 use std::collections::{HashMap, HashSet};
 
 use lathe_domain::{
-    cell::{Cell, RowCells},
-    dataset::Row,
+    dataset::{
+        Row,
+        split::{Part, Span},
+    },
     digest::{rng, to_json},
-    goal::Goals,
     id::{RunId, SplitId, VersionId},
     job::{Diagnosis, Search, Strategy},
     plan::{Fields, Plan},
-    prompt::{Language, Prompt},
-    query::{Query, Question, Record, Scan},
+    prompt::{
+        Language, Prompt,
+        version::{Notes, Version},
+    },
     run::Cause,
-    split::{Part, Span},
+    scoring::{
+        cell::{Cell, RowCells},
+        goal::Goals,
+    },
     task::{Consult, Task},
-    version::{Notes, Version},
-    workflow::{Effect, Event, Machine, Need, Optimization, Workflow},
+    workflow::{
+        Effect, Event, Machine, Need, Optimization, Workflow,
+        query::{Query, Question, Record, Scan},
+    },
 };
 use serde_json::{Value, json};
 use uuid::Uuid;

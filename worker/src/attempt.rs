@@ -1,15 +1,17 @@
 //! One attempt at a task, and what any step may do in it.
 
 use lathe_domain::{
-    artifact::{Artifact, Deposit},
-    call::{Call, Request},
-    cell::Cell,
     id::RunId,
     ledger::{Account, Amount, Budget, IMPLIED_OUTPUT_CAP},
-    model::Model,
-    reply::Reply,
+    model::{
+        Model,
+        call::{Call, Request},
+        reply::Reply,
+    },
     run::{Cause, Reason},
-    task::{Assignment, Exit, Lease, Outcome, Recalled, Wanted, Work},
+    scoring::cell::Cell,
+    task::{Assignment, Booking, Exit, Lease, Recalled, Wanted, Work},
+    workflow::artifact::{Artifact, Deposit},
 };
 use lathe_llm::{CallError, Endpoint};
 use lathe_telemetry::metrics::METRICS;
@@ -140,10 +142,10 @@ impl Attempt<'_> {
         Ok(recalled)
     }
 
-    pub fn outcome(&self, call: Option<Call>, cell: Option<Cell>) -> Outcome {
+    pub fn booking(&self, call: Option<Call>, cell: Option<Cell>) -> Booking {
         let (task, run, root) = (self.lease.task, self.run, self.root);
         let warnings = self.endpoint.take_warnings();
-        Outcome {
+        Booking {
             task,
             run,
             root,
@@ -156,9 +158,9 @@ impl Attempt<'_> {
         }
     }
 
-    pub async fn commit(&self, outcomes: Vec<Outcome>) -> Result<(), Status> {
-        let ends_the_run = outcomes.iter().any(|outcome| outcome.abort.is_some());
-        let committed = self.shared.reporter.report(outcomes).await;
+    pub async fn commit(&self, bookings: Vec<Booking>) -> Result<(), Status> {
+        let ends_the_run = bookings.iter().any(|booking| booking.abort.is_some());
+        let committed = self.shared.reporter.report(bookings).await;
         // Replies that cannot be kept must not be bought.
         if committed.is_err() || ends_the_run {
             self.shared.holds.drain(self.root);
@@ -192,7 +194,7 @@ impl Attempt<'_> {
         match payment.result {
             Ok(call) => {
                 let reply = call.reply.clone().unwrap_or_default();
-                self.commit(vec![self.outcome(Some(call), None)]).await?;
+                self.commit(vec![self.booking(Some(call), None)]).await?;
                 Ok(reply)
             }
             Err(CallError::Withdrawn | CallError::Dropped) => Err(Setback::Released),

@@ -3,19 +3,20 @@
 use std::time::{Duration, Instant};
 
 use lathe_domain::{
-    artifact::Artifact,
-    call::Request,
     digest::sha256,
     fusion::{
-        Rejection, Step,
-        budget::{BYTES_A_TOKEN, forecast},
-        names,
+        Rejection, Step, names,
         tools::{self, MIN_RESULT_BYTES},
+        window::{BYTES_A_TOKEN, forecast},
     },
-    reply::Reply,
+    model::{
+        call::Request,
+        reply::Reply,
+        tool::{ToolCall, ToolResult, Turn},
+    },
     run::{Cause, Reason},
     text::clip,
-    tool::{ToolCall, ToolResult, Turn},
+    workflow::artifact::Artifact,
 };
 use serde_json::{Value, json};
 

@@ -2,13 +2,14 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+    sync::{Arc, OnceLock},
     time::{Duration, Instant},
 };
 
 use lathe_domain::{id::RunId, run::Cause, task::Lease};
 use lathe_llm::Permission;
 use lathe_proto::v1;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -43,7 +44,7 @@ pub struct Held<'a> {
 impl Holds {
     /// `None` if this worker holds the lease already, from a duplicate ticket.
     pub fn take(&self, lease: Lease, drain: CancellationToken) -> Option<Held<'_>> {
-        let mut held = self.held();
+        let mut held = self.held.lock();
         if held.contains_key(&lease) {
             return None;
         }
@@ -62,13 +63,13 @@ impl Holds {
 
     /// Starts no further call for a tree, without waiting for the orders to come round.
     pub fn drain(&self, root: RunId) {
-        let held = self.held();
+        let held = self.held.lock();
         let of_tree = held.values().filter(|hold| hold.root.get() == Some(&root));
         of_tree.for_each(|hold| hold.permission.revoke());
     }
 
     pub fn abort_all(&self) {
-        self.held().values().for_each(|hold| hold.permission.abort(Duration::ZERO));
+        self.held.lock().values().for_each(|hold| hold.permission.abort(Duration::ZERO));
     }
 
     /// Never returns.
@@ -79,7 +80,8 @@ impl Holds {
             let claimed = |(lease, hold): (&Lease, &Arc<Hold>)| {
                 hold.root.get().map(|_| (*lease, hold.clone()))
             };
-            let (leases, holds): (Vec<_>, Vec<_>) = self.held().iter().filter_map(claimed).unzip();
+            let (leases, holds): (Vec<_>, Vec<_>) =
+                self.held.lock().iter().filter_map(claimed).unzip();
             if leases.is_empty() {
                 continue;
             }
@@ -107,7 +109,7 @@ impl Holds {
     }
 
     fn obey(&self, orders: Vec<v1::Order>) {
-        let held = self.held();
+        let held = self.held.lock();
         for v1::Order { lease, abort_after_ms } in orders {
             if let Some(hold) = lease.and_then(|lease| held.get(&lease.try_into().ok()?)) {
                 match abort_after_ms {
@@ -116,10 +118,6 @@ impl Holds {
                 }
             }
         }
-    }
-
-    fn held(&self) -> MutexGuard<'_, HashMap<Lease, Arc<Hold>>> {
-        self.held.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -133,6 +131,6 @@ impl std::ops::Deref for Held<'_> {
 
 impl Drop for Held<'_> {
     fn drop(&mut self) {
-        self.holds.held().remove(&self.lease);
+        self.holds.held.lock().remove(&self.lease);
     }
 }

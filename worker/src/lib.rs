@@ -1,4 +1,4 @@
-//! The worker: it trades tickets for tasks, makes their model calls and reports each outcome.
+//! The worker: it trades tickets for tasks, makes their model calls and reports each booking.
 //! It holds no state and no database credentials.
 
 mod attempt;
@@ -15,7 +15,7 @@ mod spans;
 use std::{sync::Arc, time::Duration};
 
 use futures::StreamExt;
-use lathe_domain::{task::Lease, ticket::TaskKind};
+use lathe_domain::task::{Lease, ticket::TaskKind};
 use lathe_llm::{Client, Keys, limiter::Limiter};
 use lathe_proto::{
     transport::Transport,

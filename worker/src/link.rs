@@ -11,11 +11,11 @@ use std::{
 };
 
 use lathe_domain::{
-    artifact::Deposit,
     id::{CallId, ImageId, RunId},
     ledger::{Admission, Reservation},
     run::Cause,
-    task::{Assignment, Exit, Lease, Outcome, Recalled, Wanted},
+    task::{Assignment, Booking, Exit, Lease, Recalled, Wanted},
+    workflow::artifact::Deposit,
 };
 use lathe_llm::Gallery;
 use lathe_proto::{
@@ -71,11 +71,11 @@ impl Link {
     /// Returns the answer to each reservation, by its receipt.
     pub async fn report(
         &self,
-        outcomes: &[Outcome],
+        bookings: &[Booking],
         reservations: &[Reservation],
     ) -> Result<HashMap<Uuid, Admission>, Status> {
         let request =
-            v1::ReportRequest { outcomes: encode(&outcomes), reservations: encode(&reservations) };
+            v1::ReportRequest { outcomes: encode(&bookings), reservations: encode(&reservations) };
         let response =
             self.insist(request, |to, it| async move { to.work().report(it).await }).await?;
         decode("admissions", &response.admissions).map_err(|it| invalid(&it))

@@ -1,18 +1,18 @@
 //! The one way in which any step pays for a call: reserve its maximum, send it, and settle.
 
-use std::{
-    sync::{Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::time::Duration;
 
 use lathe_domain::{
-    call::{Call, Request, Tokens},
     ledger::{Admission, Amount, Budget, Reservation},
-    reply::Flaw,
-    task::{Outcome, Recalled, Wanted},
+    model::{
+        call::{Call, Request, Tokens},
+        reply::Flaw,
+    },
+    task::{Booking, Recalled, Wanted},
 };
 use lathe_llm::{Answer, CallError, Exchange, Meter, limiter::Slot};
 use lathe_telemetry::metrics::METRICS;
+use parking_lot::Mutex;
 use tonic::Status;
 use uuid::Uuid;
 
@@ -70,7 +70,7 @@ impl Attempt<'_> {
         let images = Images(&self.shared.link, self.root);
         let call = self.endpoint.call(request, &self.hold.permission, &images, &tab);
         let Exchange { result, slot } = spans::call(wanted.id, &self.model, call).await;
-        let Entries { open, unanswered, unheard } = std::mem::take(&mut *tab.entries());
+        let Entries { open, unanswered, unheard } = std::mem::take(&mut *tab.entries.lock());
         let result = result.map(|answer| self.settled(request, open.unwrap_or(tab.blank), answer));
         result.iter().chain(&unanswered).for_each(|call| METRICS.book(&self.model, call));
         unheard.map_or(Ok(Payment { result, unanswered, _slot: slot }), Err)
@@ -117,13 +117,9 @@ impl Attempt<'_> {
 }
 
 impl Tab<'_> {
-    fn entries(&self) -> MutexGuard<'_, Entries> {
-        self.entries.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn go_unheard(&self, status: Status) {
         self.attempt.hold.permission.revoke();
-        self.entries().unheard = Some(status);
+        self.entries.lock().unheard = Some(status);
     }
 }
 
@@ -149,7 +145,7 @@ impl Meter for Tab<'_> {
                 .await
             {
                 Ok(Admission::Granted) => {
-                    self.entries().open = Some(call);
+                    self.entries.lock().open = Some(call);
                     return true;
                 }
                 Ok(Admission::Wait) => {}
@@ -167,13 +163,13 @@ impl Meter for Tab<'_> {
     }
 
     async fn lose(&self, may_be_charged: bool) {
-        let Some(call) = self.entries().open.take() else { return };
-        let outcome = match may_be_charged {
-            true => self.attempt.outcome(Some(call), None),
-            false => Outcome { released: Some(call.receipt), ..self.attempt.outcome(None, None) },
+        let Some(call) = self.entries.lock().open.take() else { return };
+        let booking = match may_be_charged {
+            true => self.attempt.booking(Some(call), None),
+            false => Booking { released: Some(call.receipt), ..self.attempt.booking(None, None) },
         };
-        self.entries().unanswered.extend(outcome.call.clone());
-        if let Err(status) = self.attempt.commit(vec![outcome]).await {
+        self.entries.lock().unanswered.extend(booking.call.clone());
+        if let Err(status) = self.attempt.commit(vec![booking]).await {
             self.go_unheard(status);
         }
     }

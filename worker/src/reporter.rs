@@ -1,9 +1,9 @@
-//! Sends outcomes and reservations in groups: all that have gathered while the last group was
+//! Sends bookings and reservations in groups: all that have gathered while the last group was
 //! being committed.
 
 use lathe_domain::{
     ledger::{Admission, Reservation},
-    task::Outcome,
+    task::Booking,
 };
 use tokio::sync::{mpsc, oneshot};
 use tonic::Status;
@@ -14,7 +14,7 @@ use crate::link::Link;
 const MAX_GROUP_BYTES: usize = 32 << 20;
 
 struct Entry {
-    outcomes: Vec<Outcome>,
+    bookings: Vec<Booking>,
     reservation: Option<Reservation>,
     waiter: oneshot::Sender<Result<Option<Admission>, Status>>,
 }
@@ -29,8 +29,8 @@ impl Reporter {
     }
 
     /// Returns once they are committed. They are sent even if the caller stops waiting.
-    pub async fn report(&self, outcomes: Vec<Outcome>) -> Result<(), Status> {
-        self.send(outcomes, None).await.map(drop)
+    pub async fn report(&self, bookings: Vec<Booking>) -> Result<(), Status> {
+        self.send(bookings, None).await.map(drop)
     }
 
     pub async fn reserve(&self, reservation: Reservation) -> Result<Admission, Status> {
@@ -39,26 +39,26 @@ impl Reporter {
 
     async fn send(
         &self,
-        outcomes: Vec<Outcome>,
+        bookings: Vec<Booking>,
         reservation: Option<Reservation>,
     ) -> Result<Option<Admission>, Status> {
         let (waiter, committed) = oneshot::channel();
-        let _ = self.0.send(Entry { outcomes, reservation, waiter });
+        let _ = self.0.send(Entry { bookings, reservation, waiter });
         committed.await.unwrap_or_else(|_| Err(Status::cancelled("the worker is shutting down")))
     }
 }
 
 async fn send_groups(link: Link, mut entries: mpsc::UnboundedReceiver<Entry>) {
-    let size = |outcome: &Outcome| {
-        let paid = outcome.call.as_ref().and_then(|call| call.reply.as_ref()).map(|it| &it.text);
-        paid.or(outcome.cell.as_ref().and_then(|cell| cell.reply.as_ref())).map_or(0, String::len)
+    let size = |booking: &Booking| {
+        let paid = booking.call.as_ref().and_then(|call| call.reply.as_ref()).map(|it| &it.text);
+        paid.or(booking.cell.as_ref().and_then(|cell| cell.reply.as_ref())).map_or(0, String::len)
     };
     while let Some(first) = entries.recv().await {
         let (mut group, mut reservations, mut waiters, mut bytes) = (vec![], vec![], vec![], 0);
         let mut next = Some(first);
-        while let Some(Entry { outcomes, reservation, waiter }) = next {
-            bytes += outcomes.iter().map(size).sum::<usize>();
-            group.extend(outcomes);
+        while let Some(Entry { bookings, reservation, waiter }) = next {
+            bytes += bookings.iter().map(size).sum::<usize>();
+            group.extend(bookings);
             waiters.push((reservation.as_ref().map(|it| it.call.receipt), waiter));
             reservations.extend(reservation);
             next = (bytes < MAX_GROUP_BYTES).then(|| entries.try_recv().ok()).flatten();

@@ -1,6 +1,10 @@
 //! The spans of tasks and calls. They hold ids, names and counts, and never what was said.
 
-use lathe_domain::{id::CallId, model::Model, task::Assignment, ticket::Ticket};
+use lathe_domain::{
+    id::CallId,
+    model::Model,
+    task::{Assignment, ticket::Ticket},
+};
 use lathe_llm::{CallError, Exchange};
 use tracing::{
     Instrument, Span,

@@ -1,18 +1,18 @@
 //! The real workflow, in a simulated world.
 
 use lathe_domain::{
-    analysis::{Bundle, Findings, Proposal},
-    cell::{Cell, Grade},
-    components::WHOLE,
-    contrast::Verdict,
-    dataset::Row,
+    dataset::{
+        Row,
+        split::{Part, Span},
+    },
     digest::to_json,
     job::{Search, Strategy},
     plan::Plan,
-    prompt::Prompt,
-    split::{Part, Span},
+    prompt::{Prompt, components::WHOLE, template::Template},
+    scoring::cell::{Cell, Grade},
+    search::analysis::{Bundle, Findings, Proposal},
+    stats::contrast::Verdict,
     task::Consult,
-    template::Template,
 };
 use lathe_tests::rehearsal::{self, Models, Rehearsal};
 use serde_json::{Value, json};

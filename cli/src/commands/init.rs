@@ -11,7 +11,7 @@ use lathe_domain::{
     dataset::{Dataset, Row},
     invalid::listed,
     plan::is_bookkeeping,
-    template::{can_name, placeholder},
+    prompt::template::{can_name, placeholder},
     text::{count, fold, shown},
 };
 use serde_json::json;

@@ -2,7 +2,7 @@
 
 use lathe_domain::{
     id::RunId,
-    search_log::{Breach, Chain},
+    search::log::{Breach, Chain},
 };
 use lathe_proto::v1::{self, Kind};
 use serde_json::json;

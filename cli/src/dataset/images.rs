@@ -6,17 +6,20 @@ use std::{
     fs,
     io::{Cursor, Read},
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
 };
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, codecs::jpeg::JpegEncoder};
 use lathe_domain::{
-    dataset::Row,
+    dataset::{
+        Row,
+        image::{Image, MAX_IMAGE_BYTES, media_type},
+    },
     id::ImageId,
-    image::{Image, MAX_IMAGE_BYTES, media_type},
     text::{clip, shown},
 };
+use parking_lot::Mutex;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -46,7 +49,7 @@ impl Album {
     pub fn resolve(&self, row: &mut Row, table: &Path) -> Result<(), String> {
         for column in &self.columns {
             let Some(value) = row.get_mut(column) else { continue };
-            let mut found = self.found.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut found = self.found.lock();
             let mut references = Vec::new();
             for name in names(value) {
                 let image = found.image(&name, table);
@@ -60,7 +63,7 @@ impl Album {
     }
 
     pub fn files(&self) -> Vec<PathBuf> {
-        self.found.lock().unwrap_or_else(PoisonError::into_inner).files.values().cloned().collect()
+        self.found.lock().files.values().cloned().collect()
     }
 }
 

@@ -4,7 +4,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use lathe_coordinator::{Rules, Sharing};
-use lathe_domain::policy::{KeyGrant, Policy, Prefix};
+use lathe_domain::access::policy::{KeyGrant, Policy, Prefix};
 use lathe_vault::{MASTER_KEY_VARIABLE, MasterKey};
 use tonic::transport::{Identity, ServerTlsConfig};
 

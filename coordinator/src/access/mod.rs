@@ -1,25 +1,24 @@
-//! Who may call. Every request passes the [gate], which learns its principal, checks the
+//! Who may call. Every request passes the [door], which learns its principal, checks the
 //! [rights] of its method, and hands it to a coordinator that sees only that principal's project.
 
-mod gate;
+mod door;
 mod rights;
 
 use std::{
     collections::HashMap,
-    sync::{Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
 
 use lathe_domain::{
-    access::{Principal, Project, Right, Role},
+    access::{Principal, Project, Right, Role, policy::Policy},
     id::RunId,
-    policy::Policy,
 };
 use lathe_store::Db;
 use lathe_vault::{MasterKey, hash};
+use parking_lot::Mutex;
 use tonic::Status;
 
-pub use self::gate::Gate;
+pub use self::door::Door;
 use crate::{
     Coordinator,
     error::{Error, Result},
@@ -55,17 +54,13 @@ impl Sharing {
         Self { policy, built_in: built_in.collect(), remembered: Mutex::default() }
     }
 
-    fn remembered(&self) -> MutexGuard<'_, HashMap<String, (Instant, Principal)>> {
-        self.remembered.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn known(&self, hash: &str) -> Option<Principal> {
-        let recent = self.remembered().get(hash).filter(|it| it.0.elapsed() < MEMORY).cloned();
+        let recent = self.remembered.lock().get(hash).filter(|it| it.0.elapsed() < MEMORY).cloned();
         self.built_in.get(hash).cloned().or(recent.map(|(_, principal)| principal))
     }
 
     pub(crate) fn forget(&self) {
-        self.remembered().clear();
+        self.remembered.lock().clear();
     }
 }
 
@@ -89,7 +84,7 @@ impl Coordinator {
         let asked = Instant::now();
         let bearer = async { self.store.fleet().read().await?.bearer(&hash).await };
         let principal = bearer.await.map_err(Error::from)?.ok_or(Error::BadToken)?;
-        sharing.remembered().insert(hash, (asked, principal.clone()));
+        sharing.remembered.lock().insert(hash, (asked, principal.clone()));
         Ok(principal)
     }
 

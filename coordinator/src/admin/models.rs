@@ -3,8 +3,10 @@
 use lathe_domain::{
     access::{self, Right},
     invalid::Invalid,
-    model::Model,
-    registration::{Registration, mask},
+    model::{
+        Model,
+        registration::{Registration, mask},
+    },
     text::clip,
 };
 use lathe_proto::{registrable, v1};

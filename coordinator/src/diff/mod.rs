@@ -5,11 +5,14 @@ mod pair;
 mod placebo;
 
 use lathe_domain::{
-    diff::{Diff, warn_of_ties},
-    gate::{Trial, verdict},
+    dataset::split::Part,
+    gate::{
+        Trial,
+        diff::{Diff, warn_of_ties},
+        verdict,
+    },
     invalid::Invalid,
     run::State,
-    split::Part,
     workflow::Workflow,
 };
 use lathe_proto::{v1, word::Word};

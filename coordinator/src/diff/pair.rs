@@ -1,11 +1,11 @@
 //! The two experiments that a diff names, and whether they can be compared.
 
 use lathe_domain::{
+    dataset::split::Part,
     invalid::Invalid,
     job::Job,
     prompt::Prompt,
     run::Kind,
-    split::Part,
     workflow::{Experiment, Workflow},
 };
 use lathe_store::{Db, Run};

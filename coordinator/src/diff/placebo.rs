@@ -2,16 +2,16 @@
 //! ended; so it is paid for once, and can be stopped and resumed.
 
 use lathe_domain::{
-    call::Usage,
     digest::Digest,
     gate::placebo,
     id::RunId,
     invalid::Invalid,
     job::{Job, Start},
     ledger::Budget,
+    model::call::Usage,
+    prompt::version::{Notes, Version},
     run::Kind,
     text::clip,
-    version::{Notes, Version},
     workflow::{Machine, Workflow},
 };
 use lathe_store::{Db, Run};

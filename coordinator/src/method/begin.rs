@@ -3,11 +3,11 @@
 use lathe_domain::{
     digest::Digest,
     invalid::Invalid,
-    method::{DEFAULT_OUTPUT_CAP, Declaration, Resume},
     run::State,
+    search::method::{DEFAULT_OUTPUT_CAP, Declaration, Resume},
     workflow::{
         Workflow,
-        external::{Inheritance, Request},
+        external::{Inheritance, Petition},
     },
 };
 use lathe_proto::v1;
@@ -48,7 +48,7 @@ impl Hearing {
             resumed: state.is_some() && (inherits.is_some() || !search.forebears.is_empty()),
             state,
         };
-        self.grant(coordinator, Request::Begin { optimizer, inherits }).await?;
+        self.grant(coordinator, Petition::Begin { optimizer, inherits }).await?;
         Ok(response)
     }
 

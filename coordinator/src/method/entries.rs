@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use lathe_domain::{
-    cell::{Cell, Grade, RowCells},
-    dataset::Row,
-    evidence::Sample,
+    dataset::{Row, split::Part},
     plan::Fields,
-    split::Part,
+    scoring::cell::{Cell, Grade, RowCells},
+    search::evidence::Sample,
     text::{clip, shown},
 };
 use lathe_proto::v1;

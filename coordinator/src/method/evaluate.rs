@@ -1,16 +1,15 @@
 //! `Evaluate`: debit the quota, run an experiment over the rows, and answer from its cells.
 
 use lathe_domain::{
+    dataset::split::{Part, Span},
     id::RunId,
     invalid::{Invalid, in_range},
-    method::RowId,
+    prompt::version::Version,
     run::State,
-    search_log::Happening,
-    split::{Part, Span},
-    version::Version,
+    search::{log::Happening, method::RowId},
     workflow::{
         attempt_key,
-        external::{Request, candidate, evaluation_key},
+        external::{Petition, candidate, evaluation_key},
     },
 };
 use lathe_proto::v1;
@@ -67,7 +66,7 @@ impl Hearing {
             None => {
                 let experiment = self.run.child(&attempt_key(&evaluation_key(&id), 0));
                 let rows = rows.clone();
-                self.grant(coordinator, Request::Evaluate { id, version, rows, span }).await?;
+                self.grant(coordinator, Petition::Evaluate { id, version, rows, span }).await?;
                 experiment
             }
         };

@@ -10,7 +10,7 @@ use lathe_domain::{
     invalid::Invalid,
     run::State,
     task::Lease,
-    workflow::{Event, External, Workflow, external::Request as Petition},
+    workflow::{Event, External, Workflow, external::Petition},
 };
 use lathe_proto::{
     error::status,

@@ -6,18 +6,17 @@ use serde_json::Value;
 
 use super::{Range, load::tokens};
 use crate::{
-    call::Request,
-    cell::{Grade, mean},
     dataset::{Row, expected},
     id::Fingerprint,
     job::Job,
-    judge::Judge,
-    judgment::{Judgment, decision, judge},
-    model::Model,
-    program::dispatch,
+    model::{Model, call::Request, program::dispatch, reply::Reply},
     prompt::Prompt,
-    reply::Reply,
-    scoring::Scoring,
+    scoring::{
+        Scoring,
+        cell::{Grade, mean},
+        judge::Judge,
+        judgment::{Judgment, decision, judge},
+    },
     task::Recalled,
 };
 

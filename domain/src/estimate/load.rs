@@ -4,9 +4,8 @@ use std::num::NonZeroU32;
 
 use super::Range;
 use crate::{
-    call::Request,
     ledger::dollars,
-    model::{Model, Prices},
+    model::{Model, Prices, call::Request},
 };
 
 /// Tokenisers differ, and do worse on digits and on other scripts than on English.

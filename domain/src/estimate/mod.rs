@@ -12,8 +12,8 @@ pub use range::Range;
 use roles::Work;
 
 use crate::{
-    call::Usage,
     ledger::{Budget, Dollars, Spending, billionths},
+    model::call::Usage,
     workflow::Workflow,
 };
 

@@ -2,13 +2,13 @@
 //! writes one result. Here is all of that which needs no model; [`crate::workflow::Fusion`] puts
 //! it in order.
 
-pub mod budget;
 mod evaluation;
 mod input;
 mod review;
 mod shape;
 mod step;
 pub mod tools;
+pub mod window;
 
 pub use evaluation::{Resolved, findings};
 pub use input::{Document, Input, MAX_DOCUMENT_BYTES, MAX_DOCUMENTS, MAX_EVIDENCE_BYTES};

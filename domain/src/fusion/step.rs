@@ -5,15 +5,17 @@ use serde_json::{Map, Value, json};
 
 use super::{
     Capability, Document, Input, LABELS, Profile, Rules, Seat,
-    budget::{Allowance, Panel},
     evaluation::Subject,
     review, shape, size, tools,
+    window::{Allowance, Panel},
 };
 use crate::{
-    call::{Message, Request},
-    reply::{Flaw, Reply},
+    model::{
+        call::{Message, Request},
+        reply::{Flaw, Reply},
+        tool::{Tooling, Turn},
+    },
     run::{Cause, Reason},
-    tool::{Tooling, Turn},
 };
 
 macro_rules! prompt {

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::{Document, size};
 use crate::{
+    model::tool::{Tool, ToolCall, ToolResult},
     text::clip,
-    tool::{Tool, ToolCall, ToolResult},
 };
 
 /// Kept free in a result, to say how to go on.

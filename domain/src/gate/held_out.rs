@@ -2,7 +2,7 @@
 
 use super::{Gate, GateKind, Release, Ruling, points};
 use crate::{
-    goal::TIE,
+    scoring::goal::TIE,
     stats::{Lift, sign_test},
     text::count,
 };

@@ -1,5 +1,6 @@
 //! Release gates: whether a candidate's scores are reason enough to ship it.
 
+pub mod diff;
 mod held_out;
 mod placebo;
 mod sequential;

@@ -8,10 +8,12 @@ use similar::{Algorithm, DiffTag, capture_diff_slices};
 
 use super::{GateKind, Release, Ruling, points};
 use crate::{
-    components::Composition,
-    goal::TIE,
-    prompt::{Example, Prompt},
-    template::{Template, placeholder},
+    prompt::{
+        Example, Prompt,
+        components::Composition,
+        template::{Template, placeholder},
+    },
+    scoring::goal::TIE,
     text::shown,
 };
 

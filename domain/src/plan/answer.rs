@@ -4,11 +4,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
+    dataset::survey::Labels,
     invalid::{Invalid, listed},
     job::{BuiltIn, Output, Values},
-    judgment::Judgment,
-    output::{Field, FieldType, MAX_VALUES, Schema},
-    survey::Labels,
+    prompt::output::{Field, FieldType, MAX_VALUES, Schema},
+    scoring::judgment::Judgment,
     text::{fold, shown},
 };
 

@@ -4,13 +4,13 @@ use uuid::Uuid;
 
 use super::{AnswerFormat, Inputs, Plan};
 use crate::{
+    dataset::split::Part,
     digest::Digest,
     invalid::Invalid,
     job::{Job, Search, Strategy},
-    method::{Approach, Invocation, Method, Resume},
+    prompt::version::Version,
     run::Kind,
-    split::Part,
-    version::Version,
+    search::method::{Approach, Invocation, Method, Resume},
     workflow::{
         Comparison, External, Optimization, Workflow, comparison::Entrant, external::Launch,
     },

@@ -3,13 +3,14 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    dataset::Dataset,
+    dataset::{Dataset, split::Part},
     invalid::{Invalid, listed, nearest},
     job::{Job, Start},
-    prompt::Prompt,
+    prompt::{
+        Prompt,
+        template::{can_name, placeholder},
+    },
     run::Kind,
-    split::Part,
-    template::{can_name, placeholder},
     text::fold,
 };
 

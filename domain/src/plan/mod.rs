@@ -11,21 +11,23 @@ pub use rows::RowCheck;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    fusion::{Input, budget::Panel},
-    goal::Goals,
+    dataset::{
+        split::{Part, Span},
+        survey::Split,
+    },
+    fusion::{Input, window::Panel},
     id::VersionId,
     invalid::Invalid,
     job::{Job, Search, Start, Strategy, Values},
-    judgment::Judgment,
-    output::Schema,
-    prompt::{Language, Prompt},
+    prompt::{
+        Language, Prompt,
+        output::Schema,
+        version::{Notes, Version},
+    },
     run::Kind,
-    scoring::Scoring,
-    split::{Part, Span},
+    scoring::{Scoring, goal::Goals, judgment::Judgment},
     stats::rows_to_detect,
-    survey::Split,
     text::count,
-    version::{Notes, Version},
     workflow::{Experiment, Machine, Optimization, Workflow},
 };
 

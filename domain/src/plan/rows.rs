@@ -1,15 +1,13 @@
 //! What each row must satisfy, so that a fault in the data is a refusal and never a score.
 
 use crate::{
-    dataset::{Row, expected},
+    dataset::{Row, expected, image::Image},
     id::ImageId,
-    image::Image,
     invalid::Invalid,
     job::Job,
-    judgment::Judgment,
-    number::sole_number,
     plan::Fields,
     prompt::Prompt,
+    scoring::{judgment::Judgment, number::sole_number},
     text::{clip, shown},
 };
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::bootstrap::{Bootstrap, Observation};
-use crate::goal::TIE;
+use crate::scoring::goal::TIE;
 
 /// Each row's score under a baseline and a candidate. Duplicates are one observation.
 #[derive(Clone, Debug, Default)]

@@ -2,6 +2,7 @@
 
 mod binomial;
 mod bootstrap;
+pub mod contrast;
 mod lift;
 mod power;
 

@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{Effect, Event, Need, attempt_key, external::Request};
+use super::{Effect, Event, Need, attempt_key, external::Petition};
 use crate::{
     Timestamp,
+    dataset::split::Span,
     id::{RunId, VersionId},
-    query::{Query, Question, Scan},
+    prompt::version::Version,
     run::{Cause, Reason},
-    split::Span,
     task::{Consult, Task},
-    version::Version,
+    workflow::query::{Query, Question, Scan},
 };
 
 /// Why a workflow goes no further for now.
@@ -59,7 +59,7 @@ pub struct Context<'a> {
     /// Set from [`Event::Exhausted`] to the next resume. The workflow must run its test, and stop.
     pub exhausted: Option<Cause>,
     /// The event in hand, if it is a request.
-    pub request: Option<Request>,
+    pub request: Option<Petition>,
     asks: &'a mut BTreeMap<String, Ask>,
     warnings: &'a mut Vec<String>,
     effects: Vec<Effect>,

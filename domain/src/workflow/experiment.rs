@@ -8,16 +8,15 @@ use super::{
     context::{Break, Context, Flow},
 };
 use crate::{
+    dataset::split::{Part, Span},
     digest::to_json,
     id::{RunId, VersionId},
-    query::Question,
-    reply::Flaw,
+    model::reply::Flaw,
     run::{Cause, Reason},
-    scoring::Scoring,
-    split::{Part, Span},
-    summary::Summary,
+    scoring::{Scoring, summary::Summary},
     task::{Slice, Task},
     text::count,
+    workflow::query::Question,
 };
 
 /// Slices in flight. With slices of the largest size this is twice the highest concurrency, so

@@ -11,16 +11,15 @@ use super::{
     context::{Break, Context, Flow},
 };
 use crate::{
-    artifact::Artifact,
     digest::{Digest, to_json},
     fusion::{
-        Blind, Capability, Input, LABELS, Profile, Seat, Step, blind,
-        budget::{Estimate, Panel},
-        names, shuffle,
+        Blind, Capability, Input, LABELS, Profile, Seat, Step, blind, names, shuffle,
+        window::{Fit, Panel},
     },
     invalid::Invalid,
     run::{Cause, Reason},
     task::Task,
+    workflow::artifact::Artifact,
 };
 
 crate::words! {
@@ -53,7 +52,7 @@ pub struct Fusion {
     pub capability: Capability,
     pub stage: Stage,
     /// Both in the order of the seats.
-    pub budget: Vec<Estimate>,
+    pub budget: Vec<Fit>,
     pub progress: [Progress; 5],
     /// The slots whose drafts go on, in the order of their labels.
     pub labelled: Vec<Seat>,
@@ -129,7 +128,7 @@ impl Fusion {
     fn begin(&mut self, cx: &mut Context) -> Stage {
         cx.emit(Effect::Keep(Artifact::json(names::INPUT, &self.input.take())));
         cx.emit(Effect::Keep(Artifact::json(names::BUDGET, &self.budget)));
-        let warnings: BTreeSet<_> = self.budget.iter().filter_map(Estimate::warning).collect();
+        let warnings: BTreeSet<_> = self.budget.iter().filter_map(Fit::warning).collect();
         warnings.into_iter().for_each(|warning| warn(cx, warning));
         Stage::Drafting
     }

@@ -4,12 +4,14 @@
 //! [`Context::ask`] either returns an answer that has come, or emits the effect that will bring it
 //! and breaks off. So there is one path for starting, going on and resuming.
 
+pub mod artifact;
 pub mod comparison;
 mod context;
 mod experiment;
 pub mod external;
 pub mod fusion;
 pub mod optimization;
+pub mod query;
 mod recorder;
 
 use std::collections::BTreeMap;
@@ -27,15 +29,14 @@ use serde_json::Value;
 
 use crate::{
     Timestamp,
-    artifact::Artifact,
+    dataset::split::Span,
     id::RunId,
     ledger::HoldBack,
-    query::Query,
+    prompt::version::Version,
     run::{Cause, Kind, Reason, State},
-    search_log::Entry,
-    split::Span,
+    search::log::Entry,
     task::Task,
-    version::Version,
+    workflow::{artifact::Artifact, query::Query},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,7 +56,7 @@ pub enum Event {
     /// The budget has only what was held back left, so some tasks will not end before a resume.
     Exhausted(Cause),
     /// From the program that one of its tasks runs.
-    Requested(Box<external::Request>),
+    Requested(Box<external::Petition>),
     /// May be delivered more than once.
     Answered {
         key: String,

@@ -9,7 +9,7 @@ use super::{Effect, Event, Need, Workflow, experiment::Measured};
 use crate::{
     id::RunId,
     plan::Plan,
-    search_log::{Chain, Happening},
+    search::log::{Chain, Happening},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

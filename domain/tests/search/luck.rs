@@ -1,8 +1,8 @@
 //! A search picks the luckiest of its candidates, and its verdict must not be fooled by that.
 
 use lathe_domain::{
-    contrast::Verdict,
     job::{Search, Strategy},
+    stats::contrast::Verdict,
 };
 use lathe_tests::rehearsal::{plan, search};
 

@@ -6,16 +6,16 @@ mod luck;
 mod strategies;
 
 use lathe_domain::{
-    analysis::{Findings, Proposal},
-    cell::{Cell, Grade},
-    components::WHOLE,
-    dataset::Row,
+    dataset::{
+        Row,
+        split::{Part, Span},
+    },
     digest::{rng, to_json},
     plan::Plan,
-    prompt::Prompt,
-    split::{Part, Span},
+    prompt::{Prompt, components::WHOLE, template::Template},
+    scoring::cell::{Cell, Grade},
+    search::analysis::{Findings, Proposal},
     task::Consult,
-    template::Template,
 };
 use lathe_tests::rehearsal::{Models, Rehearsal};
 use serde_json::{Value, json};

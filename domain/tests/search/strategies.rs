@@ -1,12 +1,14 @@
 //! What the strategies and the race decide, and what that costs.
 
 use lathe_domain::{
-    goal::{Bound, Goal, Measure},
     job::{Search, Strategy},
-    metrics::Metric,
     plan::Plan,
     prompt::Prompt,
     run::Reason,
+    scoring::{
+        goal::{Bound, Goal, Measure},
+        metrics::Metric,
+    },
     workflow::optimization::{Candidate, Standing},
 };
 use lathe_tests::rehearsal::{Rehearsal, plan, search};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lathe_domain::limits::Limits;
+use lathe_domain::model::limits::Limits;
 
 /// The weight of the newest call in a mean.
 const WEIGHT: f64 = 0.3;

@@ -2,14 +2,12 @@
 
 use std::{
     collections::HashMap,
-    sync::{
-        Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicU64, Ordering},
-    },
+    sync::atomic::{AtomicU64, Ordering},
     time::Duration,
 };
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use tokio::{
     sync::{mpsc, oneshot},
     time::{Instant, timeout_at},
@@ -93,19 +91,15 @@ impl Dispatchers {
 
     /// Has a bucket's line served no later than `at`.
     pub fn wake(&self, bucket: Uuid, at: Instant) {
-        if let Some(events) = self.by_bucket().get(&bucket) {
+        if let Some(events) = self.by_bucket.lock().get(&bucket) {
             events.send(Event::Wake { at }).ok();
         }
     }
 
     pub fn wake_all(&self) {
-        for events in self.by_bucket().values() {
+        for events in self.by_bucket.lock().values() {
             events.send(Event::Wake { at: Instant::now() }).ok();
         }
-    }
-
-    fn by_bucket(&self) -> MutexGuard<'_, HashMap<Uuid, mpsc::UnboundedSender<Event>>> {
-        self.by_bucket.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn dispatcher<B: Bucket>(
@@ -113,7 +107,7 @@ impl Dispatchers {
         bucket: Uuid,
         open: impl Fn() -> B,
     ) -> mpsc::UnboundedSender<Event> {
-        let mut by_bucket = self.by_bucket();
+        let mut by_bucket = self.by_bucket.lock();
         if let Some(events) = by_bucket.get(&bucket).filter(|events| !events.is_closed()) {
             return events.clone();
         }

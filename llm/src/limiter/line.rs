@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use lathe_domain::{id::RunId, limits::Limits};
+use lathe_domain::{id::RunId, model::limits::Limits};
 use tokio::{sync::oneshot, time::Instant};
 
 /// How long limits stay in force after their last call, so that they hold between two calls.

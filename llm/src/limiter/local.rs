@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use lathe_domain::limits::Limits;
+use lathe_domain::model::limits::Limits;
 use tokio::time::Instant;
 
 use super::{

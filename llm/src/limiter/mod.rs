@@ -14,7 +14,7 @@ mod redis;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use lathe_domain::{id::RunId, limits::Limits};
+use lathe_domain::{id::RunId, model::limits::Limits};
 use uuid::Uuid;
 
 pub(crate) use self::quota::Paced;

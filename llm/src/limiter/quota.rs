@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use lathe_domain::quota::Pace;
+use lathe_domain::access::quota::Pace;
 
 use super::{Demand, Limiter, Settlement, Slot};
 

@@ -1,12 +1,14 @@
 //! Anthropic's Messages protocol.
 
 use lathe_domain::{
-    call::{Message, Part, Request, Speaker, Tokens},
-    image::Image,
-    model::Model,
-    reply::{Flaw, Reply},
+    dataset::image::Image,
+    model::{
+        Model,
+        call::{Message, Request, Segment, Speaker, Tokens},
+        reply::{Flaw, Reply},
+        tool::{Tool, ToolCall, Turn},
+    },
     text::shown,
-    tool::{Tool, ToolCall, Turn},
 };
 use serde_json::{Value, json};
 
@@ -103,11 +105,11 @@ impl Protocol for Anthropic {
 
 fn blocks(draft: &Draft, message: &Message) -> Vec<Value> {
     let block = |part| match part {
-        Part::Text(words) => text(words),
-        Part::Image(Image::Url(url)) => {
+        Segment::Text(words) => text(words),
+        Segment::Image(Image::Url(url)) => {
             json!({"type": "image", "source": {"type": "url", "url": url}})
         }
-        Part::Image(Image::Stored(id)) => {
+        Segment::Image(Image::Stored(id)) => {
             let Inline { media_type, base64 } = draft.inline(id);
             json!({"type": "image", "source": {"type": "base64", "media_type": media_type, "data": base64}})
         }

@@ -7,13 +7,15 @@ mod quirks;
 use std::collections::HashMap;
 
 use lathe_domain::{
-    call::{Request, Tokens},
     id::ImageId,
-    model::Model,
-    provider::Provider,
-    reply::Reply,
+    model::{
+        Model,
+        call::{Request, Tokens},
+        provider::Provider,
+        reply::Reply,
+        tool::ToolCall,
+    },
     text::estimate_tokens,
-    tool::ToolCall,
 };
 pub use quirks::{Quirk, Quirks};
 use serde_json::Value;

@@ -1,11 +1,13 @@
 //! OpenAI's chat protocol, as the many servers that speak it really do.
 
 use lathe_domain::{
-    call::{Message, Part, Tokens},
-    image::Image,
-    reply::{Flaw, Reply},
+    dataset::image::Image,
+    model::{
+        call::{Message, Segment, Tokens},
+        reply::{Flaw, Reply},
+        tool::{Tool, ToolCall, Turn},
+    },
     text::shown,
-    tool::{Tool, ToolCall, Turn},
 };
 use serde_json::{Value, json};
 
@@ -99,9 +101,9 @@ impl Protocol for OpenAi {
 fn message(draft: &Draft, message: &Message) -> Value {
     let part = |part| {
         let url = match part {
-            Part::Text(text) => return json!({"type": "text", "text": text}),
-            Part::Image(Image::Url(url)) => url.clone(),
-            Part::Image(Image::Stored(id)) => {
+            Segment::Text(text) => return json!({"type": "text", "text": text}),
+            Segment::Image(Image::Url(url)) => url.clone(),
+            Segment::Image(Image::Stored(id)) => {
                 let Inline { media_type, base64 } = draft.inline(id);
                 format!("data:{media_type};base64,{base64}")
             }

@@ -1,6 +1,6 @@
 //! What a server has shown that it refuses, and that a request can do without.
 
-use lathe_domain::{call::Request, model::Model, provider::Provider};
+use lathe_domain::model::{Model, call::Request, provider::Provider};
 
 use crate::fault::{Fault, Kind};
 

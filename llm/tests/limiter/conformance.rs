@@ -9,7 +9,7 @@ use std::{
 };
 
 use futures::future::join_all;
-use lathe_domain::limits::Limits;
+use lathe_domain::model::limits::Limits;
 use lathe_llm::limiter::{Demand, LocalLimiter, Settlement};
 use lathe_tests::services::Redis;
 use tokio::time::{Instant, timeout};

@@ -10,7 +10,7 @@ mod redis;
 
 use std::{num::NonZeroU32, sync::Arc, time::Duration};
 
-use lathe_domain::{id::RunId, limits::Limits};
+use lathe_domain::{id::RunId, model::limits::Limits};
 use lathe_llm::limiter::{Demand, Limiter, Slot};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;

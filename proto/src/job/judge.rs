@@ -2,9 +2,11 @@
 
 use lathe_domain::{
     invalid::{Invalid, listed},
-    judge::{Dimension, Judge, NOTES},
-    metrics::Metric,
     model::Model,
+    scoring::{
+        judge::{Dimension, Judge, NOTES},
+        metrics::Metric,
+    },
     text::fold,
 };
 

@@ -2,7 +2,7 @@
 
 use lathe_domain::{
     invalid::Invalid,
-    method::{Approach, Invocation, MAX_METHODS, Method, Resume},
+    search::method::{Approach, Invocation, MAX_METHODS, Method, Resume},
 };
 
 use super::{number, text, within};

@@ -13,16 +13,17 @@ pub mod registered;
 use std::{collections::BTreeMap, ops::RangeInclusive};
 
 use lathe_domain::{
-    goal::{Bound, Goal, Goals, Measure},
+    dataset::split::Shares,
     id::DatasetId,
     invalid::{Invalid, in_range},
     job::{BuiltIn, Data, Design, Job, Output, Overlap, Search, Start, Strategy, Values},
-    judge::Judge,
-    judgment::{Judgment, Operator},
-    metrics::Metric,
-    output::MAX_VALUES,
-    split::Shares,
-    template::Template,
+    prompt::{output::MAX_VALUES, template::Template},
+    scoring::{
+        goal::{Bound, Goal, Goals, Measure},
+        judge::Judge,
+        judgment::{Judgment, Operator},
+        metrics::Metric,
+    },
     text::fold,
 };
 

@@ -4,11 +4,13 @@ use std::{collections::BTreeMap, num::NonZeroU32};
 
 use http::{HeaderName, HeaderValue};
 use lathe_domain::{
-    image::Capability,
+    dataset::image::ImageCapability,
     invalid::Invalid,
-    limits::Limits,
-    model::{Model, Prices, Route, Settings},
-    provider::{Provider, http_url, usual_key_variable},
+    model::{
+        Model, Prices, Route, Settings,
+        limits::Limits,
+        provider::{Provider, http_url, usual_key_variable},
+    },
 };
 use serde_json::{Map, Value};
 
@@ -32,7 +34,7 @@ pub fn model(mut spec: v1::Model) -> Result<Model, Invalid> {
         context_window: number("context_window", spec.context_window, 256..=100_000_000)?,
         timeout_seconds: number("timeout_seconds", spec.timeout_seconds, 1..=3_600)?.unwrap_or(300),
         retries: number("retries", spec.retries, 0..=10)?.unwrap_or(3),
-        images: v1::ImageCapability::read("images", spec.images)?.unwrap_or(Capability::Both),
+        images: v1::ImageCapability::read("images", spec.images)?.unwrap_or(ImageCapability::Both),
         extra_body: extra_body(spec.extra_body.clone())?,
         headers: plain_headers(spec.headers.clone())?,
         program: None,

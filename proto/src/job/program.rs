@@ -3,9 +3,11 @@
 use lathe_domain::{
     invalid::Invalid,
     ledger::billionths,
-    model::Model,
-    program::{ExpectUsage, Program},
-    provider::http_url,
+    model::{
+        Model,
+        program::{ExpectUsage, Program},
+        provider::http_url,
+    },
     text::clip,
 };
 

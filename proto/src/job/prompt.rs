@@ -1,7 +1,9 @@
 //! `[prompt]`: where the first version comes from.
 
 use lathe_domain::{
-    components::Composition, invalid::Invalid, job::Start, prompt::Prompt, template::Template,
+    invalid::Invalid,
+    job::Start,
+    prompt::{Prompt, components::Composition, template::Template},
     text::clip,
 };
 

@@ -15,7 +15,7 @@ use lapin::{
     },
     types::FieldTable,
 };
-use lathe_domain::ticket::{TaskKind, Ticket};
+use lathe_domain::task::ticket::{TaskKind, Ticket};
 use lathe_telemetry::metrics::METRICS;
 use tokio::{
     runtime::Handle,

@@ -1,7 +1,7 @@
 //! How a ticket is written in a message.
 
 use lapin::BasicProperties;
-use lathe_domain::ticket::Ticket;
+use lathe_domain::task::ticket::Ticket;
 use serde::Deserialize;
 use serde_json::json;
 

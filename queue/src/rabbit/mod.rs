@@ -7,7 +7,7 @@ mod session;
 
 use async_trait::async_trait;
 use futures::{StreamExt, stream::BoxStream};
-use lathe_domain::ticket::{TaskKind, Ticket};
+use lathe_domain::task::ticket::{TaskKind, Ticket};
 
 use self::{publisher::Publisher, session::Broker};
 use crate::{Delivery, Queue, Unavailable};

@@ -5,7 +5,7 @@ use lapin::{
     Confirmation,
     options::{BasicPublishOptions, ConfirmSelectOptions},
 };
-use lathe_domain::ticket::Ticket;
+use lathe_domain::task::ticket::Ticket;
 use tokio::{sync::Mutex, time::Instant};
 
 use super::{

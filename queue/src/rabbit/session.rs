@@ -10,7 +10,7 @@ use lapin::{
     types::{AMQPValue, FieldTable, ShortString},
     uri::AMQPUri,
 };
-use lathe_domain::ticket::TaskKind;
+use lathe_domain::task::ticket::TaskKind;
 
 use crate::Unavailable;
 

@@ -1,7 +1,7 @@
 //! The promises of [`Queue`], held against each implementation.
 
 use futures::{StreamExt, stream};
-use lathe_domain::ticket::{
+use lathe_domain::task::ticket::{
     TaskKind::{self, Analyze, Experiment},
     Ticket,
 };

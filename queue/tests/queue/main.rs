@@ -10,8 +10,10 @@ use std::{collections::HashSet, time::Duration};
 use futures::{StreamExt, stream::BoxStream};
 use lathe_domain::{
     id::TaskId,
-    ticket::{TaskKind, Ticket},
-    trace::Trace,
+    task::{
+        ticket::{TaskKind, Ticket},
+        trace::Trace,
+    },
 };
 use lathe_queue::Delivery;
 use tokio::time::timeout;

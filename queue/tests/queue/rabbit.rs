@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use lapin::{BasicProperties, Channel, Connection, ConnectionProperties};
-use lathe_domain::ticket::TaskKind::{self, Analyze, Experiment};
+use lathe_domain::task::ticket::TaskKind::{self, Analyze, Experiment};
 use lathe_queue::{Queue, RabbitQueue};
 use lathe_tests::services::RabbitMq;
 use serde_json::json;

@@ -1,13 +1,14 @@
 //! Values to store.
 
 use lathe_domain::{
-    goal::Goals,
+    dataset::{
+        image::ImageCapability,
+        split::{Part, Span},
+    },
     id::{DatasetId, RunId, SplitId, VersionId},
-    image::Capability,
     job::{Data, Diagnosis, Job, Overlap, Search, Start, Strategy},
-    model::{Model, Settings},
-    provider::Provider,
-    split::{Part, Span},
+    model::{Model, Settings, provider::Provider},
+    scoring::goal::Goals,
     workflow::{Experiment, Machine, Workflow},
 };
 use lathe_store::{Db, NewRun, Origin, Result};
@@ -73,7 +74,7 @@ pub fn job(name: &str) -> Job {
         context_window: None,
         timeout_seconds: 1,
         retries: 0,
-        images: Capability::None,
+        images: ImageCapability::None,
         extra_body: Default::default(),
         headers: Default::default(),
         program: None,

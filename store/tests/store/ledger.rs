@@ -1,10 +1,10 @@
 //! Reservations, and how each ends.
 
 use lathe_domain::{
-    call::{Call, Usage},
     id::RunId,
     job::Job,
     ledger::{Admission, Budget, Reservation},
+    model::call::{Call, Usage},
     run::State,
     task::Lease,
 };

@@ -1,13 +1,15 @@
 //! Paid calls and cells.
 
 use lathe_domain::{
-    call::{Call, Tokens, Usage},
-    cell::{Cell, Counts, Grade, RowCells, Score},
+    dataset::split::Part,
     id::{Fingerprint, RunId},
     ledger::Account,
-    reply::{Flaw, Reply},
+    model::{
+        call::{Call, Tokens, Usage},
+        reply::{Flaw, Reply},
+    },
     run::State,
-    split::Part,
+    scoring::cell::{Cell, Counts, Grade, RowCells, Score},
     task::Wanted,
 };
 use lathe_store::{Db, Result};

@@ -2,12 +2,14 @@
 
 use futures::future::try_join_all;
 use lathe_domain::{
-    dataset::{Dataset, Intake, Row},
+    dataset::{
+        Dataset, Intake, Row,
+        split::{Member, Part},
+        survey::{Labels, Split},
+    },
     id::SplitId,
     job::Data,
-    output::FieldType,
-    split::{Member, Part},
-    survey::{Labels, Split},
+    prompt::output::FieldType,
 };
 use lathe_store::{Db, Placed, Result};
 use serde_json::json;

@@ -4,13 +4,15 @@ use std::{collections::HashMap, time::Duration};
 
 use futures::future::try_join_all;
 use lathe_domain::{
+    dataset::split::Part,
     id::{RunId, VersionId},
     run::State,
     scoring::Scoring,
-    split::Part,
-    task::{Lease, Slice, Task},
-    ticket::{Stage, TaskKind, Ticket},
-    trace::Trace,
+    task::{
+        Lease, Slice, Task,
+        ticket::{Stage, TaskKind, Ticket},
+        trace::Trace,
+    },
 };
 use lathe_store::{Db, Release, Result, Scope, StoredTask};
 use lathe_tests::wait::eventually;

@@ -1,8 +1,8 @@
 //! Versions and their series.
 
 use futures::future::try_join_all;
-use lathe_domain::{
-    prompt::Prompt,
+use lathe_domain::prompt::{
+    Prompt,
     template::Template,
     version::{Notes, Version},
 };

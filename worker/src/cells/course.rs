@@ -4,16 +4,20 @@ use std::time::SystemTime;
 
 use lathe_domain::{
     Timestamp,
-    call::{Call, Request, Usage},
-    cell::{Cell, FailureReceipt, Grade, Score},
     dataset::expected,
-    judge::Judge,
-    judgment::{Judged, Judgment, decision, judge},
     ledger::Amount,
-    program::dispatch,
-    reply::Reply,
+    model::{
+        call::{Call, Request, Usage},
+        program::dispatch,
+        reply::Reply,
+    },
     run::{Cause, Reason},
-    task::{Outcome, PendingRow, Recalled, Wanted},
+    scoring::{
+        cell::{Cell, FailureReceipt, Grade, Score},
+        judge::Judge,
+        judgment::{Judged, Judgment, decision, judge},
+    },
+    task::{Booking, PendingRow, Recalled, Wanted},
     workflow::is_covered,
 };
 use lathe_llm::CallError;
@@ -82,11 +86,11 @@ impl<'a> Course<'a> {
     }
 
     /// The cell with its last call, and the payment whose slot must outlast their commit.
-    pub fn finish(self) -> (Outcome, Option<Payment>) {
+    pub fn finish(self) -> (Booking, Option<Payment>) {
         let (attempt, payment) = self.unbooked.unzip();
         let call = payment.as_ref().and_then(|it| it.result.as_ref().ok().cloned());
-        let outcome = attempt.unwrap_or(self.bench.target).outcome(call, Some(self.cell));
-        (Outcome { recalled: self.recalled, ..outcome }, payment)
+        let booking = attempt.unwrap_or(self.bench.target).booking(call, Some(self.cell));
+        (Booking { recalled: self.recalled, ..booking }, payment)
     }
 
     pub async fn run(mut self, wanted: Wanted, recalled: Option<Recalled>) -> Result<(), Setback> {
@@ -108,8 +112,8 @@ impl<'a> Course<'a> {
             Err(Miss::Setback(setback)) => return Err(setback),
         };
         let target = self.bench.target;
-        let (outcome, _payment) = self.finish();
-        target.commit(vec![Outcome { abort, ..outcome }]).await?;
+        let (booking, _payment) = self.finish();
+        target.commit(vec![Booking { abort, ..booking }]).await?;
         if is_done { Ok(()) } else { Err(Setback::Released) }
     }
 
@@ -155,7 +159,7 @@ impl<'a> Course<'a> {
         output: &Value,
     ) -> Result<Score, Miss> {
         if let Some((payer, Payment { result: Ok(call), .. })) = &self.unbooked {
-            payer.commit(vec![payer.outcome(Some(call.clone()), None)]).await?;
+            payer.commit(vec![payer.booking(Some(call.clone()), None)]).await?;
         }
         self.unbooked = None;
 

@@ -3,7 +3,7 @@
 mod course;
 
 use futures::{StreamExt, stream};
-use lathe_domain::{judge::Judge, task::Batch};
+use lathe_domain::{scoring::judge::Judge, task::Batch};
 
 use self::course::Course;
 use crate::attempt::{Attempt, Setback};

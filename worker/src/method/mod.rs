@@ -16,8 +16,7 @@ use std::{
 use axum::http::StatusCode;
 use futures::{StreamExt, stream};
 use lathe_domain::{
-    call::Request,
-    reply::Reply,
+    model::{call::Request, reply::Reply},
     run::{Cause, Reason},
     workflow::external::Launch,
 };

@@ -11,10 +11,12 @@ use axum::{
     routing::post,
 };
 use lathe_domain::{
-    call::{Message, Request},
-    method::DEFAULT_OUTPUT_CAP,
-    model::Model,
-    reply::{Flaw, Reply},
+    model::{
+        Model,
+        call::{Message, Request},
+        reply::{Flaw, Reply},
+    },
+    search::method::DEFAULT_OUTPUT_CAP,
 };
 use serde_json::{Value, json};
 use tokio::sync::oneshot;

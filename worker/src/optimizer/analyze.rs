@@ -4,9 +4,11 @@ use std::collections::HashSet;
 
 use futures::future::join_all;
 use lathe_domain::{
-    analysis::{Analysis, Bundle, Change, Findings, Pattern},
-    evidence::{Bucket, Likeness},
     run::Cause,
+    search::{
+        analysis::{Analysis, Bundle, Change, Findings, Pattern},
+        evidence::{Bucket, Likeness},
+    },
 };
 use serde::Serialize;
 use serde_json::{Value, json};

@@ -1,13 +1,14 @@
 //! What the optimizer is told in every call, and how a request is made to fit its window.
 
 use lathe_domain::{
-    analysis::{Attempt, Brief},
-    call::{Message, Request},
-    metrics::Metrics,
-    model::Model,
-    prompt::Prompt,
+    model::{
+        Model,
+        call::{Message, Request},
+    },
+    prompt::{Prompt, template::placeholder},
     run::Cause,
-    template::placeholder,
+    scoring::metrics::Metrics,
+    search::analysis::{Brief, PastCandidate},
     text::{clip, estimate_tokens},
 };
 use serde_json::{Value, json};
@@ -138,14 +139,14 @@ fn rounded(value: f64) -> f64 {
 }
 
 /// The earlier rounds, with the older ones told ever more briefly until they fit.
-fn history(attempts: &[Attempt], budget: u64) -> Value {
+fn history(attempts: &[PastCandidate], budget: u64) -> Value {
     let latest = attempts.last().map_or(0, |attempt| attempt.round);
     // How many rounds are recent; what an older one keeps of its summary, and of its changes.
     let levels = [(u32::MAX, 0, true), (3, 200, true), (3, 50, false), (1, 0, false)];
     let mut told = Value::Null;
     for (recent, summary_chars, keeps_changes) in levels {
         let mut previous = None;
-        let entry = |attempt: &Attempt| {
+        let entry = |attempt: &PastCandidate| {
             let change =
                 attempt.score.zip(previous).map(|(now, before): (_, f64)| rounded(now - before));
             previous = attempt.score.or(previous);
@@ -184,8 +185,8 @@ mod tests {
 
     use super::*;
 
-    fn attempts() -> Vec<Attempt> {
-        let attempt = |round: u32| Attempt {
+    fn attempts() -> Vec<PastCandidate> {
+        let attempt = |round: u32| PastCandidate {
             round,
             strategy: Strategy::Reflect,
             parent_round: 0,

@@ -2,10 +2,12 @@
 //! a little higher by luck, so measuring it is no substitute.
 
 use lathe_domain::{
-    analysis::{Brief, Wishes},
-    call::Request,
-    prompt::Prompt,
-    template::{Template, placeholder},
+    model::call::Request,
+    prompt::{
+        Prompt,
+        template::{Template, placeholder},
+    },
+    search::analysis::{Brief, Wishes},
     text::normalise,
 };
 use serde_json::Value;
@@ -102,7 +104,7 @@ fn names(words_of_text: &str, label: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use lathe_domain::{components::WHOLE, prompt::Example};
+    use lathe_domain::prompt::{Example, components::WHOLE};
     use serde_json::json;
 
     use super::*;

@@ -2,12 +2,13 @@
 //! must pass the same checks. Neither half makes a call.
 
 use lathe_domain::{
-    analysis::{Proposal, Rewrite},
-    evidence::Sample,
     fusion::Input,
-    model::Model,
-    reply::Reply,
+    model::{Model, reply::Reply},
     run::{Cause, Reason},
+    search::{
+        analysis::{Proposal, Rewrite},
+        evidence::Sample,
+    },
 };
 use serde_json::json;
 

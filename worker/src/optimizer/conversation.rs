@@ -1,10 +1,12 @@
 //! Asking the optimizer, and asking again with the fault named.
 
 use lathe_domain::{
-    call::{Message, Request},
     digest::to_json,
+    model::{
+        call::{Message, Request},
+        reply::Flaw,
+    },
     prompt::Language,
-    reply::Flaw,
     run::{Cause, Reason},
     text::clip,
 };

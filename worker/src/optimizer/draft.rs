@@ -1,14 +1,11 @@
 //! The `generate` step of round 0: a first prompt from training rows alone.
 
 use lathe_domain::{
-    analysis::{Draft, Proposal},
-    call::Request,
-    components::WHOLE,
-    judgment::Judgment,
-    metrics::Metrics,
-    output::Schema,
+    model::call::Request,
     plan::AnswerFormat,
-    prompt::Prompt,
+    prompt::{Prompt, components::WHOLE, output::Schema},
+    scoring::{judgment::Judgment, metrics::Metrics},
+    search::analysis::{Draft, Proposal},
 };
 use serde_json::{Value, json};
 

@@ -2,8 +2,8 @@
 //! servers do not enforce a schema, and a stray type is no reason to pay for another call.
 
 use lathe_domain::{
-    analysis::{Change, Conflict, Pattern, Priority},
-    output::{Field, FieldType, closed_object},
+    prompt::output::{Field, FieldType, closed_object},
+    search::analysis::{Change, Conflict, Pattern, Priority},
     text::{clip, fold, shown},
 };
 use serde_json::{Value, json};

@@ -3,14 +3,15 @@
 use std::cmp::Reverse;
 
 use lathe_domain::{
-    analysis::{AppliedChange, Attempt as Earlier, Bundle, Proposal, Rewrite},
-    call::Request,
     job::Strategy,
-    model::Model,
-    output::Schema,
-    prompt::Prompt,
+    model::{Model, call::Request},
+    prompt::{
+        Prompt,
+        output::Schema,
+        template::{Template, placeholder},
+    },
     run::Cause,
-    template::{Template, placeholder},
+    search::analysis::{AppliedChange, Bundle, PastCandidate, Proposal, Rewrite},
     text::{clip, normalise},
 };
 use serde_json::{Value, json};
@@ -73,7 +74,7 @@ fn text_of(prompt: &Prompt, component: &str) -> Template {
 }
 
 /// The techniques of the last two rewrites, if both lost.
-fn worn_out(history: &[Earlier]) -> Option<Vec<&String>> {
+fn worn_out(history: &[PastCandidate]) -> Option<Vec<&String>> {
     let rewrites = history.iter().rev().filter(|earlier| earlier.strategy != Strategy::Examples);
     let losers: Vec<_> = rewrites.take(2).filter(|earlier| !earlier.won).collect();
     let mut techniques: Vec<_> = losers.iter().flat_map(|earlier| &earlier.techniques).collect();

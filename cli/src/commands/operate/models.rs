@@ -2,7 +2,7 @@
 
 use std::{io, path::PathBuf};
 
-use lathe_domain::provider::Provider;
+use lathe_domain::model::provider::Provider;
 use lathe_proto::{error::as_invalid, v1, word::Word};
 use serde_json::{Value, json};
 

@@ -1,6 +1,6 @@
 //! What a report says.
 
-use lathe_domain::cell::{Cell, Grade};
+use lathe_domain::scoring::cell::{Cell, Grade};
 use lathe_store::{Durability, Store};
 use lathe_tests::{
     council,

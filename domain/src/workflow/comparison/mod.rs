@@ -13,13 +13,13 @@ use super::{
 };
 use crate::{
     Timestamp,
+    dataset::split::Span,
     id::{RunId, VersionId},
-    method::Charge,
     plan::Plan,
-    query::Query,
     run::{Cause, Reason},
-    split::Span,
+    search::method::Charge,
     text::count,
+    workflow::query::Query,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,12 +40,12 @@ pub struct Entrant {
     /// Ready to start. Its plan has no test rows.
     search: Workflow,
     started: Option<Timestamp>,
-    pub finding: Option<Finding>,
+    pub finding: Option<SearchResult>,
 }
 
 /// What a method's search came to.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Finding {
+pub struct SearchResult {
     pub run: RunId,
     pub version: VersionId,
     pub charge: Charge,
@@ -68,7 +68,7 @@ impl Entrant {
         Self { name, search, started: None, finding: None }
     }
 
-    fn finish(&mut self, cx: &mut Context) -> Flow<Finding> {
+    fn finish(&mut self, cx: &mut Context) -> Flow<SearchResult> {
         if let Some(finding) = self.finding {
             return Ok(finding);
         }
@@ -83,7 +83,7 @@ impl Entrant {
             cx.ask(&format!("{key}charge"), || Need::Query(Query::Charge(forebears)))?;
         charge.is_rough |= spent_elsewhere;
         cx.forget(&key);
-        Ok(*self.finding.insert(Finding { run, version, charge, millis: cx.now - started }))
+        Ok(*self.finding.insert(SearchResult { run, version, charge, millis: cx.now - started }))
     }
 }
 

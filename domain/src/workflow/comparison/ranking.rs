@@ -2,17 +2,19 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Comparison, Finding};
+use super::{Comparison, SearchResult};
 use crate::{
-    contrast::{Gain, Verdict},
-    goal::TIE,
     id::RunId,
-    method::Charge,
-    query::{Query, Question},
-    stats::{ALPHA, Bootstrap},
+    scoring::goal::TIE,
+    search::method::Charge,
+    stats::{
+        ALPHA, Bootstrap,
+        contrast::{Gain, Verdict},
+    },
     workflow::{
         Need,
         context::{Context, Flow},
+        query::{Query, Question},
     },
 };
 
@@ -61,7 +63,7 @@ impl Comparison {
     pub(super) fn rank(
         &self,
         cx: &mut Context,
-        findings: &[Finding],
+        findings: &[SearchResult],
         experiments: &[RunId],
     ) -> Flow<Standings> {
         let (goals, confidence) = (&self.plan.goals, confidence(findings.len()));
@@ -121,7 +123,7 @@ fn order(merits: &[(Option<f64>, Option<u64>)]) -> Vec<usize> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{method::MAX_METHODS, stats::RESAMPLES};
+    use crate::{search::method::MAX_METHODS, stats::RESAMPLES};
 
     #[test]
     fn the_error_is_shared_between_all_contrasts() {

@@ -16,17 +16,19 @@ use super::{
     context::{Break, Context, Flow},
 };
 use crate::{
+    dataset::split::{Part, Span},
     digest::{Digest, to_json},
     id::{CallId, RunId, VersionId},
     invalid::Invalid,
-    method::{Declaration, Invocation, RowId},
     plan::Plan,
+    prompt::version::Version,
     run::{Cause, Reason},
-    search_log::Happening,
-    split::{Part, Span},
+    search::{
+        log::Happening,
+        method::{Declaration, Invocation, RowId},
+    },
     task::Task,
     text::clip,
-    version::Version,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,7 +71,7 @@ pub struct Inheritance {
 
 /// A request of the program's that has been checked, and is new.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Request {
+pub enum Petition {
     Begin {
         optimizer: Declaration,
         inherits: Option<Inheritance>,
@@ -93,7 +95,7 @@ pub fn evaluation_key(request_id: &str) -> String {
     format!("evaluate/{request_id}/")
 }
 
-impl Request {
+impl Petition {
     /// What the log says of it, with the id under which a repeat finds that.
     pub(super) fn happening(&self, run: RunId) -> Option<(Option<String>, Happening)> {
         Some(match self.clone() {
@@ -177,21 +179,21 @@ impl External {
         Ok((Reason::Finished, to_json(choice)))
     }
 
-    fn accept(&mut self, cx: &mut Context, request: Request) {
+    fn accept(&mut self, cx: &mut Context, request: Petition) {
         match request {
-            Request::Begin { optimizer, inherits } => {
+            Petition::Begin { optimizer, inherits } => {
                 (self.optimizer, self.choice) = (Some(optimizer), None);
                 if let Some(Inheritance { forebears, used }) = inherits {
                     (self.forebears, self.used) = (forebears, used);
                 }
             }
-            Request::Evaluate { id, version, rows, span } => {
+            Petition::Evaluate { id, version, rows, span } => {
                 self.used.evaluations += rows.len() as u32;
                 let version = self.register(cx, version);
                 self.open.insert(evaluation_key(&id), (version, span));
             }
-            Request::Chat(_) => self.used.requests += 1,
-            Request::Choose { version, spent_elsewhere } => {
+            Petition::Chat(_) => self.used.requests += 1,
+            Petition::Choose { version, spent_elsewhere } => {
                 let (best, forebears) = (self.register(cx, version), self.forebears.clone());
                 self.choice = Some(Choice { best, forebears, spent_elsewhere });
             }

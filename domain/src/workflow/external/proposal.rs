@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 
 use super::External;
 use crate::{
-    components::Misfit,
-    dataset::{Row, expected, project},
-    examples::usual_spelling,
+    dataset::{Row, expected, only_fields},
     invalid::Invalid,
-    prompt::{Example, Prompt},
-    version::{Notes, Version},
+    prompt::{
+        Example, Prompt,
+        components::Misfit,
+        version::{Notes, Version},
+    },
+    search::examples::usual_spelling,
 };
 
 const MAX_CANDIDATE_CHARS: usize = 200_000;
@@ -39,7 +41,7 @@ pub fn candidate(
                 &plan.labels,
                 expected(row, plan.fields.expected.as_deref())?,
             );
-            Some(Example { row: number, inputs: project(row, &plan.fields.inputs), answer })
+            Some(Example { row: number, inputs: only_fields(row, &plan.fields.inputs), answer })
         };
         let unanswered =
             || Invalid::new("candidate.examples", "an example needs an expected answer");

@@ -6,17 +6,18 @@ use super::{
     turn::{Proposer, Study, Turn},
 };
 use crate::{
-    analysis::Proposal,
+    dataset::split::Span,
     digest::rng,
-    examples::Pick,
     id::RunId,
     job::Strategy,
     plan::Plan,
     prompt::{Example, Language, Prompt},
-    query::Question,
     run::{Cause, Reason},
-    split::Span,
-    workflow::context::{Break, Context, Flow},
+    search::{analysis::Proposal, examples::Pick},
+    workflow::{
+        context::{Break, Context, Flow},
+        query::Question,
+    },
 };
 
 /// Examples come from this many of the first training rows.

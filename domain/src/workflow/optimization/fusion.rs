@@ -9,18 +9,18 @@ use super::{
     turn::{Proposer, Study, Turn},
 };
 use crate::{
-    analysis::{Proposal, Rewrite},
     fusion::{Input, Seat, names},
-    goal::Goals,
     id::RunId,
     job::Strategy,
     plan::Plan,
-    query::{Query, Question},
     run::{Cause, Reason},
+    scoring::goal::Goals,
+    search::analysis::{Proposal, Rewrite},
     task::Consult,
     workflow::{
         self, Need, Workflow,
         context::{Break, Context, Flow},
+        query::{Query, Question},
     },
 };
 

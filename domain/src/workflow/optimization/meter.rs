@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{id::VersionId, plan::Plan, split::Span};
+use crate::{dataset::split::Span, id::VersionId, plan::Plan};
 
 /// Counts each version's cell for a row once, whoever paid for it. So the count follows from the
 /// job alone, and methods can be compared at equal counts.
@@ -61,7 +61,7 @@ mod tests {
     use uuid::Uuid;
 
     use super::*;
-    use crate::{id::SplitId, split::Part};
+    use crate::{dataset::split::Part, id::SplitId};
 
     #[test]
     fn a_cell_counts_once_and_a_batch_fits_whole_or_not_at_all() {

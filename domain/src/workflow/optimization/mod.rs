@@ -7,20 +7,20 @@ mod examples;
 mod fusion;
 mod meter;
 mod pareto;
+mod proof;
 mod race;
 mod reflect;
 mod revise;
 mod round;
 mod schedule;
-mod test;
 mod turn;
 mod validate;
 
 pub use meter::Meter;
+pub use proof::Test;
 pub use round::{Candidate, Contender, Round, Standing, Step, StepName, StepStatus, Steps};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-pub use test::Test;
 use turn::{Turn, proposer};
 
 use super::{
@@ -29,16 +29,16 @@ use super::{
     experiment::Measured,
 };
 use crate::{
-    analysis::{Attempt, Brief, Draft, Proposal, Wishes},
+    dataset::split::{Part, Span},
     digest::to_json,
     id::VersionId,
     plan::Plan,
-    query::Question,
+    prompt::version::Version,
     run::{Cause, Reason},
-    split::{Part, Span},
+    search::analysis::{Brief, Draft, PastCandidate, Proposal, Wishes},
     task::Consult,
     text::clip,
-    version::Version,
+    workflow::query::Question,
 };
 
 const MAX_NAME_CHARS: usize = 200;
@@ -285,7 +285,7 @@ impl Optimization {
     fn brief(&self) -> Brief {
         let Plan { language, description, fields, images, labels, goals, .. } = self.plan.clone();
         let best = self.best.as_ref().map(|best| best.version);
-        let attempt = |(round, candidate): (u32, &Candidate)| Attempt {
+        let attempt = |(round, candidate): (u32, &Candidate)| PastCandidate {
             round,
             strategy: candidate.strategy,
             parent_round: candidate.parent_round,

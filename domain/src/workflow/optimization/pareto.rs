@@ -8,16 +8,16 @@ use super::{
     turn::{Proposer, Study, Turn, side_by_side},
 };
 use crate::{
-    analysis::Brief,
-    contrast::Contrast,
+    dataset::split::Span,
     digest::rng,
-    goal::TIE,
     plan::Plan,
-    query::Question,
-    split::Span,
+    scoring::goal::TIE,
+    search::analysis::Brief,
+    stats::contrast::Contrast,
     workflow::{
         context::{Context, Flow},
         experiment::Measured,
+        query::Question,
     },
 };
 

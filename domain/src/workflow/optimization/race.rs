@@ -9,14 +9,14 @@ use super::{
     turn::{Turn, side_by_side},
 };
 use crate::{
-    contrast::Contrast,
+    dataset::split::Span,
     job::Strategy,
     plan::Plan,
-    query::Question,
-    split::Span,
+    stats::contrast::Contrast,
     workflow::{
         context::{Break, Context, Flow, at},
         experiment::Measured,
+        query::Question,
     },
 };
 

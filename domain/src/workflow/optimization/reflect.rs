@@ -7,17 +7,21 @@ use super::{
     validate,
 };
 use crate::{
-    analysis::{Analysis, Findings, Rewrite, Wishes},
-    evidence::Evidence,
     fusion::Capability,
     id::VersionId,
     job::Diagnosis,
-    metrics::Metrics,
     plan::Plan,
     prompt::Prompt,
-    query::Question,
+    scoring::metrics::Metrics,
+    search::{
+        analysis::{Analysis, Findings, Rewrite, Wishes},
+        evidence::Evidence,
+    },
     task::Consult,
-    workflow::context::{Context, Flow},
+    workflow::{
+        context::{Context, Flow},
+        query::Question,
+    },
 };
 
 /// Five confusions, as many again for regressions and unparsed replies, and a summary.

@@ -7,14 +7,18 @@ use super::{
     turn::{Proposer, Study, Turn},
 };
 use crate::{
-    analysis::{Brief, Bundle, Proposal, Rewrite},
-    evidence::Sample,
-    metrics::Metrics,
+    dataset::split::Span,
     plan::Plan,
-    query::Question,
-    split::Span,
+    scoring::metrics::Metrics,
+    search::{
+        analysis::{Brief, Bundle, Proposal, Rewrite},
+        evidence::Sample,
+    },
     task::Consult,
-    workflow::context::{Context, Flow},
+    workflow::{
+        context::{Context, Flow},
+        query::Question,
+    },
 };
 
 /// A step looks for this many errors, in at most this many new rows.

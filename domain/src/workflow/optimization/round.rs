@@ -5,14 +5,14 @@ use serde::{Deserialize, Serialize};
 use super::turn::proposer;
 use crate::{
     Timestamp,
-    analysis::{AppliedChange, Bundle, Proposal},
+    dataset::split::Span,
     id::{RunId, VersionId},
     job::Strategy,
-    metrics::Metrics,
     plan::Plan,
+    prompt::version::Notes,
     run::{Cause, Reason},
-    split::Span,
-    version::Notes,
+    scoring::metrics::Metrics,
+    search::analysis::{AppliedChange, Bundle, Proposal},
     workflow::{
         context::{Break, Context, Flow, at},
         experiment::Measured,

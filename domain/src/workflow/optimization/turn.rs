@@ -4,19 +4,18 @@ use super::{
     Candidate, Contender, Meter, Optimization, Standing, examples, fusion, pareto, reflect, revise,
 };
 use crate::{
-    analysis::Proposal,
+    dataset::split::Span,
     id::VersionId,
     job::Strategy,
-    paste::Paste,
     plan::Plan,
     prompt::Prompt,
-    query::Question,
     run::{Cause, Reason},
-    split::Span,
+    search::{analysis::Proposal, paste::Paste},
     workflow::{
         Effect,
         context::{Break, Context, Flow},
         experiment::Measured,
+        query::Question,
     },
 };
 

@@ -9,16 +9,18 @@ use serde_json::json;
 
 use super::{fusion::fuse, turn::Turn};
 use crate::{
-    analysis::{Bundle, Change, Findings, Pattern, Priority},
-    evidence::{Evidence, Sample},
     fusion::{Document, Finding, Input, MAX_DOCUMENT_BYTES, Seat, Severity, findings},
     id::RunId,
     prompt::Prompt,
-    query::{Query, Question},
+    search::{
+        analysis::{Bundle, Change, Findings, Pattern, Priority},
+        evidence::{Evidence, Sample},
+    },
     text::clip,
     workflow::{
         Need,
         context::{Context, Flow},
+        query::{Query, Question},
     },
 };
 

@@ -3,11 +3,11 @@
 use std::{num::NonZeroU32, sync::Arc, time::Duration};
 
 use deadpool_redis::Connection;
-use lathe_domain::limits::Limits;
+use lathe_domain::model::limits::Limits;
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::{RedisError, link::Link};
+use super::{RedisError, session::Session};
 use crate::limiter::{
     dispatcher::{Bucket, Feedback},
     line::Line,
@@ -22,7 +22,7 @@ const MIN_WORKERS: u32 = 4;
 
 pub struct RedisBucket {
     id: Uuid,
-    link: Arc<Link>,
+    session: Arc<Session>,
     /// Kept while calls are about, because the pool spends a round trip on each loan.
     connection: Option<Connection>,
     workers: u32,
@@ -30,8 +30,8 @@ pub struct RedisBucket {
 }
 
 impl RedisBucket {
-    pub fn new(id: Uuid, link: Arc<Link>) -> Self {
-        Self { id, link, connection: None, workers: 0, fallback: LocalBucket::default() }
+    pub fn new(id: Uuid, session: Arc<Session>) -> Self {
+        Self { id, session, connection: None, workers: 0, fallback: LocalBucket::default() }
     }
 
     async fn serve_shared(
@@ -41,9 +41,9 @@ impl RedisBucket {
     ) -> Result<Option<Instant>, RedisError> {
         let mut connection = match self.connection.take() {
             Some(connection) => connection,
-            None => self.link.connection().await?,
+            None => self.session.connection().await?,
         };
-        let reply = self.link.report(&mut connection, self.id, line, feedback).await?;
+        let reply = self.session.report(&mut connection, self.id, line, feedback).await?;
         self.connection = line.limits().map(|_| connection);
         self.workers = reply.workers;
         self.fallback.back_off(reply.back_off);
@@ -52,7 +52,7 @@ impl RedisBucket {
         }
 
         let reminder = line.next().map(|_| REMINDER);
-        let renewal = line.limits().map(|_| self.link.lease / 3);
+        let renewal = line.limits().map(|_| self.session.lease / 3);
         let wait = [reply.turn, reminder, renewal].into_iter().flatten().min();
         Ok(wait.map(|wait| Instant::now() + wait))
     }
@@ -66,10 +66,10 @@ impl RedisBucket {
 
 impl Bucket for RedisBucket {
     async fn serve(&mut self, line: &mut Line, feedback: &[Feedback]) -> Option<Instant> {
-        if !self.link.is_away() {
+        if !self.session.is_away() {
             match self.serve_shared(line, feedback).await {
                 Ok(due) => return due,
-                Err(error) => self.link.mark_away(&error),
+                Err(error) => self.session.mark_away(&error),
             }
         }
         self.serve_alone(line, feedback)

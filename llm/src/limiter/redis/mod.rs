@@ -4,8 +4,8 @@
 //! admits those whose turn it is, and tells the worker that is next when to report.
 
 mod bucket;
-mod link;
 mod report;
+mod session;
 
 use std::{
     sync::{Arc, OnceLock},
@@ -15,7 +15,7 @@ use std::{
 use async_trait::async_trait;
 use tokio_util::task::AbortOnDropHandle;
 
-use self::{bucket::RedisBucket, link::Link};
+use self::{bucket::RedisBucket, session::Session};
 use super::{Demand, Limiter, Slot, dispatcher::Dispatchers};
 
 /// Neither variant quotes the URL, which may hold a password.
@@ -40,7 +40,7 @@ impl RedisError {
 /// The limiter of one worker in a cluster. While Redis is away, it keeps to a cautious share of
 /// each limit by itself.
 pub struct RedisLimiter {
-    link: Arc<Link>,
+    session: Arc<Session>,
     dispatchers: Arc<Dispatchers>,
     listener: OnceLock<AbortOnDropHandle<()>>,
 }
@@ -53,13 +53,13 @@ impl RedisLimiter {
 
     /// For `rediss://`, `ca_pem` takes the place of the system's authorities.
     pub fn trusting(url: &str, ca_pem: Option<&str>, lease: Duration) -> Result<Self, RedisError> {
-        let link = Arc::new(Link::new(url, ca_pem, lease)?);
-        Ok(Self { link, dispatchers: Arc::default(), listener: OnceLock::new() })
+        let session = Arc::new(Session::new(url, ca_pem, lease)?);
+        Ok(Self { session, dispatchers: Arc::default(), listener: OnceLock::new() })
     }
 
     /// Whether Redis can be used right now.
     pub async fn check(&self) -> Result<(), RedisError> {
-        self.link.check().await
+        self.session.check().await
     }
 }
 
@@ -67,9 +67,11 @@ impl RedisLimiter {
 impl Limiter for RedisLimiter {
     async fn admit(&self, demand: &Demand) -> Box<dyn Slot> {
         self.listener.get_or_init(|| {
-            AbortOnDropHandle::new(tokio::spawn(self.link.clone().listen(self.dispatchers.clone())))
+            AbortOnDropHandle::new(tokio::spawn(
+                self.session.clone().listen(self.dispatchers.clone()),
+            ))
         });
-        let open = || RedisBucket::new(demand.bucket, self.link.clone());
+        let open = || RedisBucket::new(demand.bucket, self.session.clone());
         self.dispatchers.admit(demand, open).await
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{num::NonZeroU32, time::Duration};
 
-use lathe_domain::{id::RunId, limits::Limits};
+use lathe_domain::{id::RunId, model::limits::Limits};
 use redis::{FromRedisValue, ParsingError, Value};
 use serde::Serialize;
 use uuid::Uuid;

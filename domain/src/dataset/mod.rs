@@ -1,0 +1,95 @@
+//! Rows, and what identifies a file of them.
+
+pub mod image;
+pub mod split;
+pub mod survey;
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::{
+    digest::Digest,
+    id::DatasetId,
+    text::{normalise, shown},
+};
+
+/// Named fields, in the file's order.
+pub type Row = Map<String, Value>;
+
+pub const MAX_ROWS: u32 = 10_000_000;
+pub const MAX_COLUMNS: usize = 2_000;
+/// Of a row as JSON.
+pub const MAX_ROW_BYTES: usize = 2 << 20;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dataset {
+    pub id: DatasetId,
+    /// Every field that some row has, in order of first appearance.
+    pub columns: Vec<String>,
+    pub rows: u32,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Oversized {
+    #[error("there are more than {MAX_ROWS} rows; use a sample")]
+    Rows,
+    #[error("there are more than {MAX_COLUMNS} columns; keep those that the job needs")]
+    Columns,
+    #[error("the row is larger than {} MiB; shorten or remove it", MAX_ROW_BYTES >> 20)]
+    Row,
+}
+
+/// Takes rows one by one, holding them to the limits and deriving the dataset's id.
+#[derive(Default)]
+pub struct Intake {
+    digest: Digest,
+    columns: Vec<String>,
+    seen: HashSet<String>,
+    rows: u32,
+}
+
+impl Intake {
+    /// Returns the row as it is stored and sent.
+    pub fn push(&mut self, row: Row) -> Result<String, Oversized> {
+        for column in row.keys() {
+            if !self.seen.contains(column) {
+                self.seen.insert(column.clone());
+                self.columns.push(column.clone());
+            }
+        }
+        let json = Value::Object(row).to_string();
+        if json.len() > MAX_ROW_BYTES {
+            return Err(Oversized::Row);
+        } else if self.columns.len() > MAX_COLUMNS {
+            return Err(Oversized::Columns);
+        } else if self.rows == MAX_ROWS {
+            return Err(Oversized::Rows);
+        }
+        self.digest.add(&json);
+        self.rows += 1;
+        Ok(json)
+    }
+
+    pub fn finish(self) -> Dataset {
+        Dataset { id: DatasetId(self.digest.uuid()), columns: self.columns, rows: self.rows }
+    }
+}
+
+/// The row's answer, unless it is missing or blank.
+pub fn expected<'a>(row: &'a Row, field: Option<&str>) -> Option<&'a Value> {
+    row.get(field?).filter(|value| !shown(value).trim().is_empty())
+}
+
+/// The named fields of a row, in the order given.
+pub fn only_fields(row: &Row, fields: impl IntoIterator<Item = impl AsRef<str>>) -> Row {
+    let present = |field: &str| Some((field.to_owned(), row.get(field)?.clone()));
+    fields.into_iter().filter_map(|field| present(field.as_ref())).collect()
+}
+
+/// Equal for duplicates: rows whose `fields` differ at most in case, spacing and Unicode form.
+pub fn group(row: &Row, fields: &[impl AsRef<str>]) -> u64 {
+    let values = fields.iter().map(|field| row.get(field.as_ref()).unwrap_or(&Value::Null));
+    values.map(|value| normalise(&shown(value))).fold(Digest::default(), Digest::with).number()
+}

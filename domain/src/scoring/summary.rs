@@ -1,0 +1,192 @@
+//! An experiment in figures.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    model::reply::Flaw,
+    scoring::{
+        cell::{Cell, Counts, Grade, RowCells},
+        metrics::{Classes, Confusion, Metric, Metrics},
+    },
+    stats::{mean_interval, sample_deviation},
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    pub counts: Counts,
+    /// The rows with a failed cell. They are left out of every figure below.
+    pub incomplete_rows: u32,
+    pub metrics: Metrics,
+    /// By measure, if they were asked for.
+    pub spreads: BTreeMap<String, Spread>,
+    pub latency: Option<Latency>,
+    /// The provider's error for the first row that it gave no reply to.
+    pub first_error: Option<String>,
+    /// The unparsed cells, by cause.
+    pub flaws: BTreeMap<Flaw, u32>,
+}
+
+impl Summary {
+    /// If one flaw spoils a twentieth of the replies, the score says more of that than of the prompt.
+    pub fn advice(&self) -> Option<String> {
+        let (&flaw, &replies) = self.flaws.iter().max_by_key(|(_, replies)| **replies)?;
+        let (all, remedy) = (self.counts.done(), flaw.remedy());
+        (replies >= all.div_ceil(20)).then(|| {
+            format!(
+                "{replies} of {all} replies are unparsed ({flaw}) and count as wrong; {remedy}."
+            )
+        })
+    }
+}
+
+/// How a measure varies from row to row. A row counts once, however often it was repeated.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spread {
+    pub rows: u32,
+    pub mean: f64,
+    pub deviation: Option<f64>,
+    /// Of the mean, at 95%.
+    pub interval: Option<(f64, f64)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Latency {
+    pub mean_ms: f64,
+    pub p50_ms: u32,
+    pub p95_ms: u32,
+}
+
+/// Folds a stream of rows into their [`Summary`].
+#[derive(Default)]
+pub struct Tally {
+    counts: Counts,
+    incomplete_rows: u32,
+    classes: Classes,
+    confusion: Confusion,
+    latencies: Vec<u32>,
+    first_error: Option<String>,
+    flaws: BTreeMap<Flaw, u32>,
+    /// The bootstrap's seed, and each row's value of each measure.
+    values: Option<(u64, BTreeMap<String, Vec<f64>>)>,
+}
+
+impl Tally {
+    pub fn with_spreads(seed: u64) -> Self {
+        Self { values: Some((seed, BTreeMap::new())), ..Self::default() }
+    }
+
+    pub fn push(&mut self, row: &RowCells) {
+        row.iter().for_each(|cell| self.count(cell));
+        self.incomplete_rows += u32::from(row.iter().any(|cell| cell.grade == Grade::Failed));
+        if !row.is_scored() {
+            return;
+        }
+        for mark in row.iter().filter_map(|cell| self.classes.mark(cell)) {
+            self.confusion.add(&mark, 1);
+        }
+        if let Some((_, values)) = &mut self.values {
+            for (measure, value) in measures(row) {
+                values.entry(measure).or_default().push(value);
+            }
+        }
+    }
+
+    fn count(&mut self, cell: &Cell) {
+        *self.counts.of(cell.grade) += 1;
+        self.latencies.extend(cell.latency_ms);
+        let flaw = cell.cause.as_deref().and_then(|cause| cause.parse().ok());
+        let error = match (cell.grade, flaw) {
+            (Grade::Failed, _) => cell.cause.as_ref(),
+            (Grade::Unparsed, Some(flaw)) => {
+                *self.flaws.entry(flaw).or_default() += 1;
+                cell.reply.as_ref().filter(|_| flaw == Flaw::TooLong)
+            }
+            _ => None,
+        };
+        self.first_error = self.first_error.take().or_else(|| error.cloned());
+    }
+
+    pub fn finish(mut self) -> Summary {
+        self.latencies.sort_unstable();
+        let all = &self.latencies;
+        let percentile = |percent: usize| all[(all.len() * percent).div_ceil(100) - 1];
+        let latency = (!all.is_empty()).then(|| Latency {
+            mean_ms: all.iter().map(|&ms| f64::from(ms)).sum::<f64>() / all.len() as f64,
+            p50_ms: percentile(50),
+            p95_ms: percentile(95),
+        });
+        let metrics = self.confusion.metrics(&self.classes);
+        let Self { counts, incomplete_rows, first_error, flaws, values, .. } = self;
+        let (seed, values) = values.unwrap_or_default();
+        let spread = |values: &[f64]| Spread {
+            rows: values.len() as u32,
+            mean: values.iter().sum::<f64>() / values.len() as f64,
+            deviation: sample_deviation(values),
+            interval: mean_interval(values, seed),
+        };
+        let spreads = values.into_iter().map(|(name, values)| (name, spread(&values))).collect();
+        Summary { counts, incomplete_rows, metrics, spreads, latency, first_error, flaws }
+    }
+}
+
+/// A scored row's mean over its repetitions, for each measure that is a mean over rows.
+fn measures(row: &RowCells) -> BTreeMap<String, f64> {
+    let mut measures = BTreeMap::new();
+    for (figure, value) in row.iter().flat_map(Cell::figures) {
+        let name = format!("{}[{figure}]", Metric::Score);
+        *measures.entry(name).or_default() += value / row.0.len() as f64;
+    }
+    let score = row.score().filter(|_| !measures.is_empty());
+    measures.extend(score.map(|score| (Metric::Score.to_string(), score)));
+    measures.extend(row.pass_rate().map(|rate| (Metric::Accuracy.to_string(), rate)));
+    measures
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::scoring::cell::tests::{cell, judged, row};
+
+    fn summary(rows: impl IntoIterator<Item = RowCells>) -> Summary {
+        let mut tally = Tally::with_spreads(0);
+        rows.into_iter().for_each(|row| tally.push(&row));
+        tally.finish()
+    }
+
+    #[test]
+    fn latency_percentiles_are_by_nearest_rank() {
+        let rows = (1..=20).rev().map(|ms| Cell { latency_ms: Some(ms), ..cell(0, "a>a") }.into());
+        assert_eq!(summary(rows).latency, Some(Latency { mean_ms: 10.5, p50_ms: 10, p95_ms: 19 }));
+    }
+
+    #[test]
+    fn a_row_with_a_failed_repetition_is_left_out_whole() {
+        let summary = summary([row("a>a a>b"), row("a>a a>!"), row("a>a a>a")]);
+        assert_eq!((summary.metrics.accuracy, summary.incomplete_rows), (Some(0.75), 1));
+        assert_eq!((summary.counts.correct, summary.counts.failed), (4, 1));
+        assert_eq!(summary.spreads["accuracy"].rows, 2);
+    }
+
+    #[test]
+    fn repeating_the_same_answers_does_not_narrow_the_interval() {
+        let interval = |repetitions| {
+            let rows = ["a>a ", "a>b "].repeat(15);
+            summary(rows.iter().map(|it| row(&it.repeat(repetitions)))).spreads["accuracy"].interval
+        };
+        assert!(interval(1).is_some());
+        assert_eq!(interval(10), interval(1));
+    }
+
+    #[test]
+    fn each_judge_and_dimension_has_its_spread() {
+        let summary = summary([judged(1.0, 0.5).into(), judged(0.5, 0.5).into()]);
+        let names: Vec<_> = summary.spreads.keys().collect();
+        let judges = ["score[quality.facts]", "score[quality.tone]", "score[quality]"];
+        assert_eq!(names, [&["accuracy", "score"][..], &judges].concat());
+        let facts = &summary.spreads["score[quality.facts]"];
+        assert_eq!((facts.mean, facts.deviation), (0.75, Some(0.125f64.sqrt())));
+        assert_eq!(summary.metrics.judges["quality"], 0.625);
+    }
+}

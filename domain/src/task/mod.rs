@@ -1,0 +1,201 @@
+//! The work that goes to workers, and what comes back.
+
+pub mod ticket;
+pub mod trace;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use uuid::Uuid;
+
+use crate::{
+    dataset::{Row, split::Span},
+    fusion::Step,
+    id::{CallId, Fingerprint, RunId, TaskId, VersionId},
+    ledger::{Account, Amount, Budget},
+    model::{
+        Model, Role,
+        call::{Call, Tokens},
+        reply::Reply,
+    },
+    prompt::Prompt,
+    run::Cause,
+    scoring::{Scoring, cell::Cell, judge::Judge},
+    search::{
+        analysis::{Analysis, Draft, Rewrite},
+        evidence::Sample,
+    },
+    task::ticket::TaskKind,
+    workflow::external::Launch,
+};
+
+/// A task as it is stored.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Task {
+    Slice(Slice),
+    Consult(Box<Consult>),
+    Fusion(Box<Step>),
+    Launch(Box<Launch>),
+}
+
+/// Some cells of an experiment.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Slice {
+    pub version: VersionId,
+    pub span: Span,
+    pub scoring: Scoring,
+    /// Whether replies that other runs paid for may be used.
+    pub reuse: bool,
+    /// How many rows the whole experiment has.
+    pub total: u32,
+}
+
+/// A question for the optimizer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Consult {
+    Draft(Draft),
+    Analyze(Analysis),
+    Rewrite(Rewrite),
+    /// Word a rewrite, with these training rows, as a fusion's input.
+    Commission(Rewrite, Vec<Sample>),
+    /// Check what that fusion's seats wrote.
+    Vet(Rewrite, Vec<Option<String>>),
+}
+
+impl Task {
+    pub fn kind(&self) -> TaskKind {
+        match self {
+            Self::Slice(_) => TaskKind::Experiment,
+            Self::Consult(consult) => match **consult {
+                Consult::Analyze(_) => TaskKind::Analyze,
+                _ => TaskKind::Generate,
+            },
+            Self::Fusion(_) | Self::Launch(_) => TaskKind::Generate,
+        }
+    }
+
+    /// What its calls are booked under.
+    pub fn account(&self, model: &Model) -> Account {
+        let role = if model.program.is_some() { "agent".into() } else { self.role().to_string() };
+        Account { role, phase: self.phase().into() }
+    }
+
+    pub fn phase(&self) -> &'static str {
+        match self {
+            Self::Slice(slice) => slice.span.part.as_str(),
+            _ => self.kind().as_str(),
+        }
+    }
+
+    pub fn role(&self) -> Role {
+        match self {
+            Self::Slice(_) => Role::Task,
+            Self::Consult(_) | Self::Launch(_) => Role::Optimizer,
+            Self::Fusion(step) => Role::Seat(step.seat()),
+        }
+    }
+}
+
+/// One attempt's hold on a task. Every change to the task must present it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Lease {
+    pub task: TaskId,
+    pub attempt: u32,
+}
+
+/// All that a worker needs to perform a task, bar the key.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Assignment {
+    pub lease: Lease,
+    pub run: RunId,
+    pub root: RunId,
+    /// The step that the task performs, from which its calls' ids derive.
+    pub key: String,
+    /// How often that step has failed and been resumed.
+    pub retries: u32,
+    /// How often this task has stopped its run since it last made progress.
+    pub halts: u32,
+    pub model: Model,
+    pub account: Account,
+    pub budget: Budget,
+    pub work: Work,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Work {
+    Cells(Box<Batch>),
+    Consult(Box<Consult>),
+    Fusion(Box<Step>),
+    Launch(Box<Launch>),
+}
+
+/// A slice, with the cells that it still lacks.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Batch {
+    pub slice: Slice,
+    pub prompt: Prompt,
+    pub judges: Vec<Judge>,
+    pub rows: Vec<PendingRow>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PendingRow {
+    pub position: u32,
+    /// Its place in its file.
+    pub number: u32,
+    pub fields: Row,
+    /// The repetitions to run, each with whether it has failed before.
+    pub repetitions: Vec<(u32, bool)>,
+}
+
+/// A call that a worker is about to make, unless its reply is on record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Wanted {
+    pub id: CallId,
+    pub fingerprint: Fingerprint,
+}
+
+/// A reply from the record.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Recalled {
+    pub receipt: Uuid,
+    pub reply: Reply,
+    pub tokens: Tokens,
+    pub latency_ms: u32,
+    /// Another run paid for it.
+    pub reused: bool,
+}
+
+/// Something to commit before the worker goes on. It counts whichever attempt it comes from,
+/// since it has been paid for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Booking {
+    pub task: TaskId,
+    pub run: RunId,
+    pub root: RunId,
+    pub call: Option<Call>,
+    pub cell: Option<Cell>,
+    /// A reservation that ends at no cost, since its call was turned down or never sent.
+    pub released: Option<Uuid>,
+    /// What the replies that the cell took from the record are worth.
+    pub recalled: Amount,
+    /// Fails the run, unless something else has ended it first.
+    pub abort: Option<Cause>,
+    /// What the run's user should know, such as how the requests had to be adapted.
+    pub warnings: Vec<String>,
+}
+
+/// How an attempt ends.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Exit {
+    Done(Value),
+    /// The task cannot be done. Its workflow decides what that means.
+    Failed(Cause),
+    /// The worker was told to leave off, and hands the rest back.
+    Released,
+    /// The budget has no room for its next call. It waits for a resume.
+    Unaffordable(Cause),
+}

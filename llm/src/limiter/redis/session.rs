@@ -1,0 +1,149 @@
+//! One worker's connections to Redis, and whether they work.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use deadpool_redis::{Connection, Manager, Pool};
+use futures::StreamExt;
+use redis::{AsyncConnectionConfig, Client, Msg, Script, TlsCertificates};
+use tokio::{
+    sync::watch,
+    time::{Instant, interval, sleep, timeout},
+};
+use uuid::Uuid;
+
+use super::{
+    RedisError,
+    report::{Reply, Report},
+};
+use crate::limiter::{
+    dispatcher::{Dispatchers, Feedback},
+    line::Line,
+};
+
+/// The version keeps builds apart that would misread each other's state.
+const BUCKETS: &str = "lathe:limiter:v1:bucket:";
+const CHANNELS: &str = "lathe:limiter:v1:worker:";
+
+const TIMEOUT: Duration = Duration::from_secs(2);
+const RECONNECT: Duration = Duration::from_millis(500);
+const PING: Duration = Duration::from_secs(5);
+/// A bucket keeps a connection while it is in use. They are opened as needed.
+const MAX_CONNECTIONS: usize = 1024;
+
+pub struct Session {
+    pub lease: Duration,
+    worker: Uuid,
+    client: Client,
+    pool: Pool,
+    script: Script,
+    away: watch::Sender<bool>,
+}
+
+impl Session {
+    pub fn new(url: &str, ca_pem: Option<&str>, lease: Duration) -> Result<Self, RedisError> {
+        let client = match ca_pem.filter(|_| url.starts_with("rediss://")) {
+            Some(pem) => {
+                let trusted = TlsCertificates { client_tls: None, root_cert: Some(pem.into()) };
+                Client::build_with_tls(url, trusted)
+            }
+            None => Client::open(url),
+        };
+        let client = client.map_err(RedisError::malformed_url)?;
+        // Every request has one timeout, that of `in_time`.
+        let config =
+            AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
+        let manager = Manager::new_with_config(client.get_connection_info().clone(), config)
+            .map_err(RedisError::malformed_url)?;
+        let pool = Pool::builder(manager).max_size(MAX_CONNECTIONS).build();
+        Ok(Self {
+            lease,
+            worker: Uuid::new_v4(),
+            client,
+            pool: pool.map_err(RedisError::unavailable)?,
+            script: Script::new(include_str!("admit.lua")),
+            away: watch::Sender::new(false),
+        })
+    }
+
+    pub async fn connection(&self) -> Result<Connection, RedisError> {
+        in_time(self.pool.get()).await
+    }
+
+    /// Must not be repeated after a failure: the script may have run, and counted the feedback.
+    pub async fn report(
+        &self,
+        connection: &mut Connection,
+        bucket: Uuid,
+        line: &Line,
+        feedback: &[Feedback],
+    ) -> Result<Reply, RedisError> {
+        let report = Report::new(self.worker, self.lease, line, feedback);
+        let report = serde_json::to_string(&report).map_err(RedisError::unavailable)?;
+        let mut script = self.script.key(format!("{BUCKETS}{bucket}"));
+        script.arg(report).arg(CHANNELS).arg(bucket.to_string());
+        in_time(script.invoke_async(connection)).await
+    }
+
+    /// Runs the script on a bucket of no one's: a full or read-only Redis would still answer a ping.
+    pub async fn check(&self) -> Result<(), RedisError> {
+        self.report(&mut self.connection().await?, Uuid::max(), &Line::default(), &[]).await?;
+        Ok(())
+    }
+
+    pub fn is_away(&self) -> bool {
+        *self.away.borrow()
+    }
+
+    pub fn mark_away(&self, error: &RedisError) {
+        if !self.away.send_replace(true) {
+            tracing::warn!(%error, "keeping to a local share of each limit until Redis is back");
+        }
+    }
+
+    /// Wakes a dispatcher when another worker finds that it is its turn, and all of them when
+    /// Redis goes or comes.
+    pub async fn listen(self: Arc<Self>, dispatchers: Arc<Dispatchers>) {
+        loop {
+            let Err(error) = self.listen_until_lost(&dispatchers).await;
+            self.mark_away(&error);
+            dispatchers.wake_all();
+            sleep(RECONNECT).await;
+        }
+    }
+
+    async fn listen_until_lost(&self, dispatchers: &Dispatchers) -> Result<Infallible, RedisError> {
+        let (mut requests, mut messages) = in_time(self.client.get_async_pubsub()).await?.split();
+        in_time(requests.subscribe(format!("{CHANNELS}{}", self.worker))).await?;
+        self.check().await?;
+        if self.away.send_replace(false) {
+            tracing::info!("Redis is back, and limits are shared again");
+        }
+        dispatchers.wake_all();
+
+        let lost = || RedisError::unavailable("the connection was lost");
+        let (mut away, mut ping) = (self.away.subscribe(), interval(PING));
+        loop {
+            tokio::select! {
+                message = messages.next() => {
+                    if let Some((bucket, wait)) = parse_turn(&message.ok_or_else(lost)?) {
+                        dispatchers.wake(bucket, Instant::now() + wait);
+                    }
+                }
+                _ = ping.tick() => in_time(requests.ping::<()>()).await?,
+                () = async { drop(away.wait_for(|&away| away).await) } => return Err(lost()),
+            }
+        }
+    }
+}
+
+fn parse_turn(message: &Msg) -> Option<(Uuid, Duration)> {
+    let (bucket, micros) = str::from_utf8(message.get_payload_bytes()).ok()?.split_once(' ')?;
+    Some((bucket.parse().ok()?, Duration::from_micros(micros.parse().ok()?)))
+}
+
+async fn in_time<T, E: ToString>(
+    request: impl Future<Output = Result<T, E>>,
+) -> Result<T, RedisError> {
+    let silent = |_| RedisError::unavailable(format!("no answer within {TIMEOUT:?}"));
+    timeout(TIMEOUT, request).await.map_err(silent)?.map_err(RedisError::unavailable)
+}
