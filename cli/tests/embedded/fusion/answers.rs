@@ -15,7 +15,7 @@ use crate::scene::{assert_contains, assert_has, each, id};
 #[tokio::test]
 async fn the_answer_alone_goes_to_standard_output_and_is_paid_for_once() {
     let scene = scene(council::models, |job| job).await;
-    let output = scene.run(FUSE).await.exits(0).says("marten done").says("5 calls");
+    let output = scene.run(FUSE).await.exits(0).says("marten completed").says("5 calls");
     assert_eq!(output.stdout, format!("{ANSWER}\n"));
 
     let run = scene.json(FUSE).await;
@@ -74,7 +74,7 @@ async fn evaluator_and_merger_learn_no_model_slot_or_order() {
         scene.provider.hold(move |request| request.model() == last);
         let process = scene.spawn(&command);
         for other in SLOTS.iter().filter(|it| **it != last) {
-            process.wait_for_stderr(&format!("{other} done")).await;
+            process.wait_for_stderr(&format!("{other} completed")).await;
         }
         scene.provider.release();
         process.finish().await.exits(0);

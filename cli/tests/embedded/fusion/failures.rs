@@ -25,7 +25,7 @@ async fn a_failed_slot_aborts_its_sibling_and_a_resume_keeps_the_finished_draft(
     let scene = scene(except(SLOTS[1], |_| Response::error(400, "No badgers.")), capped).await;
     scene.provider.hold(|request| request.model() != SLOTS[0]);
     let process = scene.spawn(&format!("{FUSE} --json"));
-    process.wait_for_stderr("kestrel done").await;
+    process.wait_for_stderr("kestrel completed").await;
     scene.provider.wait_for(|traffic| traffic.held == 2).await;
     scene.provider.hold(|request| request.model() == SLOTS[2]);
 
@@ -158,10 +158,10 @@ async fn a_kill_in_any_state_repeats_only_the_calls_in_flight() {
     let kills: [(Gate, usize, &str); 6] = [
         (|_| true, 3, "expect"),
         (|it| !tool_results(it).is_empty(), 3, "expect"),
-        (|it| it.model() == SLOTS[2] || it.model() == SLOTS[1], 2, "kestrel done"),
-        (|it| it.model() == EVALUATOR, 1, "pike done"),
+        (|it| it.model() == SLOTS[2] || it.model() == SLOTS[1], 2, "kestrel completed"),
+        (|it| it.model() == EVALUATOR, 1, "pike completed"),
         (is_repair, 1, "sent back for repair"),
-        (|it| it.model() == MERGER, 1, "heron done"),
+        (|it| it.model() == MERGER, 1, "heron completed"),
     ];
     let mut lost = 0;
     for (gate, in_flight, progress) in kills {
