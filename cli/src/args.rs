@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
-use clap::{Parser, Subcommand, ValueEnum, value_parser};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, value_parser};
 use lathe_domain::task::ticket::TaskKind;
 
 pub const DEFAULT_DATA_DIR: &str = ".lathe";
@@ -13,6 +13,9 @@ pub const DEFAULT_DATA_DIR: &str = ".lathe";
     name = "lathe",
     version,
     after_help = "\
+To begin, `lathe init DATA` writes a job file, `lathe plan` forecasts its cost, and `lathe run` \
+improves its prompt.
+
 Exit status: 0 done; 1 failed or cancelled; 2 bad input, nothing spent; 3 a goal is unmet or a \
 diff does not ship, with --check; 4 stopped and resumable; 130 interrupted and resumable."
 )]
@@ -21,6 +24,21 @@ pub struct Args {
     pub command: Command,
     #[command(flatten)]
     pub global: Global,
+}
+
+impl Args {
+    /// Every command takes the global options, but only a server's help lists the rare ones.
+    pub fn read() -> Self {
+        let root = Self::command();
+        let is_rare = |id: &str| matches!(id, "ca_file" | "full_sync" | "lease_seconds");
+        let rare = root.get_arguments().filter(|it| is_rare(it.get_id().as_str()));
+        let hidden: Vec<_> = rare.map(|it| it.clone().hide(true)).collect();
+        let root = root.mut_subcommands(|command| match command.get_name() {
+            "serve" | "coordinator" | "worker" => command,
+            _ => command.args(&hidden),
+        });
+        Self::from_arg_matches(&root.get_matches()).unwrap_or_else(|error| error.exit())
+    }
 }
 
 #[derive(Clone, clap::Args)]
@@ -32,7 +50,7 @@ pub struct Global {
     /// Where runs are kept when there is no server
     #[arg(long, global = true, env = "LATHE_DATA_DIR", default_value = DEFAULT_DATA_DIR, value_name = "DIR")]
     pub data_dir: PathBuf,
-    /// A coordinator's URL, or several with commas between; without it, all runs in this process
+    /// A server's URL, or several with commas between; without it, lathe works alone
     #[arg(long, global = true, env = "LATHE_SERVER", value_name = "URL")]
     server: Option<String>,
     #[command(flatten)]
@@ -72,7 +90,7 @@ pub enum Command {
     Run(Start),
     /// Measure the job's prompt once, over the whole dataset
     Eval(Start),
-    /// Let the job's methods search on equal terms, and rank them on one test
+    /// Run each [[method]] of the job on equal terms, and rank them on one test
     Compare(Start),
     /// Have three models answer or review, and merge their drafts
     Fuse(crate::commands::fuse::Args),
@@ -87,11 +105,11 @@ pub enum Command {
         /// The run's id, or enough of its start to tell it apart
         id: String,
     },
-    /// Follow a run to its end, without driving it
+    /// Follow a run that a server or another command carries out; Ctrl-C leaves it going
     Watch {
         /// The run's id, or enough of its start to tell it apart
         id: String,
-        /// Exit with 3 if a goal is unmet, on test where there is one
+        /// Exit with 3 if a [[goal]] is unmet; a search is judged on its test rows
         #[arg(long)]
         check: bool,
     },
@@ -120,9 +138,9 @@ pub enum Command {
     },
     /// Compare two experiments row by row, and say whether the second should ship
     Diff(Diff),
-    /// Write a run's best prompt or answer, its cells or its artifacts, to standard output
+    /// Print a run's best prompt, its result on each row, or its records
     Export {
-        /// A run's id, or for the first three formats a version's
+        /// A run's id; for prompt, messages and version, also a prompt version's
         id: String,
         /// What to write
         #[arg(long, value_enum, default_value_t = Format::Prompt)]
@@ -149,7 +167,7 @@ pub enum Command {
     Serve(Serve),
     /// Run a cluster's coordinator
     Coordinator(Coordinator),
-    /// Run a cluster's worker
+    /// Run a cluster's worker, for the coordinators in --server
     Worker(Worker),
 }
 
@@ -163,7 +181,7 @@ pub struct Init {
     /// Replace the job file if there is one
     #[arg(long)]
     pub force: bool,
-    /// Say how the file is laid out, as in dataset.sheet=Data
+    /// Overrule what is detected of the file, as in dataset.sheet=Data
     #[arg(long, value_name = "KEY=VALUE")]
     pub set: Vec<String>,
 }
@@ -176,7 +194,7 @@ pub struct JobArgs {
     /// Set a key of the job file, as in model.name=gpt-4o; a path is relative to this folder
     #[arg(long, value_name = "KEY=VALUE")]
     pub set: Vec<String>,
-    /// Start another run even if the job has one, and reuse no other run's replies
+    /// Take the job as new: go on with no earlier run, and reuse no reply
     #[arg(long)]
     pub fresh: bool,
 }
@@ -196,16 +214,16 @@ pub struct Plan {
     /// Forecast `lathe eval`, not `lathe run`
     #[arg(long)]
     pub eval: bool,
-    /// List each cell of the starting prompt as stored or to run
+    /// List the rows, and whether the starting prompt's reply to each is stored
     #[arg(long)]
     pub cells: bool,
 }
 
 #[derive(clap::Args)]
 pub struct Diff {
-    /// The baseline's experiment; or, alone, an optimisation, for its test's baseline and best
+    /// The id of the baseline's `lathe eval`; or alone, of a `lathe run`, for its baseline and best
     pub baseline: String,
-    /// The candidate's experiment, whose job's [gate] applies
+    /// The id of the candidate's `lathe eval`, whose job's [gate] applies
     pub candidate: Option<String>,
     /// List this many fixed rows, and as many broken ones [default: 10, or 1000 with --json]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(0..=1000))]
@@ -217,7 +235,7 @@ pub struct Diff {
 
 #[derive(clap::Args)]
 pub struct Following {
-    /// Exit with 3 if a goal is unmet, on test where there is one
+    /// Exit with 3 if a [[goal]] is unmet; a search is judged on its test rows
     #[arg(long)]
     pub check: bool,
     /// With a server: return at once, and leave the run going
@@ -227,17 +245,17 @@ pub struct Following {
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Format {
-    /// The template of the user message, or a fusion's answer
+    /// The user message's template alone, without worked examples; or a fusion's answer
     Prompt,
     /// Exactly the messages that were measured, as JSON, with the placeholders left in
     Messages,
     /// The whole version as JSON: messages, response schema, judgment and parent
     Version,
-    /// The cells with their rows' inputs
+    /// Each row's inputs, reply and grade
     Csv,
     /// The same, a JSON object a line
     Jsonl,
-    /// An optimisation's rounds with their findings, a JSON object a line
+    /// A search's rounds with their findings, a JSON object a line
     Rounds,
     /// A search's hash-chained log, a JSON object a line
     Log,
@@ -299,11 +317,12 @@ pub struct Worker {
     /// Redis, as redis://HOST
     #[arg(long, env = "LATHE_REDIS_URL", hide_env_values = true, value_name = "URL")]
     pub redis_url: String,
-    /// The kinds of task to serve
+    /// The kinds of task to serve, with commas between
     #[arg(
         long,
         env = "LATHE_TASK_KINDS",
         value_delimiter = ',',
+        value_name = "KINDS",
         default_value = "analyze,generate,experiment"
     )]
     pub task_kinds: Vec<TaskKind>,

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use lathe_proto::error::as_invalid;
+use lathe_proto::error::{as_invalid, has_reason};
 use tonic::{Code, Status};
 
 use crate::display;
@@ -52,6 +52,11 @@ impl From<Status> for Failure {
             Code::Unauthenticated | Code::PermissionDenied | Code::ResourceExhausted => {
                 Self::input(status.message())
             }
+            // What gRPC makes of an HTTP 404.
+            Code::Unimplemented if !has_reason(&status, "UNKNOWN_METHOD") => Self::input(
+                "--server: no coordinator is at this address; give the one that it logs as its \
+                 control plane, not that of its pages",
+            ),
             _ => Self::other(status.message()),
         }
     }

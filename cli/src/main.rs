@@ -17,7 +17,6 @@ mod signals;
 mod telemetry;
 mod trust;
 
-use clap::Parser;
 use lathe_domain::run::Kind;
 use lathe_proto::v1;
 
@@ -32,7 +31,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[tokio::main]
 async fn main() {
-    let Args { global, command } = Args::parse();
+    let Args { global, command } = Args::read();
     let exporter =
         telemetry::init(&command).unwrap_or_else(|it| std::process::exit(it.report() as i32));
     let exit = dispatch(&global, command).await.unwrap_or_else(|failure| failure.report());

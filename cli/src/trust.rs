@@ -13,7 +13,7 @@ const MAX_PEM_BYTES: u64 = 4 << 20;
 
 #[derive(Clone, clap::Args)]
 pub struct Trust {
-    /// The credential for that server
+    /// Your token for that server
     #[arg(long, global = true, env = "LATHE_TOKEN", hide_env_values = true, value_name = "TOKEN")]
     token: Option<String>,
     /// PEM authorities to trust for the server, and for PostgreSQL, RabbitMQ and Redis

@@ -14,7 +14,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub enum Error {
     #[error(transparent)]
     Invalid(#[from] Invalid),
-    #[error("there is no {what} \"{id}\"")]
+    #[error("there is no {what} \"{id}\"{}", listing(what))]
     NotFound { what: &'static str, id: String },
     #[error("the run is {state}, so it cannot be told to {command}{}", remedy(*.state))]
     Refused { command: Command, state: State },
@@ -43,6 +43,14 @@ pub enum Error {
     ShuttingDown,
     #[error(transparent)]
     Status(#[from] Status),
+}
+
+fn listing(what: &str) -> &'static str {
+    match what {
+        "run" => "; `lathe list` shows those there are",
+        "dataset" => "; `lathe dataset list` shows those there are",
+        _ => "",
+    }
 }
 
 fn remedy(state: State) -> &'static str {

@@ -66,7 +66,10 @@ impl Keys {
         let exported = std::env::var(variable).ok().filter(|value| !value.trim().is_empty());
         let value = exported.as_deref().or(self.0.get(variable).map(ExposeSecret::expose_secret));
         let fault = match value.unwrap_or_default().trim() {
-            "" => "is not set; export the key in it, or put it in a .env file beside the job",
+            "" => {
+                "is not set; export the key in it, or put it in a .env file beside the job. With \
+                 a server, export it for the workers"
+            }
             key if key.bytes().all(|byte| (b' '..=b'~').contains(&byte)) => return Ok(key.into()),
             _ => "holds more than a key; give the key alone",
         };

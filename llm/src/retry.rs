@@ -60,6 +60,10 @@ impl<'a> Retries<'a> {
             Kind::TimedOut if self.model.deadline_is_final => Kind::Rejected,
             kind => kind,
         };
+        let advice = match (kind, &self.model.program) {
+            (Kind::Unreachable, None) => " (check base_url, and that its server is up)",
+            _ => "",
+        };
         let successes = self.health.successes();
         let is_first = self.successes.is_none();
         let (at_first, at_last) = self.successes.unwrap_or((successes, successes));
@@ -96,7 +100,7 @@ impl<'a> Retries<'a> {
         if is_first && self.all_calls_fail() {
             let reason =
                 if kind == Kind::Rejected { Reason::Configuration } else { Reason::Outage };
-            return Err(unanswered(kind, cause(reason, "")));
+            return Err(unanswered(kind, cause(reason, advice)));
         }
         self.failures += 1;
         if kind != Kind::Rejected && self.failures <= self.model.retries {
@@ -113,7 +117,7 @@ impl<'a> Retries<'a> {
             return Err(CallError::Failed(fault.message));
         }
         self.health.reported();
-        Err(unanswered(kind, cause(Reason::Outage, "")))
+        Err(unanswered(kind, cause(Reason::Outage, advice)))
     }
 
     /// A retry queues behind every other row's first attempt, so on a large dataset no call would

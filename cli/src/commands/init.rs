@@ -88,12 +88,14 @@ pub fn init(global: &Global, args: &Init) -> Result<Exit> {
             &json!({"path": path, "rows": rows, "expected": expected, "inputs": inputs}),
         )?;
     } else {
+        let is_usual = args.out == Path::new("lathe.toml");
+        let job = if is_usual { String::new() } else { format!(" {out}") };
         display::print(&display::text::safe(&format!(
             "Wrote {out} for {}: the model reads {} and must answer \"{expected}\".\n\
-             Check that, choose a [model], then run `lathe run{}`.",
+             Check that and choose a [model]. Then `lathe plan{job}` forecasts the cost, and \
+             `lathe run{job}` starts.",
             count(dataset.rows, "row"),
             listed(&inputs),
-            if args.out == Path::new("lathe.toml") { String::new() } else { format!(" {out}") },
         )))?;
     }
     Ok(Exit::Done)

@@ -42,12 +42,13 @@ pub async fn report(global: &Global, Args { id, out }: Args) -> Result<Exit> {
 
 /// The run stands whether or not its report can be written.
 pub async fn leave(global: &Global, client: &Client, run: &v1::Run) {
-    if !matches!(run.kind(), v1::Kind::Optimization | v1::Kind::Comparison) {
+    let has_replies = run.usage.is_some_and(|usage| usage.calls + usage.reused > 0);
+    if !has_replies || !matches!(run.kind(), v1::Kind::Optimization | v1::Kind::Comparison) {
         return;
     }
     match write(global, client, &run.id, None).await {
         Ok(path) if global.json => log::note(&format!("The report is {}", shown(&path))),
-        Ok(path) => drop(display::print(&format!("Read the report:  {}", shown(&path)))),
+        Ok(path) => drop(display::print(&format!("The report is {}", shown(&path)))),
         Err(failure) => log::warning(&format!("there is no report: {}", failure.message)),
     }
 }

@@ -23,7 +23,9 @@ fn round(round: &Round, selection: u32) -> String {
         round.candidates.iter().flat_map(|it| &it.steps).filter_map(|step| step.error.as_ref());
     let warnings = round.candidates.iter().flat_map(|candidate| &candidate.warnings);
     let notes = errors.chain(warnings).cloned().chain(round.candidates.iter().filter_map(pasted));
-    let notes = notes.map(|note| format!("\n          {}", inline(&clip(&note, 300))));
+    let mut notes: Vec<_> = notes.collect();
+    notes.dedup();
+    let notes = notes.into_iter().map(|note| format!("\n          {}", inline(&clip(&note, 300))));
     format!("Round {:<3} {}{}", round.number, candidates.join(" · "), notes.collect::<String>())
 }
 

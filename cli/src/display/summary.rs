@@ -112,7 +112,7 @@ fn verdict(test: &Test) -> Vec<String> {
             format!("{gain} on unseen rows, which could be luck."),
         ),
     };
-    let looks = (test.looks > 1).then(|| {
+    let looks = (test.looks > 1 && test.verdict() != Verdict::Unchanged).then(|| {
         format!(
             "These test rows have now judged {} searches, so the interval is optimistic.",
             test.looks
@@ -174,7 +174,13 @@ fn next_steps(global: &Global, run: &Run) -> Vec<String> {
             format!("lathe {command} {}{flags}{}", short(&run.id), whereabouts(global)),
         ]
     };
-    table("<<", &steps.into_iter().filter(|step| step.0).map(step).collect::<Vec<_>>())
+    let mut lines =
+        table("<<", &steps.into_iter().filter(|step| step.0).map(step).collect::<Vec<_>>());
+    if matches!(run.reason.as_deref(), Some("configuration" | "outage")) {
+        lines
+            .push("A resume does not read the job file. If you change that, give it again.".into());
+    }
+    lines
 }
 
 /// The flag that another command needs to find this run, unless the environment supplies it.

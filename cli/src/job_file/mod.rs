@@ -47,8 +47,11 @@ impl JobFile {
     ) -> Result<(Self, v1::Job, Files)> {
         let source = Document::parse(text.clone()).map_err(|error| {
             let line = line_at(&text, error.span().map_or(0, |span| span.start));
+            let remedy = match path.extension().is_some_and(|it| it != "toml") && line == 1 {
+                true => ". If it is a dataset, `lathe init DATA` writes a job file for it",
+                false => remedy(text.lines().nth(line - 1).unwrap_or_default()),
+            };
             let (path, cause) = (path.display(), error.message());
-            let remedy = remedy(text.lines().nth(line - 1).unwrap_or_default());
             Failure::input(format!("{path}:{line}: this is not valid TOML: {cause}{remedy}"))
         })?;
         let mut document = source.clone().into_mut();

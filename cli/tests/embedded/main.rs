@@ -3,6 +3,7 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod abort;
+mod advice;
 mod agents;
 mod bad_input;
 mod budget;

@@ -112,7 +112,10 @@ impl Fields {
             return Err(Invalid::new(field, message));
         }
         if prompt.variables().is_empty() && job.model.program.is_none() {
-            let example = placeholder(self.inputs.first().map_or("column", String::as_str));
+            let likeliest = self.inputs.iter().min_by_key(|name| {
+                (!prompt.template.0.contains(&format!("{{{name}}}")), is_bookkeeping(name))
+            });
+            let example = placeholder(likeliest.map_or("column", String::as_str));
             let message = format!(
                 "the prompt has no placeholder, so the model would never see a row; add {example}"
             );

@@ -93,7 +93,8 @@ pub async fn converse<T>(
         }
     }
     let model = &attempt.model.name;
-    let message = format!("{model} was refused {MAX_REFUSALS} times, the last because {last}");
+    let message =
+        format!("{MAX_REFUSALS} replies of {model} were unusable, the last because {last}");
     Err(Setback::Failed(Cause::new(Reason::InvalidReply, message)))
 }
 

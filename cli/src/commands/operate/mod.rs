@@ -45,7 +45,7 @@ pub enum Command {
         /// The file to write
         file: PathBuf,
     },
-    /// Fill a new data folder from such a file
+    /// Fill a new data folder from a backup
     Restore {
         /// What `lathe backup` wrote
         file: PathBuf,

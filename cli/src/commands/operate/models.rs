@@ -18,13 +18,13 @@ use crate::{
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Register a model, or change the given parts of one; "none" removes one
+    /// Register a model, or change some of its settings; the value "none" clears a setting
     Set(Box<Set>),
     /// List the project's models
     List(Within),
     /// Stop a model's runs, and refuse new ones
     Disable(Named),
-    /// Let them be resumed and started again
+    /// Let a disabled model's runs be resumed, and new ones start
     Enable(Named),
     /// Remove a model and its key
     Delete(Named),
@@ -51,7 +51,7 @@ pub struct Set {
     /// Its server [default: the provider's own]
     #[arg(long, value_name = "URL")]
     base_url: Option<Change<String>>,
-    /// Store the key that this variable holds here
+    /// Store the key that this variable of your shell holds
     #[arg(long, group = "key", value_name = "VARIABLE")]
     key_env: Option<String>,
     /// Store the key that is on the first line of standard input
@@ -69,7 +69,7 @@ pub struct Set {
     /// Calls in flight [default: 16]
     #[arg(long, value_name = "N")]
     concurrency: Option<Change<u32>>,
-    /// In tokens
+    /// Its context window, in tokens
     #[arg(long, value_name = "N")]
     context_window: Option<Change<u32>>,
     /// US dollars a million input tokens
@@ -81,7 +81,7 @@ pub struct Set {
     /// US dollars a million tokens read from the provider's cache
     #[arg(long, value_name = "USD")]
     cache_read_price: Option<Change<f64>>,
-    /// US dollars a million tokens written to it
+    /// US dollars a million tokens written to that cache
     #[arg(long, value_name = "USD")]
     cache_write_price: Option<Change<f64>>,
     /// A JSON object to merge into every request

@@ -8,7 +8,7 @@ use crate::{args::Global, backend::Backend, client::administer, failure::Result}
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Create a project, or change the given parts of its quota; "none" lifts one
+    /// Create a project, or change some of its quotas; the value "none" lifts a quota
     Set(Set),
     /// List projects, with their quotas and what they have spent this month
     List,

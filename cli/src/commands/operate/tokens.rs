@@ -17,7 +17,7 @@ use crate::{
 pub enum Command {
     /// Make a token and print it, this once
     Create {
-        /// What a run's history is to call its bearer
+        /// Its name, which runs' histories show
         name: String,
         /// viewer, editor, admin or worker
         #[arg(long)]

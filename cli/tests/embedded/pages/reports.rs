@@ -18,7 +18,7 @@ async fn a_search_leaves_a_report_with_its_verdict_changes_and_cost() {
     let scene = Scene::new().await;
     scene.write_job(&scene.one_round().with("model.input_price", 1).with("model.output_price", 2));
     let output = scene.run("run").await.exits(0);
-    let (_, file) = output.stdout.trim_end().rsplit_once("Read the report:  ").unwrap();
+    let (_, file) = output.stdout.trim_end().rsplit_once("The report is ").unwrap();
     let page = scene.read(file);
     assert_says(
         &page,
