@@ -1,4 +1,4 @@
-.PHONY: demo replies banking77 compare-methods cluster test lint bench bench-search debug services
+.PHONY: demo replies banking77 compare-methods cluster test lint bench bench-search manual debug services
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 # The model sets the pace of the examples, so they use the build that is quickest to make.
@@ -48,6 +48,10 @@ bench: services
 # With PYTHON=path/to/a/python that has gepa, that package is measured too.
 bench-search:
 	cargo run --locked --release --bin lathe-bench-search -- $(PYTHON)
+
+# Writes the reference of commands from their help.
+manual:
+	WRITE_MANUAL=1 cargo test --workspace --locked --bin lathe manual::
 
 debug:
 	cargo build --workspace --locked

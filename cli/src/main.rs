@@ -12,6 +12,8 @@ mod evidence;
 mod failure;
 mod follow;
 mod job_file;
+#[cfg(test)]
+mod manual;
 mod roles;
 mod signals;
 mod telemetry;

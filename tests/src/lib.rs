@@ -8,6 +8,7 @@ pub mod bill;
 pub mod browser;
 pub mod cluster;
 pub mod council;
+pub mod manual;
 pub mod project;
 pub mod provider;
 pub mod rehearsal;

@@ -2,13 +2,11 @@
 
 use std::time::Duration;
 
-use lathe_tests::{cluster::ENDLESS_LEASE, project::Process, tickets};
+use lathe_tests::{cluster::ENDLESS_LEASE, manual::Page, project::Process, tickets};
 use serde_json::{Deserializer, Value};
 use tokio::process::Command;
 
 use crate::Fixture;
-
-const PAGE: &str = include_str!("../../../docs/reference/api.md");
 
 #[tokio::test]
 #[ignore = "needs grpcurl and jq on PATH; .ci/run installs them and runs it"]
@@ -19,11 +17,9 @@ async fn grpcurl_starts_watches_stops_and_resumes_an_optimisation() {
     it.provider.hold_after(0);
     it.provider.answer_with(|request| tickets::models(request).after(Duration::from_millis(50)));
 
-    let blocks = PAGE.split("```sh\n").skip(1).filter_map(|block| block.split("```").next());
+    let script = Page::read("docs/how-to/grpc.md").script();
     let mut shell = Command::new("bash");
-    shell
-        .args(["-euo", "pipefail", "-c", &blocks.collect::<String>()])
-        .current_dir(it.project().path(""));
+    shell.args(["-euo", "pipefail", "-c", &script]).current_dir(it.project().path(""));
     shell.env("ADDRESS", it.cluster.server.trim_start_matches("http://"));
     shell.env("MODEL", tickets::TASK_MODEL).env("MODEL_URL", it.provider.url());
     let shell = Process::start(shell);

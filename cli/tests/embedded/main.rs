@@ -19,6 +19,7 @@ mod fusion;
 mod identity;
 mod init;
 mod judges;
+mod manual;
 mod pages;
 mod plan;
 mod proof;

@@ -12,8 +12,9 @@ use lathe_tests::{
 };
 use rustix::process::Signal;
 
-use super::MANUAL;
 use crate::{Fixture, ROWS, furnish, id, job, lathe};
+
+const REFERENCE: &str = include_str!("../../../../docs/reference/metrics.md");
 
 struct Page(String);
 
@@ -68,7 +69,7 @@ async fn every_mode_starts_with_the_series_of_the_manual_at_zero() {
         let is_repeat = name.ends_with("_bucket") || name.ends_with("_sum");
         (!is_repeat).then(|| (name.trim_end_matches("_count"), Vec::from_iter(labels)))
     }));
-    let rows = MANUAL.lines().filter(|line| line.starts_with("| `lathe_"));
+    let rows = REFERENCE.lines().filter(|line| line.starts_with("| `lathe_"));
     let documented = BTreeSet::from_iter(rows.map(|row| {
         let mut cells = row.split('|').skip(1).map(|cell| cell.split('`').skip(1).step_by(2));
         (cells.next().unwrap().next().unwrap(), Vec::from_iter(cells.next().unwrap()))

@@ -1,0 +1,7 @@
+//! The manual, held to the product. The checks that need the program's insides are in
+//! `src/manual`, and that of the metrics is among the cluster's tests.
+
+mod api;
+mod links;
+mod models;
+mod walk;
