@@ -57,7 +57,7 @@ impl Coordinator {
         reservations: Vec<Reservation>,
     ) -> Result<Admissions> {
         let own: Vec<_> = reservations.iter().map(|it| it.call.receipt).collect();
-        let mut trees = HashMap::<_, Group>::new();
+        let mut trees = BTreeMap::<_, Group>::new();
         bookings.into_iter().for_each(|it| trees.entry(it.root).or_default().bookings.push(it));
         reservations
             .into_iter()

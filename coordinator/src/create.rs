@@ -1,11 +1,13 @@
 //! From a job to its run: the one that it already has, or a new one.
 
 use lathe_domain::{
+    Timestamp,
     dataset::{
         Dataset,
         split::Part,
         survey::{Split, Survey},
     },
+    digest::Digest,
     id::RunId,
     invalid::Invalid,
     job::{Job, Start},
@@ -82,6 +84,12 @@ impl Coordinator {
         Ok(job.identity(kind))
     }
 
+    /// Derived where it can be, so that a simulation names the same runs each time it is played.
+    fn new_id(&self, submission: &Submission, now: Timestamp) -> RunId {
+        let derived = |request| Digest::of(&(self.caller.project.to_string(), request, now)).uuid();
+        RunId(submission.request_id.as_ref().map_or_else(Uuid::new_v4, derived))
+    }
+
     /// Prepares the run if it is new, unless the caller has.
     pub(crate) async fn create(
         &self,
@@ -95,7 +103,9 @@ impl Coordinator {
             let (root, new) = match (precedent(&mut tx, submission, identity).await?, prepared) {
                 (Some(Precedent::Repeat(root)), _) => return Ok((root, false)),
                 (Some(Precedent::SameJob(root)), _) => (root, None),
-                (None, Some(prepared)) => (RunId(Uuid::new_v4()), Some(prepared)),
+                (None, Some(prepared)) => {
+                    (self.new_id(submission, tx.now().await?), Some(prepared))
+                }
                 // Reading every row takes too long to hold a lock for, so look again afterwards.
                 (None, None) => {
                     drop(tx);

@@ -147,6 +147,7 @@ where
             _ => {}
         }
         tokio::select! {
+            biased;
             () = waker.notified(), if !is_failing => {}
             () = tokio::time::sleep(every) => {}
         }

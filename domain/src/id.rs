@@ -29,7 +29,7 @@ macro_rules! id {
 }
 
 id!(
-    /// Random for a root run, derived for its descendants.
+    /// A descendant's is derived from its parent's.
     RunId
 );
 id!(TaskId);

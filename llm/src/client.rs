@@ -19,7 +19,7 @@ use uuid::Uuid;
 use crate::{
     Endpoint, Keys,
     health::Health,
-    http::{Http, Server},
+    http::{Carrier, Http, Server},
     keys::Credentials,
     limiter::{Limiter, Paced},
     protocol,
@@ -27,6 +27,7 @@ use crate::{
 
 pub struct Client {
     http: Http,
+    carrier: Option<Arc<dyn Carrier>>,
     keys: Keys,
     limiter: Arc<dyn Limiter>,
     health: Mutex<HashMap<Uuid, Arc<Health>>>,
@@ -34,7 +35,12 @@ pub struct Client {
 
 impl Client {
     pub fn new(limiter: Arc<dyn Limiter>, keys: Keys) -> Self {
-        Self { http: Http::default(), keys, limiter, health: Mutex::default() }
+        Self { http: Http::default(), carrier: None, keys, limiter, health: Mutex::default() }
+    }
+
+    /// Gives every request to `carrier`, and makes no connection.
+    pub fn through(self, carrier: Arc<dyn Carrier>) -> Self {
+        Self { carrier: Some(carrier), ..self }
     }
 
     pub fn endpoint(&self, model: &Model, run: RunId) -> Result<Endpoint, Cause> {
@@ -74,8 +80,11 @@ impl Client {
 
     fn server(&self, model: &Model, credentials: &Credentials) -> Result<Server, String> {
         let url = Url::parse(&model.url).map_err(|error| error.to_string())?;
-        let client = self.http.client(&url, &model.settings.route)?;
-        Ok(Server { client, url, headers: headers(model, credentials)? })
+        let carrier = match &self.carrier {
+            Some(carrier) => carrier.clone(),
+            None => Arc::new(self.http.client(&url, &model.settings.route)?),
+        };
+        Ok(Server { carrier, url, headers: headers(model, credentials)? })
     }
 }
 

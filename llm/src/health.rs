@@ -4,13 +4,13 @@
 use std::{
     collections::{HashMap, VecDeque},
     sync::Arc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use lathe_domain::model::call::Request;
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::sync::Mutex as AsyncMutex;
+use tokio::{sync::Mutex as AsyncMutex, time::Instant};
 use uuid::Uuid;
 
 use crate::protocol::{Quirk, Quirks};

@@ -1,7 +1,8 @@
 //! One HTTP exchange, bounded in time and size.
 
-use std::{collections::HashMap, error::Error, time::Duration};
+use std::{collections::HashMap, error::Error, sync::Arc, time::Duration};
 
+use async_trait::async_trait;
 use lathe_domain::model::Route;
 use parking_lot::Mutex;
 use reqwest::{Certificate, Proxy, Url, header::HeaderMap, redirect::Policy};
@@ -17,17 +18,40 @@ pub struct Response {
     pub body: Vec<u8>,
 }
 
+/// Takes a request to its server: over a connection or, in a simulation, in memory.
+#[async_trait]
+pub trait Carrier: Send + Sync {
+    async fn post(
+        &self,
+        server: &Server,
+        body: String,
+        timeout: Duration,
+    ) -> Result<Response, Fault>;
+}
+
+#[async_trait]
+impl Carrier for reqwest::Client {
+    async fn post(
+        &self,
+        server: &Server,
+        body: String,
+        timeout: Duration,
+    ) -> Result<Response, Fault> {
+        send(self.post(server.url.clone()).headers(server.headers.clone()).body(body), timeout)
+            .await
+    }
+}
+
 /// Where requests are posted.
 pub struct Server {
-    pub client: reqwest::Client,
+    pub carrier: Arc<dyn Carrier>,
     pub url: Url,
     pub headers: HeaderMap,
 }
 
 impl Server {
     pub async fn post(&self, body: String, timeout: Duration) -> Result<Response, Fault> {
-        send(self.client.post(self.url.clone()).headers(self.headers.clone()).body(body), timeout)
-            .await
+        self.carrier.post(self, body, timeout).await
     }
 }
 
@@ -43,7 +67,7 @@ impl Response {
 
 /// A client, with its connections, for each route to each server.
 #[derive(Default)]
-pub struct Http(Mutex<HashMap<(Route, String), reqwest::Client>>);
+pub(crate) struct Http(Mutex<HashMap<(Route, String), reqwest::Client>>);
 
 impl Http {
     pub fn client(&self, url: &Url, route: &Route) -> Result<reqwest::Client, String> {

@@ -2,9 +2,9 @@
 
 mod client;
 mod endpoint;
-mod fault;
+pub mod fault;
 mod health;
-mod http;
+pub mod http;
 mod keys;
 pub mod limiter;
 mod observe;

@@ -1,21 +1,28 @@
 //! Leave to start calls.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::{sync::Notify, time::Instant};
 use tokio_util::sync::CancellationToken;
 
 /// Holds until it is revoked or runs out. Calls that have started end only by an abort.
 pub struct Permission {
     revoked: CancellationToken,
     until: Mutex<Instant>,
-    abort_at: watch::Sender<Option<Instant>>,
+    abort_at: Mutex<Option<Instant>>,
+    /// Unlike a `watch`, it wakes the calls in an order that is not random.
+    aborted: Notify,
 }
 
 impl Permission {
     pub fn new(revoked: CancellationToken, until: Instant) -> Self {
-        Self { revoked, until: Mutex::new(until), abort_at: watch::Sender::default() }
+        Self {
+            revoked,
+            until: Mutex::new(until),
+            abort_at: Mutex::default(),
+            aborted: Notify::new(),
+        }
     }
 
     pub fn extend(&self, until: Instant) {
@@ -30,7 +37,9 @@ impl Permission {
     pub fn abort(&self, grace: Duration) {
         self.revoke();
         let at = Instant::now() + grace;
-        self.abort_at.send_modify(|known| *known = Some(known.map_or(at, |known| known.min(at))));
+        let mut known = self.abort_at.lock();
+        *known = Some(known.map_or(at, |known| known.min(at)));
+        self.aborted.notify_waiters();
     }
 
     /// Reads the clock itself, so that a process that was frozen knows before its timers do.
@@ -47,14 +56,15 @@ impl Permission {
     }
 
     pub(crate) async fn unless_aborted<T>(&self, future: impl Future<Output = T>) -> Option<T> {
-        let (mut future, mut abort_at) = (std::pin::pin!(future), self.abort_at.subscribe());
+        let mut future = std::pin::pin!(future);
         loop {
-            let at = *abort_at.borrow_and_update();
+            let aborted = self.aborted.notified();
+            let at = *self.abort_at.lock();
             tokio::select! {
                 biased;
                 result = &mut future => return Some(result),
-                () = tokio::time::sleep_until(at.unwrap_or_else(Instant::now).into()), if at.is_some() => return None,
-                _ = abort_at.changed() => {}
+                () = tokio::time::sleep_until(at.unwrap_or_else(Instant::now)), if at.is_some() => return None,
+                () = aborted => {}
             }
         }
     }

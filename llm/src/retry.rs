@@ -1,11 +1,12 @@
 //! After a failed attempt: try again, give up on the row, or stop the run.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use lathe_domain::{
     model::{Model, reply::Flaw},
     run::{Cause, Reason},
 };
+use tokio::time::Instant;
 
 use crate::{
     fault::{Fault, Kind},

@@ -1,16 +1,16 @@
 //! The leases that a worker holds: keeping them alive, and obeying the orders for them.
 
 use std::{
-    collections::HashMap,
+    collections::BTreeMap,
     sync::{Arc, OnceLock},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use lathe_domain::{id::RunId, run::Cause, task::Lease};
 use lathe_llm::Permission;
 use lathe_proto::v1;
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::{sync::watch, time::Instant};
 use tokio_util::sync::CancellationToken;
 
 use crate::link::{Link, RETRY_AFTER};
@@ -20,7 +20,7 @@ const BEATS_A_LEASE: u32 = 5;
 
 #[derive(Default)]
 pub struct Holds {
-    held: Mutex<HashMap<Lease, Arc<Hold>>>,
+    held: Mutex<BTreeMap<Lease, Arc<Hold>>>,
     /// As the coordinator last gave it.
     lease_length: watch::Sender<Option<Duration>>,
 }

@@ -62,11 +62,15 @@ pub async fn lease_length(transport: &Transport) -> Result<Duration, Status> {
 
 impl Worker {
     pub fn new(transport: &Transport, limiter: Arc<dyn Limiter>, keys: Keys) -> Self {
+        Self::with_client(transport, Client::new(limiter, keys))
+    }
+
+    pub fn with_client(transport: &Transport, client: Client) -> Self {
         let link = Link::new(transport);
         Self(Arc::new(Shared {
             reporter: Reporter::new(link.clone()),
             link,
-            client: Client::new(limiter, keys),
+            client,
             holds: Holds::default(),
             fault: watch::Sender::default(),
         }))
@@ -101,6 +105,7 @@ impl Worker {
             }
         };
         tokio::select! {
+            biased;
             () = work => {}
             () = holds.keep_alive(link) => {}
             () = holds.follow_orders(link) => {}

@@ -98,7 +98,7 @@ impl Task {
 }
 
 /// One attempt's hold on a task. Every change to the task must present it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Lease {
     pub task: TaskId,
     pub attempt: u32,

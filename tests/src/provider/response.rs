@@ -60,12 +60,17 @@ impl Response {
         Self { delay, ..self }
     }
 
+    /// What the model says, if this is a reply.
+    pub fn words(&self) -> Option<&str> {
+        match &self.body {
+            Body::Reply { text, .. } => Some(text),
+            Body::Raw(_) => None,
+        }
+    }
+
     /// As a reply reports them.
     pub fn output_tokens(&self) -> Option<usize> {
-        match &self.body {
-            Body::Reply { text, .. } => Some(text.len().div_ceil(4)),
-            _ => None,
-        }
+        self.words().map(|text| text.len().div_ceil(4))
     }
 
     fn new(status: u16, body: Body) -> Self {
