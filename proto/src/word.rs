@@ -62,7 +62,7 @@ words! {
     FieldType "FIELD_TYPE_" = prompt::output::FieldType,
     GateKind "GATE_KIND_" = gate::GateKind,
     Grade "GRADE_" = scoring::cell::Grade,
-    ImageCapability "IMAGE_CAPABILITY_" = dataset::image::ImageCapability,
+    ImageInput "IMAGE_INPUT_" = dataset::image::ImageCapability,
     Judgment "JUDGMENT_" = job::BuiltIn,
     Kind "KIND_" = run::Kind,
     Metric "METRIC_" = scoring::metrics::Metric,

@@ -166,7 +166,7 @@ pub fn model(table: &mut Table, folder: &Path) -> Result<v1::Model, Invalid> {
         cache_read_price: table.get("cache_read_price")?,
         cache_write_price: table.get("cache_write_price")?,
         prompt_cache: table.get("prompt_cache")?,
-        images: table.word::<v1::ImageCapability>("images")?,
+        image_input: table.word::<v1::ImageInput>("image_input")?,
         extra_body: table.get::<Row>("extra_body")?.map(|body| Value::Object(body).to_string()),
         headers: table.get("headers")?.unwrap_or_default(),
         headers_env: table.get("headers_env")?.unwrap_or_default(),

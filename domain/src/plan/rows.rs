@@ -92,7 +92,7 @@ impl<'a> RowCheck<'a> {
                         "{} holds {form}, which \"{capability}\" rules out; change one or the other",
                         place()
                     );
-                    return Err(Invalid::new("model.images", message));
+                    return Err(Invalid::new("model.image_input", message));
                 }
                 if let Image::Stored(id) = image {
                     stored.push(id);

@@ -34,7 +34,8 @@ pub fn model(mut spec: v1::Model) -> Result<Model, Invalid> {
         context_window: number("context_window", spec.context_window, 256..=100_000_000)?,
         timeout_seconds: number("timeout_seconds", spec.timeout_seconds, 1..=3_600)?.unwrap_or(300),
         retries: number("retries", spec.retries, 0..=10)?.unwrap_or(3),
-        images: v1::ImageCapability::read("images", spec.images)?.unwrap_or(ImageCapability::Both),
+        images: v1::ImageInput::read("image_input", spec.image_input)?
+            .unwrap_or(ImageCapability::Both),
         extra_body: extra_body(spec.extra_body.clone())?,
         headers: plain_headers(spec.headers.clone())?,
         program: None,

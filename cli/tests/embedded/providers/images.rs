@@ -66,8 +66,8 @@ async fn a_changed_image_is_a_changed_job() {
 async fn an_image_that_cannot_be_sent_is_refused_before_any_call() {
     let scene = scene(vendors::openai, looking).await;
     write_photos(&scene);
-    scene.run("eval --set model.images=url").await.exits(2).says("row 1, column \"photo\"");
-    scene.run("eval --set model.images=base64").await.exits(2).says("row 2, column \"photo\"");
+    scene.run("eval --set model.image_input=url").await.exits(2).says("row 1, column \"photo\"");
+    scene.run("eval --set model.image_input=base64").await.exits(2).says("row 2, column \"photo\"");
     scene.write("photos.csv", "photo,label\na.png,account\ngone.png,billing\n");
     scene.run("eval").await.exits(2).says("photos.csv:3: the image \"gone.png\" cannot be read");
     assert_eq!(scene.provider.calls(), 0);
