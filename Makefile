@@ -1,4 +1,5 @@
 .PHONY: demo replies banking77 compare-methods cluster test lint bench bench-search manual debug services
+.PHONY: guards dist check-release
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 # The model sets the pace of the examples, so they use the build that is quickest to make.
@@ -39,7 +40,8 @@ lint: $(VENV)/installed
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	$(VENV)/bin/ruff format --check --exclude '*.md'
 	$(VENV)/bin/ruff check
-	$(VENV)/bin/mypy --config-file clients/python/pyproject.toml clients/python/src bench/methods
+	$(VENV)/bin/mypy --config-file clients/python/pyproject.toml clients/python/src bench/methods \
+		scripts
 
 bench: services
 	cargo build --workspace --locked --release
@@ -52,6 +54,19 @@ bench-search:
 # Writes the reference of commands from their help.
 manual:
 	WRITE_MANUAL=1 cargo test --workspace --locked --bin lathe manual::
+
+# With UNRELEASED=format-N, that format's dumps are written anew; see docs/compatibility.md.
+guards: services $(VENV)/installed
+	VENV=$(VENV) scripts/renew-guards
+
+# One package, as `cargo install` builds it: the others turn on features that only tests need.
+dist: PROFILE ?= release
+dist:
+	cargo build --locked --package promptlathe --profile $(PROFILE)
+	@scripts/archive $(TARGET)/$(PROFILE:dev=debug)/lathe $(or $(DIST),$(TARGET)/dist)
+
+check-release:
+	scripts/check-release
 
 debug:
 	cargo build --workspace --locked

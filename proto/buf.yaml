@@ -3,3 +3,6 @@ lint:
   use:
     - STANDARD
     - COMMENTS
+breaking:
+  use:
+    - FILE

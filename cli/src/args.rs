@@ -169,6 +169,17 @@ pub enum Command {
     Coordinator(Coordinator),
     /// Run a cluster's worker, for the coordinators in --server
     Worker(Worker),
+    /// Print a script that makes a shell complete lathe's commands and flags
+    Completions {
+        /// The shell that is to load it
+        shell: clap_complete::Shell,
+    },
+    /// Write a man page for each command
+    Man {
+        /// The folder to write them in, such as ~/.local/share/man/man1
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
 }
 
 #[derive(clap::Args)]

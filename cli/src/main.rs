@@ -4,6 +4,8 @@ mod args;
 mod backend;
 mod client;
 mod commands;
+#[cfg(test)]
+mod compatibility;
 mod dataset;
 mod display;
 mod embedded;
@@ -69,5 +71,7 @@ async fn dispatch(global: &args::Global, command: Command) -> Result<Exit> {
         Command::Serve(args) => roles::serve(global, &args).await,
         Command::Coordinator(args) => roles::coordinator(global, &args).await,
         Command::Worker(args) => roles::worker(global, &args).await,
+        Command::Completions { shell } => commands::help::completions(shell),
+        Command::Man { folder } => commands::help::man(global, &folder),
     }
 }

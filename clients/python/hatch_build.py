@@ -1,5 +1,6 @@
 """Generates `lathe.v1` from the repository's .proto files, so that the two cannot drift apart."""
 
+import shutil
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -7,12 +8,23 @@ from typing import Any
 from grpc_tools import protoc
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
+NOT_PUBLIC = "work.proto"
+
 
 class Messages(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        protos, out = Path(self.root).parents[1] / "proto", Path(self.root) / "src"
+        root = Path(self.root)
+        # An sdist brings its own copy.
+        protos = root / "proto" if (root / "proto").exists() else root.parents[1] / "proto"
+        sources = [it for it in sorted(protos.glob("lathe/v1/*.proto")) if it.name != NOT_PUBLIC]
+        if self.target_name == "sdist":
+            build_data["force_include"] |= {str(it): f"proto/lathe/v1/{it.name}" for it in sources}
+            return
+
+        out, package = root / "src", root / "src/lathe/v1"
+        shutil.rmtree(package, ignore_errors=True)
         includes = [f"-I{protos}", f"-I{files('grpc_tools') / '_proto'}"]
-        sources = [str(path) for path in protos.glob("lathe/v1/*.proto")]
-        if protoc.main(["protoc", *includes, f"--python_out={out}", f"--pyi_out={out}", *sources]):
+        outputs = [f"--python_out={out}", f"--pyi_out={out}"]
+        if protoc.main(["protoc", *includes, *outputs, *map(str, sources)]):
             raise RuntimeError(f"cannot compile the .proto files in {protos}")
-        (out / "lathe" / "v1" / "__init__.py").touch()
+        (package / "__init__.py").touch()

@@ -13,6 +13,7 @@ pub mod project;
 pub mod provider;
 pub mod rehearsal;
 pub mod services;
+pub mod snapshot;
 pub mod tickets;
 pub mod wait;
 pub mod web;

@@ -6,6 +6,7 @@ pub mod control;
 pub mod diff;
 pub mod export;
 pub mod fuse;
+pub mod help;
 pub mod init;
 pub mod inspect;
 pub mod operate;

@@ -43,6 +43,8 @@ impl<'a> Table<'a> {
     }
 
     pub fn item(&mut self, key: &'static str) -> Option<&'a Item> {
+        #[cfg(test)]
+        crate::compatibility::note_key(&self.prefix, key, None);
         self.asked.push(key);
         self.table.get(key)
     }
@@ -55,6 +57,10 @@ impl<'a> Table<'a> {
 
     /// A proto enum's value, from its word.
     pub fn word<W: Word>(&mut self, key: &'static str) -> Result<i32, Invalid> {
+        #[cfg(test)]
+        for word in W::words() {
+            crate::compatibility::note_key(&self.prefix, key, Some(word));
+        }
         let Some(word) = self.get::<String>(key)? else { return Ok(0) };
         W::from_word(&word).map(Into::into).ok_or_else(|| {
             let known = W::words().join("\", \"");

@@ -5,6 +5,7 @@
 mod access;
 mod api;
 mod budget;
+mod compatibility;
 mod control;
 mod faults;
 mod fusion;

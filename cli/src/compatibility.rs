@@ -1,0 +1,141 @@
+//! Holds the names that users type and read to the lists in `compatibility/`.
+
+use std::{
+    cell::RefCell,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use clap::{Arg, Command, CommandFactory};
+use lathe_domain::run::Reason;
+use lathe_telemetry::{metrics::METRICS, rpc};
+use lathe_tests::snapshot::assert_listed;
+
+use crate::{args::Args, job_file::JobFile};
+
+thread_local! {
+    /// What the job file's reader has asked for: a table's prefix, a key, and any word for it.
+    static ASKED: RefCell<Vec<(String, &'static str, Option<String>)>> = RefCell::default();
+}
+
+pub fn note_key(prefix: &str, key: &'static str, word: Option<String>) {
+    ASKED.with_borrow_mut(|asked| asked.push((prefix.into(), key, word)));
+}
+
+#[test]
+fn commands_and_flags() {
+    let mut lines = Vec::new();
+    for (path, command) in commands("lathe".into(), &Args::command()) {
+        lines.extend(command.get_all_aliases().map(|alias| format!("{path} (alias {alias})")));
+        for (place, argument) in (1..).zip(command.get_positionals()) {
+            lines.extend(facts(format!("{path} ARGUMENT{place}"), argument));
+        }
+        for (long, flag) in command.get_arguments().filter_map(|it| Some((it.get_long()?, it))) {
+            let value = if flag.get_action().takes_values() { " VALUE" } else { "" };
+            lines.extend(facts(format!("{path} --{long}{value}"), flag));
+        }
+        lines.push(path);
+    }
+    assert_listed("commands.txt", lines);
+}
+
+#[test]
+fn a_flags_variable_is_named_after_it() {
+    for (_, command) in commands(String::new(), &Args::command()) {
+        for flag in command.get_arguments() {
+            let Some((long, variable)) = flag.get_long().zip(flag.get_env()) else { continue };
+            assert_eq!(variable, &*format!("LATHE_{}", long.to_uppercase().replace('-', "_")));
+        }
+    }
+}
+
+/// Not every one has a flag, so they are found in the source.
+#[test]
+fn variables() {
+    let crates = ["cli", "coordinator", "domain", "llm", "telemetry", "vault", "worker"];
+    let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
+    let is_variable = |text: &&str| {
+        let is_ours = text.starts_with("LATHE_") || text.starts_with("OTEL_");
+        (is_ours || text.ends_with("_API_KEY"))
+            && text
+                .split('_')
+                .all(|it| !it.is_empty() && it.bytes().all(|it| it.is_ascii_uppercase()))
+    };
+    let mut names = Vec::new();
+    for file in crates.iter().flat_map(|name| files(workspace.join(name).join("src"))) {
+        let source = fs::read_to_string(file).unwrap();
+        let product = source.split("#[cfg(test)]\nmod tests").next().unwrap();
+        names.extend(product.split('"').filter(is_variable).map(String::from));
+    }
+    assert_listed("variables.txt", names);
+}
+
+/// Tries each key as a table and as a list of tables, and sees what the reader then asks for.
+#[test]
+fn job_keys() {
+    let (mut lines, mut tables) = (Vec::new(), vec![String::new()]);
+    while let Some(table) = tables.pop() {
+        let nest = |inner, step: &str| match step.strip_suffix("[0]") {
+            Some(list) => format!("{list} = [{{ {inner} }}]"),
+            None => format!("{step} = {{ {inner} }}"),
+        };
+        // With a URL, a judge is read as a program too.
+        let job = table.rsplit_terminator('.').fold("url = 'u'".into(), nest);
+        let _ = JobFile::parse(Path::new("lathe.toml"), job, &[]);
+        let mut asked = ASKED.take();
+        asked.sort();
+        asked.dedup();
+        for (_, key, word) in asked.into_iter().filter(|(prefix, ..)| *prefix == table) {
+            let path = format!("{}{key}", table.replace("[0]", "[]"));
+            tables.extend(
+                [".", "[0]."]
+                    .map(|it| format!("{table}{key}{it}"))
+                    .into_iter()
+                    .filter(|_| word.is_none()),
+            );
+            lines.push(word.map_or(path.clone(), |word| format!("{path} = {word:?}")));
+        }
+    }
+    assert_listed("job-keys.txt", lines);
+}
+
+#[test]
+fn reasons() {
+    assert_listed("reasons.txt", Reason::ALL.iter().map(ToString::to_string));
+}
+
+#[test]
+fn metrics() {
+    rpc::announce(&["GetRun".into()]);
+    let page = METRICS.render();
+    let types = page.lines().filter_map(|line| line.strip_prefix("# TYPE "));
+    // A histogram's buckets may change.
+    let samples = page.lines().filter(|it| !it.starts_with('#') && !it.contains("_bucket{"));
+    let series = samples.filter_map(|line| Some(line.rsplit_once(' ')?.0));
+    assert_listed("metrics.txt", types.chain(series).map(String::from));
+}
+
+/// A command and all below it, each with the words that lead to it.
+fn commands(path: String, command: &Command) -> Vec<(String, &Command)> {
+    let below = command.get_subcommands().flat_map(|it| commands(format!("{path} {it}"), it));
+    below.chain([(path.clone(), command)]).collect()
+}
+
+/// A line for each thing that a script may rely on.
+fn facts(name: String, argument: &Arg) -> Vec<String> {
+    let mut facts = Vec::from_iter(argument.get_short().map(|short| format!("short -{short}")));
+    facts.extend(argument.get_env().map(|it| format!("variable {}", it.display())));
+    facts.extend(argument.get_default_values().iter().map(|it| format!("default {it:?}")));
+    if argument.get_action().takes_values() {
+        let words = argument.get_possible_values();
+        facts.extend(words.iter().map(|it| format!("may be {}", it.get_name())));
+    }
+    facts.iter().map(|fact| format!("{name} ({fact})")).chain([name.clone()]).collect()
+}
+
+fn files(path: PathBuf) -> Vec<PathBuf> {
+    match fs::read_dir(&path) {
+        Ok(entries) => entries.flat_map(|entry| files(entry.unwrap().path())).collect(),
+        Err(_) => vec![path],
+    }
+}

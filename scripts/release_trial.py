@@ -1,0 +1,96 @@
+"""Has an installed `lathe` optimise a prompt: from a job file, then for the installed client.
+
+The provider is a fake, whose task model says "no" until a rule or an example teaches it "yes".
+"""
+
+import json
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from lathe import Client
+
+PROMPT = "Is it urgent? {{text}}"
+RULE = "A fire is urgent."
+ROWS = [
+    {"text": f"Report {number} is of a {what}.", "label": label}
+    for number, (what, label) in enumerate([("fire", "yes"), ("draught", "no")] * 40)
+]
+
+
+class Provider(BaseHTTPRequestHandler):
+    def do_POST(self) -> None:
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        *shown, question = (message["content"] for message in request["messages"])
+        if request["model"] == "optimizer":
+            text = json.dumps({"prompt": f"{RULE} {PROMPT}", "changeSummary": "Added a rule."})
+        else:
+            is_taught = RULE in question or "yes" in shown
+            text = "yes" if is_taught and "of a fire" in question else "no"
+        self.send_response(200)
+        self.end_headers()
+        reply = {"choices": [{"message": {"content": text}, "finish_reason": "stop"}]}
+        self.wfile.write(json.dumps(reply).encode())
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
+
+
+def from_a_job_file(binary: str, folder: Path, url: str) -> None:
+    def lathe(*arguments: str) -> Any:
+        command = [binary, *arguments, "--json"]
+        return json.loads(subprocess.check_output(command, cwd=folder, env={}))
+
+    (folder / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in ROWS))
+    assert lathe("init", "rows.jsonl", "--out", "first.toml")["expected"] == "label"
+    (folder / "lathe.toml").write_text(f"""
+        dataset = {{ path = "rows.jsonl", expected = "label" }}
+        prompt.text = "{PROMPT}"
+        model = {{ name = "model", base_url = "{url}" }}
+        optimizer.name = "optimizer"
+        search = {{ strategy = "revise", max_rounds = 1 }}
+    """)
+    run = lathe("run")
+    assert (run["test"]["verdict"], run["test"]["gain"]) == ("improved", 0.5), run
+    assert RULE in (folder / lathe("report", run["id"])["path"]).read_text()
+
+
+def for_the_client(binary: str, folder: Path, url: str) -> None:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    command = [binary, "serve", "--listen", address, "--http", "127.0.0.1:0"]
+    with subprocess.Popen(command, cwd=folder, env={}) as server, Client(address) as client:
+        try:
+            job = {
+                "name": "urgency",
+                "dataset": {"id": client.upload(ROWS).id, "expected": "label"},
+                "prompt": {"text": PROMPT},
+                "model": {"name": "model", "base_url": url},
+                "search": {"strategy": "STRATEGY_EXAMPLES", "max_rounds": 1},
+            }
+            run = client.wait(client.optimize(job).id)
+            assert run.optimization.test.gain == 0.5, run
+        finally:
+            server.terminate()
+
+
+def main(binary: str) -> None:
+    release = subprocess.check_output([binary, "--version"], text=True).split()[-1]
+    assert release == version("promptlathe"), f"the client is not of release {release}"
+    provider = ThreadingHTTPServer(("127.0.0.1", 0), Provider)
+    provider.socket.listen(64)
+    threading.Thread(target=provider.serve_forever, daemon=True).start()
+    for trial in (from_a_job_file, for_the_client):
+        with tempfile.TemporaryDirectory() as folder:
+            trial(binary, Path(folder), f"http://127.0.0.1:{provider.server_port}/v1")
+    print(f"{binary} works.")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
