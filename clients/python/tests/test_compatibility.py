@@ -25,8 +25,9 @@ def public_names():
 
 def test_public_names_stay():
     found, listed = set(public_names()), set(LIST.read_text().splitlines() if LIST.exists() else [])
-    assert not listed - found, "this breaks what compatibility/python.txt promises"
+    gone, new = sorted(listed - found), sorted(found - listed)
+    assert not gone, f"this breaks what compatibility/python.txt promises: {gone}"
     if "RENEW_GUARDS" in os.environ:
         LIST.write_text("".join(f"{line}\n" for line in sorted(found)))
     else:
-        assert not found - listed, "run `make guards`, which adds these to compatibility/python.txt"
+        assert not new, f"run `make guards`, which adds these to compatibility/python.txt: {new}"
