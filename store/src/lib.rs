@@ -50,7 +50,7 @@ pub use versions::NumberedVersion;
 pub enum Error {
     #[error("the database failed: {0}")]
     Sqlite(#[from] rusqlite::Error),
-    #[error("the database failed: {0}")]
+    #[error("the database failed: {0}{advice}", advice = advice(.0))]
     Postgres(#[from] sqlx::Error),
     #[error("the database is damaged: {0}")]
     Damaged(String),
@@ -67,6 +67,14 @@ pub enum Error {
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
+
+/// The pool keeps a refused connection to itself, and says only that it waited.
+fn advice(error: &sqlx::Error) -> &'static str {
+    match error {
+        sqlx::Error::PoolTimedOut => "; PostgreSQL is overloaded, down, or not at --database-url",
+        _ => "",
+    }
+}
 
 impl Error {
     /// Whether trying again later can help.

@@ -4,4 +4,5 @@
 mod api;
 mod links;
 mod models;
+mod names;
 mod walk;

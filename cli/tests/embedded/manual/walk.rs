@@ -19,7 +19,8 @@ use super::models::{self, ADVICE, TICKETS};
 
 /// The cluster's tests follow this one, since they can hold its run still.
 const ELSEWHERE: &str = "docs/how-to/grpc.md";
-const VENDORS: [&str; 5] = ["OPENAI", "ANTHROPIC", "AZURE_OPENAI", "OPENROUTER", "GEMINI"];
+const VENDORS: [&str; 6] =
+    ["OPENAI", "DEEPSEEK", "ANTHROPIC", "AZURE_OPENAI", "OPENROUTER", "GEMINI"];
 
 /// `job` goes round `bin/lathe`, so that a model's table is checked as it is written.
 const PRELUDE: &str = r#"
