@@ -5,6 +5,8 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 # The model sets the pace of the examples, so they use the build that is quickest to make.
 LATHE := $(TARGET)/debug/lathe
 VENV := $(abspath $(TARGET))/python
+# Of `dist` and `check-release`.
+PROFILE ?= release
 
 # `lathe` on the command and arguments that follow, with the local model as its [model].
 RUN_LOCALLY = scripts/with-local-model sh -c \
@@ -60,13 +62,12 @@ guards: services $(VENV)/installed
 	VENV=$(VENV) scripts/renew-guards
 
 # One package, as `cargo install` builds it: the others turn on features that only tests need.
-dist: PROFILE ?= release
 dist:
 	cargo build --locked --package promptlathe --profile $(PROFILE)
 	@scripts/archive $(TARGET)/$(PROFILE:dev=debug)/lathe $(or $(DIST),$(TARGET)/dist)
 
 check-release:
-	scripts/check-release
+	PROFILE=$(PROFILE) scripts/check-release
 
 debug:
 	cargo build --workspace --locked
