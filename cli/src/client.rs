@@ -1,81 +1,48 @@
 //! The control plane, with patience for a server that is briefly away.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use lathe_proto::{
-    error::is_transient,
-    transport::{ControlClient, Transport},
-    v1,
-};
-use tonic::{Response, Status};
+use lathe_proto::{caller::Caller, transport::Transport, v1};
+use tonic::Status;
 
 const PATIENCE: Duration = Duration::from_secs(30);
-pub const RETRY_AFTER: Duration = Duration::from_millis(250);
 
 #[derive(Clone)]
-pub struct Client {
-    transport: Transport,
-    server: Option<String>,
-}
+pub struct Client(pub Caller);
 
-/// Calls a method of the control plane through [`Client::insist`].
+/// Calls a method of the control plane.
 macro_rules! call {
-    ($client:expr, $method:ident, $request:expr) => {{
-        let request = $request;
-        $client.insist(move |mut control| {
-            let request = request.clone();
-            async move { control.$method(request).await }
-        })
-    }};
+    ($client:expr, $method:ident, $request:expr) => {
+        lathe_proto::insist!($client.0, control.$method, $request)
+    };
 }
-pub(crate) use call;
 
 /// The same for the admins' service.
 macro_rules! administer {
+    ($client:expr, $method:ident, $request:expr) => {
+        lathe_proto::insist!($client.0, admin.$method, $request)
+    };
+}
+
+/// A listing's pages, as a stream that fetches each when it is asked for.
+macro_rules! pages {
     ($client:expr, $method:ident, $request:expr) => {{
-        let request = $request;
-        $client.persist(move |transport| {
-            let request = request.clone();
-            async move { transport.admin().$method(request).await }
-        })
+        let client = &$client;
+        let first = Some($request);
+        Box::pin(futures::stream::try_unfold(first, move |request| async move {
+            let Some(mut request) = request else { return Ok::<_, tonic::Status>(None) };
+            let page = $crate::client::call!(client, $method, request.clone()).await?;
+            request.page_token.clone_from(&page.next_page_token);
+            Ok(Some((page, (!request.page_token.is_empty()).then_some(request))))
+        }))
     }};
 }
-pub(crate) use administer;
+
+pub(crate) use {administer, call, pages};
 
 impl Client {
     pub fn new(transport: &Transport, server: Option<&str>) -> Self {
-        Self { transport: transport.clone(), server: server.map(Into::into) }
-    }
-
-    pub async fn insist<T, F>(&self, send: impl Fn(ControlClient) -> F) -> Result<T, Status>
-    where
-        F: Future<Output = Result<Response<T>, Status>>,
-    {
-        self.persist(|transport| send(transport.control())).await
-    }
-
-    pub async fn persist<T, F>(&self, send: impl Fn(Transport) -> F) -> Result<T, Status>
-    where
-        F: Future<Output = Result<Response<T>, Status>>,
-    {
-        let (mut away_since, place) = (None, self.server.as_deref().unwrap_or("the data folder"));
-        loop {
-            let status = match send(self.transport.clone()).await {
-                Err(status) if is_transient(&status) => status,
-                result => return result.map(Response::into_inner),
-            };
-            let since = away_since.get_or_insert_with(|| {
-                tracing::warn!("waiting for {place}: {}", status.message());
-                Instant::now()
-            });
-            if since.elapsed() > PATIENCE {
-                let (seconds, cause) = (PATIENCE.as_secs(), status.message());
-                return Err(Status::unavailable(format!(
-                    "{place} was away for {seconds} s: {cause}"
-                )));
-            }
-            tokio::time::sleep(RETRY_AFTER).await;
-        }
+        Self(Caller::new(transport, server.unwrap_or("the data folder"), PATIENCE))
     }
 
     pub async fn run(&self, id: &str) -> Result<v1::Run, Status> {

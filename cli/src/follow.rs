@@ -1,6 +1,7 @@
 //! Following a run to its end, and what Ctrl-C does on the way.
 
 use lathe_proto::{
+    caller::RETRY_AFTER,
     error::is_transient,
     v1::{self, State, run::Details},
 };
@@ -10,7 +11,7 @@ use tonic::Status;
 use crate::{
     args::Global,
     backend::Backend,
-    client::{Client, RETRY_AFTER, call},
+    client::{Client, call},
     commands::report,
     display::{self, progress::Progress},
     failure::{Exit, Failure, Result},

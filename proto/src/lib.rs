@@ -1,5 +1,6 @@
 //! The gRPC interface, and its conversions to and from the domain's types.
 
+pub mod caller;
 mod cell;
 mod comparison;
 mod diff;

@@ -8,12 +8,12 @@ use std::{
 
 use lathe_domain::{id::RunId, run::Cause, task::Lease};
 use lathe_llm::Permission;
-use lathe_proto::v1;
+use lathe_proto::{caller::RETRY_AFTER, v1};
 use parking_lot::Mutex;
 use tokio::{sync::watch, time::Instant};
 use tokio_util::sync::CancellationToken;
 
-use crate::link::{Link, RETRY_AFTER};
+use crate::link::Link;
 
 /// A lease outlasts this many heartbeats, so that a few can be lost.
 const BEATS_A_LEASE: u32 = 5;

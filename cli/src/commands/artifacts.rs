@@ -5,11 +5,12 @@ use std::{
     path::{Component, Path},
 };
 
+use futures::TryStreamExt;
 use lathe_proto::v1;
 use serde_json::json;
 
 use crate::{
-    client::{Client, call},
+    client::{Client, call, pages},
     display::{line, log::note, text::many},
     failure::{Failure, Result},
 };
@@ -18,7 +19,9 @@ const MANIFEST: &str = "manifest.json";
 
 /// As files in `folder`, or else as a JSON object a line. The manifest comes first.
 pub async fn export(client: &Client, run: &v1::Run, folder: Option<&Path>) -> Result<()> {
-    let artifacts = list(client, &run.id).await?;
+    let request = v1::ListArtifactsRequest { run: run.id.clone(), ..Default::default() };
+    let artifacts =
+        pages!(client, list_artifacts, request).map_ok(|it| it.artifacts).try_concat().await?;
     if artifacts.is_empty() {
         return Err(Failure::input("this run has no artifacts; give the id of a fusion"));
     }
@@ -46,19 +49,6 @@ pub async fn export(client: &Client, run: &v1::Run, folder: Option<&Path>) -> Re
         note(&format!("Wrote {written} and {MANIFEST} to {}.", folder.display()));
     }
     Ok(())
-}
-
-async fn list(client: &Client, run: &str) -> Result<Vec<v1::Artifact>> {
-    let mut request = v1::ListArtifactsRequest { run: run.into(), ..Default::default() };
-    let mut artifacts = Vec::new();
-    loop {
-        let page = call!(client, list_artifacts, request.clone()).await?;
-        artifacts.extend(page.artifacts);
-        request.page_token = page.next_page_token;
-        if request.page_token.is_empty() {
-            return Ok(artifacts);
-        }
-    }
 }
 
 /// The name comes from a server, which has no say outside the folder.

@@ -2,6 +2,7 @@
 
 use std::io::{self, BufWriter, Write};
 
+use futures::TryStreamExt;
 use lathe_domain::{dataset::Row, text::shown};
 use lathe_proto::{
     v1::{self, run::Details},
@@ -12,7 +13,7 @@ use serde_json::{Value, json};
 use super::export::best;
 use crate::{
     args::Format,
-    client::{Client, call},
+    client::{Client, pages},
     display::line,
     failure::{Failure, Result},
 };
@@ -34,10 +35,10 @@ pub async fn export(client: &Client, run: &v1::Run, format: Format) -> Result<()
         let figures = figures.get_or_insert_with(|| {
             experiment.metrics.iter().flat_map(|it| it.judges.keys().cloned()).collect::<Vec<_>>()
         });
-        let mut request =
+        let request =
             v1::ListCellsRequest { run: id.clone(), page_size: 1000, ..Default::default() };
-        loop {
-            let page = call!(client, list_cells, request.clone()).await?;
+        let mut pages = pages!(client, list_cells, request);
+        while let Some(page) = pages.try_next().await? {
             for cell in page.cells {
                 let record = record(&cell, &experiment.split);
                 if format == Format::Jsonl {
@@ -51,10 +52,6 @@ pub async fn export(client: &Client, run: &v1::Run, format: Format) -> Result<()
                     line(&mut out, &csv_line(names)?)?;
                 }
                 line(&mut out, &csv_line(values)?)?;
-            }
-            request.page_token = page.next_page_token;
-            if request.page_token.is_empty() {
-                break;
             }
         }
     }

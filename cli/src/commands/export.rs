@@ -5,6 +5,7 @@ use std::{
     path::PathBuf,
 };
 
+use futures::TryStreamExt;
 use lathe_proto::v1::{self, run::Details};
 use serde_json::json;
 use tonic::Code;
@@ -13,7 +14,7 @@ use super::{artifacts, cells};
 use crate::{
     args::{Format, Global},
     backend::Backend,
-    client::{Client, call},
+    client::{Client, pages},
     display::{self, line, log::note},
     failure::{Exit, Failure, Result},
 };
@@ -112,32 +113,26 @@ fn text(global: &Global, text: &str) -> Result<()> {
 }
 
 async fn rounds(client: &Client, run: String) -> Result<()> {
-    let mut request = v1::ListRoundsRequest { run, ..Default::default() };
-    loop {
-        let page = call!(client, list_rounds, request.clone()).await?;
+    let request = v1::ListRoundsRequest { run, ..Default::default() };
+    let mut pages = pages!(client, list_rounds, request);
+    while let Some(page) = pages.try_next().await? {
         page.rounds
             .iter()
             .try_for_each(|round| line(&mut io::stdout(), &json!(round).to_string()))?;
-        request.page_token = page.next_page_token;
-        if request.page_token.is_empty() {
-            return Ok(());
-        }
     }
+    Ok(())
 }
 
 async fn calls(client: &Client, run: String) -> Result<()> {
-    let mut request = v1::ListCallsRequest { run, page_size: 1000, ..Default::default() };
+    let request = v1::ListCallsRequest { run, page_size: 1000, ..Default::default() };
     let mut out = BufWriter::new(io::stdout());
-    loop {
-        let page = call!(client, list_calls, request.clone()).await?;
+    let mut pages = pages!(client, list_calls, request);
+    while let Some(page) = pages.try_next().await? {
         for call in page.calls {
             let mut call = json!(call);
             call["tags"] = json!(page.tags);
             line(&mut out, &call.to_string())?;
         }
-        request.page_token = page.next_page_token;
-        if request.page_token.is_empty() {
-            return Ok(out.flush()?);
-        }
     }
+    Ok(out.flush()?)
 }

@@ -1,11 +1,12 @@
 //! `lathe list`, `show` and `watch`.
 
+use futures::TryStreamExt;
 use lathe_proto::v1;
 
 use crate::{
     args::Global,
     backend::Backend,
-    client::call,
+    client::pages,
     display,
     embedded::Embedded,
     failure::{Exit, Result},
@@ -17,15 +18,13 @@ pub async fn list(global: &Global, limit: Option<usize>) -> Result<Exit> {
     let (mut runs, limit) = (Vec::new(), limit.unwrap_or(usize::MAX));
     if global.server().is_some() || Embedded::exists(&global.data_dir) {
         let backend = Backend::open(global).await?;
-        let mut request =
+        let request =
             v1::ListRunsRequest { page_size: limit.min(100) as i32, ..Default::default() };
-        while runs.len() < limit {
-            let page = call!(backend.client, list_runs, request.clone()).await?;
+        let mut pages = pages!(backend.client, list_runs, request);
+        while runs.len() < limit
+            && let Some(page) = pages.try_next().await?
+        {
             runs.extend(page.runs);
-            request.page_token = page.next_page_token;
-            if request.page_token.is_empty() {
-                break;
-            }
         }
     }
     runs.truncate(limit);

@@ -60,7 +60,7 @@ async fn write(
     out: Option<PathBuf>,
 ) -> Result<PathBuf> {
     let draw = |control| async move { lathe_pages::report(control, id).await.map(Response::new) };
-    let report = client.insist(draw).await?;
+    let report = client.0.insist(|transport| draw(transport.control())).await?;
     let path = out.unwrap_or_else(|| {
         let folder = global.data_dir.join("reports");
         // If this fails, so does the write, which says why.

@@ -1,5 +1,6 @@
 //! `lathe verify`. The hashes are checked here, so that the server need not be believed.
 
+use futures::TryStreamExt;
 use lathe_domain::{
     id::RunId,
     search::log::{Breach, Chain},
@@ -10,7 +11,7 @@ use serde_json::json;
 use crate::{
     args::Global,
     backend::Backend,
-    client::{Client, call},
+    client::{Client, pages},
     display::{
         self,
         text::{inline, short},
@@ -56,16 +57,8 @@ pub async fn verify(global: &Global, id: String, head: Option<String>) -> Result
 
 /// A search's log, an entry a line of JSON.
 pub async fn entries(client: &Client, run: &str) -> Result<Vec<String>> {
-    let mut request = v1::ListLogRequest { run: run.into(), ..Default::default() };
-    let mut entries = Vec::new();
-    loop {
-        let page = call!(client, list_log, request.clone()).await?;
-        entries.extend(page.entries);
-        request.page_token = page.next_page_token;
-        if request.page_token.is_empty() {
-            return Ok(entries);
-        }
-    }
+    let request = v1::ListLogRequest { run: run.into(), ..Default::default() };
+    Ok(pages!(client, list_log, request).map_ok(|page| page.entries).try_concat().await?)
 }
 
 /// Returns how many entries lead to the head. A log that is growing may have gone past it.

@@ -51,7 +51,8 @@ impl Checked {
             let image = std::fs::read(&file).map_err(unreadable)?;
             call!(client, upload_image, v1::UploadImageRequest { image }).await?;
         }
-        let stored = client.insist(|mut control| {
+        let stored = client.0.insist(|transport| {
+            let mut control = transport.control();
             let (sender, mut batches) = mpsc::channel(2);
             let (path, options) = (self.path.clone(), self.options.clone());
             spawn_blocking(move || send(&path, &options, &sender));

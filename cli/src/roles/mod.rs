@@ -14,7 +14,7 @@ use std::{pin::pin, sync::Arc, time::Duration};
 
 use lathe_coordinator::{Coordinator, Custody};
 use lathe_llm::{Keys, limiter::RedisLimiter};
-use lathe_proto::{error::has_reason, work::OTHER_RELEASE};
+use lathe_proto::{caller::RETRY_AFTER, error::has_reason, work::OTHER_RELEASE};
 use lathe_queue::{Queue, RabbitQueue};
 use lathe_store::Store;
 use lathe_telemetry::metrics::Role;
@@ -27,7 +27,6 @@ use self::control_plane::ControlPlane;
 pub use self::guard::{Guard, master_key};
 use crate::{
     args::{self, Global},
-    client::RETRY_AFTER,
     embedded::Embedded,
     failure::{Exit, Failure, Result},
     signals::Signals,

@@ -56,8 +56,9 @@ macro_rules! pass_on {
         if !$gateway.admits(&metadata.into_headers()) {
             return Err(status(Code::Unauthenticated, "BAD_TOKEN", BAD_TOKEN));
         }
-        let answer = $gateway.link.insist(message, |to, message| async move {
-            to.method().$method(under_lease(lease, message)).await
+        let answer = $gateway.link.0.insist(move |transport| {
+            let (mut client, request) = (transport.method(), under_lease(lease, message.clone()));
+            async move { client.$method(request).await }
         });
         answer.await.map(Response::new)
     }};

@@ -1,5 +1,6 @@
 //! `lathe history`, `delete` and `dataset`.
 
+use futures::TryStreamExt;
 use lathe_domain::{invalid::listed, text::clip};
 use lathe_proto::v1;
 use serde_json::json;
@@ -8,7 +9,7 @@ use super::{listing, or_dash, show, when};
 use crate::{
     args::Global,
     backend::Backend,
-    client::call,
+    client::{call, pages},
     display::text::{inline, number, short},
     failure::Result,
 };
@@ -25,16 +26,10 @@ pub enum Dataset {
 }
 
 pub async fn history(global: &Global, run: String) -> Result<()> {
-    let (client, mut events) = (Backend::existing(global).await?.client, Vec::new());
-    let mut request = v1::ListEventsRequest { run, page_size: 1_000, ..Default::default() };
-    loop {
-        let page = call!(client, list_events, request.clone()).await?;
-        events.extend(page.events);
-        request.page_token = page.next_page_token;
-        if request.page_token.is_empty() {
-            break;
-        }
-    }
+    let client = Backend::existing(global).await?.client;
+    let request = v1::ListEventsRequest { run, page_size: 1_000, ..Default::default() };
+    let events =
+        pages!(client, list_events, request).map_ok(|page| page.events).try_concat().await?;
     let row = |it: &v1::Event| {
         let (time, by) = (when(it.time.map(|it| it.seconds)), or_dash(it.actor.as_ref()));
         vec![time, short(&it.run).into(), by, it.kind.clone(), inline(&it.detail)]
@@ -58,16 +53,9 @@ pub async fn dataset(global: &Global, command: Dataset) -> Result<()> {
         let id = call!(client, delete_dataset, v1::DeleteDatasetRequest { id }).await?.id;
         return show(global, &json!({"id": id}), &format!("Deleted the dataset {id}."));
     }
-    let mut datasets = Vec::new();
-    let mut request = v1::ListDatasetsRequest { page_size: 100, ..Default::default() };
-    loop {
-        let page = call!(client, list_datasets, request.clone()).await?;
-        datasets.extend(page.datasets);
-        request.page_token = page.next_page_token;
-        if request.page_token.is_empty() {
-            break;
-        }
-    }
+    let request = v1::ListDatasetsRequest { page_size: 100, ..Default::default() };
+    let datasets =
+        pages!(client, list_datasets, request).map_ok(|page| page.datasets).try_concat().await?;
     let row = |it: &v1::DatasetSummary| {
         let (time, columns) = (when(it.upload_time.map(|it| it.seconds)), listed(&it.columns));
         vec![
