@@ -1,4 +1,4 @@
-//! The few ways in which text is compared, shortened and measured.
+//! The few ways in which text is compared, shortened and measured, and figures are written.
 
 use std::borrow::Cow;
 
@@ -46,11 +46,32 @@ pub fn estimate_tokens(chars: usize) -> u64 {
     chars.div_ceil(4) as u64
 }
 
-/// "1 row", "2 rows".
-pub fn count(number: impl Into<u64>, noun: &str) -> String {
+/// "12,003,040".
+pub fn number(number: impl Into<u64>) -> String {
     match number.into() {
+        small @ ..1000 => small.to_string(),
+        large => format!("{},{:03}", self::number(large / 1000), large % 1000),
+    }
+}
+
+/// "1 row", "1,200 rows".
+pub fn count(amount: impl Into<u64>, noun: &str) -> String {
+    match amount.into() {
         1 => format!("1 {noun}"),
-        many => format!("{many} {noun}s"),
+        many => format!("{} {noun}s", number(many)),
+    }
+}
+
+/// A share, or a dash if it is unknown.
+pub fn percent(share: Option<f64>) -> String {
+    share.map_or("–".into(), |share| format!("{:.1}%", share * 100.0))
+}
+
+/// A difference between two shares, out of 100. One that rounds to nothing has no sign.
+pub fn points(difference: f64) -> String {
+    match format!("{:+.1}", difference * 100.0) {
+        zero if &zero[1..] == "0.0" => "0.0".into(),
+        signed => signed,
     }
 }
 
@@ -61,6 +82,13 @@ mod tests {
     #[test]
     fn duplicates_are_found_across_case_width_and_spacing() {
         assert_eq!(normalise("  Ｗhere IS\n my\u{a0}card "), "where is my card");
+    }
+
+    #[test]
+    fn figures_read_as_people_write_them() {
+        assert_eq!([0u32, 999, 1_000, 12_003_040].map(number), ["0", "999", "1,000", "12,003,040"]);
+        assert_eq!([1u32, 1_200].map(|it| count(it, "row")), ["1 row", "1,200 rows"]);
+        assert_eq!([0.378, -0.05, -0.0001].map(points), ["+37.8", "-5.0", "0.0"]);
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use lathe_domain::{
     ledger::{Dollars, billionths},
-    text::{clip, shown},
+    text::{clip, count, number, percent, points, shown},
 };
 use minijinja::{Environment, value::Value as Any};
 use prost_types::Timestamp;
@@ -12,17 +12,15 @@ use url::form_urlencoded::byte_serialize;
 const UNKNOWN: &str = "–";
 
 pub fn add_to(environment: &mut Environment) {
-    environment.add_filter("percent", |share: Option<f64>| {
-        share.map_or(UNKNOWN.into(), |share| format!("{:.1}%", share * 100.0))
+    environment.add_filter("percent", percent);
+    environment.add_filter("points", |gain: Option<f64>| {
+        gain.map_or(UNKNOWN.into(), |gain| points(gain).replace('-', "−"))
     });
-    environment.add_filter("points", |gain: Option<f64>| gain.map_or(UNKNOWN.into(), points));
     environment.add_filter("dollars", |cost: Option<f64>| {
         cost.map_or(UNKNOWN.into(), |cost| Dollars(billionths(cost)).to_string())
     });
-    environment.add_filter("number", number);
-    environment.add_filter("many", |count: u64, noun: &str| {
-        format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
-    });
+    environment.add_filter("number", |amount: u64| number(amount));
+    environment.add_filter("many", |amount: u64, noun: &str| count(amount, noun));
     environment.add_filter("when", |time: &str| {
         format!("{} UTC", time.get(..16).unwrap_or(time).replace('T', " "))
     });
@@ -31,21 +29,6 @@ pub fn add_to(environment: &mut Environment) {
     environment.add_filter("shown", |value: Any| shown(&json!(value)).into_owned());
     environment.add_filter("json", |value: Any| format!("{:#}", json!(value)));
     environment.add_filter("query", |text: &str| String::from_iter(byte_serialize(text.as_ref())));
-}
-
-/// A difference between two shares.
-pub fn points(difference: f64) -> String {
-    match format!("{:.1}", difference.abs() * 100.0) {
-        zero if zero == "0.0" => zero,
-        size => format!("{}{size}", if difference < 0.0 { '−' } else { '+' }),
-    }
-}
-
-pub fn number(number: u64) -> String {
-    match number {
-        ..1000 => number.to_string(),
-        _ => format!("{},{:03}", self::number(number / 1000), number % 1000),
-    }
 }
 
 pub fn fit(mut text: String, limit: usize) -> String {
@@ -74,9 +57,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn figures_read_as_people_write_them() {
-        assert_eq!([0, 999, 1_000, 12_003_040].map(number), ["0", "999", "1,000", "12,003,040"]);
-        assert_eq!([0.378, -0.05, -0.0001].map(points), ["+37.8", "−5.0", "0.0"]);
+    fn a_span_of_time_may_pass_midnight() {
         assert_eq!(until("2026-01-01T23:58:00Z", "2026-01-02T00:04:00.5Z"), "6 min");
     }
 

@@ -1,6 +1,7 @@
 //! Comparisons and external searches on the wire.
 
 use lathe_domain::{
+    ledger::dollars,
     search::method::Charge,
     workflow::{
         Comparison, External,
@@ -64,7 +65,7 @@ impl From<&Entrant> for v1::MethodResult {
 impl From<Charge> for v1::Charge {
     fn from(charge: Charge) -> Self {
         let Charge { calls, reused, input_tokens, output_tokens, cost, .. } = charge;
-        let (cost_usd, exact) = (cost.map(|it| it as f64 / 1e9), charge.exact_cost().is_some());
+        let (cost_usd, exact) = (cost.map(dollars), charge.exact_cost().is_some());
         Self { calls, reused, input_tokens, output_tokens, cost_usd, exact }
     }
 }

@@ -6,6 +6,7 @@ use std::{
 };
 
 use lathe_domain::{
+    ledger::dollars,
     model::{Model, call::Call},
     run::{Kind, State},
     task::ticket::{Stage, TaskKind},
@@ -177,7 +178,7 @@ impl Metrics {
         for (of, count) in TOKEN_TYPES.into_iter().zip(counts) {
             self.tokens.of([model, of]).inc_by(count);
         }
-        self.cost.of([model]).inc_by(call.cost.unwrap_or(0) as f64 / 1e9);
+        self.cost.of([model]).inc_by(dollars(call.cost.unwrap_or(0)));
         self.unpriced.of([model]).inc_by(call.cost.is_none().into());
     }
 

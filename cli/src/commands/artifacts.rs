@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::{
     client::{Client, call, pages},
-    display::{line, log::note, text::many},
+    display::{line, log::note, text::count},
     failure::{Failure, Result},
 };
 
@@ -45,7 +45,7 @@ pub async fn export(client: &Client, run: &v1::Run, folder: Option<&Path>) -> Re
         }
     }
     if let Some(folder) = folder {
-        let written = many(artifacts.len() as u64, "artifact");
+        let written = count(artifacts.len() as u64, "artifact");
         note(&format!("Wrote {written} and {MANIFEST} to {}.", folder.display()));
     }
     Ok(())

@@ -2,12 +2,12 @@
 
 use lathe_proto::v1::{Charge, Comparison, ExternalSearch, Margin, MethodResult, Verdict};
 
-use super::text::{inline, many, number, percent, points, short, table, word};
+use super::text::{count, inline, number, percent, points, short, table, word};
 
 /// One line for each method that has finished its search.
 pub fn entries(comparison: &Comparison) -> Vec<String> {
     let entry = |method: &MethodResult| {
-        let calls = many(method.charge?.calls, "call");
+        let calls = count(method.charge?.calls, "call");
         Some(format!("{} chose {} in {calls}.", method.name, short(method.version.as_ref()?)))
     };
     comparison.methods.iter().filter_map(entry).collect()
@@ -38,12 +38,12 @@ pub fn page(comparison: &Comparison) -> Vec<Vec<String>> {
         format!(
             "Scores are on {} that no method saw. Intervals are at {:.2}%, so that all hold \
              together at 95%.",
-            many(test.rows, "test row"),
+            count(test.rows, "test row"),
             test.confidence * 100.0,
         ),
         format!(
             "Calls and cost are of each search, as if it had run alone. The test took {}{}.",
-            many(charge.calls, "call"),
+            count(charge.calls, "call"),
             charge.cost_usd.map(|_| format!(" and {}", cost(charge))).unwrap_or_default(),
         ),
     ];
@@ -66,9 +66,9 @@ pub fn external(search: &ExternalSearch) -> Vec<String> {
     let used = format!(
         "{package} has used {} of {}, and {} of {} to the optimizer.",
         number(search.evaluations),
-        many(search.max_evaluations, "evaluation"),
+        count(search.max_evaluations, "evaluation"),
         number(search.requests),
-        many(search.max_requests, "request"),
+        count(search.max_requests, "request"),
     );
     let resumed = search.resumed_from.iter().map(|run| format!("It went on from {}.", short(run)));
     [used].into_iter().chain(resumed).collect()

@@ -6,7 +6,7 @@ use lathe_proto::v1::{Contender, Example};
 use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
-use super::text::{inline, many, safe};
+use super::text::{count, inline, safe};
 
 const EXAMPLES_SHOWN: usize = 6;
 
@@ -18,12 +18,12 @@ pub fn lines(baseline: &Contender, best: &Contender) -> Vec<String> {
 
     let dropped = baseline.examples.iter().filter(|it| !best.examples.contains(it)).count();
     if dropped > 0 {
-        lines.push(marked(ChangeTag::Delete, &many(dropped as u64, "worked example")));
+        lines.push(marked(ChangeTag::Delete, &count(dropped as u64, "worked example")));
     }
     let added: Vec<_> = best.examples.iter().filter(|it| !baseline.examples.contains(it)).collect();
     if !added.is_empty() {
         let such_as = if added.len() > EXAMPLES_SHOWN { ", such as" } else { "" };
-        let heading = format!("{}{such_as}:", many(added.len() as u64, "worked example"));
+        let heading = format!("{}{such_as}:", count(added.len() as u64, "worked example"));
         let shown = added.iter().take(EXAMPLES_SHOWN).map(|it| example(it));
         lines.extend([heading].into_iter().chain(shown).map(|it| marked(ChangeTag::Insert, &it)));
     }

@@ -6,7 +6,7 @@ use lathe_proto::v1::{self, Experiment};
 
 use super::{
     summary::{Page, indented},
-    text::{inline, many, number, percent, table},
+    text::{count, inline, number, percent, table},
 };
 
 const CLASSES_SHOWN: usize = 12;
@@ -26,7 +26,7 @@ pub fn page(experiment: &Experiment, in_full: bool) -> Page {
         .iter()
         .filter(|(cells, _)| *cells > 0)
         .map(|(cells, it)| format!("{} {it}", number(*cells)));
-    let rows = many(total / experiment.repetitions.max(1), "row");
+    let rows = count(total / experiment.repetitions.max(1), "row");
     let design = match experiment.repetitions {
         ..=1 => rows,
         repetitions => format!("{rows}, {repetitions} times each"),

@@ -3,7 +3,7 @@
 use lathe_domain::text::clip;
 use lathe_proto::v1::{Finding, Fusion, Profile, Seat};
 
-use super::text::{inline, many, safe, table};
+use super::text::{count, inline, safe, table};
 
 /// A line for each seat that has ended.
 pub fn entries(fusion: &Fusion) -> Vec<String> {
@@ -29,7 +29,7 @@ pub fn activity(fusion: &Fusion) -> String {
 pub fn result(fusion: &Fusion) -> String {
     let result = match fusion.profile() {
         _ if fusion.answer.is_none() => return String::new(),
-        Profile::Validate => many(fusion.findings.len() as u64, "finding"),
+        Profile::Validate => count(fusion.findings.len() as u64, "finding"),
         Profile::Brainstorm | Profile::Unspecified => "answered".into(),
     };
     if fusion.degraded { format!("{result}, degraded") } else { result }

@@ -6,7 +6,7 @@ use lathe_proto::v1::{Arm, Diff, GateVerdict, Lift, RowChange};
 
 use super::{
     summary::{indented, whereabouts},
-    text::{inline, many, number, paragraphs, percent, points, short, table, warnings, word},
+    text::{count, inline, number, paragraphs, percent, points, short, table, warnings, word},
 };
 use crate::{args::Global, failure::Result};
 
@@ -69,7 +69,7 @@ fn lift(diff: &Diff, lift: &Lift) -> [String; 2] {
     });
     let distinct = (lift.distinct_rows < diff.rows)
         .then(|| format!(" ({} distinct)", number(lift.distinct_rows)));
-    let (rows, distinct) = (many(diff.rows, "row"), distinct.unwrap_or_default());
+    let (rows, distinct) = (count(diff.rows, "row"), distinct.unwrap_or_default());
     let (mean, median, ties) = (points(lift.mean), points(lift.median), percent(Some(lift.ties)));
     [
         format!("{rows}{distinct}: {} fixed, {} broken.", number(diff.fixed), number(diff.broken)),
@@ -97,7 +97,7 @@ fn missing(global: &Global, (role, arm): &(&str, &Arm)) -> Option<String> {
     let mut rows: Vec<_> =
         arm.missing_rows.iter().take(MISSING_SHOWN).map(u32::to_string).collect();
     rows.extend((arm.missing as usize > rows.len()).then(|| "…".into()));
-    let (lacks, rows, id) = (many(arm.missing, "row"), rows.join(", "), short(&arm.experiment));
+    let (lacks, rows, id) = (count(arm.missing, "row"), rows.join(", "), short(&arm.experiment));
     let remedy = format!("lathe resume {id}{}", whereabouts(global));
     (arm.missing > 0).then(|| format!("  The {role} lacks {lacks} ({rows}). Go on: {remedy}"))
 }

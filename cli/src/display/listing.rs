@@ -30,7 +30,7 @@ fn row(run: &Run) -> Vec<String> {
             }
             (None, best) => percent(best.as_ref().and_then(|best| best.score)),
         },
-        Some(Details::Experiment(it)) => percent(it.metrics.as_ref().and_then(|it| it.accuracy)),
+        Some(Details::Experiment(it)) => percent(it.metrics.as_ref().and_then(|it| it.score)),
         Some(Details::Fusion(it)) => super::fusion::result(it),
         Some(Details::Comparison(it)) => super::comparison::result(it),
         Some(Details::External(_)) | None => String::new(),

@@ -4,8 +4,9 @@ use console::style;
 use lathe_proto::v1::{AmountRange, CountRange, Estimate, Kind, Plan, PlannedCell, Power, State};
 
 use super::{
+    spending::money,
     summary::indented,
-    text::{inline, many, number, paragraphs, percent, short, table, warnings, word},
+    text::{count, inline, number, paragraphs, percent, short, table, warnings, word},
 };
 use crate::{args::Global, failure::Result};
 
@@ -31,7 +32,7 @@ fn heading(plan: &Plan) -> Vec<String> {
     let parts: Vec<_> = ["train", "selection", "test"].into_iter().filter_map(part).collect();
     let parts = if parts.is_empty() { String::new() } else { format!(": {}", parts.join(", ")) };
     let (name, rows) =
-        (style(inline(&plan.name)).bold(), many(plan.rows.values().sum::<u32>(), "row"));
+        (style(inline(&plan.name)).bold(), count(plan.rows.values().sum::<u32>(), "row"));
     let mut lines = vec![format!("{name} is ready to run on {rows}{parts}. No model was called.")];
     lines.extend(plan.run.as_deref().map(|run| match plan.state() {
         State::Completed => format!("It has run already ({}), so no call is left.", short(run)),
@@ -52,7 +53,7 @@ fn cells(plan: &Plan) -> Vec<String> {
 
 fn estimates(plan: &Plan) -> Vec<String> {
     let line = |name: &str, it: &Estimate| {
-        let cost = it.cost_usd.map_or("no price".into(), |cost| between(cost, dollars));
+        let cost = it.cost_usd.map_or("no price".into(), |cost| between(cost, money));
         let [calls, input, output] = [it.calls, it.input_tokens, it.output_tokens].map(counted);
         vec![
             inline(name),
@@ -78,7 +79,7 @@ fn power(kind: Kind, power: &Power) -> String {
         }
         None => "at worst, as no baseline is stored".into(),
     };
-    let (rows, gain) = (many(power.rows, "distinct row"), power.detectable_gain * 100.0);
+    let (rows, gain) = (count(power.rows, "distinct row"), power.detectable_gain * 100.0);
     format!("{test} {rows} can show a gain of {gain:.1} points or more, {basis}.")
 }
 
@@ -93,10 +94,6 @@ fn counted(forecast: Option<CountRange>) -> String {
         1e6.. => format!("{:.1}M", count / 1e6),
         _ => number(count as u64),
     })
-}
-
-fn dollars(cost: f64) -> String {
-    if 0.0 < cost && cost < 0.1 { format!("${cost:.4}") } else { format!("${cost:.2}") }
 }
 
 fn time(seconds: f64) -> String {

@@ -9,7 +9,7 @@ use super::{
     fusion,
     log::{self, BARS},
     rounds,
-    text::{inline, many, number, short},
+    text::{count, inline, number, short},
 };
 
 const PIPED_EVERY: Duration = Duration::from_secs(15);
@@ -62,7 +62,7 @@ impl Progress {
         bar.set_position(done);
         if BARS.is_hidden() && self.last_line.elapsed() >= PIPED_EVERY {
             let counted =
-                cells.map(|cells| format!(": {} of {}", number(done), many(cells.total, "cell")));
+                cells.map(|cells| format!(": {} of {}", number(done), count(cells.total, "cell")));
             log::line(&format!("          {label}{}", counted.unwrap_or_default()));
             self.last_line = Instant::now();
         }
@@ -85,9 +85,9 @@ impl Drop for Progress {
 fn opening(run: &v1::Run) -> String {
     let v1::CountRange { least, most } = run.forecast_calls.unwrap_or_default();
     let calls = if least == most {
-        many(most, "call")
+        count(most, "call")
     } else {
-        format!("{} to {}", number(least), many(most, "call"))
+        format!("{} to {}", number(least), count(most, "call"))
     };
     let rows = match &run.details {
         Some(Details::Optimization(v1::Optimization { rows: Some(rows), .. })) if rows.test > 0 => {

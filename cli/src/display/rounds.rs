@@ -3,7 +3,7 @@
 use lathe_domain::text::clip;
 use lathe_proto::v1::{Candidate, Optimization, Round, Standing};
 
-use super::text::{inline, many, percent, word};
+use super::text::{count, inline, percent, word};
 
 /// The baseline and every finished round. Each entry stays as it is while the run goes on.
 pub fn entries(search: &Optimization) -> Vec<String> {
@@ -34,7 +34,7 @@ fn candidate(candidate: &Candidate, selection: u32) -> String {
     let name = match candidate.rows {
         0 => strategy,
         rows if rows < selection => {
-            format!("{} {strategy} on {}", percent(candidate.score), many(rows, "row"))
+            format!("{} {strategy} on {}", percent(candidate.score), count(rows, "row"))
         }
         _ => format!("{} {strategy}", percent(candidate.score)),
     };

@@ -3,7 +3,7 @@
 use lathe_domain::ledger::{Dollars, billionths};
 use lathe_proto::v1::{self, Run};
 
-use super::text::{inline, many, number, table};
+use super::text::{count, inline, number, table};
 
 pub fn totals(run: &Run) -> Vec<String> {
     let (usage, budget) = (run.usage.unwrap_or_default(), run.budget.unwrap_or_default());
@@ -19,13 +19,13 @@ pub fn totals(run: &Run) -> Vec<String> {
         None => "cost unknown without prices".into(),
     };
     let (calls, input, output) =
-        (many(usage.calls, "call"), number(usage.input_tokens), number(usage.output_tokens));
+        (count(usage.calls, "call"), number(usage.input_tokens), number(usage.output_tokens));
     let tokens = match usage.input_tokens + usage.output_tokens {
         0 => String::new(),
         _ => format!(" · {about}{input} tokens in, {output} out"),
     };
     let unanswered = (usage.unanswered > 0).then(|| {
-        let calls = many(usage.unanswered, "call");
+        let calls = count(usage.unanswered, "call");
         format!("That counts {calls} that brought no reply, each at the most it could cost.")
     });
     [format!("{calls}{of_calls}{reused}{tokens} · {cost}")].into_iter().chain(unanswered).collect()

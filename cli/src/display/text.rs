@@ -1,6 +1,7 @@
 //! Small pieces of wording that every view shares.
 
 use console::{Alignment, measure_text_width, pad_str, style};
+pub use lathe_domain::text::{count, number, percent, points};
 use lathe_proto::word::Word;
 
 /// Text from users, models and providers, with nothing left in it that a terminal would obey.
@@ -20,25 +21,6 @@ pub fn word(value: impl Word) -> String {
 
 pub fn short(id: &str) -> &str {
     id.get(..8).unwrap_or(id)
-}
-
-pub fn percent(share: Option<f64>) -> String {
-    share.map_or("–".into(), |share| format!("{:.1}%", share * 100.0))
-}
-
-/// A difference between two shares.
-pub fn points(difference: f64) -> String {
-    format!("{:+.1}", difference * 100.0)
-}
-
-pub fn number(number: impl Into<u64>) -> String {
-    indicatif::HumanCount(number.into()).to_string()
-}
-
-/// "1 call", "1,200 calls".
-pub fn many(count: impl Into<u64>, noun: &str) -> String {
-    let count = count.into();
-    format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
 }
 
 /// Paragraphs of lines, less the empty ones.

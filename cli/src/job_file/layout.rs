@@ -14,7 +14,7 @@ pub fn layout(table: &mut Table) -> Result<Layout, Invalid> {
     Ok(Layout {
         encoding: encoding(table)?,
         delimiter: delimiter(table)?,
-        quoted: quoted(table)?,
+        quoted: table.get("quoted")?,
         header_row,
         sheet: table.get("sheet")?,
         rows_key: table.get("rows_key")?,
@@ -37,9 +37,4 @@ fn delimiter(table: &mut Table) -> Result<Option<char>, Invalid> {
         }
         Ok(delimiter) => Ok(Some(delimiter)),
     }
-}
-
-fn quoted(table: &mut Table) -> Result<Option<bool>, Invalid> {
-    let Some(item) = table.item("quoted") else { return Ok(None) };
-    item.as_bool().map(Some).ok_or_else(|| table.invalid("quoted", "this must be true or false"))
 }

@@ -1,10 +1,10 @@
 //! The held-out gate: one look at all rows.
 
-use super::{Gate, GateKind, Release, Ruling, points};
+use super::{Gate, GateKind, Release, Ruling};
 use crate::{
     scoring::goal::TIE,
     stats::{Lift, sign_test},
-    text::count,
+    text::{count, points},
 };
 
 /// How far a critical dimension may have fallen.

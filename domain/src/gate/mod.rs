@@ -108,11 +108,6 @@ pub fn verdict(rulings: &[Ruling]) -> Option<Release> {
     rulings.iter().map(|ruling| ruling.verdict).max()
 }
 
-/// A difference of scores, out of 100.
-fn points(difference: f64) -> String {
-    format!("{:+.1}", difference * 100.0)
-}
-
 #[cfg(test)]
 mod tests {
     use std::iter::repeat_n;

@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde_json::Value;
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
-use super::{GateKind, Release, Ruling, points};
+use super::{GateKind, Release, Ruling};
 use crate::{
     prompt::{
         Example, Prompt,
@@ -14,7 +14,7 @@ use crate::{
         template::{Template, placeholder},
     },
     scoring::goal::TIE,
-    text::shown,
+    text::{points, shown},
 };
 
 /// The share of the lift at which the placebo explains it.
