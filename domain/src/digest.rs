@@ -43,7 +43,7 @@ impl Digest {
 
 /// As `sha256sum` prints it, for hashes that users check.
 pub fn sha256(text: &str) -> String {
-    Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(Sha256::digest(text))
 }
 
 /// The generator for one named draw under a job's seed.

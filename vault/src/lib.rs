@@ -38,10 +38,8 @@ pub fn hash(token: &str) -> String {
 pub struct MasterKey(RandomizedNonceKey);
 
 impl MasterKey {
-    pub fn new(hex: &str) -> Result<Self, Error> {
-        let digits: Option<Vec<_>> = hex.trim().chars().map(|it| it.to_digit(16)).collect();
-        let digits = digits.filter(|it| it.len() == 64).ok_or(Error::MalformedMasterKey)?;
-        let bytes: Vec<_> = digits.chunks(2).map(|it| (it[0] * 16 + it[1]) as u8).collect();
+    pub fn new(digits: &str) -> Result<Self, Error> {
+        let bytes = hex::decode(digits.trim()).map_err(|_| Error::MalformedMasterKey)?;
         let key = RandomizedNonceKey::new(&AES_256_GCM, &bytes);
         key.map(Self).map_err(|_| Error::MalformedMasterKey)
     }

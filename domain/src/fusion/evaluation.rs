@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 
 use super::{
     review::{Finding, finding_members},
-    shape::{items, list, object, one_of, text},
+    shape::items,
 };
+use crate::model::schema::{array, object, one_of, string};
 
 const VERSION: &str = "lathe.fusion-evaluation.v1";
 const ACCOUNTING: &str = "validation_accounting";
@@ -41,22 +42,22 @@ pub fn findings(evaluation: &str) -> Vec<Resolved> {
 impl Subject {
     pub fn schema(&self) -> Value {
         let label = || ("candidate_id", one_of(&self.labels));
-        let texts = |key| (key, list(text()));
-        let assessment = [label(), ("summary", text())]
+        let texts = |key| (key, array(string()));
+        let assessment = [label(), ("summary", string())]
             .into_iter()
             .chain(["strengths", "limitations", "useful_contributions", "risks"].map(texts));
-        let positions = list(object([label(), ("position", text())]));
-        let conflict = [("topic", text()), ("positions", positions), ("resolution", text())];
+        let positions = array(object([label(), ("position", string())]));
+        let conflict = [("topic", string()), ("positions", positions), ("resolution", string())];
         let plan = [
-            ("must_include", list(object([label(), ("contribution", text())]))),
+            ("must_include", array(object([label(), ("contribution", string())]))),
             texts("must_resolve"),
             texts("must_avoid"),
         ];
         let members = [
             ("schema_version", one_of(&[VERSION])),
-            ("candidate_assessments", list(object(assessment))),
+            ("candidate_assessments", array(object(assessment))),
             texts("agreements"),
-            ("conflicts", list(object(conflict))),
+            ("conflicts", array(object(conflict))),
             ("synthesis_plan", object(plan)),
         ];
         let accounting = self.finding_ids.as_deref().map(|ids| (ACCOUNTING, accounting(ids)));
@@ -90,11 +91,11 @@ impl Subject {
 }
 
 fn accounting(ids: &[String]) -> Value {
-    let id = || if (1..=MAX_LISTED_IDS).contains(&ids.len()) { one_of(ids) } else { text() };
+    let id = || if (1..=MAX_LISTED_IDS).contains(&ids.len()) { one_of(ids) } else { string() };
     let decision =
-        [("finding_id", id()), ("decision", one_of(&["include", "exclude"])), ("reason", text())];
-    let group = [("finding_ids", list(id()))].into_iter().chain(finding_members());
-    object([("decisions", list(object(decision))), ("groups", list(object(group)))])
+        [("finding_id", id()), ("decision", one_of(&["include", "exclude"])), ("reason", string())];
+    let group = [("finding_ids", array(id()))].into_iter().chain(finding_members());
+    object([("decisions", array(object(decision))), ("groups", array(object(group)))])
 }
 
 fn unaccounted(ids: &[String], accounting: &Value) -> Vec<String> {

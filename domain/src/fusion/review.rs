@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::shape::{list, object, one_of, text};
+use crate::model::schema::{array, object, one_of, string};
 
 crate::words! {
     /// The most severe first.
@@ -24,15 +24,15 @@ pub struct Finding {
 }
 
 pub fn finding_members() -> impl Iterator<Item = (&'static str, Value)> {
-    let texts = ["location", "summary", "evidence", "impact"].map(|key| (key, text()));
+    let texts = ["location", "summary", "evidence", "impact"].map(|key| (key, string()));
     [("severity", one_of(Severity::ALL))].into_iter().chain(texts)
 }
 
 pub fn schema() -> Value {
     object([
-        ("findings", list(object(finding_members()))),
-        ("verified", list(text())),
-        ("limitations", list(text())),
+        ("findings", array(object(finding_members()))),
+        ("verified", array(string())),
+        ("limitations", array(string())),
     ])
 }
 

@@ -1,37 +1,13 @@
-//! Closed JSON Schemas, and every way in which a reply departs from one. The schema that a model
-//! is sent is the one that it is held to.
+//! Every way in which a reply departs from its schema. The schema that a model is sent is the one
+//! that it is held to.
 
-use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::text::clip;
 
 const MAX_ERRORS: usize = 24;
 const MAX_ERROR_CHARS: usize = 500;
 const MAX_TOTAL_CHARS: usize = 4_000;
-
-pub fn text() -> Value {
-    json!({"type": "string"})
-}
-
-pub fn one_of(words: &[impl Serialize]) -> Value {
-    json!({"type": "string", "enum": words})
-}
-
-pub fn list(items: Value) -> Value {
-    json!({"type": "array", "items": items})
-}
-
-pub fn object<'a>(members: impl IntoIterator<Item = (&'a str, Value)>) -> Value {
-    let (required, schemas): (Vec<_>, Vec<_>) = members.into_iter().unzip();
-    let properties = Value::from_iter(required.iter().copied().zip(schemas));
-    json!({
-        "type": "object",
-        "properties": properties,
-        "required": required,
-        "additionalProperties": false,
-    })
-}
 
 pub fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
@@ -79,12 +55,15 @@ pub fn bounded(errors: &[String]) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
+    use crate::model::schema::{array, object, one_of, string};
 
     #[test]
     fn every_departure_is_found_at_every_depth() {
-        let item = object([("id", one_of(&["A"])), ("why", text())]);
-        let schema = object([("items", list(item)), ("notes", list(text()))]);
+        let item = object([("id", one_of(&["A"])), ("why", string())]);
+        let schema = object([("items", array(item)), ("notes", array(string()))]);
         let reply =
             json!({"items": [{"id": "A", "why": " ", "score": 9}, {"id": "Z"}], "notes": 1});
         let expected = [

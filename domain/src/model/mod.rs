@@ -6,6 +6,7 @@ pub mod program;
 pub mod provider;
 pub mod registration;
 pub mod reply;
+pub mod schema;
 pub mod tool;
 
 use std::collections::BTreeMap;

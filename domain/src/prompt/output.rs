@@ -1,9 +1,9 @@
 //! The JSON object that a prompt asks for.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use crate::{prompt::Language, text::shown};
+use crate::{model::schema::object, prompt::Language, text::shown};
 
 pub const MAX_FIELDS: usize = 50;
 /// The most that providers accept in a strict schema.
@@ -117,9 +117,9 @@ impl Schema {
             if !field.values.is_empty() {
                 property["enum"] = json!(field.values);
             }
-            (field.key.clone(), property)
+            property
         };
-        closed_object(self.fields.iter().map(property).collect())
+        object(self.fields.iter().map(|field| (field.key.as_str(), property(field))))
     }
 
     /// The same demand in words, for servers that ignore or refuse a response format. Allowed
@@ -141,17 +141,6 @@ impl Schema {
         let members = self.fields.iter().map(member).collect::<Vec<_>>();
         format!("{opening} {{{}}}", members.join("; "))
     }
-}
-
-/// An object schema in the form that strict mode demands: all required, nothing extra.
-pub fn closed_object(properties: Map<String, Value>) -> Value {
-    let required: Vec<_> = properties.keys().cloned().collect();
-    json!({
-        "type": "object",
-        "properties": properties,
-        "required": required,
-        "additionalProperties": false,
-    })
 }
 
 #[cfg(test)]

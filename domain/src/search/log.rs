@@ -3,11 +3,10 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use crate::{
     dataset::split::Span,
-    digest::to_json,
+    digest::{sha256, to_json},
     id::{CallId, RunId, VersionId},
     search::method::{Declaration, RowId},
 };
@@ -100,7 +99,7 @@ impl Entry {
         let mut fields =
             json!({"run": run, "sequence": sequence, "previous": previous, "event": event});
         fields.sort_all_objects();
-        Sha256::digest(fields.to_string()).iter().map(|byte| format!("{byte:02x}")).collect()
+        sha256(&fields.to_string())
     }
 }
 

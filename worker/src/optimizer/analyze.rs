@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use futures::future::join_all;
 use lathe_domain::{
+    model::schema::{object, string},
     run::Cause,
     search::{
         analysis::{Analysis, Bundle, Change, Findings, Pattern},
@@ -16,7 +17,7 @@ use serde_json::{Value, json};
 use super::{
     briefing::{ANALYSIS_TOKENS, Briefing, clipped, outline},
     conversation::{Objection, converse},
-    replies::{self, changes_schema, conflicts_schema, object, patterns_schema, string},
+    replies::{self, changes_schema, conflicts_schema, patterns_schema},
 };
 use crate::attempt::{Attempt, Setback};
 

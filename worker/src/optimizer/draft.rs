@@ -1,7 +1,10 @@
 //! The `generate` step of round 0: a first prompt from training rows alone.
 
 use lathe_domain::{
-    model::call::Request,
+    model::{
+        call::Request,
+        schema::{array, object, string},
+    },
     plan::AnswerFormat,
     prompt::{Prompt, components::WHOLE, output::Schema},
     scoring::{judgment::Judgment, metrics::Metrics},
@@ -13,7 +16,7 @@ use super::{
     briefing::{Briefing, WRITING_TOKENS, clipped},
     checks,
     conversation::{Objection, converse},
-    replies::{self, array, fields_schema, items, object, string, text},
+    replies::{self, fields_schema, items, text},
 };
 use crate::attempt::{Attempt, Setback};
 

@@ -2,7 +2,8 @@
 //! servers do not enforce a schema, and a stray type is no reason to pay for another call.
 
 use lathe_domain::{
-    prompt::output::{Field, FieldType, closed_object},
+    model::schema::{array, object, one_of, string},
+    prompt::output::{Field, FieldType},
     search::analysis::{Change, Conflict, Pattern, Priority},
     text::{clip, fold, shown},
 };
@@ -11,18 +12,6 @@ use serde_json::{Value, json};
 /// These bound what a reply can add to a run's state.
 const MAX_ITEMS: usize = 50;
 const MAX_CHARS: usize = 4_000;
-
-pub fn object<const N: usize>(properties: [(&str, Value); N]) -> Value {
-    closed_object(properties.into_iter().map(|(key, schema)| (key.into(), schema)).collect())
-}
-
-pub fn array(items: Value) -> Value {
-    json!({"type": "array", "items": items})
-}
-
-pub fn string() -> Value {
-    json!({"type": "string"})
-}
 
 pub fn patterns_schema() -> Value {
     array(object([
@@ -43,7 +32,7 @@ pub fn changes_schema() -> Value {
         ("addressesPatternIds", array(string())),
         ("evidenceSampleIds", array(string())),
         ("affectedCount", json!({"type": "integer"})),
-        ("priority", json!({"type": "string", "enum": Priority::ALL})),
+        ("priority", one_of(Priority::ALL)),
     ]))
 }
 
@@ -59,7 +48,7 @@ pub fn conflicts_schema() -> Value {
 pub fn fields_schema() -> Value {
     array(object([
         ("key", string()),
-        ("type", json!({"type": "string", "enum": FieldType::ALL})),
+        ("type", one_of(FieldType::ALL)),
         ("description", string()),
         ("isJudgment", json!({"type": "boolean"})),
     ]))

@@ -4,7 +4,11 @@ use std::cmp::Reverse;
 
 use lathe_domain::{
     job::Strategy,
-    model::{Model, call::Request},
+    model::{
+        Model,
+        call::Request,
+        schema::{array, object, one_of, string},
+    },
     prompt::{
         Prompt,
         output::Schema,
@@ -20,7 +24,7 @@ use super::{
     briefing::{Briefing, WRITING_TOKENS, clipped, outline},
     checks,
     conversation::{Objection, converse},
-    replies::{self, array, fields_schema, filled, items, object, string, text, texts},
+    replies::{self, fields_schema, filled, items, text, texts},
 };
 use crate::attempt::{Attempt, Setback};
 
@@ -111,13 +115,13 @@ fn schema(bundle: &Bundle) -> Value {
     let mut ids: Vec<_> = bundle.suggested_changes.iter().map(|change| &change.change_id).collect();
     ids.sort();
     ids.dedup();
-    let id = if ids.is_empty() { string() } else { json!({"type": "string", "enum": ids}) };
+    let id = if ids.is_empty() { string() } else { one_of(&ids) };
     let applied =
         object([("changeId", id.clone()), ("patternIds", array(string())), ("summary", string())]);
     object([
         ("prompt", string()),
         ("changeSummary", string()),
-        ("appliedTips", array(json!({"type": "string", "enum": TECHNIQUES}))),
+        ("appliedTips", array(one_of(&TECHNIQUES))),
         ("variablesUsed", array(string())),
         ("appliedChanges", array(applied)),
         ("unappliedSuggestions", array(object([("changeId", id), ("reason", string())]))),
@@ -132,7 +136,7 @@ fn short_schema() -> Value {
         ("diagnosis", string()),
         ("prompt", string()),
         ("changeSummary", string()),
-        ("appliedTips", array(json!({"type": "string", "enum": TECHNIQUES}))),
+        ("appliedTips", array(one_of(&TECHNIQUES))),
         ("newOutputSchema", fields_schema()),
         ("outputSchemaChangeReason", string()),
     ])

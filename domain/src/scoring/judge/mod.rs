@@ -14,8 +14,9 @@ use crate::{
         Model,
         call::{Message, Request},
         reply::Reply,
+        schema::{object, string},
     },
-    prompt::{Language, output::closed_object},
+    prompt::Language,
     scoring::{Scoring, cell::Score},
     text::{clip, fold, shown},
 };
@@ -89,11 +90,11 @@ impl Judge {
         let system = format!(
             "{preamble}\n<rubric>\n{rubric}\n</rubric>\n\n<dimensions>\n{dimensions}</dimensions>"
         );
-        let numbers = self.dimensions.iter().map(|it| (it.name.clone(), json!({"type": "number"})));
-        let members = [(NOTES.into(), json!({"type": "string"}))].into_iter().chain(numbers);
+        let numbers = self.dimensions.iter().map(|it| (&*it.name, json!({"type": "number"})));
+        let members = [(NOTES, string())].into_iter().chain(numbers);
         Request {
             messages: vec![Message::system(system), Message::user(case.to_string())],
-            schema: Some(closed_object(members.collect())),
+            schema: Some(object(members)),
             shared_bytes: Some(0),
             ..Request::default()
         }
