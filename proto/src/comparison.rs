@@ -50,13 +50,13 @@ impl From<&Comparison> for v1::Comparison {
 }
 
 impl From<&Entrant> for v1::MethodResult {
-    fn from(Entrant { name, finding, .. }: &Entrant) -> Self {
+    fn from(Entrant { name, result, .. }: &Entrant) -> Self {
         Self {
             name: name.clone(),
-            run: finding.map(|it| it.run.to_string()),
-            version: finding.map(|it| it.version.to_string()),
-            charge: finding.map(|it| it.charge.into()),
-            duration_seconds: finding.map(|it| it.millis as f64 / 1e3),
+            run: result.map(|it| it.run.to_string()),
+            version: result.map(|it| it.version.to_string()),
+            charge: result.map(|it| it.charge.into()),
+            duration_seconds: result.map(|it| it.duration_ms as f64 / 1e3),
             ..Self::default()
         }
     }

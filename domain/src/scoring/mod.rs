@@ -70,9 +70,9 @@ impl Scoring {
         self.inputs.iter().chain(&self.analysis_only).chain(&self.seed_group).chain(&self.expected)
     }
 
-    /// The most calls that one row takes, retries aside.
-    pub fn calls_a_row(&self) -> u64 {
-        u64::from(self.repetitions) * u64::from(1 + self.judges)
+    /// The most calls that so many rows take, retries aside.
+    pub fn calls(&self, rows: u32) -> u64 {
+        u64::from(rows) * u64::from(self.repetitions) * u64::from(1 + self.judges)
     }
 
     /// The same for every version, so that they meet the same luck. It follows the row's content

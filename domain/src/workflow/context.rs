@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{Effect, Event, Need, attempt_key, external::Petition};
+use super::{
+    Effect, Event, Experiment, Need, Workflow, attempt_key, experiment::Measured,
+    external::Petition,
+};
 use crate::{
     Timestamp,
     dataset::split::Span,
@@ -13,8 +16,11 @@ use crate::{
     prompt::version::Version,
     run::{Cause, Reason},
     task::{Consult, Task},
+    text::clip,
     workflow::query::{Query, Question, Scan},
 };
+
+const MAX_NAME_CHARS: usize = 200;
 
 /// Why a workflow goes no further for now.
 #[derive(Debug, PartialEq)]
@@ -134,6 +140,22 @@ impl<'a> Context<'a> {
         consult: impl FnOnce() -> Consult,
     ) -> Flow<T> {
         self.ask(key, || Need::Task(Task::Consult(Box::new(consult()))))
+    }
+
+    /// Runs an experiment as a child, named for the run and this `suffix`.
+    pub(super) fn measure(
+        &mut self,
+        key: &str,
+        suffix: &str,
+        experiment: Experiment,
+    ) -> Flow<Measured> {
+        let name = self.child_name(suffix);
+        self.ask(key, || Need::Child { name, workflow: Workflow::Experiment(experiment.into()) })
+    }
+
+    pub fn child_name(&self, suffix: &str) -> String {
+        let suffix = format!(" · {suffix}");
+        clip(self.name, MAX_NAME_CHARS - suffix.chars().count()) + &suffix
     }
 
     pub fn scan<T: DeserializeOwned>(

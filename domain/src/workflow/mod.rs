@@ -30,7 +30,7 @@ use serde_json::Value;
 use crate::{
     Timestamp,
     dataset::split::Span,
-    id::RunId,
+    id::{RunId, VersionId},
     ledger::HoldBack,
     prompt::version::Version,
     run::{Cause, Kind, Reason, State},
@@ -111,6 +111,22 @@ pub enum Need {
     Query(Query),
 }
 
+/// What any search hands to its parent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Choice {
+    pub best: VersionId,
+    /// The searches that it went on from, whose spending is its own too.
+    pub forebears: Vec<RunId>,
+    /// It paid for calls that we did not see.
+    pub spent_elsewhere: bool,
+}
+
+impl Choice {
+    fn of(best: VersionId) -> Self {
+        Self { best, forebears: Vec::new(), spent_elsewhere: false }
+    }
+}
+
 /// The fewest and the most calls that a run may pay for, re-asks aside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Forecast {
@@ -146,7 +162,7 @@ impl Workflow {
             Self::Comparison(comparison) => comparison.forecast(),
             Self::External(external) => external.forecast(),
             Self::Experiment(experiment) => {
-                let calls = u64::from(experiment.span.len()) * experiment.scoring.calls_a_row();
+                let calls = experiment.scoring.calls(experiment.span.len());
                 Forecast { least: calls, most: calls }
             }
         }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Experiment, Forecast, Need, Workflow,
+    Choice, Experiment, Forecast, Need, Workflow,
     context::{Break, Context, Flow, at},
     experiment::Measured,
 };
@@ -40,7 +40,7 @@ pub struct Entrant {
     /// Ready to start. Its plan has no test rows.
     search: Workflow,
     started: Option<Timestamp>,
-    pub finding: Option<SearchResult>,
+    pub result: Option<SearchResult>,
 }
 
 /// What a method's search came to.
@@ -49,32 +49,21 @@ pub struct SearchResult {
     pub run: RunId,
     pub version: VersionId,
     pub charge: Charge,
-    pub millis: Timestamp,
-}
-
-/// What any search hands to its parent.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Choice {
-    pub best: VersionId,
-    /// The searches that it went on from, whose spending is its own too.
-    #[serde(default)]
-    pub forebears: Vec<RunId>,
-    #[serde(default)]
-    pub spent_elsewhere: bool,
+    pub duration_ms: Timestamp,
 }
 
 impl Entrant {
     pub fn new(name: String, search: Workflow) -> Self {
-        Self { name, search, started: None, finding: None }
+        Self { name, search, started: None, result: None }
     }
 
     fn finish(&mut self, cx: &mut Context) -> Flow<SearchResult> {
-        if let Some(finding) = self.finding {
-            return Ok(finding);
+        if let Some(result) = self.result {
+            return Ok(result);
         }
         let (key, started) =
             (format!("method/{}/", self.name), *self.started.get_or_insert(cx.now));
-        let name = format!("{} · {}", cx.name, self.name);
+        let name = cx.child_name(&self.name);
         let Choice { best: version, mut forebears, spent_elsewhere } =
             cx.ask(&key, || Need::Child { name, workflow: self.search.clone() })?;
         let run = cx.child(&key);
@@ -83,7 +72,12 @@ impl Entrant {
             cx.ask(&format!("{key}charge"), || Need::Query(Query::Charge(forebears)))?;
         charge.is_rough |= spent_elsewhere;
         cx.forget(&key);
-        Ok(*self.finding.insert(SearchResult { run, version, charge, millis: cx.now - started }))
+        Ok(*self.result.insert(SearchResult {
+            run,
+            version,
+            charge,
+            duration_ms: cx.now - started,
+        }))
     }
 }
 
@@ -93,29 +87,27 @@ impl Comparison {
     }
 
     pub(super) fn advance(&mut self, cx: &mut Context) -> Flow<(Reason, Value)> {
-        let mut findings = Vec::new();
+        let mut results = Vec::new();
         for entrant in &mut self.entrants {
-            let finding = entrant.finish(cx);
-            findings.push(at(&entrant.name, finding)?);
+            let result = entrant.finish(cx);
+            results.push(at(&entrant.name, result)?);
         }
         let mut tested = vec![self.measure(cx, self.baseline, "baseline")?];
-        for (finding, entrant) in findings.iter().zip(&self.entrants) {
-            tested.push(self.measure(cx, finding.version, &entrant.name)?);
+        for (result, entrant) in results.iter().zip(&self.entrants) {
+            tested.push(self.measure(cx, result.version, &entrant.name)?);
         }
         self.check_complete(&tested)?;
         let experiments: Vec<_> = tested.iter().map(|it| it.experiment).collect();
-        self.standings = Some(self.rank(cx, &findings, &experiments)?);
+        self.standings = Some(self.rank(cx, &results, &experiments)?);
         cx.forget("");
         Ok((Reason::Finished, Value::Null))
     }
 
     /// A version that several methods chose is measured once, under the first's name.
     fn measure(&self, cx: &mut Context, version: VersionId, label: &str) -> Flow<Measured> {
-        let name = format!("{} · {label} · test", cx.name);
         let experiment = Experiment::new(version, self.test, self.plan.scoring.clone(), false);
-        let workflow = Workflow::Experiment(experiment.into());
         let key = format!("test{}/{version}", self.pass);
-        at("test", cx.ask(&key, || Need::Child { name, workflow }))
+        at("test", cx.measure(&key, &format!("{label} · test"), experiment))
     }
 
     /// Leaving a row out would favour whichever version failed on it.
@@ -137,13 +129,12 @@ impl Comparison {
     }
 
     pub(super) fn forecast(&self) -> Forecast {
-        let test = Experiment::new(self.baseline, self.test, self.plan.scoring.clone(), false);
-        let test = Workflow::Experiment(test.into()).forecast();
+        let test = self.plan.scoring.calls(self.test.len());
         let searches = self.entrants.iter().map(|entrant| entrant.search.forecast());
-        searches.fold(test, |sum, search| Forecast {
+        searches.fold(Forecast { least: test, most: test }, |sum, search| Forecast {
             // Methods that send the same requests pay for them once.
-            least: sum.least.max(test.least + search.least),
-            most: sum.most + search.most + test.most,
+            least: sum.least.max(test + search.least),
+            most: sum.most + search.most + test,
         })
     }
 }

@@ -63,10 +63,10 @@ impl Comparison {
     pub(super) fn rank(
         &self,
         cx: &mut Context,
-        findings: &[SearchResult],
+        results: &[SearchResult],
         experiments: &[RunId],
     ) -> Flow<Standings> {
-        let (goals, confidence) = (&self.plan.goals, confidence(findings.len()));
+        let (goals, confidence) = (&self.plan.goals, confidence(results.len()));
         let bootstrap = Bootstrap { confidence, ..Bootstrap::new(self.plan.seed) };
         let mut gain = |from: RunId, to: RunId| {
             let question = || Question::Gain { goals: goals.clone(), bootstrap };
@@ -75,7 +75,7 @@ impl Comparison {
 
         let (baseline, chosen) = (experiments[0], &experiments[1..]);
         let lifts: Vec<_> = chosen.iter().map(|&it| gain(baseline, it)).collect::<Flow<_>>()?;
-        let merits = lifts.iter().zip(findings).map(|(it, by)| (it.gain, by.charge.exact_cost()));
+        let merits = lifts.iter().zip(results).map(|(it, by)| (it.gain, by.charge.exact_cost()));
         let order = order(&merits.collect::<Vec<_>>());
         let mut places = Vec::new();
         for (rank, &entrant) in order.iter().enumerate() {

@@ -11,8 +11,7 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use super::{
-    Effect, Experiment, Forecast, Need, Workflow, attempt_key,
-    comparison::Choice,
+    Choice, Effect, Experiment, Forecast, Need, attempt_key,
     context::{Break, Context, Flow},
 };
 use crate::{
@@ -210,15 +209,11 @@ impl External {
 
     /// However the experiment ends, the program is answered from its cells.
     fn is_under_way(&self, cx: &mut Context, key: &str, version: VersionId, span: Span) -> bool {
-        let name = format!("{} · {}", cx.name, span.part);
-        let experiment = || {
-            let (scoring, reuse) = (self.plan.scoring.clone(), self.plan.reuse);
-            // What a failed row means is for the program to say.
-            let experiment = Experiment::new(version, span, scoring, reuse)
-                .within(Span { end: u32::MAX, ..span });
-            Need::Child { name, workflow: Workflow::Experiment(experiment.into()) }
-        };
-        let is_under_way = cx.ask::<Value>(key, experiment) == Err(Break::Waiting);
+        let experiment = Experiment::new(version, span, self.plan.scoring.clone(), self.plan.reuse);
+        // What a failed row means is for the program to say.
+        let experiment = experiment.within(Span { end: u32::MAX, ..span });
+        let is_under_way =
+            matches!(cx.measure(key, span.part.as_str(), experiment), Err(Break::Waiting));
         if !is_under_way {
             cx.forget(key);
         }
@@ -226,9 +221,7 @@ impl External {
     }
 
     pub(super) fn forecast(&self) -> Forecast {
-        let rows = Span { start: 0, end: self.max_evaluations, ..self.plan.train };
-        let cells = Experiment::new(self.baseline, rows, self.plan.scoring.clone(), false);
-        let calls = Workflow::Experiment(cells.into()).forecast().most;
+        let calls = self.plan.scoring.calls(self.max_evaluations);
         Forecast { least: 0, most: calls + u64::from(self.launch.invocation.max_requests) }
     }
 }

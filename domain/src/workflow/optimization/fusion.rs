@@ -39,6 +39,10 @@ impl Proposer for Fusion {
         AUTHORS.len() as u32
     }
 
+    fn always_reaches_selection(&self) -> bool {
+        true
+    }
+
     fn study(&self, plan: &Plan) -> Study {
         let optimizer_calls = reflect::analysis_calls(plan) + Seat::ALL.len() as u32;
         Study { train_rows: plan.train.len(), optimizer_calls }
@@ -106,7 +110,7 @@ pub(super) fn fuse(cx: &mut Context, turn: &Turn, name: &str, input: Input) -> F
     let fusion =
         fusion.map_err(|it| Break::Fail(Cause::new(Reason::WindowExceeded, it.message)))?;
     let workflow = Workflow::Fusion(fusion.within(&key, cx.retries(&key)).into());
-    let name = super::child_name(cx, &format!(" · R{} · {name}", turn.round));
+    let name = cx.child_name(&format!("R{} · {name}", turn.round));
     cx.ask(&key, || Need::Child { name, workflow }).map_err(|stop| match stop {
         // A slot's provider has failed the fusion. To a search that is cause to wait.
         Break::Fail(cause) if matches!(cause.reason, Reason::Outage | Reason::Configuration) => {

@@ -5,6 +5,7 @@
 
 mod examples;
 mod fusion;
+mod history;
 mod meter;
 mod pareto;
 mod proof;
@@ -24,7 +25,7 @@ use serde_json::Value;
 use turn::{Turn, proposer};
 
 use super::{
-    Effect, Experiment, Need, Workflow,
+    Choice, Effect, Experiment,
     context::{Break, Context, Flow, at},
     experiment::Measured,
 };
@@ -35,13 +36,10 @@ use crate::{
     plan::Plan,
     prompt::version::Version,
     run::{Cause, Reason},
-    search::analysis::{Brief, Draft, PastCandidate, Proposal, Wishes},
+    search::analysis::{Draft, Proposal},
     task::Consult,
-    text::clip,
     workflow::query::Question,
 };
-
-const MAX_NAME_CHARS: usize = 200;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Optimization {
@@ -55,14 +53,6 @@ pub struct Optimization {
     pub rounds: Vec<Round>,
     pub meter: Meter,
     pub test: Option<Test>,
-}
-
-/// What a completed optimisation hands to its parent.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Found {
-    pub baseline: VersionId,
-    pub best: VersionId,
-    pub evaluations: u64,
 }
 
 impl Optimization {
@@ -100,9 +90,7 @@ impl Optimization {
                 self.warn_of_pasted_rows(cx, &best);
                 self.prove(cx, &baseline, &best)?;
                 cx.forget("");
-                let evaluations = self.meter.evaluations;
-                let found = Found { baseline: baseline.version, best: best.version, evaluations };
-                return Ok((reason, to_json(&found)));
+                return Ok((reason, to_json(&Choice::of(best.version))));
             } else {
                 let number = self.rounds.len() as u32 + 1;
                 let waiting = self.strategies_due(number);
@@ -244,10 +232,9 @@ impl Optimization {
         label: &str,
     ) -> Flow<Measured> {
         let suffix = match span.part {
-            Part::Train | Part::Test => format!(" · {label} · {}", span.part),
-            Part::Selection | Part::All => format!(" · {label}"),
+            Part::Train | Part::Test => format!("{label} · {}", span.part),
+            Part::Selection | Part::All => label.into(),
         };
-        let name = child_name(cx, &suffix);
         // The proof must be this run's own measurement.
         let reuse = self.plan.reuse && span.part != Part::Test;
         let experiment = Experiment::new(version, span, self.plan.scoring.clone(), reuse);
@@ -255,78 +242,6 @@ impl Optimization {
             [self.plan.train, self.plan.selection].into_iter().find(|it| it.part == span.part);
         let experiment = experiment.within(whole.unwrap_or(span));
         let key = format!("{scope}{}/{}-{}/{version}", span.part, span.start, span.end);
-        cx.ask(&key, || Need::Child { name, workflow: Workflow::Experiment(experiment.into()) })
+        cx.measure(&key, &suffix, experiment)
     }
-
-    fn label(&self, round: u32, Candidate { strategy, number, .. }: &Candidate) -> String {
-        let a_round: u32 = self.strategies().iter().map(|&it| proposer(it).width(&self.plan)).sum();
-        match (a_round, self.is_mixed()) {
-            (1, _) => format!("R{round}"),
-            (_, false) => format!("R{round}.{number}"),
-            (_, true) => format!("R{round}.{number} · {strategy}"),
-        }
-    }
-
-    /// An earlier version is named after the candidate that made it.
-    fn label_of(&self, version: VersionId) -> String {
-        let origin = self.past().find(|(_, it)| it.version == Some(version));
-        origin.map_or("baseline".into(), |(round, candidate)| self.label(round, candidate))
-    }
-
-    /// Concluded candidates, oldest first, each with its round.
-    fn past(&self) -> impl DoubleEndedIterator<Item = (u32, &Candidate)> + Clone {
-        let all = self
-            .rounds
-            .iter()
-            .flat_map(|round| round.candidates.iter().map(|candidate| (round.number, candidate)));
-        all.filter(|(_, candidate)| candidate.standing.is_some())
-    }
-
-    fn brief(&self) -> Brief {
-        let Plan { language, description, fields, images, labels, goals, .. } = self.plan.clone();
-        let best = self.best.as_ref().map(|best| best.version);
-        let attempt = |(round, candidate): (u32, &Candidate)| PastCandidate {
-            round,
-            strategy: candidate.strategy,
-            parent_round: candidate.parent_round,
-            score: candidate
-                .metrics
-                .as_ref()
-                .filter(|_| candidate.rows == self.plan.selection.len())
-                .and_then(|metrics| goals.score(metrics)),
-            change_summary: candidate.notes.change_summary.clone(),
-            applied: candidate.applied.clone(),
-            techniques: candidate.techniques.clone(),
-            won: candidate.won(),
-            is_best: candidate.won() && candidate.version == best,
-        };
-        let history = self.past().filter(|(_, it)| it.version.is_some()).map(attempt).collect();
-        Brief { language, description, fields, images, labels, goals, history }
-    }
-
-    /// Looks back along the best's lineage, since a rewrite keeps most of its parent's text.
-    fn warn_of_pasted_rows(&self, cx: &mut Context, best: &Contender) {
-        let mut version = best.version;
-        for (round, candidate) in self.past().rev() {
-            if candidate.version != Some(version) {
-                continue;
-            }
-            version = candidate.parent;
-            if let Some(row) = candidate.pasted.first() {
-                cx.warn(format!(
-                    "Round {round} pasted training rows into the prompt, such as row {row}. Read \
-                     the best prompt for their text before you use it."
-                ));
-            }
-        }
-    }
-
-    fn wishes(&self) -> Wishes {
-        let search = &self.plan.search;
-        Wishes { hint: search.hint.clone(), max_prompt_chars: search.max_prompt_chars }
-    }
-}
-
-fn child_name(cx: &Context, suffix: &str) -> String {
-    clip(cx.name, MAX_NAME_CHARS - suffix.chars().count()) + suffix
 }

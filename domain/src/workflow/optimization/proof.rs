@@ -72,7 +72,7 @@ impl Optimization {
     /// From here on there is something to prove, so the search may not spend all of a budget.
     pub(super) fn hold_back(&self, cx: &mut Context) {
         if let Some(test) = self.plan.test {
-            let calls_an_arm = u64::from(test.len()) * self.plan.scoring.calls_a_row();
+            let calls_an_arm = self.plan.scoring.calls(test.len());
             let is_baseline_tested = self.test.is_some();
             cx.emit(Effect::HoldBack(HoldBack { calls_an_arm, is_baseline_tested }));
         }

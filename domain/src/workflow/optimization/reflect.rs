@@ -30,6 +30,10 @@ const BUCKET_CALLS: u32 = 11;
 pub(super) struct Reflect;
 
 impl Proposer for Reflect {
+    fn always_reaches_selection(&self) -> bool {
+        true
+    }
+
     fn study(&self, plan: &Plan) -> Study {
         Study { train_rows: plan.train.len(), optimizer_calls: analysis_calls(plan) + 1 }
     }

@@ -24,14 +24,11 @@ impl Plan {
 impl Optimization {
     /// The strategies that make candidates, in the order in which they play. A revision is a
     /// small step, so a round has two.
-    pub(super) fn strategies(&self) -> &'static [Strategy] {
-        match self.plan.search.strategy {
-            Strategy::Examples => &[Strategy::Examples],
-            Strategy::Fusion => &[Strategy::Fusion],
-            Strategy::Reflect => &[Strategy::Reflect],
-            Strategy::Pareto => &[Strategy::Pareto],
-            Strategy::Revise => &[Strategy::Revise, Strategy::Revise],
+    pub(super) fn strategies(&self) -> &[Strategy] {
+        match &self.plan.search.strategy {
             Strategy::Auto => &[Strategy::Revise, Strategy::Revise, Strategy::Examples],
+            Strategy::Revise => &[Strategy::Revise, Strategy::Revise],
+            other => std::slice::from_ref(other),
         }
     }
 
@@ -92,13 +89,10 @@ impl Optimization {
             (0, 0) => max_rounds,
             (0, _) => patience.min(max_rounds),
         };
-        let least_a_round = match plan.search.strategy {
-            // Their candidates may all end on train.
-            Strategy::Auto | Strategy::Examples | Strategy::Pareto | Strategy::Revise => 0,
-            // A batch fits whole or not at all.
-            _ if plan.search.max_evaluations.is_some() => 0,
-            _ => cells(plan, race::batch(plan, 0).len()),
-        };
+        // Under max_evaluations a batch fits whole or not at all.
+        let is_measured = plan.search.max_evaluations.is_none()
+            && self.strategies().iter().all(|&it| proposer(it).always_reaches_selection());
+        let least_a_round = if is_measured { cells(plan, race::batch(plan, 0).len()) } else { 0 };
         let room = plan.search.max_evaluations.map_or(u64::MAX, |it| it.saturating_sub(selection));
         let (fewest_rounds, max_rounds) = (u64::from(fewest_rounds), u64::from(max_rounds));
         let calls = |cells: u64| cells * u64::from(1 + plan.scoring.judges);

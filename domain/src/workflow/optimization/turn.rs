@@ -26,6 +26,11 @@ pub(super) trait Proposer {
         1
     }
 
+    /// False if a heat's candidates may all end on train.
+    fn always_reaches_selection(&self) -> bool {
+        false
+    }
+
     /// The most that proposing a heat may take.
     fn study(&self, plan: &Plan) -> Study;
 
