@@ -25,8 +25,8 @@ pub fn machine(job: &Job) -> Result<Machine> {
 pub async fn view(db: &mut Db, run: &Run, fusion: &Fusion) -> Result<v1::Fusion> {
     let artifacts = db.artifacts(run.id).await?;
     let mut seats = Vec::new();
-    for (estimate, progress) in fusion.budget.iter().zip(&fusion.progress) {
-        let seat = estimate.allowance.seat;
+    for (fit, progress) in fusion.fits.iter().zip(&fusion.progress) {
+        let seat = fit.allowance.seat;
         let (status, error) = match progress {
             Progress::Pending => ("pending", None),
             Progress::Running if run.state == State::Cancelled => ("aborted", None),
@@ -44,15 +44,15 @@ pub async fn view(db: &mut Db, run: &Run, fusion: &Fusion) -> Result<v1::Fusion>
         let label = LABELS.iter().zip(&fusion.labelled).find(|(_, slot)| **slot == seat);
         seats.push(v1::Seat {
             name: seat.to_string(),
-            model: estimate.allowance.model.clone(),
+            model: fit.allowance.model.clone(),
             capability: v1::Capability::number(capability),
             status: status.into(),
             attempts: own.filter(|it| it.name.ends_with(names::PROMPT)).count() as u32,
             error,
             label: label.map(|(label, _)| label.to_string()),
             draft,
-            allowed_input_tokens: estimate.allowance.allowed_input,
-            worst_input_tokens: estimate.worst_input,
+            allowed_input_tokens: fit.allowance.allowed_input,
+            worst_input_tokens: fit.worst_input,
         });
     }
     let evaluation = db.artifact(run.id, &Seat::Evaluator.output()).await?.unwrap_or_default();

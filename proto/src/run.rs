@@ -35,10 +35,9 @@ pub fn round(round: &Round, goals: &Goals, with_findings: bool) -> v1::Round {
 
 fn candidate(candidate: &Candidate, goals: &Goals, with_findings: bool) -> v1::Candidate {
     let findings = candidate.findings.as_ref().filter(|_| with_findings).map(|bundle| {
-        let passed_over = |(id, reason): &_| json!({"changeId": id, "reason": reason});
         let mut findings = json!(bundle);
         findings["appliedChanges"] = json!(candidate.applied);
-        findings["unappliedSuggestions"] = candidate.unapplied.iter().map(passed_over).collect();
+        findings["unappliedSuggestions"] = json!(candidate.unapplied);
         findings.to_string()
     });
     v1::Candidate {

@@ -60,6 +60,8 @@ pub struct Model {
     pub program: Option<Program>,
     /// An attempt that runs out of time is not made again.
     pub deadline_is_final: bool,
+    /// Left out when blank, as in a job's identity, which a new setting thus cannot change.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub settings: Settings,
 }
 
@@ -80,6 +82,7 @@ pub struct Settings {
     /// The registered model that it is, by name.
     pub registered: Option<String>,
     /// Added as a task is handed out, and never stored.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub warrant: Warrant,
 }
 
@@ -111,6 +114,10 @@ pub struct Prices {
     pub cache_write: Option<f64>,
     /// For a program: the most that one call can cost, in billionths of a dollar.
     pub max_call: Option<u64>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 impl Model {

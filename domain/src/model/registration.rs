@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Model, Settings};
+use crate::model::{Model, Route, Settings};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Registration {
@@ -41,9 +41,11 @@ impl Model {
         self.settings.registered.is_some() && self.url.is_empty()
     }
 
-    /// All that decides who receives its key.
+    /// All that decides who receives its key. Stored keys are sealed for this very text, so it is
+    /// spelled out here, where a new field of a route cannot change it unnoticed.
     pub fn destination(&self) -> String {
-        serde_json::json!([self.url, self.settings.route]).to_string()
+        let Route { proxy, ca_pem } = &self.settings.route;
+        serde_json::json!([self.url, proxy, ca_pem]).to_string()
     }
 }
 

@@ -149,6 +149,14 @@ pub struct AppliedChange {
     pub rationale: String,
 }
 
+/// A suggested change that a rewrite passed over.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct UnappliedChange {
+    pub change_id: String,
+    pub reason: String,
+}
+
 /// The answer to an [`Analysis`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Findings {
@@ -162,8 +170,7 @@ pub struct Proposal {
     pub prompt: Prompt,
     pub notes: Notes,
     pub applied: Vec<AppliedChange>,
-    /// Suggested changes that were passed over, each with the reason.
-    pub unapplied: Vec<(String, String)>,
+    pub unapplied: Vec<UnappliedChange>,
     pub techniques: Vec<String>,
     pub warnings: Vec<String>,
 }

@@ -25,7 +25,7 @@ pub enum Happening {
         parent: Option<VersionId>,
     },
     /// A try at a candidate came to nothing.
-    SlotClosedEmpty {
+    CandidateAbandoned {
         round: u32,
         standing: String,
     },

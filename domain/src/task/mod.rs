@@ -46,7 +46,7 @@ pub struct Slice {
     pub scoring: Scoring,
     /// Whether replies that other runs paid for may be used.
     pub reuse: bool,
-    /// How many rows the whole experiment has.
+    /// How many rows there are of which a few may fail.
     pub total: u32,
 }
 
@@ -58,9 +58,15 @@ pub enum Consult {
     Analyze(Analysis),
     Rewrite(Rewrite),
     /// Word a rewrite, with these training rows, as a fusion's input.
-    Commission(Rewrite, Vec<Sample>),
+    Commission {
+        rewrite: Rewrite,
+        samples: Vec<Sample>,
+    },
     /// Check what that fusion's seats wrote.
-    Vet(Rewrite, Vec<Option<String>>),
+    Vet {
+        rewrite: Rewrite,
+        texts: Vec<Option<String>>,
+    },
 }
 
 impl Task {

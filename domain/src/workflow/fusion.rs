@@ -52,7 +52,7 @@ pub struct Fusion {
     pub capability: Capability,
     pub stage: Stage,
     /// Both in the order of the seats.
-    pub budget: Vec<Fit>,
+    pub fits: Vec<Fit>,
     pub progress: [Progress; 5],
     /// The slots whose drafts go on, in the order of their labels.
     pub labelled: Vec<Seat>,
@@ -77,7 +77,7 @@ impl Fusion {
             profile: input.profile,
             capability: input.capability,
             stage: Stage::Initializing,
-            budget: panel.preflight(&input)?,
+            fits: panel.preflight(&input)?,
             progress: Default::default(),
             labelled: Vec::new(),
             culprit: None,
@@ -127,8 +127,8 @@ impl Fusion {
 
     fn begin(&mut self, cx: &mut Context) -> Stage {
         cx.emit(Effect::Keep(Artifact::json(names::INPUT, &self.input.take())));
-        cx.emit(Effect::Keep(Artifact::json(names::BUDGET, &self.budget)));
-        let warnings: BTreeSet<_> = self.budget.iter().filter_map(Fit::warning).collect();
+        cx.emit(Effect::Keep(Artifact::json(names::BUDGET, &self.fits)));
+        let warnings: BTreeSet<_> = self.fits.iter().filter_map(Fit::warning).collect();
         warnings.into_iter().for_each(|warning| warn(cx, warning));
         Stage::Drafting
     }

@@ -95,7 +95,7 @@ impl Recorder {
                         candidate.metrics.as_ref().and_then(|it| search.plan.goals.score(it));
                     decisions.push(match candidate.version {
                         Some(version) => Happening::CandidateDecided { version, standing, score },
-                        None => Happening::SlotClosedEmpty { round: round.number, standing },
+                        None => Happening::CandidateAbandoned { round: round.number, standing },
                     });
                 }
             }

@@ -20,9 +20,11 @@ pub async fn consult(attempt: &Attempt<'_>, consult: Consult) -> Result<Value, S
         Consult::Draft(draft) => to_json(&draft::write(attempt, &draft).await?),
         Consult::Analyze(analysis) => to_json(&analyze::study(attempt, &analysis).await?),
         Consult::Rewrite(rewrite) => to_json(&rewrite::write(attempt, &rewrite).await?),
-        Consult::Commission(rewrite, rows) => {
-            to_json(&commission::ask(&attempt.model, &rewrite, &rows)?)
+        Consult::Commission { rewrite, samples } => {
+            to_json(&commission::ask(&attempt.model, &rewrite, &samples)?)
         }
-        Consult::Vet(rewrite, texts) => to_json(&commission::vet(&attempt.model, &rewrite, texts)?),
+        Consult::Vet { rewrite, texts } => {
+            to_json(&commission::vet(&attempt.model, &rewrite, texts)?)
+        }
     })
 }

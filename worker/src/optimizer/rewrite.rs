@@ -15,7 +15,7 @@ use lathe_domain::{
         template::{Template, placeholder},
     },
     run::Cause,
-    search::analysis::{AppliedChange, Bundle, PastCandidate, Proposal, Rewrite},
+    search::analysis::{AppliedChange, Bundle, PastCandidate, Proposal, Rewrite, UnappliedChange},
     text::{clip, normalise},
 };
 use serde_json::{Value, json};
@@ -190,7 +190,12 @@ pub fn read(
     if normalise(&template.0) == normalise(&before.0) && proposal.prompt.output == parent.output {
         return Err(Objection::Unchanged);
     }
-    let passed_over = |item: &Value| Some((filled(&item["changeId"])?, text(&item["reason"])));
+    let passed_over = |item: &Value| {
+        Some(UnappliedChange {
+            change_id: filled(&item["changeId"])?,
+            reason: text(&item["reason"]),
+        })
+    };
     proposal.unapplied = items(&reply["unappliedSuggestions"]).filter_map(passed_over).collect();
     proposal.techniques = texts(&reply["appliedTips"]);
     proposal.notes.patched = lost;

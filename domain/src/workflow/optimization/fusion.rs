@@ -74,7 +74,7 @@ fn write(cx: &mut Context, turn: &Turn, rewrite: &Rewrite) -> Flow<Vetted> {
     let (span, question) =
         (plan.train.slice(0, ROWS_SHOWN), || Question::Samples(plan.fields.clone()));
     let samples = cx.scan(&turn.key("samples"), span, &[], question)?;
-    let commission = || Consult::Commission(rewrite.clone(), samples);
+    let commission = || Consult::Commission { rewrite: rewrite.clone(), samples };
     let input: Input = cx.consult(&turn.key("commission"), commission)?;
 
     // A fusion that has got as far as its labels has drafts to measure, however it ends.
@@ -92,7 +92,7 @@ fn write(cx: &mut Context, turn: &Turn, rewrite: &Rewrite) -> Flow<Vetted> {
     }
 
     let written = AUTHORS.map(|author| texts.remove(&author.output()));
-    let vet = || Consult::Vet(rewrite.clone(), written.to_vec());
+    let vet = || Consult::Vet { rewrite: rewrite.clone(), texts: written.to_vec() };
     let vetted: Vec<Option<Result<Proposal, Cause>>> = cx.consult(&turn.key("vet"), vet)?;
     let verdict = |(author, vetted): (Seat, Option<_>)| match (vetted, &failure) {
         (Some(vetted), _) => Result::map_err(vetted, |cause: Cause| cause.at(author)),

@@ -12,7 +12,7 @@ use crate::{
     prompt::version::Notes,
     run::{Cause, Reason},
     scoring::metrics::Metrics,
-    search::analysis::{AppliedChange, Bundle, Proposal},
+    search::analysis::{AppliedChange, Bundle, Proposal, UnappliedChange},
     workflow::{
         context::{Break, Context, Flow, at},
         experiment::Measured,
@@ -50,7 +50,7 @@ pub struct Candidate {
     pub version: Option<VersionId>,
     pub notes: Notes,
     pub applied: Vec<AppliedChange>,
-    pub unapplied: Vec<(String, String)>,
+    pub unapplied: Vec<UnappliedChange>,
     pub techniques: Vec<String>,
     pub warnings: Vec<String>,
     /// The training rows that it quotes, and its parent did not.
