@@ -1,18 +1,26 @@
 //! How one version differs from another, word by word.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
 
 use lathe_proto::v1::{Example, Version};
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::Value;
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
+
+use crate::reader::{Reader, Result};
 
 /// After this the diff is coarser, but still right.
 const PATIENCE: Duration = Duration::from_millis(100);
 /// What is kept on each side of a long unchanged passage.
 const CONTEXT_CHARS: usize = 240;
+/// Twice the candidates of the longest search.
+const MAX_KEPT: usize = 400;
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Diff {
     /// Only those that differ.
     texts: Vec<(&'static str, Vec<Piece>)>,
@@ -20,7 +28,7 @@ pub struct Diff {
     dropped_examples: Vec<Example>,
 }
 
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 enum Piece {
     Same { text: String },
@@ -29,7 +37,23 @@ enum Piece {
 }
 
 impl Diff {
-    pub fn new(before: &Version, after: &Version) -> Self {
+    /// Of the versions with these ids. A live page asks for all of a search's at each refresh, and
+    /// an id stands for its version's content, so what has been worked out once is kept.
+    pub async fn between(reader: &Reader, before: &str, after: &str) -> Result<Self> {
+        static KEPT: Mutex<BTreeMap<[String; 2], Diff>> = Mutex::new(BTreeMap::new());
+        let ids = [before, after].map(String::from);
+        if let Some(diff) = KEPT.lock().get(&ids) {
+            return Ok(diff.clone());
+        }
+        let diff = Self::new(&reader.version(before).await?, &reader.version(after).await?);
+        let mut kept = KEPT.lock();
+        if kept.len() >= MAX_KEPT {
+            kept.clear();
+        }
+        Ok(kept.entry(ids).or_insert(diff).clone())
+    }
+
+    fn new(before: &Version, after: &Version) -> Self {
         let pairs = texts(before).into_iter().zip(texts(after));
         let changed = pairs.filter(|(old, new)| old != new);
         let only_in = |one: &Version, other: &Version| {

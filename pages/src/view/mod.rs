@@ -70,12 +70,11 @@ pub async fn row(reader: &Reader, id: &str, position: u32, baseline: Option<&str
 }
 
 async fn comparison(reader: &Reader, comparison: &v1::Comparison, rows: &Rows) -> Result<Value> {
-    let (baseline, mut chosen) = (reader.version(&comparison.baseline_version).await?, json!({}));
+    let mut chosen = json!({});
     for method in &comparison.methods {
         if let Some(id) = &method.version {
-            let version = reader.version(id).await?;
-            chosen[&method.name] =
-                json!({"change": Diff::new(&baseline, &version), "version": version});
+            let change = Diff::between(reader, &comparison.baseline_version, id).await?;
+            chosen[&method.name] = json!({"change": change, "version": reader.version(id).await?});
         }
     }
     let first = comparison.methods.first().and_then(|method| method.test_experiment.as_ref());

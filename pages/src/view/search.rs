@@ -1,7 +1,5 @@
 //! An optimisation: its candidates as a tree and as points on a chart, and its best version.
 
-use std::collections::BTreeMap;
-
 use lathe_proto::v1::{self, Standing};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -45,17 +43,11 @@ pub async fn values(
     let listed = reader.rounds(id).await?;
     let mut entries = entries(baseline, best, &listed);
 
-    let mut versions = BTreeMap::new();
-    for id in entries.iter().filter_map(|entry| entry.version).chain([best.version.as_str()]) {
-        if !versions.contains_key(id) {
-            versions.insert(id, reader.version(id).await?);
+    for entry in &mut entries {
+        if let Some((candidate, version)) = entry.candidate.zip(entry.version) {
+            entry.diff = Some(Diff::between(reader, &candidate.parent, version).await?);
         }
     }
-    let diff = |old: &str, new: &str| Some(Diff::new(versions.get(old)?, versions.get(new)?));
-    for entry in &mut entries {
-        entry.diff = entry.candidate.and_then(|it| diff(&it.parent, entry.version?));
-    }
-
     let parents: Vec<_> = entries.iter().map(|entry| entry.parent).collect();
     let tip = entries.iter().position(|entry| entry.is_best);
     let trunk: Vec<_> = std::iter::successors(tip, |&entry| parents[entry]).collect();
@@ -73,8 +65,8 @@ pub async fn values(
     Ok(json!({
         "entries": entries,
         "twigs": tree::lay_out(&parents, &trunk),
-        "change": diff(&baseline.version, &best.version),
-        "version": versions.get(best.version.as_str()),
+        "change": Diff::between(reader, &baseline.version, &best.version).await?,
+        "version": reader.version(&best.version).await?,
         "results": results,
     }))
 }
