@@ -51,6 +51,8 @@ pub struct Rehearsal {
     /// The distinct cells that it asked for.
     pub cells: u64,
     pub optimizer_calls: u64,
+    /// The events of its search log.
+    pub log: Vec<Value>,
 }
 
 #[derive(Default)]
@@ -72,6 +74,7 @@ impl Rehearsal {
         let mut machine = Machine::new(workflow, vec![]);
 
         let (mut events, mut order) = (vec![Event::Started], rng(disorder, "order"));
+        let mut log = Vec::new();
         loop {
             assert!(!events.is_empty(), "the search waits for nothing");
             let event = events.swap_remove(order.usize(..events.len()));
@@ -80,6 +83,10 @@ impl Rehearsal {
             let best = search.best.as_ref().map(|best| &store.versions[&best.version].prompt);
             let news = best.filter(|&best| bests.last().is_some_and(|(_, last)| last != best));
             bests.extend(news.map(|best| (store.cells.len() as u64, best.clone())));
+            log.extend(effects.iter().filter_map(|effect| match effect {
+                Effect::Log { entry, .. } => Some(entry.event.clone()),
+                _ => None,
+            }));
             for effect in effects {
                 match effect {
                     Effect::Ask { key, retries, need } => {
@@ -95,6 +102,7 @@ impl Rehearsal {
                             bests,
                             cells: store.cells.len() as u64,
                             optimizer_calls: store.optimizer_calls,
+                            log,
                         };
                     }
                     _ => {}

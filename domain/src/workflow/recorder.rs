@@ -36,11 +36,16 @@ impl Recorder {
             _ => return Vec::new(),
         };
         let mut notes = Vec::from_iter(self.heard(run, plan, event));
+        // A candidate may be given up in the very step that froze it.
+        let registered = effects.iter().filter_map(|effect| match effect {
+            Effect::Freeze(it) => {
+                Some(Happening::CandidateRegistered { version: it.id, parent: it.parent })
+            }
+            _ => None,
+        });
+        notes.extend(registered.map(|happening| (None, happening)));
         notes.extend(self.decisions(workflow).into_iter().map(|decision| (None, decision)));
         let done = effects.iter().filter_map(|effect| match effect {
-            Effect::Freeze(version) => {
-                Some(Happening::CandidateRegistered { version: version.id, parent: version.parent })
-            }
             Effect::Ask { key, need: Need::Task(_) | Need::Child { .. }, .. } => {
                 self.open.insert(key.clone());
                 Some(Happening::TaskAttempted { key: key.clone() })

@@ -56,6 +56,14 @@ fn the_order_of_answers_decides_nothing_and_the_limit_holds() {
 }
 
 #[test]
+fn a_candidate_that_cannot_be_measured_is_still_logged_before_its_end() {
+    let search = Search { max_evaluations: Some(200), ..search(Strategy::Reflect) };
+    let played = play(plan(search, [40, 100, 0], 1), 0, slowly_learning);
+    let kinds: Vec<_> = played.log.iter().filter_map(|event| event["kind"].as_str()).collect();
+    assert!(kinds.ends_with(&["candidate_registered", "candidate_decided", "ended"]), "{kinds:?}");
+}
+
+#[test]
 fn the_forecast_bounds_the_calls() {
     for strategy in STRATEGIES {
         let played = play(rounds(strategy, 3), 0, slowly_learning);
