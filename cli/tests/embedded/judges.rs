@@ -65,6 +65,7 @@ async fn a_rubric_scores_free_text_and_never_sees_the_prompt() {
 
     let shown = scene.run(&format!("show {}", id(&run))).await.exits(0);
     shown.says("Score 40.0% (95% interval").says("    tone").says("judge");
+    scene.run("list").await.exits(0).says("40.0%");
     let csv = scene.run(&format!("export {} --format csv", id(&run))).await.exits(0);
     csv.says("score,score.quality,score.quality.facts,score.quality.tone,notes").says(ADVICE);
 }

@@ -260,3 +260,22 @@ fn number<T: PartialOrd + std::fmt::Display>(
 ) -> Result<Option<T>, Invalid> {
     value.map(|value| in_range(field, value, range)).transpose()
 }
+
+#[cfg(test)]
+mod tests {
+    use lathe_domain::digest::to_json;
+
+    use super::*;
+
+    /// Stored runs are found by a digest of the one, and stored keys are sealed for the other.
+    #[test]
+    fn a_new_setting_can_change_no_identity_and_no_destination() {
+        let spec = v1::Model { name: Some("m".into()), ..Default::default() };
+        let mut model = model::model(spec).unwrap();
+        let destination = r#"["https://api.openai.com/v1/chat/completions",null,null]"#;
+        assert_eq!(model.destination(), destination);
+        assert_eq!(to_json(&model)["settings"].get("warrant"), None);
+        model.settings = Default::default();
+        assert_eq!(to_json(&model).get("settings"), None);
+    }
+}
