@@ -7,6 +7,7 @@ use deadpool::unmanaged;
 use lathe_domain::Timestamp;
 use rusqlite::{
     Connection, ErrorCode, OpenFlags, ToSql,
+    config::DbConfig,
     functions::FunctionFlags,
     params_from_iter,
     types::{ToSqlOutput, ValueRef},
@@ -120,6 +121,8 @@ fn connect(path: &Path, more: OpenFlags, clock: &Clock) -> Result<Connection> {
     // A relative path that starts with "file:" would be taken for a URI.
     let connection = Connection::open_with_flags(Path::new(".").join(path), flags | more)?;
     connection.set_prepared_statement_cache_capacity(PREPARED_STATEMENTS);
+    // Otherwise SQLite plans by the bound values, and so compiles many statements anew each time.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     connection.busy_timeout(LOCK_WAIT)?;
     let clock = std::panic::AssertUnwindSafe(clock.clone());
     // Deterministic, so that it is read once a statement and indexes serve comparisons with it.
