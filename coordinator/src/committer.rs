@@ -150,7 +150,7 @@ async fn record(tx: &mut Db, root: RunId, bookings: Vec<Booking>) -> Result<()> 
         cells.extend(cell);
     }
 
-    tx.end_reservations(&all_released).await?;
+    tx.release_reservations(&all_released).await?;
     for (run, (calls, cells, worth)) in runs {
         tx.record(run, calls, cells).await?;
         tx.note_recalled(run, worth).await?;

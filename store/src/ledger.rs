@@ -29,16 +29,15 @@ impl Db {
     }
 
     /// Grants, in their order, those that fit. One that was granted before is granted again, since
-    /// the first answer may have been lost.
+    /// the first answer may have been lost. One that has ended is not: it is a late copy, which
+    /// nobody would settle, and the calls that wait for its room would wait for ever.
     pub async fn reserve(&mut self, root: RunId, wishes: &[Reservation]) -> Result<Vec<Admission>> {
         if wishes.is_empty() {
             return Ok(Vec::new());
         }
         // The root's lock fences these. Row locks too could deadlock with a heartbeat.
         let held = self.current(&Vec::from_iter(wishes.iter().map(|it| it.lease)), "").await?;
-        let sql = "SELECT receipt, cost FROM reservations WHERE root = ?";
-        let open = self.all(sql, params![root], |row| Ok((row.get()?, row.get()?))).await?;
-        let open: HashMap<Uuid, u64> = open.into_iter().collect();
+        let (open, ended) = self.standing(root, wishes).await?;
         let reserved = Amount { cost: open.values().sum(), calls: open.len() as u64 };
         let mut balance = self.balance(root, reserved).await?;
         let mut allowance = self.allowance().await?;
@@ -47,6 +46,7 @@ impl Db {
         for Reservation { lease, run, call, .. } in wishes {
             let admission = match held.get(lease) {
                 _ if open.contains_key(&call.receipt) => Admission::Granted,
+                _ if ended.contains(&call.receipt) => Admission::Void,
                 Some(State::Running) => match &mut allowance {
                     Some(it) => it.admit(call.cost.unwrap_or(0), || balance.admit(call)),
                     None => balance.admit(call),
@@ -62,6 +62,30 @@ impl Db {
         self.insert::<i64>("INSERT INTO reservations VALUES {rows} ON CONFLICT DO NOTHING", rows)
             .await?;
         Ok(admissions)
+    }
+
+    /// The tree's open reservations with their maxima, and at least those of the wishes that have
+    /// been booked or released.
+    async fn standing(
+        &mut self,
+        root: RunId,
+        wishes: &[Reservation],
+    ) -> Result<(HashMap<Uuid, u64>, HashSet<Uuid>)> {
+        let (marks, params) = list(&Vec::from_iter(wishes.iter().map(|it| it.call.fingerprint.0)));
+        let sql = format!("SELECT receipt FROM calls WHERE fingerprint IN ({marks})");
+        let mut ended = HashSet::from_iter(self.all(&sql, params, Columns::get).await?);
+
+        let sql = "SELECT receipt, CASE WHEN call <> 'null' THEN cost END FROM reservations WHERE root = ?";
+        let mut open = HashMap::new();
+        for (receipt, cost) in
+            self.all(sql, params![root], |row| Ok((row.get()?, row.get()?))).await?
+        {
+            match cost {
+                Some(cost) => drop(open.insert(receipt, cost)),
+                None => drop(ended.insert(receipt)),
+            }
+        }
+        Ok((open, ended))
     }
 
     async fn balance(&mut self, root: RunId, reserved: Amount) -> Result<Balance> {
@@ -83,8 +107,20 @@ impl Db {
         Ok(())
     }
 
-    /// Returns those that were open.
-    pub async fn end_reservations(&mut self, receipts: &[Uuid]) -> Result<HashSet<Uuid>> {
+    /// Ends them at no cost. Each stays, with no call, for as long as its lease.
+    pub async fn release_reservations(&mut self, receipts: &[Uuid]) -> Result<()> {
+        if !receipts.is_empty() {
+            let (marks, params) = list(receipts);
+            let sql = format!(
+                "UPDATE reservations SET cost = 0, call = 'null' WHERE receipt IN ({marks})"
+            );
+            self.execute(&sql, params).await?;
+        }
+        Ok(())
+    }
+
+    /// For calls that are being booked. Returns those that were open.
+    pub(crate) async fn end_reservations(&mut self, receipts: &[Uuid]) -> Result<HashSet<Uuid>> {
         if receipts.is_empty() {
             return Ok(HashSet::new());
         }
@@ -99,7 +135,8 @@ impl Db {
         root: RunId,
         task: Option<TaskId>,
     ) -> Result<Vec<(RunId, Call)>> {
-        let sql = "SELECT run, call FROM reservations WHERE root = ? AND task = COALESCE(?, task)";
+        let sql = "SELECT run, call FROM reservations
+                   WHERE root = ? AND task = COALESCE(?, task) AND call <> 'null'";
         self.all(sql, params![root, task], |row| Ok((row.get()?, row.json()?))).await
     }
 
@@ -112,6 +149,7 @@ impl Db {
         for (run, calls) in runs {
             self.record(run, calls, Vec::new()).await?;
         }
-        Ok(())
+        let released = "DELETE FROM reservations WHERE root = ? AND task = COALESCE(?, task)";
+        self.execute(released, params![root, task]).await.map(drop)
     }
 }

@@ -20,6 +20,7 @@ use crate::{
 
 on_both!(
     settling_a_call_makes_room_for_the_next,
+    a_late_copy_opens_no_reservation_that_has_ended,
     only_the_current_lease_of_a_running_run_can_reserve,
     a_lost_call_is_booked_at_its_maximum_until_the_truth_comes,
     a_parked_task_waits_until_it_is_made_due,
@@ -56,11 +57,27 @@ async fn settling_a_call_makes_room_for_the_next(database: &Database) -> Result<
     let next = db.reserve(root, &[wish(root, lease, 61), wishes[1].clone()]).await?;
     assert!(matches!(next[..], [Admission::Unaffordable(_), Admission::Granted]), "{next:?}");
 
-    db.end_reservations(&[wishes[1].call.receipt]).await?;
+    db.release_reservations(&[wishes[1].call.receipt]).await?;
     assert_eq!(
         (db.reservations(root, None).await?, db.run(root).await?.usage().cost),
         (vec![], 40)
     );
+    Ok(())
+}
+
+async fn a_late_copy_opens_no_reservation_that_has_ended(database: &Database) -> Result<()> {
+    let mut db = database.begin().await?;
+    let (root, lease) = capped(&mut db).await?;
+    let wishes = [40, 40].map(|maximum| wish(root, lease, maximum));
+    db.reserve(root, &wishes).await?;
+    db.record(root, vec![answered(&wishes[0], 10)], vec![]).await?;
+    db.release_reservations(&[wishes[1].call.receipt]).await?;
+
+    assert_eq!(db.reserve(root, &wishes).await?, [Admission::Void, Admission::Void]);
+    assert_eq!(db.reserve(root, &[wish(root, lease, 90)]).await?, [Admission::Granted]);
+    db.forfeit(root, Some(lease.task)).await?;
+    let usage = db.run(root).await?.usage();
+    assert_eq!((usage.calls, usage.cost), (2, 100));
     Ok(())
 }
 
