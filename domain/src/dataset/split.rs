@@ -45,6 +45,10 @@ impl Span {
         self.end - self.start
     }
 
+    pub fn overlaps(self, other: Self) -> bool {
+        self.part == other.part && self.start < other.end && other.start < self.end
+    }
+
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }

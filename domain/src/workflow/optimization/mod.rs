@@ -196,7 +196,7 @@ impl Optimization {
             && let Some(strategy) =
                 heat.iter().find(|it| it.standing.is_none()).map(|it| it.strategy)
         {
-            let turn = &mut Turn { search: self, round, best, scope, meter };
+            let turn = &mut Turn { search: self, round, best, scope, meter, awaited: Vec::new() };
             if heat.iter().any(|candidate| !candidate.is_proposed) {
                 proposer(strategy).propose(cx, turn, heat)?;
                 heat.iter_mut().for_each(|candidate| candidate.is_proposed = true);

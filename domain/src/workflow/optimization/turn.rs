@@ -62,6 +62,8 @@ pub(super) struct Turn<'a> {
     /// Prefixes the keys of answers that are forgotten after the heat.
     pub scope: &'a str,
     pub meter: &'a mut Meter,
+    /// The experiments that it has been found to wait for, during this event.
+    pub awaited: Vec<(VersionId, Span)>,
 }
 
 impl Turn<'_> {
@@ -104,7 +106,17 @@ impl Turn<'_> {
         }
         // Only a study of all of train is wanted again by later heats.
         let scope = if span == self.search.plan.train { "" } else { self.scope };
-        self.search.experiment(cx, scope, version, span, label)
+        // Side by side, both would pay for the rows that they share.
+        let shares_rows =
+            |&(other, rows): &(VersionId, Span)| other == version && rows.overlaps(span);
+        let flow = match self.awaited.iter().any(shares_rows) {
+            true => Err(Break::Waiting),
+            false => self.search.experiment(cx, scope, version, span, label),
+        };
+        if flow == Err(Break::Waiting) {
+            self.awaited.push((version, span));
+        }
+        flow
     }
 
     fn pasted(
@@ -171,6 +183,13 @@ pub(super) fn side_by_side(
             Err(Break::Waiting) => flow = Err(Break::Waiting),
             Err(Break::Fail(cause)) if search.can_get_over(&cause, !is_last) => {
                 heat[place].give_up(&cause, cx.now);
+            }
+            // Which one failed last is chance, so a resume has them all written again.
+            Err(Break::Fail(cause)) if search.can_get_over(&cause, true) => {
+                let unwritten =
+                    heat.iter_mut().filter(|it| !it.is_proposed && it.version.is_none());
+                unwritten.for_each(|candidate| candidate.standing = None);
+                return Err(Break::Fail(cause));
             }
             Err(other) => return Err(other),
         }
