@@ -1,4 +1,4 @@
-.PHONY: demo replies banking77 compare-methods cluster test lint bench bench-search manual debug services
+.PHONY: demo replies banking77 compare-methods cluster test simulate replay lint bench bench-search manual debug services
 .PHONY: guards dist check-release
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
@@ -36,6 +36,14 @@ cluster: debug services
 test: services debug $(VENV)/installed
 	cargo test --workspace --locked
 	LATHE_BINARY=$(abspath $(LATHE)) $(VENV)/bin/pytest --quiet clients/python
+
+simulate:
+	cargo build --workspace --locked --release --bin lathe-sim
+	$(TARGET)/release/lathe-sim --seeds $(or $(SEEDS),100000) --from $(or $(FROM),0)
+
+# One seed of the simulation, with its trace.
+replay: debug
+	@$(TARGET)/debug/lathe-sim --replay $(SEED)
 
 lint: $(VENV)/installed
 	cargo fmt --all --check
