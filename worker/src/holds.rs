@@ -55,8 +55,9 @@ impl Holds {
         Some(Held { holds: self, lease, hold })
     }
 
-    pub fn begin(&self, hold: &Hold, root: RunId, length: Duration) {
-        hold.permission.extend(Instant::now() + length);
+    /// The lease counts from when it was `asked` for, since the answer may have outlasted it.
+    pub fn begin(&self, hold: &Hold, root: RunId, asked: Instant, length: Duration) {
+        hold.permission.extend(asked + length);
         hold.root.get_or_init(|| root);
         self.lease_length.send_if_modified(|known| known.replace(length) != Some(length));
     }

@@ -140,11 +140,12 @@ impl Worker {
             delivery.ack().await;
             return Ok(());
         };
+        let asked = tokio::time::Instant::now();
         let claimed = link.claim(lease).await;
         // From here the lease does all recovery, and without one the task is published again.
         delivery.ack().await;
         let Some((assignment, length)) = claimed? else { return Ok(()) };
-        holds.begin(&hold, assignment.root, length);
+        holds.begin(&hold, assignment.root, asked, length);
         spans::claimed(&assignment);
 
         link.finish(lease, &attempt::perform(&self.0, &hold, assignment).await?).await
