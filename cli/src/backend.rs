@@ -6,7 +6,6 @@ use lathe_coordinator::Rules;
 use lathe_llm::Keys;
 use lathe_worker::{Shutdown, Worker};
 use tokio_util::sync::CancellationToken;
-use tonic::Status;
 
 use crate::{
     args::{Following, Global},
@@ -73,11 +72,15 @@ impl Backend {
         self.drained.cancelled().await;
     }
 
-    /// Resolves if this process's worker cannot store its work.
-    pub async fn fault(&self) -> Status {
-        match &self.worker {
-            Some(worker) => worker.fault().await,
-            None => std::future::pending().await,
+    /// Resolves if this process cannot store its work. A server would wait for a full disk to get
+    /// room, but a command has a user to tell.
+    pub async fn fault(&self) -> Failure {
+        let Some((embedded, worker)) = self.embedded.as_ref().zip(self.worker.as_ref()) else {
+            return std::future::pending().await;
+        };
+        tokio::select! {
+            trouble = embedded.coordinator.trouble(|_| true) => Failure::other(trouble),
+            status = worker.fault() => Failure::other(status.message()),
         }
     }
 }

@@ -42,7 +42,11 @@ pub(crate) use {administer, call, pages};
 
 impl Client {
     pub fn new(transport: &Transport, server: Option<&str>) -> Self {
-        Self(Caller::new(transport, server.unwrap_or("the data folder"), PATIENCE))
+        Self(match server {
+            Some(server) => Caller::new(transport, server, PATIENCE),
+            // It is never briefly away.
+            None => Caller::new(transport, "the data folder", Duration::ZERO),
+        })
     }
 
     pub async fn run(&self, id: &str) -> Result<v1::Run, Status> {

@@ -20,6 +20,7 @@ use lathe_worker::{Shutdown, Worker};
 
 use crate::{
     args::Global,
+    disk,
     failure::{Failure, Result},
     telemetry,
 };
@@ -46,7 +47,9 @@ impl Embedded {
         if !data_dir.exists() {
             fs::create_dir_all(data_dir)?;
             // It holds a copy of every dataset, which nobody means to commit.
-            fs::write(data_dir.join(".gitignore"), "*\n")?;
+            let ignored = disk::write(&data_dir.join(".gitignore"), b"*\n");
+            // So that the next try writes it, as it would not in a folder that exists.
+            ignored.inspect_err(|_| drop(fs::remove_dir(data_dir)))?;
         }
         Ok(())
     }
@@ -56,11 +59,12 @@ impl Embedded {
         let folder = &global.data_dir;
         let unusable = |error: &dyn std::fmt::Display| {
             let folder = folder.display();
-            Failure::other(format!("cannot use the data folder {folder}: {error}; see --data-dir"))
+            Failure::other(format!("cannot use the data folder {folder}: {error}"))
         };
-        Self::make_folder(folder).map_err(|error| unusable(&error))?;
+        let unwritable = |error| unusable(&format!("{}, or see --data-dir", disk::explain(&error)));
+        Self::make_folder(folder).map_err(unwritable)?;
         let custody = Custody::by_lock_files(folder.join("locks"), adopts_orphans);
-        let custody = custody.map_err(|error| unusable(&error))?;
+        let custody = custody.map_err(unwritable)?;
         let durability = if global.full_sync { Durability::Full } else { Durability::Normal };
         let store = Store::sqlite(&Self::database(folder), durability).await;
         let store = store.map_err(|error| unusable(&error))?;

@@ -5,7 +5,7 @@ use std::io;
 use lathe_proto::error::{as_invalid, has_reason};
 use tonic::{Code, Status};
 
-use crate::display;
+use crate::{disk, display};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
@@ -67,6 +67,9 @@ impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         match error.kind() {
             io::ErrorKind::BrokenPipe => Self { exit: Exit::Done, message: String::new() },
+            _ if disk::is_full(&error) => {
+                Self::other(format!("the output is cut short: {}", disk::explain(&error)))
+            }
             _ => Self::other(format!("cannot write the output: {error}")),
         }
     }

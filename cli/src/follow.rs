@@ -14,7 +14,7 @@ use crate::{
     client::{Client, call},
     commands::report,
     display::{self, progress::Progress},
-    failure::{Exit, Failure, Result},
+    failure::{Exit, Result},
     signals::Signals,
 };
 
@@ -70,7 +70,7 @@ impl Follower<'_> {
         let mut watching = std::pin::pin!(watch(client, latest));
         tokio::select! {
             result = &mut watching => return Ok(result.map(|()| Ended::ByItself)?),
-            fault = self.backend.fault() => return Err(Failure::other(fault.message())),
+            fault = self.backend.fault() => return Err(fault),
             () = self.signals.next() => {}
         }
         if self.is_in_charge {

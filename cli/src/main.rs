@@ -7,6 +7,7 @@ mod commands;
 #[cfg(test)]
 mod compatibility;
 mod dataset;
+mod disk;
 mod display;
 mod embedded;
 mod env_file;
@@ -36,8 +37,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[tokio::main]
 async fn main() {
     let Args { global, command } = Args::read();
-    let exporter =
-        telemetry::init(&command).unwrap_or_else(|it| std::process::exit(it.report() as i32));
+    let exporter = telemetry::init(&global, &command)
+        .unwrap_or_else(|it| std::process::exit(it.report() as i32));
     let exit = dispatch(&global, command).await.unwrap_or_else(|failure| failure.report());
     lathe_llm::process::kill_all();
     exporter.iter().for_each(|it| it.finish());

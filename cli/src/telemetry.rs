@@ -13,7 +13,7 @@ use tracing_subscriber::{
 };
 
 use crate::{
-    args::Command,
+    args::{Command, Global},
     display::log::{AboveTheBar, Brief},
     failure::{Failure, Result},
 };
@@ -22,7 +22,7 @@ const FORMAT: &str = "LATHE_LOG_FORMAT";
 const COLLECTOR: &str = "OTEL_EXPORTER_OTLP_ENDPOINT";
 
 /// A server logs with times and levels; a command only warns. `LATHE_LOG` sets the levels.
-pub fn init(command: &Command) -> Result<Option<Exporter>> {
+pub fn init(global: &Global, command: &Command) -> Result<Option<Exporter>> {
     let role = match command {
         Command::Serve(_) => Some("serve"),
         Command::Coordinator(_) => Some("coordinator"),
@@ -40,7 +40,12 @@ pub fn init(command: &Command) -> Result<Option<Exporter>> {
     let collector = variable(COLLECTOR).zip(role);
     let exporter = collector.map(|(url, role)| exporter(url, role)).transpose()?;
 
-    let default = if role.is_some() { "lathe=info" } else { "lathe=warn" };
+    let default = match (role, global.server()) {
+        (Some(_), _) => "lathe=info",
+        (None, Some(_)) => "lathe=warn",
+        // A command does not wait for its own coordinator, but ends with the cause.
+        (None, None) => "lathe=warn,lathe_proto::caller=off,lathe_coordinator::duties=off",
+    };
     let levels = EnvFilter::try_from_env("LATHE_LOG").unwrap_or_else(|_| EnvFilter::new(default));
     let spans = filter_fn(|it| it.is_span() && it.target().starts_with("lathe"));
     let events = filter_fn(|it| it.is_event());

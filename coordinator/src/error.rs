@@ -35,7 +35,7 @@ pub enum Error {
     Vault(#[from] lathe_vault::Error),
     #[error(transparent)]
     Store(#[from] lathe_store::Error),
-    #[error("cannot use the run's lock file: {0}")]
+    #[error("cannot use the run's lock file: {0}; the data folder must be writable and have room")]
     Lock(#[from] std::io::Error),
     #[error(transparent)]
     Queue(#[from] lathe_queue::Unavailable),
@@ -78,6 +78,10 @@ impl From<Error> for Status {
             Error::Store(lathe_store::Error::NoRun(_)) => (Code::NotFound, "NOT_FOUND"),
             Error::Store(lathe_store::Error::RowsDeleted) => {
                 (Code::FailedPrecondition, "ROWS_DELETED")
+            }
+            // A newer replica can take the request, so no worker may drop a paid reply over it.
+            Error::Store(lathe_store::Error::Trouble(lathe_store::Trouble::TooNew { .. })) => {
+                (Code::Unavailable, "STORE_UNAVAILABLE")
             }
             Error::Store(cause) if cause.is_transient() => (Code::Unavailable, "STORE_UNAVAILABLE"),
             Error::Queue(_) => (Code::Unavailable, "QUEUE_UNAVAILABLE"),

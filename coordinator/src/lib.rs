@@ -44,7 +44,7 @@ use lathe_proto::{
     },
 };
 use lathe_queue::Queue;
-use lathe_store::Store;
+use lathe_store::{Store, Trouble};
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
@@ -144,6 +144,11 @@ impl Coordinator {
     pub async fn check(&self) -> Result<(), String> {
         self.store.check().await.map_err(|error| error.to_string())?;
         self.queue.check().await.map_err(|error| error.to_string())
+    }
+
+    /// Resolves once its database has had trouble that matters.
+    pub async fn trouble(&self, matters: impl Fn(&Trouble) -> bool) -> Trouble {
+        self.store.trouble(matters).await
     }
 
     /// Ends watches and order streams. Their clients go on at another replica.

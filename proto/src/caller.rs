@@ -52,7 +52,7 @@ impl Caller {
         let (Self { transport, place, patience, is_away }, mut away_since) = (self, None);
         loop {
             let status = match send(transport).await {
-                Err(status) if is_transient(&status) => status,
+                Err(status) if is_transient(&status) && !patience.is_zero() => status,
                 result => {
                     if is_away.swap(false, Relaxed) {
                         tracing::info!("{place} answers again");

@@ -3,9 +3,8 @@
 use std::path::Path;
 
 use crate::{
-    Error, Result, Store,
-    driver::sqlite,
-    migrate::SCRIPTS,
+    Result, Store,
+    driver::{sqlite, sqlite_file},
     value::{damaged, params},
 };
 
@@ -23,8 +22,6 @@ impl Store {
         if finding != "ok" {
             return Err(damaged(finding));
         }
-        let found = copy.query_row("SELECT max(format) FROM formats", [], |row| row.get(0))?;
-        let known = SCRIPTS.len() as u32;
-        if found > known { Err(Error::TooNew { found, known }) } else { Ok(()) }
+        sqlite_file::check_format_of(&copy)
     }
 }

@@ -6,15 +6,17 @@ use lathe_domain::{Timestamp, access::Project};
 use tokio::sync::OnceCell;
 
 use crate::{
-    Clock, Db, Durability, Result,
+    Clock, Db, Durability, Result, Trouble,
     driver::{Pool, Purpose, postgres, sqlite},
-    migrate::migrate,
+    migrate::{check_format, migrate},
+    trouble::Alarm,
 };
 
 /// Opens within the default project.
 #[derive(Clone)]
 pub struct Store {
     pool: Pool,
+    alarm: Alarm,
     migrated: Arc<OnceCell<()>>,
     project: Option<Project>,
     actor: Option<String>,
@@ -44,7 +46,8 @@ impl Store {
     }
 
     fn new(pool: Pool) -> Self {
-        Self { pool, migrated: Arc::default(), project: Some(Project::default()), actor: None }
+        let (alarm, project) = (Alarm::new(pool.clone()), Some(Project::default()));
+        Self { pool, alarm, migrated: Arc::default(), project, actor: None }
     }
 
     /// The same database, as one project sees it. The history names `actor` for what is done.
@@ -68,21 +71,28 @@ impl Store {
     }
 
     pub async fn begin(&self) -> Result<Db> {
+        self.alarm.allows_writing()?;
         self.migrated().await?.db(Purpose::Write).await
     }
 
-    /// Whether the database can be used right now.
+    /// Whether the database can be used right now. A later version may have migrated it since.
     pub async fn check(&self) -> Result<()> {
-        self.read().await?.now().await.map(drop)
+        self.alarm.note(check_format(self.fleet().read().await?.format().await?))
+    }
+
+    /// Resolves once any user of this store has met trouble that matters.
+    pub async fn trouble(&self, matters: impl Fn(&Trouble) -> bool) -> Trouble {
+        self.alarm.wait_for(matters).await
     }
 
     async fn migrated(&self) -> Result<&Self> {
         let run = || Box::pin(async { migrate(self.fleet().db(Purpose::Write).await?).await });
-        self.migrated.get_or_try_init(run).await.map(|()| self)
+        self.alarm.note(self.migrated.get_or_try_init(run).await).map(|()| self)
     }
 
     async fn db(&self, purpose: Purpose) -> Result<Db> {
-        let (link, dialect) = (self.pool.link(purpose).await?, self.pool.dialect());
-        Ok(Db { link, dialect, project: self.project.clone(), actor: self.actor.clone() })
+        let link = self.alarm.note(self.pool.link(purpose).await)?;
+        let (project, actor) = (self.project.clone(), self.actor.clone());
+        Ok(Db { link, dialect: self.pool.dialect(), alarm: self.alarm.clone(), project, actor })
     }
 }

@@ -7,9 +7,9 @@ use lathe_domain::{
 };
 
 use crate::{
-    Db, Result,
+    Db, Error, Result,
     db::prefix_match,
-    value::{Columns, damaged, json, params},
+    value::{Columns, json, params},
 };
 
 /// An upload that has been silent for this long has lost its process.
@@ -46,7 +46,7 @@ impl Db {
     pub async fn append_rows(&mut self, upload: &mut Upload, rows: Vec<String>) -> Result<()> {
         let sql = "UPDATE datasets SET touched_at = {now} WHERE seq = ? AND id IS NULL";
         if self.execute(sql, params![upload.seq]).await? == 0 {
-            return Err(damaged("the upload stalled for an hour, and was discarded"));
+            return Err(Error::UploadStalled);
         }
         let row = |fields| {
             upload.rows += 1;

@@ -7,6 +7,7 @@ use crate::{
     dialect::Dialect,
     driver::{Link, Response},
     statement::Statement,
+    trouble::Alarm,
     value::{Column, Columns, Param, damaged, params},
 };
 
@@ -15,6 +16,7 @@ use crate::{
 pub struct Db {
     pub(crate) link: Link,
     pub(crate) dialect: Dialect,
+    pub(crate) alarm: Alarm,
     /// The only one whose rows it sees. Without one it is the fleet's, which sees the runs and
     /// tasks of all, until it [enters](Db::enter) a tree.
     pub(crate) project: Option<Project>,
@@ -24,7 +26,7 @@ pub struct Db {
 
 impl Db {
     pub async fn commit(self) -> Result<()> {
-        self.link.commit().await
+        self.alarm.note(self.link.commit().await)
     }
 
     pub async fn now(&mut self) -> Result<Timestamp> {
@@ -96,7 +98,7 @@ impl Db {
     async fn send(&mut self, sql: &str, params: Vec<Param>) -> Result<Response> {
         let statement = Statement::of(sql, self.dialect, self.project.is_some())?;
         let params = statement.bind(params, self.project.as_ref());
-        self.link.run(&statement.sql, params).await
+        self.alarm.note(self.link.run(&statement.sql, params).await)
     }
 }
 

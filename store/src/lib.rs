@@ -28,6 +28,7 @@ mod splits;
 mod statement;
 mod tasks;
 mod tokens;
+mod trouble;
 mod value;
 mod versions;
 
@@ -44,20 +45,19 @@ pub use runs::{NewRun, Origin, Run};
 pub use splits::Placed;
 pub use tasks::{Release, Scope, StoredTask};
 pub use tokens::Token;
+pub use trouble::Trouble;
 pub use versions::NumberedVersion;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("the database failed: {0}")]
-    Sqlite(#[from] rusqlite::Error),
+    Sqlite(rusqlite::Error),
     #[error("the database failed: {0}{advice}", advice = advice(.0))]
-    Postgres(#[from] sqlx::Error),
-    #[error("the database is damaged: {0}")]
-    Damaged(String),
-    #[error(
-        "the data is in format {found}, and this lathe reads up to format {known}; upgrade lathe"
-    )]
-    TooNew { found: u32, known: u32 },
+    Postgres(sqlx::Error),
+    #[error(transparent)]
+    Trouble(#[from] Trouble),
+    #[error("the upload stalled for an hour, and was discarded; send it again")]
+    UploadStalled,
     #[error("a query cannot be confined to one project: {0}")]
     Unconfined(String),
     #[error("there is no run {0}")]
@@ -82,6 +82,7 @@ impl Error {
         match self {
             Self::Sqlite(error) => driver::sqlite::is_transient(error),
             Self::Postgres(error) => driver::postgres::is_transient(error),
+            Self::Trouble(trouble) => !trouble.is_final(),
             _ => false,
         }
     }

@@ -1,27 +1,34 @@
 //! Bringing a database up to this version's format.
 
 use crate::{
-    Db, Error, Result,
+    Db, Result, Trouble,
     value::{Columns, params},
 };
 
 /// The nth script takes a database to format n. A released one never changes.
-pub const SCRIPTS: &[&str] = &[include_str!("../migrations/1.sql")];
+const SCRIPTS: &[&str] = &[include_str!("../migrations/1.sql")];
+const KNOWN: u32 = SCRIPTS.len() as u32;
 
 /// All in one transaction, and one process at a time, so that replicas can start together.
 pub async fn migrate(mut tx: Db) -> Result<()> {
     tx.take_turn("migrations").await?;
     tx.execute("CREATE TABLE IF NOT EXISTS formats (format BIGINT NOT NULL)", params![]).await?;
-    let newest: Option<u32> =
-        tx.one("SELECT max(format) FROM formats", params![], Columns::get).await?;
-    let (found, known) = (newest.unwrap_or(0), SCRIPTS.len() as u32);
-    if found > known {
-        return Err(Error::TooNew { found, known });
-    }
-    for format in found + 1..=known {
+    let found = tx.format().await?;
+    check_format(found)?;
+    for format in found + 1..=KNOWN {
         let script = tx.dialect.translate(SCRIPTS[format as usize - 1]);
         tx.link.run_script(&script).await?;
         tx.execute("INSERT INTO formats VALUES (?)", params![format]).await?;
     }
     tx.commit().await
+}
+
+pub fn check_format(found: u32) -> Result<()> {
+    if found > KNOWN { Err(Trouble::TooNew { found, known: KNOWN }.into()) } else { Ok(()) }
+}
+
+impl Db {
+    pub(crate) async fn format(&mut self) -> Result<u32> {
+        self.one("SELECT COALESCE(max(format), 0) FROM formats", params![], Columns::get).await
+    }
 }

@@ -14,7 +14,7 @@ use lathe_domain::{
 use serde::{Serialize, de::DeserializeOwned};
 use uuid::Uuid;
 
-use crate::{Error, Result, events::EventKind};
+use crate::{Error, Result, Trouble, events::EventKind};
 
 /// A null keeps its type, which PostgreSQL needs.
 #[derive(Debug, PartialEq)]
@@ -68,7 +68,7 @@ pub fn json(value: &impl Serialize) -> Result<String> {
 }
 
 pub fn damaged(error: impl ToString) -> Error {
-    Error::Damaged(error.to_string())
+    Trouble::Damaged(error.to_string()).into()
 }
 
 macro_rules! integers {

@@ -11,6 +11,7 @@ use serde_json::json;
 
 use crate::{
     client::{Client, call, pages},
+    disk,
     display::{line, log::note, text::count},
     failure::{Failure, Result},
 };
@@ -58,6 +59,8 @@ fn write(folder: &Path, name: &str, text: &str) -> Result<()> {
     }
     let path = folder.join(name);
     let written = fs::create_dir_all(path.parent().unwrap_or(folder));
-    let written = written.and_then(|()| fs::write(&path, text));
-    written.map_err(|error| Failure::other(format!("cannot write {}: {error}", path.display())))
+    let written = written.and_then(|()| disk::write(&path, text.as_bytes()));
+    written.map_err(|error| {
+        Failure::other(format!("cannot write {}: {}", path.display(), disk::explain(&error)))
+    })
 }

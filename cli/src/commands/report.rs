@@ -13,6 +13,7 @@ use crate::{
     args::Global,
     backend::Backend,
     client::Client,
+    disk,
     display::{
         self, log,
         text::{inline, short},
@@ -67,8 +68,10 @@ async fn write(
         let _ = Embedded::make_folder(&global.data_dir).and_then(|()| fs::create_dir(&folder));
         folder.join(format!("{}.html", short(id)))
     });
-    fs::write(&path, report).map_err(|error| {
-        Failure::input(format!("cannot write {}: {error}; see `lathe report --out`", shown(&path)))
+    disk::write(&path, report.as_bytes()).map_err(|error| {
+        let (path, why) = (shown(&path), disk::explain(&error));
+        let message = format!("cannot write {path}: {why}, or see `lathe report --out`");
+        if disk::is_full(&error) { Failure::other(message) } else { Failure::input(message) }
     })?;
     Ok(path)
 }

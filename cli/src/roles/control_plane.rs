@@ -6,6 +6,7 @@ use axum::middleware::from_fn;
 use lathe_coordinator::{Coordinator, Rules};
 use lathe_pages::site;
 use lathe_proto::{DESCRIPTOR, v1::control_service_server::SERVICE_NAME};
+use lathe_store::Trouble;
 use lathe_telemetry::metrics::Role;
 use tokio::net::TcpListener;
 use tonic::transport::{Server, ServerTlsConfig, server::TcpIncoming};
@@ -119,6 +120,7 @@ impl ControlPlane {
             served = server => served.map_err(Failure::other)?,
             () = farewell => {}
             () = coordinator.run() => {}
+            trouble = coordinator.trouble(Trouble::is_final) => return Err(Failure::other(trouble)),
             () = report_health(coordinator, reporter) => {}
         }
         Ok(Exit::Done)

@@ -7,6 +7,7 @@ mod api;
 mod budget;
 mod compatibility;
 mod control;
+mod database;
 mod faults;
 mod fusion;
 mod gates;

@@ -10,7 +10,7 @@ use crate::scene::{CONCURRENCY, ROWS, Scene, assert_has, by_round, each, id};
 const KILLS: usize = 8;
 
 /// All that a run has found, without the ids and times that differ from run to run.
-fn findings(run: &Value) -> Value {
+pub fn findings(run: &Value) -> Value {
     let members = [
         "/state",
         "/reason",

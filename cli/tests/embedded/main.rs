@@ -11,6 +11,7 @@ mod compare;
 mod control;
 mod crashes;
 mod diff;
+mod disk;
 mod eval;
 mod examples;
 mod exports;

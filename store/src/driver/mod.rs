@@ -2,6 +2,7 @@
 
 pub mod postgres;
 pub mod sqlite;
+pub mod sqlite_file;
 
 use crate::{
     Result,

@@ -12,12 +12,14 @@ use sqlx::{
 
 use super::{Purpose, Response};
 use crate::{
-    Result,
+    Error, Result, Trouble,
     value::{Columns, Param, Value},
 };
 
 const WRITERS: u32 = 12;
 const READERS: u32 = 6;
+/// A coordinator that freezes or is cut off would otherwise keep its trees locked until it is back.
+const LIMIT_SILENCE: &str = "SET idle_in_transaction_session_timeout = '15s'";
 
 #[derive(Clone)]
 pub struct Pool {
@@ -47,9 +49,14 @@ impl Pool {
                 .max_connections(connections)
                 .acquire_timeout(Duration::from_secs(5))
                 .test_before_acquire(false)
-                .connect_lazy(url.as_str())
         };
-        Ok(Self { writers: pool(WRITERS)?, readers: pool(READERS)? })
+        let writers = pool(WRITERS).after_connect(|connection, _| {
+            Box::pin(async move { connection.execute(LIMIT_SILENCE).await.map(drop) })
+        });
+        Ok(Self {
+            writers: writers.connect_lazy(url.as_str())?,
+            readers: pool(READERS).connect_lazy(url.as_str())?,
+        })
     }
 
     pub async fn link(&self, purpose: Purpose) -> Result<Link> {
@@ -107,13 +114,26 @@ impl Link {
     }
 }
 
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        match error.as_database_error().and_then(|it| it.code()).as_deref() {
+            Some("53100") => Trouble::Full(" at PostgreSQL").into(),
+            Some("25006") => {
+                Trouble::ReadOnly("point lathe at PostgreSQL's primary, and let that take writes")
+                    .into()
+            }
+            _ => Self::Postgres(error),
+        }
+    }
+}
+
 pub fn is_transient(error: &sqlx::Error) -> bool {
     use sqlx::Error::{Database, Io, PoolClosed, PoolTimedOut, Protocol, Tls};
     match error {
-        // The classes for connections, conflicts, resources and shutdowns.
-        Database(error) => error
-            .code()
-            .is_some_and(|code| ["08", "40", "53", "57"].iter().any(|it| code.starts_with(it))),
+        // The classes for connections, conflicts, resources and shutdowns; and too long a silence.
+        Database(error) => error.code().is_some_and(|code| {
+            ["08", "40", "53", "57", "25P03"].iter().any(|it| code.starts_with(it))
+        }),
         other => matches!(other, Io(_) | Tls(_) | Protocol(_) | PoolTimedOut | PoolClosed),
     }
 }

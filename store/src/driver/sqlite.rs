@@ -14,7 +14,7 @@ use rusqlite::{
 };
 use tokio::runtime::{Handle, RuntimeFlavor};
 
-use super::{Purpose, Response};
+use super::{Purpose, Response, sqlite_file};
 use crate::{
     Result,
     value::{Columns, Param, Value, damaged},
@@ -52,7 +52,9 @@ pub struct Link {
 
 impl Pool {
     pub async fn open(path: &Path, durability: Durability, clock: &Clock) -> Result<Self> {
+        sqlite_file::check_size(path)?;
         let writer = connect(path, OpenFlags::SQLITE_OPEN_CREATE, clock)?;
+        sqlite_file::examine(&writer)?;
         writer.busy_timeout(Duration::ZERO)?;
         let synchronous = if durability == Durability::Full { "FULL" } else { "NORMAL" };
         let settings = format!(

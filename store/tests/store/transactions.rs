@@ -1,7 +1,7 @@
 //! Opening a database, and what concurrent users of it see.
 
 use futures::future::try_join_all;
-use lathe_store::{Error, Result, Store};
+use lathe_store::{Error, Result, Store, Trouble};
 use lathe_tests::{services::Postgres, wait::eventually};
 
 use crate::{database::Database, fixtures::add_root};
@@ -32,7 +32,7 @@ async fn a_newer_format_is_refused(database: &Database) -> Result<()> {
     database.open().await?;
     database.execute("INSERT INTO formats VALUES (99)").await?;
     let error = database.open().await.err().unwrap();
-    assert!(matches!(error, Error::TooNew { found: 99, .. }), "{error}");
+    assert!(matches!(error, Error::Trouble(Trouble::TooNew { found: 99, .. })), "{error}");
     assert!(!error.is_transient());
     Ok(())
 }
@@ -128,5 +128,16 @@ async fn a_crash_of_postgres_is_transient_and_loses_no_commit() -> Result<()> {
         store.begin().await.inspect_err(|error| assert!(error.is_transient(), "{error}")).ok()
     };
     assert_eq!(eventually("a connection", reconnect).await.running_roots().await?, [root]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_writer_that_falls_silent_loses_its_lock_and_may_try_again() -> Result<()> {
+    let store = Database::postgres().await.open().await?;
+    let mut silent = store.begin().await?;
+    silent.take_turn("name").await?;
+    let taken = async || store.begin().await.ok()?.take_turn("name").await.ok();
+    eventually("the lock", taken).await;
+    assert!(silent.commit().await.is_err_and(|error| error.is_transient()));
     Ok(())
 }

@@ -55,7 +55,17 @@ impl Project {
 
     /// Starts `lathe` with these arguments, which are split at spaces.
     pub fn spawn(&self, arguments: &str) -> Process {
-        let mut command = Command::new(&self.binary);
+        self.start(Command::new(&self.binary), arguments)
+    }
+
+    /// The same from a shell script, in which `"$@"` is the command.
+    pub fn spawn_from(&self, script: &str, arguments: &str) -> Process {
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", script, "sh"]).arg(&self.binary);
+        self.start(shell, arguments)
+    }
+
+    fn start(&self, mut command: Command, arguments: &str) -> Process {
         command.args(arguments.split_whitespace()).current_dir(self.folder.path());
         command.env_clear().envs(&self.environment);
         Process::start(command)
