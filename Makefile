@@ -1,5 +1,5 @@
 .PHONY: demo replies banking77 compare-methods cluster test simulate replay lint bench bench-search manual debug services
-.PHONY: guards dist check-release
+.PHONY: chaos guards dist check-release
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 # The model sets the pace of the examples, so they use the build that is quickest to make.
@@ -44,6 +44,10 @@ simulate:
 # One seed of the simulation, with its trace.
 replay: debug
 	@$(TARGET)/debug/lathe-sim --replay $(SEED)
+
+# Random faults against a real cluster, for MINUTES=10 and from any SEED.
+chaos: debug services
+	@$(TARGET)/debug/chaos $(LATHE) $(or $(MINUTES),10) $(SEED)
 
 lint: $(VENV)/installed
 	cargo fmt --all --check

@@ -13,8 +13,8 @@ use crate::{
 };
 
 /// US dollars a million tokens.
-const INPUT_PRICE: u64 = 2;
-const OUTPUT_PRICE: u64 = 8;
+pub const INPUT_PRICE: u64 = 2;
+pub const OUTPUT_PRICE: u64 = 8;
 
 /// In millionths of a dollar. A call is charged for whether or not its caller is still there.
 #[derive(Clone, Default)]
@@ -23,16 +23,19 @@ pub struct Bill(Arc<AtomicU64>);
 impl Bill {
     /// The same response, charged for if it is a reply.
     pub fn charge(&self, request: &Request, response: Response) -> Response {
-        if let Some(output) = response.output_tokens() {
-            let cost = request.input_tokens() as u64 * INPUT_PRICE + output as u64 * OUTPUT_PRICE;
-            self.0.fetch_add(cost, Ordering::SeqCst);
-        }
+        self.0.fetch_add(cost(request, &response), Ordering::SeqCst);
         response
     }
 
     pub fn total(&self) -> u64 {
         self.0.load(Ordering::SeqCst)
     }
+}
+
+/// Only a reply costs anything.
+pub fn cost(request: &Request, response: &Response) -> u64 {
+    let cost = |output| request.input_tokens() as u64 * INPUT_PRICE + output as u64 * OUTPUT_PRICE;
+    response.output_tokens().map_or(0, cost)
 }
 
 /// The job with the provider's prices in one of its tables.

@@ -98,7 +98,7 @@ impl Cluster {
 }
 
 impl Node {
-    fn start(project: &Project, role: &str) -> Self {
+    pub fn start(project: &Project, role: &str) -> Self {
         let http = free_port();
         let arguments = format!("{role} --http 127.0.0.1:{http}");
         Self { process: Some(project.spawn(&arguments)), arguments, http }

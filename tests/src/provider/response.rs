@@ -15,6 +15,7 @@ pub struct Response {
     status: StatusCode,
     headers: HeaderMap,
     body: Body,
+    reasoning: Option<String>,
     delay: Duration,
 }
 
@@ -60,6 +61,11 @@ impl Response {
         Self { delay, ..self }
     }
 
+    /// What a reply says that the model thought on the way.
+    pub fn reasoning(self, reasoning: String) -> Self {
+        Self { reasoning: Some(reasoning), ..self }
+    }
+
     /// What the model says, if this is a reply.
     pub fn words(&self) -> Option<&str> {
         match &self.body {
@@ -75,7 +81,8 @@ impl Response {
 
     fn new(status: u16, body: Body) -> Self {
         let status = StatusCode::from_u16(status).expect("a status");
-        let response = Self { status, headers: HeaderMap::new(), body, delay: Duration::ZERO };
+        let (headers, delay) = (HeaderMap::new(), Duration::ZERO);
+        let response = Self { status, headers, body, reasoning: None, delay };
         response.header("content-type", "application/json")
     }
 
@@ -85,7 +92,13 @@ impl Response {
             tokio::time::sleep(self.delay).await;
         }
         let body = match self.body {
-            Body::Reply { text, is_cut_off } => completion(request, &text, is_cut_off).to_string(),
+            Body::Reply { text, is_cut_off } => {
+                let mut completion = completion(request, &text, is_cut_off);
+                if let Some(reasoning) = self.reasoning {
+                    completion["choices"][0]["message"]["reasoning"] = reasoning.into();
+                }
+                completion.to_string()
+            }
             Body::Raw(body) => body,
         };
         (self.status, self.headers, body).into_response()

@@ -4,6 +4,7 @@
 
 #![allow(clippy::expect_used, clippy::panic)]
 
+mod frozen;
 mod installation;
 mod kubernetes;
 mod postgres;
@@ -13,6 +14,7 @@ mod redis;
 mod sandbox;
 
 pub use self::{
+    frozen::Frozen,
     kubernetes::ApiServer,
     postgres::Postgres,
     prometheus::Prometheus,

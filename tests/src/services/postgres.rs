@@ -77,6 +77,10 @@ impl Postgres {
         run(command).await
     }
 
+    pub fn process(&self) -> u32 {
+        self.server.as_ref().expect("a server that runs").process()
+    }
+
     /// Stops as a crash would: at once, leaving recovery to the next start.
     pub async fn stop(&mut self) {
         if let Some(server) = self.server.take() {

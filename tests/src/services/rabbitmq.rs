@@ -108,6 +108,10 @@ impl RabbitMq {
         self.eval("ok = vm_memory_monitor:set_vm_memory_high_watermark({absolute, 1}).").await;
     }
 
+    pub fn process(&self) -> u32 {
+        self.server.as_ref().expect("a server that runs").process()
+    }
+
     /// Stops as a crash would.
     pub async fn stop(&mut self) {
         if let Some(server) = self.server.take() {

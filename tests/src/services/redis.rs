@@ -8,6 +8,7 @@ use tokio::{
 };
 
 use super::{
+    frozen::Frozen,
     installation::Installation,
     sandbox::{Identity, Sandbox, Server, free_port},
 };
@@ -53,6 +54,16 @@ impl Redis {
         for command in ["FLUSHALL", "SCRIPT FLUSH"] {
             assert_eq!(self.ask(command).await.expect("an answer from Redis"), "+OK");
         }
+    }
+
+    pub fn process(&self) -> u32 {
+        self.server.as_ref().expect("a server that runs").process()
+    }
+
+    /// Stops without saving.
+    pub async fn kill(&mut self) {
+        Frozen::with_descendants(self.process()).kill();
+        self.stop().await;
     }
 
     /// Saves the data and stops.

@@ -127,6 +127,11 @@ impl Sandbox {
 pub struct Server(Shell);
 
 impl Server {
+    /// The one from which all of the server's descend.
+    pub fn process(&self) -> u32 {
+        self.0.0.id()
+    }
+
     /// Ends the server without blocking the thread, as dropping it would.
     pub async fn stop(self) {
         tokio::task::spawn_blocking(|| drop(self.0)).await.expect("the server to end");
