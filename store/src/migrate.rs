@@ -6,7 +6,7 @@ use crate::{
 };
 
 /// The nth script takes a database to format n. A released one never changes.
-const SCRIPTS: &[&str] = &[include_str!("../migrations/1.sql")];
+pub const SCRIPTS: &[&str] = &[include_str!("../migrations/1.sql")];
 const KNOWN: u32 = SCRIPTS.len() as u32;
 
 /// All in one transaction, and one process at a time, so that replicas can start together.

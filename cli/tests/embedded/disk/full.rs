@@ -104,7 +104,7 @@ async fn a_server_keeps_its_paid_replies_and_buys_no_more_while_the_disk_is_full
 
 #[tokio::test]
 async fn an_export_that_is_cut_short_fails_and_a_report_is_whole_or_as_it_was() {
-    let scene = talkative().await;
+    let scene = Scene::scripted(|_| Response::text("word ".repeat(400))).await;
     let run = scene.json("eval").await;
     for format in ["csv", "jsonl", "calls"] {
         let output =

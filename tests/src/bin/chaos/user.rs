@@ -66,7 +66,7 @@ impl Desk {
             let recipe = reference.given.recipe;
             // Some caps are too low to end within, and the rest may be once calls are lost.
             let cap = (recipe.is_priced() && rng.bool())
-                .then(|| booked(&reference.run) * rng.u64(50..400) / 100);
+                .then(|| booked(&reference.run) * rng.u64(30..200) / 100);
             let mut given = self.give(recipe, cap).await;
             let left = (end + HEALING).saturating_duration_since(Instant::now());
             // One that never ends is for the audit to find.
