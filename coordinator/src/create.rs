@@ -181,7 +181,7 @@ pub async fn prepare(db: &mut Db, submission: &Submission) -> Result<Prepared> {
     let fields = Fields::resolve(kind, job, &files, prompt)?;
     let check = RowCheck::new(job, &fields, prompt)?;
 
-    let mut survey = Survey::new(&job.data, &fields);
+    let mut survey = Survey::new(&job.data, &fields, files.iter().map(|(_, it)| it.rows).sum());
     for (part, dataset) in &files {
         for after in (0..dataset.rows).step_by(PAGE as usize) {
             let mut images = Vec::new();

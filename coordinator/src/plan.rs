@@ -1,9 +1,12 @@
 //! A job checked as if it were to start, and forecast instead.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use lathe_domain::{
-    dataset::{Row, split::Part, survey::Split},
+    dataset::{
+        Row,
+        split::{Member, Part},
+    },
     estimate::{Inventory, Outlook, Stored},
     id::{CallId, Fingerprint, RunId},
     invalid::Invalid,
@@ -40,7 +43,7 @@ impl Coordinator {
         let identity = self.settle(db, &mut submission).await?;
         let Prepared { split, start, machine } = prepare(db, &submission).await?;
         let (job, workflow) = (&submission.job, &machine.workflow);
-        let (split, scoring, opening, test) = match (workflow, split) {
+        let (mut split, scoring, opening, test) = match (workflow, split) {
             (Workflow::Experiment(it), Some(split)) => (split, &it.scoring, it.span, Some(it.span)),
             (Workflow::Optimization(it), Some(split)) => {
                 (split, &it.plan.scoring, it.plan.selection, it.plan.test)
@@ -63,15 +66,18 @@ impl Coordinator {
         let prompt =
             start.map_or_else(|| unwritten(&scoring.inputs, &job.data.images), |it| it.prompt);
         let mut inventory = Inventory::new(job, &prompt, scoring);
-        let cells = count(db, &submission, &split, opening.part, reused, &mut inventory).await?;
+        let cells =
+            count(db, &submission, &mut split.members, opening.part, reused, &mut inventory)
+                .await?;
         let mut outlook = Outlook::new(workflow, &inventory, &spent);
         if run.as_ref().is_some_and(|run| run.state == State::Completed) {
             outlook = Outlook { stored: outlook.stored, ..Outlook::default() };
         }
 
+        split.members.sort_unstable_by_key(|member| (member.part, member.group));
         let power = test.map(|test| {
-            let members = split.members.iter().filter(|member| member.part == test.part);
-            let rows = members.map(|member| member.group).collect::<HashSet<_>>().len() as u32;
+            let groups = split.members.chunk_by(|a, b| (a.part, a.group) == (b.part, b.group));
+            let rows = groups.filter(|group| group[0].part == test.part).count() as u32;
             let threshold = job.gate.unwrap_or_default().threshold;
             v1::Power::new(rows, Power::new(&inventory.scores, rows, threshold))
         });
@@ -116,25 +122,25 @@ fn unwritten(inputs: &[String], images: &[String]) -> Prompt {
 async fn count(
     db: &mut Db,
     submission: &Submission,
-    split: &Split,
+    members: &mut [Member],
     opening: Part,
     reused: bool,
     inventory: &mut Inventory<'_>,
 ) -> Result<Vec<v1::PlannedCell>> {
-    let parts: HashMap<_, _> =
-        split.members.iter().map(|it| ((it.file, it.row), it.part)).collect();
+    let place = |member: &Member| (member.file, member.row);
+    members.sort_unstable_by_key(place);
     let mut cells = Vec::new();
     for (file, dataset) in files(db, &submission.job).await? {
         for after in (0..dataset.rows).step_by(PAGE as usize) {
             let (mut numbers, mut rows) = (Vec::new(), Vec::new());
             for (number, row) in db.dataset_rows(dataset.id, after, PAGE).await? {
-                match parts.get(&(file, number)) {
-                    Some(&part) if part == opening => {
+                match members.binary_search_by_key(&(file, number), place) {
+                    Ok(at) if members[at].part == opening => {
                         numbers.push(number);
                         rows.push(row);
                     }
-                    Some(_) => inventory.push(&row, &Stored::new()),
-                    None => {}
+                    Ok(_) => inventory.push(&row, &Stored::new()),
+                    Err(_) => {}
                 }
             }
             let names: Vec<Vec<_>> =

@@ -5,7 +5,7 @@ use std::iter::repeat_n;
 use fastrand::Rng;
 use lathe_domain::{
     gate::{Gate, Release, Trial, verdict},
-    stats::{ALPHA, mean_interval},
+    stats::{ALPHA, Histogram},
 };
 
 const ROWS: usize = 100;
@@ -25,8 +25,8 @@ fn binomial(accuracy: f64) -> impl Iterator<Item = (usize, f64)> {
 fn intervals_over_100_rows_cover_the_true_accuracy_about_95_times_in_100() {
     const SEEDS: u64 = 8;
     let intervals = |right: usize| -> Vec<(f64, f64)> {
-        let scores: Vec<_> = repeat_n(1.0, right).chain(repeat_n(0.0, ROWS - right)).collect();
-        (0..SEEDS).filter_map(|seed| mean_interval(&scores, seed)).collect()
+        let scores: Histogram = repeat_n(1.0, right).chain(repeat_n(0.0, ROWS - right)).collect();
+        (0..SEEDS).filter_map(|seed| scores.interval(seed)).collect()
     };
     let intervals: Vec<_> = (0..=ROWS).map(intervals).collect();
     for accuracy in [0.5, 0.6, 0.7, 0.8, 0.9] {

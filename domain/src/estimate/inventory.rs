@@ -17,6 +17,7 @@ use crate::{
         judge::Judge,
         judgment::{Judgment, decision, judge},
     },
+    stats::Histogram,
     task::Recalled,
 };
 
@@ -29,7 +30,7 @@ pub struct Inventory<'a> {
     /// In the job's order. Their sizes leave out a reply that is not stored.
     pub(super) judges: Vec<Count>,
     /// Of the rows that are stored in full.
-    pub scores: Vec<f64>,
+    pub scores: Histogram,
 }
 
 /// One role's calls, for one version over all rows.
@@ -74,7 +75,14 @@ impl Count {
 impl<'a> Inventory<'a> {
     pub fn new(job: &'a Job, prompt: &'a Prompt, scoring: &'a Scoring) -> Self {
         let judges = vec![Count::default(); job.judges.len()];
-        Self { job, prompt, scoring, target: Count::default(), judges, scores: Vec::new() }
+        Self {
+            job,
+            prompt,
+            scoring,
+            target: Count::default(),
+            judges,
+            scores: Histogram::default(),
+        }
     }
 
     /// What each repetition's reply would be stored under.

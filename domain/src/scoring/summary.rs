@@ -10,7 +10,7 @@ use crate::{
         cell::{Cell, Counts, Grade, RowCells},
         metrics::{Classes, Confusion, Metric, Metrics},
     },
-    stats::{mean_interval, sample_deviation},
+    stats::Histogram,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -65,11 +65,11 @@ pub struct Tally {
     incomplete_rows: u32,
     classes: Classes,
     confusion: Confusion,
-    latencies: Vec<u32>,
+    latencies: Histogram,
     first_error: Option<String>,
     flaws: BTreeMap<Flaw, u32>,
     /// The bootstrap's seed, and each row's value of each measure.
-    values: Option<(u64, BTreeMap<String, Vec<f64>>)>,
+    values: Option<(u64, BTreeMap<String, Histogram>)>,
 }
 
 impl Tally {
@@ -88,14 +88,14 @@ impl Tally {
         }
         if let Some((_, values)) = &mut self.values {
             for (measure, value) in measures(row) {
-                values.entry(measure).or_default().push(value);
+                values.entry(measure).or_default().extend([value]);
             }
         }
     }
 
     fn count(&mut self, cell: &Cell) {
         *self.counts.of(cell.grade) += 1;
-        self.latencies.extend(cell.latency_ms);
+        self.latencies.extend(cell.latency_ms.map(f64::from));
         let flaw = cell.cause.as_deref().and_then(|cause| cause.parse().ok());
         let error = match (cell.grade, flaw) {
             (Grade::Failed, _) => cell.cause.as_ref(),
@@ -108,23 +108,21 @@ impl Tally {
         self.first_error = self.first_error.take().or_else(|| error.cloned());
     }
 
-    pub fn finish(mut self) -> Summary {
-        self.latencies.sort_unstable();
-        let all = &self.latencies;
-        let percentile = |percent: usize| all[(all.len() * percent).div_ceil(100) - 1];
-        let latency = (!all.is_empty()).then(|| Latency {
-            mean_ms: all.iter().map(|&ms| f64::from(ms)).sum::<f64>() / all.len() as f64,
+    pub fn finish(self) -> Summary {
+        let percentile = |percent| self.latencies.percentile(percent).unwrap_or(0.0) as u32;
+        let latency = self.latencies.mean().map(|mean_ms| Latency {
+            mean_ms,
             p50_ms: percentile(50),
             p95_ms: percentile(95),
         });
         let metrics = self.confusion.metrics(&self.classes);
         let Self { counts, incomplete_rows, first_error, flaws, values, .. } = self;
         let (seed, values) = values.unwrap_or_default();
-        let spread = |values: &[f64]| Spread {
-            rows: values.len() as u32,
-            mean: values.iter().sum::<f64>() / values.len() as f64,
-            deviation: sample_deviation(values),
-            interval: mean_interval(values, seed),
+        let spread = |values: &Histogram| Spread {
+            rows: values.count(),
+            mean: values.mean().unwrap_or_default(),
+            deviation: values.deviation(),
+            interval: values.interval(seed),
         };
         let spreads = values.into_iter().map(|(name, values)| (name, spread(&values))).collect();
         Summary { counts, incomplete_rows, metrics, spreads, latency, first_error, flaws }

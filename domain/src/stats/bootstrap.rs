@@ -6,8 +6,6 @@
 use super::{ALPHA, RESAMPLES, binomial::Binomial};
 use crate::digest::rng;
 
-/// For the interval of a single mean.
-const MEAN_RESAMPLES: usize = 1_000;
 /// Among more observations than this, those within this fraction of their range are one kind.
 const RESOLUTION: usize = 4_096;
 
@@ -45,7 +43,7 @@ impl Bootstrap {
         mut statistic: impl FnMut(&[u32]) -> f64,
     ) -> Option<(f64, f64)> {
         let total = Some(counts.iter().sum::<u32>()).filter(|&total| total >= 2)?;
-        let (binomial, mut rng) = (Binomial::up_to(total), rng(self.seed, "bootstrap"));
+        let (binomial, mut rng) = (Binomial::new(), rng(self.seed, "bootstrap"));
         let mut drawn = vec![0; counts.len()];
         let resample = |_| {
             let (mut draws, mut pool) = (total, total);
@@ -58,22 +56,27 @@ impl Bootstrap {
         percentile_interval((0..self.resamples).map(resample).collect(), self.confidence)
     }
 
-    /// The interval of the mean over rows.
-    pub(super) fn mean(&self, mut observations: Vec<Observation>) -> Option<(f64, f64)> {
-        observations.sort_by(|a, b| a.rows.cmp(&b.rows).then(a.sum.total_cmp(&b.sum)));
-        let means = observations.iter().map(|it| it.mean());
+    /// The interval of the mean over rows, from observations and how often each was made.
+    pub(super) fn mean(
+        &self,
+        made: impl Iterator<Item = (Observation, u32)>,
+    ) -> Option<(f64, f64)> {
+        let mut made: Vec<_> = made.collect();
+        made.sort_by(|(a, _), (b, _)| a.rows.cmp(&b.rows).then(a.sum.total_cmp(&b.sum)));
+        let means = made.iter().map(|(it, _)| it.mean());
         let range = means.clone().reduce(f64::max)? - means.reduce(f64::min)?;
-        let is_coarse = observations.len() > RESOLUTION && range > 0.0;
+        let is_coarse = made.len() > RESOLUTION && range > 0.0;
         let kind = |it: &Observation| match is_coarse {
             true => (it.rows, (it.mean() / range * RESOLUTION as f64).round()),
             false => (it.rows, it.sum),
         };
-        let typical = |alike: &[Observation]| {
-            let sum = alike.iter().map(|it| it.sum).sum::<f64>() / alike.len() as f64;
-            (Observation { sum, ..alike[0] }, alike.len() as u32)
+        let typical = |alike: &[(Observation, u32)]| {
+            let times: u32 = alike.iter().map(|(_, times)| times).sum();
+            let sum: f64 = alike.iter().map(|&(it, times)| it.sum * f64::from(times)).sum();
+            (Observation { sum: sum / f64::from(times), ..alike[0].0 }, times)
         };
         let (kinds, counts): (Vec<_>, Vec<_>) =
-            observations.chunk_by(|a, b| kind(a) == kind(b)).map(typical).unzip();
+            made.chunk_by(|a, b| kind(&a.0) == kind(&b.0)).map(typical).unzip();
 
         self.interval(&counts, |drawn| {
             let (mut sum, mut rows) = (0.0, 0.0);
@@ -84,12 +87,6 @@ impl Bootstrap {
             sum / rows
         })
     }
-}
-
-/// The 95% interval of the mean of independent values.
-pub fn mean_interval(values: &[f64], seed: u64) -> Option<(f64, f64)> {
-    let bootstrap = Bootstrap { resamples: MEAN_RESAMPLES, ..Bootstrap::new(seed) };
-    bootstrap.mean(values.iter().map(|&sum| Observation { sum, rows: 1 }).collect())
 }
 
 /// The central share of a bootstrap's statistics.
@@ -111,26 +108,5 @@ mod tests {
         assert_eq!(ranks(0.95), Some((50.0, 1949.0)));
         assert_eq!(ranks(0.9), Some((100.0, 1899.0)));
         assert_eq!(ranks(1.0 - 0.05 / 6.0), Some((8.0, 1991.0)));
-    }
-
-    #[test]
-    fn one_value_has_no_interval_and_equal_values_have_no_width() {
-        assert_eq!(mean_interval(&[], 0), None);
-        assert_eq!(mean_interval(&[0.5], 0), None);
-        assert_eq!(mean_interval(&[0.5; 5_000], 0), Some((0.5, 0.5)));
-    }
-
-    #[test]
-    fn the_order_of_the_values_does_not_matter() {
-        assert_eq!(mean_interval(&[0.1, 0.9, 0.4], 7), mean_interval(&[0.9, 0.4, 0.1], 7));
-    }
-
-    #[test]
-    fn many_distinct_values_give_the_normal_interval() {
-        let values: Vec<_> = (0..20_000).map(|it| (f64::from(it) + 0.5) / 20_000.0).collect();
-        let (low, high) = mean_interval(&values, 0).unwrap();
-        let reach = 1.96 * (1.0_f64 / 12.0 / 20_000.0).sqrt();
-        assert!(((0.5 - low) / reach - 1.0).abs() < 0.12, "{low}");
-        assert!(((high - 0.5) / reach - 1.0).abs() < 0.12, "{high}");
     }
 }

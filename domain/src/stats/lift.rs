@@ -60,7 +60,7 @@ impl Paired {
             baseline: mean(|it| it.baseline),
             candidate: mean(|it| it.candidate),
             mean: mean(|it| it.candidate - it.baseline),
-            interval: bootstrap.mean(observations),
+            interval: bootstrap.mean(observations.into_iter().map(|it| (it, 1))),
             median: middle / 2.0,
             wins: deltas.iter().filter(|&&delta| delta >= TIE).count() as u32,
             losses: deltas.iter().filter(|&&delta| delta <= -TIE).count() as u32,

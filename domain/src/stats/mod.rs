@@ -3,10 +3,12 @@
 mod binomial;
 mod bootstrap;
 pub mod contrast;
+mod histogram;
 mod lift;
 mod power;
 
-pub use bootstrap::{Bootstrap, mean_interval};
+pub use bootstrap::Bootstrap;
+pub use histogram::Histogram;
 pub use lift::{Lift, Paired};
 pub use power::{Power, rows_to_detect};
 
@@ -26,14 +28,6 @@ pub fn sign_test(wins: u32, losses: u32) -> f64 {
     chance.min(1.0)
 }
 
-/// There is none of fewer than two values.
-pub fn sample_deviation(values: &[f64]) -> Option<f64> {
-    let n = values.len() as f64;
-    let mean = values.iter().sum::<f64>() / n;
-    let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
-    (values.len() >= 2).then(|| (squares / (n - 1.0)).sqrt())
-}
-
 /// The deviation of right-or-wrong scores with this mean.
 pub fn deviation(accuracy: f64) -> f64 {
     (accuracy * (1.0 - accuracy)).sqrt()
@@ -49,11 +43,5 @@ mod tests {
             assert!((sign_test(wins, losses) - chance).abs() < 1e-12);
         }
         assert!((sign_test(5001, 5000) - 0.5).abs() < 1e-6);
-    }
-
-    #[test]
-    fn a_sample_has_one_degree_of_freedom_fewer() {
-        assert_eq!(sample_deviation(&[1.0, 3.0, 5.0]), Some(2.0));
-        assert_eq!(sample_deviation(&[1.0]), None);
     }
 }

@@ -1,12 +1,12 @@
 //! What a test of some size could show, before it is paid for.
 
-use super::sample_deviation;
+use super::Histogram;
 
 /// For 95% confidence and 80% power, in the difference of two arms.
 const REACH: f64 = 2.80 * std::f64::consts::SQRT_2;
 /// The most that scores from 0 to 1 can deviate.
 const WIDEST_DEVIATION: f64 = 0.5;
-const FEWEST_SCORES: usize = 3;
+const FEWEST_SCORES: u32 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Power {
@@ -21,9 +21,9 @@ pub struct Power {
 
 impl Power {
     /// Of a test of `rows` that must show a lift above `threshold`.
-    pub fn new(baseline: &[f64], rows: u32, threshold: f64) -> Self {
-        let known = sample_deviation(baseline).filter(|_| baseline.len() >= FEWEST_SCORES);
-        let headroom = known.map(|_| 1.0 - baseline.iter().sum::<f64>() / baseline.len() as f64);
+    pub fn new(baseline: &Histogram, rows: u32, threshold: f64) -> Self {
+        let known = baseline.deviation().filter(|_| baseline.count() >= FEWEST_SCORES);
+        let headroom = known.and(baseline.mean()).map(|mean| 1.0 - mean);
         let (deviation, room) = (known.unwrap_or(WIDEST_DEVIATION), headroom.unwrap_or(1.0));
         let detectable = threshold + REACH * deviation / f64::from(rows).sqrt();
         let rows_needed = (detectable > room).then(|| rows_to_detect(room - threshold, deviation));
@@ -43,7 +43,7 @@ mod tests {
 
     #[test]
     fn the_detectable_lift_follows_the_baselines_deviation() {
-        let power = Power::new(&[0.2, 0.5, 0.8], 100, 0.05);
+        let power = Power::new(&Histogram::from_iter([0.2, 0.5, 0.8]), 100, 0.05);
         assert!((power.deviation - 0.3).abs() < 1e-12);
         assert!((power.detectable - 0.1688).abs() < 5e-5, "{power:?}");
         assert_eq!((power.headroom, power.rows_needed), (Some(0.5), None));
@@ -51,13 +51,16 @@ mod tests {
 
     #[test]
     fn too_few_scores_are_taken_to_be_as_noisy_as_can_be() {
-        let power = Power::new(&[1.0, 1.0], 100, 0.0);
+        let power = Power::new(&Histogram::from_iter([1.0, 1.0]), 100, 0.0);
         assert_eq!((power.deviation, power.headroom), (0.5, None));
     }
 
     #[test]
     fn little_headroom_asks_for_more_rows() {
-        assert_eq!(Power::new(&[0.8, 0.9, 1.0], 10, 0.05).rows_needed, Some(63));
+        assert_eq!(
+            Power::new(&Histogram::from_iter([0.8, 0.9, 1.0]), 10, 0.05).rows_needed,
+            Some(63)
+        );
     }
 
     #[test]

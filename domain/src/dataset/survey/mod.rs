@@ -56,8 +56,10 @@ pub struct Labels {
 }
 
 impl<'a> Survey<'a> {
-    pub fn new(data: &'a Data, fields: &'a Fields) -> Self {
-        let (members, classes, types, unlabelled, without_input) = Default::default();
+    /// With room for so many rows.
+    pub fn new(data: &'a Data, fields: &'a Fields, rows: u32) -> Self {
+        let (classes, types, unlabelled, without_input) = Default::default();
+        let members = Vec::with_capacity(rows as usize);
         Self { data, fields, members, classes, types, unlabelled, without_input }
     }
 

@@ -17,8 +17,11 @@ pub struct Sightings {
 }
 
 impl Survey<'_> {
-    pub(super) fn warnings(&self) -> Vec<String> {
+    pub(super) fn warnings(&mut self) -> Vec<String> {
+        // In place, since a second list would add much to the memory that a large file takes.
+        self.members.sort_unstable_by_key(|member| (member.group, member.file, member.row));
         let all = [self.gaps(), self.blanks(), self.conflicts(), self.cases(), self.lookalikes()];
+        self.members.sort_unstable_by_key(|member| (member.file, member.row));
         all.into_iter().flatten().collect()
     }
 
@@ -32,19 +35,17 @@ impl Survey<'_> {
         Some(format!("Found {rows} with nothing for the prompt to read, first at {first}."))
     }
 
+    /// The members are in order of their groups.
     fn conflicts(&self) -> Option<String> {
-        let mut members: Vec<_> = self.members.iter().collect();
-        members.sort_unstable_by_key(|member| (member.group, member.file, member.row));
-        let conflicts = members.chunk_by(|a, b| a.group == b.group).filter_map(|group| {
+        let conflicts = self.members.chunk_by(|a, b| a.group == b.group).filter_map(|group| {
             let other = group.iter().find(|member| member.stratum != group[0].stratum)?;
-            Some([group[0], other].map(|member| (member.file, member.row)))
+            Some([group[0], *other].map(|member| (member.file, member.row)))
         });
-        let conflicts: Vec<_> = conflicts.collect();
-        let [one, other] = conflicts.iter().min()?.map(|(file, row)| place(file, row));
+        let [one, other] = conflicts.clone().min()?.map(|(file, row)| place(file, row));
         Some(format!(
             "Found {} with conflicting labels in duplicate rows, first at {one} and {other}. No \
              prompt can get both right.",
-            count(conflicts.len() as u32, "input"),
+            count(conflicts.count() as u32, "input"),
         ))
     }
 
@@ -147,7 +148,7 @@ mod tests {
             analysis_only: vec![],
             identifying: vec!["text".into()],
         };
-        let mut survey = Survey::new(&data, &fields);
+        let mut survey = Survey::new(&data, &fields, 0);
         for (number, (text, label)) in (1..).zip(rows) {
             let row = json!({"text": text, "label": label});
             survey.push(Part::Train, number, row.as_object().unwrap());
