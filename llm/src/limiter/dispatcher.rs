@@ -56,7 +56,7 @@ pub enum Feedback {
 enum Event {
     Join { call: Call, admitted: oneshot::Sender<()> },
     Settle { feedback: Feedback, done: oneshot::Sender<()> },
-    Leave { call: Call, feedback: Option<Feedback> },
+    Leave { call: Call, feedback: [Option<Feedback>; 2] },
     Wake { at: Instant },
 }
 
@@ -79,7 +79,7 @@ impl Dispatchers {
         // Goes round again only if an idle dispatcher retired just as the call arrived.
         loop {
             let events = self.dispatcher(demand.bucket, &open);
-            let mut place = Place { call, events, stage: Stage::Waiting };
+            let mut place = Place { call, events, stage: Stage::Waiting, untold: None };
             let (admitted, admission) = oneshot::channel();
             place.send(Event::Join { call, admitted });
             if admission.await.is_ok() {
@@ -143,7 +143,7 @@ async fn dispatch(mut bucket: impl Bucket, mut inbox: mpsc::UnboundedReceiver<Ev
                 }
                 Event::Leave { call, feedback } => {
                     if line.leave(&call) {
-                        learnt.extend(feedback);
+                        learnt.extend(feedback.into_iter().flatten());
                     }
                 }
                 Event::Wake { at } => due = due.into_iter().chain([at]).min(),
@@ -166,6 +166,8 @@ struct Place {
     call: Call,
     events: mpsc::UnboundedSender<Event>,
     stage: Stage,
+    /// What the bucket is to hear when the slot is freed.
+    untold: Option<Feedback>,
 }
 
 enum Stage {
@@ -195,6 +197,11 @@ impl Slot for Place {
             }
             Settlement::Failed => return,
         };
+        // With no tokens to correct it can wait, which spares the call a round trip.
+        if matches!(feedback, Feedback::Answered { .. }) && self.call.limits.tpm.is_none() {
+            self.untold = Some(feedback);
+            return;
+        }
         let (done, applied) = oneshot::channel();
         self.send(Event::Settle { feedback, done });
         applied.await.ok();
@@ -208,6 +215,6 @@ impl Drop for Place {
             Stage::Admitted { at, answered: true } => Some(Feedback::Freed { held: at.elapsed() }),
             Stage::Admitted { answered: false, .. } => None,
         };
-        self.send(Event::Leave { call: self.call, feedback });
+        self.send(Event::Leave { call: self.call, feedback: [self.untold, feedback] });
     }
 }

@@ -84,8 +84,12 @@ impl Line {
 
     /// The longest waiter of the run that holds the fewest slots.
     pub fn next(&self) -> Option<Call> {
-        let heads = self.runs.values().filter_map(|run| Some((run.held, run.waiting().next()?)));
-        heads.min_by_key(|(held, call)| (*held, call.number)).map(|(_, call)| *call)
+        self.heads().min_by_key(|(run, call)| (run.held, call.number)).map(|(_, call)| *call)
+    }
+
+    /// The runs that wait, each with its longest waiter.
+    pub fn heads(&self) -> impl Iterator<Item = (&Run, &Call)> {
+        self.runs.values().filter_map(|run| Some((run, run.waiting().next()?)))
     }
 
     /// Gives a slot to the run's longest waiter.

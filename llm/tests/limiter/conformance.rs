@@ -54,6 +54,7 @@ conformance!(
     a_waiter_that_gives_up_takes_nothing,
     an_admission_that_nobody_saw_is_returned,
     a_freed_slot_goes_to_the_run_that_holds_fewest,
+    each_of_many_runs_gets_a_slot_before_any_gets_two,
     a_run_is_served_in_order_of_arrival,
     the_lowest_concurrency_holds_while_its_run_is_there,
     the_lowest_rate_holds_for_every_run,
@@ -197,6 +198,22 @@ async fn a_freed_slot_goes_to_the_run_that_holds_fewest(a: &Worker, b: &Worker) 
     earlier.assert_waits().await;
     slots.pop();
     earlier.admitted().await;
+}
+
+async fn each_of_many_runs_gets_a_slot_before_any_gets_two(a: &Worker, b: &Worker) {
+    let slots = admit_many(b, &demand(concurrency(30)), 30).await;
+    let runs: Vec<_> = (0..30).map(|_| demand(concurrency(30))).collect();
+    let (mut firsts, mut seconds) = (Vec::new(), Vec::new());
+    for run in &runs {
+        let (mut first, mut second) = (a.admit(run), a.admit(run));
+        assert!(
+            futures::poll!(&mut first).is_pending() && futures::poll!(&mut second).is_pending()
+        );
+        firsts.push(first);
+        seconds.push(second);
+    }
+    drop(slots);
+    crate::eventually(join_all(firsts)).await;
 }
 
 async fn a_run_is_served_in_order_of_arrival(a: &Worker, b: &Worker) {

@@ -1,6 +1,6 @@
 -- Takes one worker's report on one bucket, and admits those of its calls whose turn it is.
 --
--- A report states all that the worker holds and waits for, and replaces its last one. So it also
+-- A report states all that the worker holds and who is next, and replaces its last one. So it also
 -- frees and renews slots, and repairs whatever a lost reply or a flush left behind.
 --
 -- KEYS[1]  the bucket
@@ -44,20 +44,15 @@ end
 
 -- Who uses the bucket ----------------------------------------------------------------------------
 
--- A share is one worker's part in one run. Other workers need to know only its first waiter.
-local own_shares = {}
-for i, share in ipairs(report.shares) do
-  local first = share.calls[1]
-  own_shares[i] = {
-    run = share.run,
-    held = share.held,
-    waiting = share.waiting,
-    since = first and now - first.waited,
-    tokens = first and first.tokens,
-  }
+-- Of each of its lines, other workers need to know only the first waiter.
+local own_lines = {}
+for i, line in ipairs(report.lines) do
+  local first = line.calls[1]
+  own_lines[i] =
+    { run = line.run, left = line.waiting, since = now - first.waited, tokens = first.tokens }
 end
 bucket.workers[report.worker] = report.limits
-  and { seen = now, lease = report.lease, limits = report.limits, shares = own_shares }
+  and { seen = now, lease = report.lease, limits = report.limits, held = report.held, lines = own_lines }
 
 local limits, workers = {}, 0
 local held, held_by_run, lines = 0, {}, {}
@@ -69,18 +64,19 @@ for name, worker in pairs(bucket.workers) do
     for limit, value in pairs(worker.limits) do
       limits[limit] = lowest(limits[limit], value)
     end
-    for i, share in ipairs(worker.shares) do
-      held = held + share.held
-      held_by_run[share.run] = (held_by_run[share.run] or 0) + share.held
-      if share.waiting > 0 and now <= worker.seen + PATIENCE then
+    for run, count in pairs(worker.held) do
+      held, held_by_run[run] = held + count, (held_by_run[run] or 0) + count
+    end
+    for i, stored in ipairs(worker.lines) do
+      if stored.left > 0 and now <= worker.seen + PATIENCE then
         lines[#lines + 1] = {
           worker = name,
-          share = share,
-          calls = name == report.worker and report.shares[i].calls or {},
+          stored = stored,
+          calls = name == report.worker and report.lines[i].calls or {},
           served = 0,
-          left = share.waiting,
-          since = share.since,
-          tokens = share.tokens,
+          left = stored.left,
+          since = stored.since,
+          tokens = stored.tokens,
         }
       end
     end
@@ -153,7 +149,7 @@ end
 local function next_line()
   local best, fewest
   for _, line in ipairs(lines) do
-    local count = held_by_run[line.share.run]
+    local count = held_by_run[line.stored.run] or 0
     if line.left > 0
       and (not best or count < fewest or count == fewest and line.since < best.since)
     then
@@ -176,27 +172,32 @@ for line in next_line do
     break
   end
 
-  local share = line.share
+  local stored, run = line.stored, line.stored.run
   local is_own = line.calls[line.served + 1] ~= nil
   if is_own then
     requests.charge(1)
     tokens.charge(line.tokens)
-    admitted[#admitted + 1] = share.run
+    admitted[#admitted + 1] = run
   else
     requests.set_aside(1)
     tokens.set_aside(line.tokens)
     turns[line.worker] = 0
   end
-  held, held_by_run[share.run] = held + 1, held_by_run[share.run] + 1
+  held, held_by_run[run] = held + 1, (held_by_run[run] or 0) + 1
 
   -- A waiter that the report does not describe counts as new, and as large as the one before it.
   line.served, line.left = line.served + 1, line.left - 1
   local call = line.calls[line.served + 1]
   line.since, line.tokens = call and now - call.waited or now, call and call.tokens or line.tokens
   if is_own then
-    share.held, share.waiting = share.held + 1, line.left
-    share.since, share.tokens = line.since, line.tokens
+    report.held[run] = (report.held[run] or 0) + 1
+    stored.left, stored.since, stored.tokens = line.left, line.since, line.tokens
   end
+end
+
+-- The runs that it left out get their places with its next report.
+if report.is_partial and #admitted == #own_lines then
+  turns[report.worker] = turns[report.worker] or 0
 end
 
 redis.call('SET', KEYS[1], cmsgpack.pack(bucket), 'EX', MEMORY)

@@ -1,6 +1,6 @@
 //! What a worker tells `admit.lua` about a bucket, and what it hears back.
 
-use std::{num::NonZeroU32, time::Duration};
+use std::{collections::BTreeMap, num::NonZeroU32, time::Duration};
 
 use lathe_domain::{id::RunId, model::limits::Limits};
 use redis::{FromRedisValue, ParsingError, Value};
@@ -9,11 +9,14 @@ use uuid::Uuid;
 
 use crate::limiter::{
     dispatcher::Feedback,
-    line::{Line, Run},
+    line::{Call, Line, Run},
 };
 
 /// The most waiters of a run that one report describes, and so that one reply admits.
-const MAX_CALLS: usize = 16;
+const MAX_CALLS: usize = 32;
+/// The most runs whose waiters it describes. The script reads every worker's at each report, so
+/// without a bound its cost would grow with workers times runs.
+const MAX_RUNS: usize = 4;
 
 /// Absent values are left out, because Lua's `null` is not `nil`.
 #[derive(Serialize)]
@@ -23,17 +26,32 @@ pub struct Report {
     /// Without them, the worker has left the bucket.
     #[serde(skip_serializing_if = "Option::is_none")]
     limits: Option<ReportedLimits>,
-    shares: Vec<Share>,
+    /// The slots of each run that has any.
+    held: BTreeMap<RunId, u32>,
+    /// Of the runs whose turn is nearest.
+    lines: Vec<RunLine>,
+    /// Other runs wait too.
+    is_partial: bool,
     feedback: Vec<ReportedFeedback>,
 }
 
 impl Report {
     pub fn new(worker: Uuid, lease: Duration, line: &Line, feedback: &[Feedback]) -> Self {
+        let mut heads: Vec<_> = line.heads().collect();
+        let is_partial = heads.len() > MAX_RUNS;
+        if is_partial {
+            heads.select_nth_unstable_by_key(MAX_RUNS, |(run, call)| (run.held, call.number));
+            heads.truncate(MAX_RUNS);
+        }
+        // A run's second waiter must not pass the first of a run that is left out.
+        let most = if is_partial { 1 } else { usize::MAX };
         Self {
             worker,
             lease: lease.as_secs_f64(),
             limits: line.limits().map(ReportedLimits::from),
-            shares: line.runs().map(Share::from).collect(),
+            held: line.runs().map(|(id, run)| (id, run.held)).filter(|it| it.1 > 0).collect(),
+            lines: heads.iter().map(|(run, head)| RunLine::new(head.run, run, most)).collect(),
+            is_partial,
             feedback: feedback.iter().copied().map(ReportedFeedback::from).collect(),
         }
     }
@@ -54,11 +72,10 @@ impl From<Limits> for ReportedLimits {
     }
 }
 
-/// This worker's part in one run.
+/// This worker's waiters of one run.
 #[derive(Serialize)]
-struct Share {
+struct RunLine {
     run: RunId,
-    held: u32,
     waiting: usize,
     calls: Vec<Waiter>,
 }
@@ -70,13 +87,18 @@ struct Waiter {
     tokens: u64,
 }
 
-impl From<(RunId, &Run)> for Share {
-    fn from((id, run): (RunId, &Run)) -> Self {
-        let calls = run.waiting().take(MAX_CALLS).map(|call| Waiter {
+impl RunLine {
+    fn new(id: RunId, run: &Run, most: usize) -> Self {
+        let waiter = |call: &Call| Waiter {
             waited: call.arrived.elapsed().as_secs_f64(),
             tokens: call.tokens,
-        });
-        Self { run: id, held: run.held, waiting: run.waiting().len(), calls: calls.collect() }
+        };
+        let waiting = run.waiting().take(most);
+        Self {
+            run: id,
+            waiting: waiting.len(),
+            calls: waiting.take(MAX_CALLS).map(waiter).collect(),
+        }
     }
 }
 
