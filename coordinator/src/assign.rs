@@ -80,6 +80,7 @@ impl Coordinator {
             }
             transition.tx.release(lease, release).await?;
             transition.tx.drop_needless_tasks(task.root).await?;
+            transition.tx.park_halted(task.root).await?;
         }
         transition.commit(self).await?;
         if !is_concluded {

@@ -59,7 +59,9 @@ impl Coordinator {
     }
 
     async fn post_orders(&self) -> Result<()> {
-        let leases = self.store.read().await?.leases_to_end(&self.custody.scope()).await?;
+        // Whoever has held a task for longer than a lease since has had its order with a heartbeat.
+        let scope = self.custody.scope();
+        let leases = self.store.read().await?.leases_to_end(&scope, self.lease).await?;
         let orders: Vec<_> =
             leases.into_iter().filter_map(|(lease, state)| order(lease, Some(state))).collect();
         self.orders.send_if_modified(|posted| std::mem::replace(posted, orders) != *posted);

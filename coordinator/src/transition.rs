@@ -49,6 +49,9 @@ impl Transition {
         while let Some((run, event)) = self.agenda.pop_front() {
             self.deliver(run, event).await?;
         }
+        if self.states_changed {
+            self.tx.park_halted(self.root).await?;
+        }
         if self.is_opening {
             coordinator.admit(&mut self.tx, self.root).await?;
         }

@@ -124,6 +124,7 @@ CREATE TABLE runs (
     spending        TEXT NOT NULL DEFAULT '[]' -- the sums of its calls, by account
 );
 CREATE INDEX runs_by_root ON runs (root);
+CREATE INDEX runs_by_change ON runs (state_at);
 
 -- Apart from runs, whose counters change with every commit while these seldom do.
 CREATE TABLE machines (
@@ -197,6 +198,7 @@ CREATE TABLE tasks (
 );
 CREATE INDEX tasks_by_root ON tasks (root);
 CREATE INDEX tasks_to_publish ON tasks (publish_at) WHERE publish_at IS NOT NULL;
+CREATE INDEX tasks_called_back ON tasks (root) WHERE withdrawn + outdated > 0;
 CREATE INDEX tasks_leased ON tasks (lease_until) WHERE lease_until IS NOT NULL;
 
 -- Calls that may be in flight, each as it is booked if its worker is never heard of again.

@@ -106,6 +106,16 @@ impl Db {
         self.all(&sql, params, read).await
     }
 
+    /// Takes the free tasks of a tree's halted runs out of the way of [`Db::take_due`], until they
+    /// are [made due](Db::make_due). The caller holds the [lock](Db::lock).
+    pub async fn park_halted(&mut self, root: RunId) -> Result<()> {
+        let sql = "UPDATE tasks SET publish_at = NULL WHERE id IN
+                   (SELECT tasks.id FROM tasks JOIN runs ON runs.id = tasks.run
+                    WHERE tasks.root = ? AND publish_at IS NOT NULL AND state <> 'running'
+                    {skip_locked})";
+        self.execute(sql, params![root]).await.map(drop)
+    }
+
     /// Makes the unclaimed tasks in scope due at once.
     pub async fn make_due(&mut self, scope: &Scope) -> Result<()> {
         let (in_scope, params) = scope.filter();
@@ -178,12 +188,21 @@ impl Db {
         Ok(held)
     }
 
-    /// Leases on tasks that are withdrawn, or whose runs are no longer running.
-    pub async fn leases_to_end(&mut self, scope: &Scope) -> Result<Vec<(Lease, State)>> {
-        let (in_scope, params) = scope.filter();
+    /// Leases on tasks that are withdrawn or outdated, or whose runs have halted `within` so long.
+    /// It starts from those, since it is asked often and the other leases may be very many.
+    pub async fn leases_to_end(
+        &mut self,
+        scope: &Scope,
+        within: Duration,
+    ) -> Result<Vec<(Lease, State)>> {
+        let (in_scope, mut params) = scope.filter();
+        params.push(millis(within).into());
         let sql = format!(
             "SELECT tasks.id, attempt, {STATE} FROM tasks JOIN runs ON runs.id = tasks.run
-             WHERE lease_until IS NOT NULL AND {STATE} <> 'running' AND {in_scope}"
+             WHERE holder IS NOT NULL AND {STATE} <> 'running' AND {in_scope} AND tasks.root IN
+                 (SELECT root FROM runs WHERE state_at >= {{now}} - ? AND state <> 'running'
+                  UNION SELECT root FROM tasks WHERE withdrawn + outdated > 0)
+             ORDER BY tasks.id"
         );
         self.all(&sql, params, |row| Ok((lease(row)?, row.get()?))).await
     }

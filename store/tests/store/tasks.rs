@@ -32,6 +32,8 @@ on_both!(
     only_an_expired_lease_can_be_lost,
     progress_clears_losses_and_halts,
     a_stop_bars_claims_and_names_the_leases_to_end,
+    a_withdrawn_task_is_to_end_although_its_run_goes_on,
+    only_a_halted_runs_tasks_are_parked,
     a_new_owner_voids_the_leases_of_one_tree,
     free_tasks_of_an_ended_run_are_dropped,
     the_census_follows_a_task_through_its_stages,
@@ -212,12 +214,38 @@ async fn a_stop_bars_claims_and_names_the_leases_to_end(database: &Database) -> 
     let (root, held) = root_with_task(&mut db).await?;
     let free = add_task(&mut db, root, "free").await?;
     db.claim(held, "holder", LONG).await?;
-    assert_eq!(db.leases_to_end(&Scope::All).await?, []);
+    assert_eq!(db.leases_to_end(&Scope::All, LONG).await?, []);
 
     db.set_state(root, State::Stopped, None).await?;
     assert!(!db.claim(free, "holder", LONG).await?);
-    assert_eq!(db.leases_to_end(&Scope::Roots(vec![root])).await?, [(held, State::Stopped)]);
+    let scope = Scope::Roots(vec![root]);
+    assert_eq!(db.leases_to_end(&scope, LONG).await?, [(held, State::Stopped)]);
     assert_eq!(db.renew(&[held], LONG).await?, [(held, State::Stopped)].into());
+    Ok(())
+}
+
+async fn a_withdrawn_task_is_to_end_although_its_run_goes_on(database: &Database) -> Result<()> {
+    let mut db = database.begin().await?;
+    let (_, held) = root_with_task(&mut db).await?;
+    db.claim(held, "holder", LONG).await?;
+    db.withdraw_task(held.task).await?;
+    assert_eq!(db.leases_to_end(&Scope::All, Duration::ZERO).await?, [(held, State::Cancelled)]);
+    Ok(())
+}
+
+async fn only_a_halted_runs_tasks_are_parked(database: &Database) -> Result<()> {
+    let mut db = database.begin().await?;
+    let (root, free) = root_with_task(&mut db).await?;
+    db.park_halted(root).await?;
+    assert_eq!(db.take_due(&Scope::All, 9).await?, [ticket(root, free)]);
+
+    db.make_due(&Scope::All).await?;
+    db.set_state(root, State::Stopped, None).await?;
+    db.park_halted(root).await?;
+    db.set_state(root, State::Running, None).await?;
+    assert_eq!(db.take_due(&Scope::All, 9).await?, []);
+    db.make_due(&Scope::All).await?;
+    assert_eq!(db.take_due(&Scope::All, 9).await?, [ticket(root, free)]);
     Ok(())
 }
 
