@@ -5,6 +5,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 # The model sets the pace of the examples, so they use the build that is quickest to make.
 LATHE := $(TARGET)/debug/lathe
 VENV := $(abspath $(TARGET))/python
+PEERS := $(abspath $(TARGET))/peers
 # Of `dist` and `check-release`.
 PROFILE ?= release
 
@@ -55,11 +56,12 @@ lint: $(VENV)/installed
 	$(VENV)/bin/ruff format --check --exclude '*.md'
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy --config-file clients/python/pyproject.toml clients/python/src bench/methods \
-		scripts
+		bench/peers scripts
 
-bench: services
-	cargo build --workspace --locked --release
-	$(TARGET)/release/lathe-bench $(TARGET)/release/lathe
+# With ONLY="embedded scale", those of the benchmarks in bench/src/main.rs.
+bench: services $(PEERS)/installed
+	cargo build --workspace --locked --release --bin lathe --bin lathe-bench
+	$(TARGET)/release/lathe-bench $(TARGET)/release/lathe $(PEERS)/bin/python $(ONLY)
 
 # With PYTHON=path/to/a/python that has gepa, that package is measured too.
 bench-search:
@@ -89,3 +91,7 @@ services:
 
 $(VENV)/installed: clients/python/pyproject.toml $(wildcard proto/lathe/v1/*.proto)
 	@scripts/install-python $(VENV) && touch $@
+
+$(PEERS)/installed: bench/peers/requirements.txt
+	python3 -m venv $(PEERS)
+	$(PEERS)/bin/pip install --quiet --requirement $< && touch $@

@@ -1,9 +1,20 @@
-//! `make bench`: a cluster of three workers on real services, against a fake provider.
+//! `make bench`: `lathe` beside its peers, against a fake provider. It reads /proc, so it needs
+//! Linux.
 
-#![allow(clippy::expect_used)]
+#![allow(clippy::expect_used, clippy::panic)]
 
+mod bare;
+mod crowd;
+mod gaps;
+mod latency;
 mod limits;
+mod peers;
+mod provider;
+mod scale;
 mod stop;
+mod throughput;
+mod usage;
+mod workload;
 
 use std::path::PathBuf;
 
@@ -12,12 +23,53 @@ use lathe_tests::{
     services::Redis,
 };
 
+/// As in `lathe`, so that the bare loop is not the slower for want of it.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const USAGE: &str = "usage: lathe-bench LATHE PYTHON [BENCHMARK...]";
+const ALL: [&str; 8] =
+    ["embedded", "cluster", "latency", "gaps", "scale", "crowd", "limits", "stop"];
+
+/// The programs to measure.
+pub struct Bench {
+    pub lathe: PathBuf,
+    /// One that has the peers.
+    pub python: PathBuf,
+}
+
+impl Bench {
+    /// Two coordinators, on services of their own.
+    pub async fn cluster(&self, workers: usize) -> (Cluster, Redis) {
+        let redis = Redis::start().await;
+        let urls = Urls::shared(&redis).await;
+        (Cluster::launch(&self.lathe, urls, 15, 2, workers).ready().await, redis)
+    }
+}
+
 #[tokio::main]
 async fn main() {
-    let lathe = std::env::args_os().nth(1).map(PathBuf::from).expect("the path of lathe");
-    let lathe = lathe.canonicalize().expect("a built lathe");
-    let redis = Redis::start().await;
-    let cluster = Cluster::launch(&lathe, Urls::shared(&redis).await, 15, 2, 3).ready().await;
-    limits::measure(&cluster).await;
-    stop::measure(&cluster).await;
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let [lathe, python, chosen @ ..] = &arguments[..] else { panic!("{USAGE}") };
+    if lathe == bare::COMMAND {
+        return bare::run(python, chosen).await;
+    }
+    lathe_llm::allow_many_connections();
+    let [lathe, python] = [lathe, python].map(|it| std::path::absolute(it).expect("a path"));
+    let bench = &Bench { lathe, python };
+    let chosen = chosen.iter().map(String::as_str);
+    for name in if chosen.len() == 0 { ALL.into() } else { Vec::from_iter(chosen) } {
+        println!("\n== {name}");
+        match name {
+            "embedded" => throughput::embedded(bench).await,
+            "cluster" => throughput::cluster(bench).await,
+            "latency" => latency::measure(bench).await,
+            "gaps" => gaps::measure(bench).await,
+            "scale" => scale::measure(bench).await,
+            "crowd" => crowd::measure(bench).await,
+            "limits" => limits::measure(&bench.cluster(3).await.0).await,
+            "stop" => stop::measure(&bench.cluster(3).await.0).await,
+            _ => panic!("there is no benchmark \"{name}\"; choose among {ALL:?}"),
+        }
+    }
 }

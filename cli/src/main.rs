@@ -37,6 +37,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[tokio::main]
 async fn main() {
     let Args { global, command } = Args::read();
+    lathe_llm::allow_many_connections();
     let exporter = telemetry::init(&global, &command)
         .unwrap_or_else(|it| std::process::exit(it.report() as i32));
     let exit = dispatch(&global, command).await.unwrap_or_else(|failure| failure.report());

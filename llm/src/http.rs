@@ -6,10 +6,13 @@ use async_trait::async_trait;
 use lathe_domain::model::Route;
 use parking_lot::Mutex;
 use reqwest::{Certificate, Proxy, Url, header::HeaderMap, redirect::Policy};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::fault::{Fault, Kind};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
+/// The most that macOS grants.
+const OPEN_FILES: u64 = 10_240;
 pub const MAX_BODY_BYTES: usize = 8 << 20;
 
 pub struct Response {
@@ -136,4 +139,14 @@ async fn send(request: reqwest::RequestBuilder, timeout: Duration) -> Result<Res
 fn causes(error: &(dyn Error + 'static)) -> String {
     let innermost = std::iter::successors(Some(error), |&error| error.source()).last();
     innermost.unwrap_or(error).to_string()
+}
+
+/// Each call in flight holds a socket, and a process usually starts with room for 1,024 files, or
+/// 256 on macOS.
+pub fn allow_many_connections() {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.map_or(OPEN_FILES, |maximum| maximum.min(OPEN_FILES));
+    if current.is_some_and(|current| current < wanted) {
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
+    }
 }

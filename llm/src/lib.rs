@@ -16,6 +16,7 @@ mod retry;
 
 pub use client::Client;
 pub use endpoint::{Answer, Endpoint, Exchange, Gallery, Meter};
+pub use http::allow_many_connections;
 pub use keys::Keys;
 pub use permission::Permission;
 pub use retry::CallError;

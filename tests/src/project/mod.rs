@@ -3,11 +3,10 @@
 mod job;
 mod process;
 
-use std::{collections::BTreeMap, fs, path::PathBuf};
+use std::{collections::BTreeMap, fs, path::PathBuf, process::Command};
 
 use serde_json::Value;
 use tempfile::TempDir;
-use tokio::process::Command;
 
 pub use self::{
     job::Job,
@@ -53,22 +52,26 @@ impl Project {
         self.write("lathe.toml", job.to_string());
     }
 
-    /// Starts `lathe` with these arguments, which are split at spaces.
-    pub fn spawn(&self, arguments: &str) -> Process {
-        self.start(Command::new(&self.binary), arguments)
+    /// `lathe` with these arguments, which are split at spaces.
+    pub fn command(&self, arguments: &str) -> Command {
+        self.complete(Command::new(&self.binary), arguments)
     }
 
-    /// The same from a shell script, in which `"$@"` is the command.
+    /// Starts it from a shell script, in which `"$@"` is the command.
     pub fn spawn_from(&self, script: &str, arguments: &str) -> Process {
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", script, "sh"]).arg(&self.binary);
-        self.start(shell, arguments)
+        Process::start(self.complete(shell, arguments).into())
     }
 
-    fn start(&self, mut command: Command, arguments: &str) -> Process {
+    fn complete(&self, mut command: Command, arguments: &str) -> Command {
         command.args(arguments.split_whitespace()).current_dir(self.folder.path());
         command.env_clear().envs(&self.environment);
-        Process::start(command)
+        command
+    }
+
+    pub fn spawn(&self, arguments: &str) -> Process {
+        Process::start(self.command(arguments).into())
     }
 
     /// Runs `lathe` to its end.

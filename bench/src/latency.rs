@@ -1,0 +1,40 @@
+//! How near a whole command comes to the ideal rate, which is concurrency over latency.
+
+use std::time::Duration;
+
+use lathe_tests::project::Project;
+
+use crate::{
+    Bench,
+    peers::Peer,
+    usage::Usage,
+    workload::{eval, job, provider, with_budget, write_rows},
+};
+
+/// Latency in milliseconds, concurrency, and how many calls each slot makes.
+const CASES: [(u64, usize, usize); 2] = [(200, 256, 80), (2_000, 999, 12)];
+
+pub async fn measure(bench: &Bench) {
+    println!("                         latency ms  concurrency  of the ideal rate");
+    let (cluster, _redis) = bench.cluster(3).await;
+    let embedded = Project::new(&bench.lathe);
+    for (milliseconds, concurrency, turns) in CASES {
+        let latency = Duration::from_millis(milliseconds);
+        let line = |title: &str, turns: usize, usage: Usage| {
+            let share = 100.0 * latency.as_secs_f64() * turns as f64 / usage.seconds;
+            println!("{title:<24} {milliseconds:>10} {concurrency:>12} {share:>17.1}%");
+        };
+        let (provider, rows) = (&provider(latency), concurrency * turns);
+        let plain = job(&provider.url, concurrency);
+        for (title, project) in [("embedded", &embedded), ("cluster", &cluster.project)] {
+            write_rows(project, rows);
+            for (how, job) in [("", plain.clone()), (", with a budget", with_budget(plain.clone()))]
+            {
+                project.write_job(&job);
+                line(&format!("{title}{how}"), turns, eval(project, provider, rows).await.0);
+            }
+        }
+        let usage = Peer::Dspy.measure(bench, concurrency * 4, concurrency, latency).await;
+        line(Peer::Dspy.title(), 4, usage);
+    }
+}
