@@ -148,7 +148,8 @@ impl Endpoint {
                     return Exchange { result: Err(CallError::Failed(error)), slot: None };
                 }
             };
-            let attempt = match self.metered_attempt(&draft, permission, meter).await {
+            // Boxed, so that the many calls which wait have no room set aside for it.
+            let attempt = match Box::pin(self.metered_attempt(&draft, permission, meter)).await {
                 Ok(attempt) => attempt,
                 Err(error) => return Exchange { result: Err(error), slot: None },
             };
@@ -222,7 +223,7 @@ impl Endpoint {
 
     async fn attempt(&self, request: &Request, body: String) -> Result<Answer, Fault> {
         let (None, Some(server)) = (&self.model.program, &self.server) else {
-            return self.run_program(body).await;
+            return Box::pin(self.run_program(body)).await;
         };
         let started = Instant::now();
         let response = server.post(body, self.timeout()).await?;

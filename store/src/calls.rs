@@ -109,7 +109,8 @@ impl Db {
                        output_tokens, reasoning_tokens, cache_read, cache_write, estimated, cost,
                        reserved, latency_ms)
                    VALUES {rows} ON CONFLICT DO NOTHING RETURNING receipt";
-        for receipt in self.insert::<Uuid>(sql, calls.into_iter().map(row).collect()).await? {
+        let rows = calls.into_iter().map(row).collect();
+        for receipt in self.insert_returning(sql, rows, Columns::get::<Uuid>).await? {
             if let Some((account, usage)) = usages.remove(&receipt) {
                 *run.spending.of(&account) += usage;
             }

@@ -1,6 +1,6 @@
 //! Cells. The first for a position and repetition stands, unless it is a failure.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashSet;
 
 use lathe_domain::{
     dataset::split::Span,
@@ -11,8 +11,7 @@ use uuid::Uuid;
 
 use crate::{
     Db, Result, Run,
-    db::list,
-    value::{Columns, json, params},
+    value::{Columns, Param, json, params},
 };
 
 fn read(row: &mut Columns) -> Result<Cell> {
@@ -54,63 +53,53 @@ impl Db {
 
     /// Stores the cells that are news, and counts them in `run`.
     pub(crate) async fn add_cells(&mut self, run: &mut Run, cells: Vec<Cell>) -> Result<()> {
-        let positions: Vec<_> = cells.iter().map(|cell| cell.position).collect();
-        let (marks, mut params) = list(&positions);
-        params.push(run.seq.into());
-        let sql = format!(
-            "SELECT position, repetition, grade FROM cells WHERE position IN ({marks}) AND run = ?"
-        );
-        let stored =
-            self.all(&sql, params, |row| Ok(((row.get()?, row.get()?), row.get()?))).await?;
-        let mut grades: HashMap<(u32, u32), Grade> = stored.into_iter().collect();
-
-        let mut news = BTreeMap::new();
-        for cell in cells {
-            let place = (cell.position, cell.repetition);
-            match grades.get(&place) {
-                // A failure with no receipt says less than the one that is there.
-                Some(Grade::Failed) if cell.grade == Grade::Failed && cell.failure.is_none() => {
-                    continue;
-                }
-                Some(Grade::Failed) => run.counts.failed -= 1,
-                Some(_) => continue,
-                None => {}
+        for cell in self.add_firsts(run, cells).await? {
+            // A failure with no receipt says less than the one that is there.
+            if cell.grade == Grade::Failed && cell.failure.is_none() {
+                continue;
             }
+            let sql = "DELETE FROM cells
+                       WHERE run = ? AND position = ? AND repetition = ? AND grade = 'failed'";
+            if self.execute(sql, params![run.seq, cell.position, cell.repetition]).await? > 0 {
+                run.counts.failed -= 1;
+                self.add_firsts(run, vec![cell]).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the cells whose places were taken, which few are.
+    async fn add_firsts(&mut self, run: &mut Run, mut cells: Vec<Cell>) -> Result<Vec<Cell>> {
+        let sql = "INSERT INTO cells VALUES {rows} ON CONFLICT DO NOTHING
+                   RETURNING position, repetition";
+        let rows = cells.iter().map(|cell| row(run.seq, cell)).collect::<Result<_>>()?;
+        let added = self.insert_returning(sql, rows, |row| Ok((row.get()?, row.get()?))).await?;
+        let mut added: HashSet<(u32, u32)> = added.into_iter().collect();
+        for cell in cells.extract_if(.., |cell| added.remove(&(cell.position, cell.repetition))) {
             *run.counts.of(cell.grade) += 1;
             run.reused += u64::from(cell.reused && cell.grade != Grade::Failed);
-            grades.insert(place, cell.grade);
-            news.insert(place, cell);
         }
-
-        let row = |cell: Cell| {
-            let receipts: Vec<_> = cell.receipts.iter().flat_map(|it| it.into_bytes()).collect();
-            let score = cell.score().map(|score| (score * 1e6).round() as i64);
-            Ok(params![
-                run.seq,
-                cell.position,
-                cell.repetition,
-                cell.grade,
-                (!cell.scores.is_empty()).then(|| json(&cell.scores)).transpose()?,
-                cell.class,
-                cell.decision,
-                cell.cause,
-                cell.reply,
-                cell.reasoning,
-                cell.latency_ms,
-                cell.reused,
-                receipts.as_slice(),
-                cell.failure.as_ref().map(json).transpose()?,
-                score,
-            ])
-        };
-        let sql = "INSERT INTO cells VALUES {rows}
-                   ON CONFLICT (run, position, repetition) DO UPDATE SET
-                   grade = excluded.grade, scores = excluded.scores, class = excluded.class,
-                   decision = excluded.decision, cause = excluded.cause, reply = excluded.reply,
-                   reasoning = excluded.reasoning, latency_ms = excluded.latency_ms,
-                   reused = excluded.reused, receipts = excluded.receipts,
-                   failure = excluded.failure, score = excluded.score";
-        let rows = news.into_values().map(row).collect::<Result<_>>()?;
-        self.insert::<i64>(sql, rows).await.map(drop)
+        Ok(cells)
     }
+}
+
+fn row(run: i64, cell: &Cell) -> Result<Vec<Param>> {
+    let receipts: Vec<_> = cell.receipts.iter().flat_map(|it| it.into_bytes()).collect();
+    Ok(params![
+        run,
+        cell.position,
+        cell.repetition,
+        cell.grade,
+        (!cell.scores.is_empty()).then(|| json(&cell.scores)).transpose()?,
+        cell.class.clone(),
+        cell.decision.clone(),
+        cell.cause.clone(),
+        cell.reply.clone(),
+        cell.reasoning.clone(),
+        cell.latency_ms,
+        cell.reused,
+        receipts.as_slice(),
+        cell.failure.as_ref().map(json).transpose()?,
+        cell.score().map(|score| (score * 1e6).round() as i64),
+    ])
 }

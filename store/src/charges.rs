@@ -16,7 +16,7 @@ impl Db {
         let rows =
             replies.iter().map(|&(request, receipt)| params![run, request.0, receipt]).collect();
         let sql = "INSERT INTO loans VALUES {rows} ON CONFLICT DO NOTHING";
-        self.insert::<i64>(sql, rows).await.map(drop)
+        self.insert(sql, rows).await
     }
 
     /// Over these runs and their children: the calls that they paid for, and once each reply that

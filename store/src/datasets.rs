@@ -53,7 +53,7 @@ impl Db {
             params![upload.seq, upload.rows, fields]
         };
         let rows = rows.into_iter().map(row).collect();
-        self.insert::<i64>("INSERT INTO dataset_rows VALUES {rows}", rows).await.map(drop)
+        self.insert("INSERT INTO dataset_rows VALUES {rows}", rows).await
     }
 
     /// If the same rows are here already, those stay and these go. If they have been deleted,

@@ -8,7 +8,7 @@ use crate::{
     driver::{Link, Response},
     statement::Statement,
     trouble::Alarm,
-    value::{Column, Columns, Param, damaged, params},
+    value::{Columns, Param, damaged, params},
 };
 
 /// From [`Store::read`](crate::Store::read) or [`Store::begin`](crate::Store::begin).
@@ -78,19 +78,26 @@ impl Db {
     }
 
     /// Runs `sql` over many rows at once. Its `{rows}` becomes `(?, ?), (?, ?), …`.
-    pub(crate) async fn insert<T: Column>(
+    pub(crate) async fn insert(&mut self, sql: &str, rows: Vec<Vec<Param>>) -> Result<()> {
+        self.insert_returning(sql, rows, |_| Ok(())).await.map(drop)
+    }
+
+    pub(crate) async fn insert_returning<T>(
         &mut self,
         sql: &str,
         rows: Vec<Vec<Param>>,
+        read: impl Fn(&mut Columns) -> Result<T>,
     ) -> Result<Vec<T>> {
         let tuple = format!("({})", marks(rows.first().map_or(0, Vec::len)));
+        let sql = sql.replacen("INSERT", "INSERT {or_fail}", 1);
         let (mut rows, mut returned) = (rows.into_iter(), Vec::new());
         while rows.len() > 0 {
             // Few distinct sizes, so that the statements stay prepared.
-            let size = if rows.len() <= 16 { rows.len() } else { (rows.len() / 16 * 16).min(256) };
+            let whole = (rows.len() / 16 * 16).min(self.dialect.rows_an_insert());
+            let size = if rows.len() <= 16 { rows.len() } else { whole };
             let sql = sql.replace("{rows}", &vec![tuple.as_str(); size].join(", "));
             let params = rows.by_ref().take(size).flatten().collect();
-            returned.extend(self.all(&sql, params, Columns::get).await?);
+            returned.extend(self.all(&sql, params, &read).await?);
         }
         Ok(returned)
     }

@@ -59,8 +59,7 @@ impl Db {
             }
             admissions.push(admission);
         }
-        self.insert::<i64>("INSERT INTO reservations VALUES {rows} ON CONFLICT DO NOTHING", rows)
-            .await?;
+        self.insert("INSERT INTO reservations VALUES {rows} ON CONFLICT DO NOTHING", rows).await?;
         Ok(admissions)
     }
 

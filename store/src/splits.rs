@@ -59,7 +59,7 @@ impl Db {
                 if next.is_some_and(|next| next.part == member.part) { position + 1 } else { 0 };
             if rows.len() == 1024 || next.is_none() {
                 let batch = std::mem::take(&mut rows);
-                self.insert::<i64>("INSERT INTO members VALUES {rows}", batch).await?;
+                self.insert("INSERT INTO members VALUES {rows}", batch).await?;
             }
         }
         Ok(())

@@ -175,7 +175,7 @@ impl Metrics {
     pub fn book(&self, model: &Model, call: &Call) {
         let (model, tokens) = (self.model(model), call.tokens);
         let counts = [tokens.input, tokens.output, tokens.cache_read, tokens.cache_write];
-        for (of, count) in TOKEN_TYPES.into_iter().zip(counts) {
+        for (of, count) in TOKEN_TYPES.into_iter().zip(counts).filter(|it| it.1 > 0) {
             self.tokens.of([model, of]).inc_by(count);
         }
         self.cost.of([model]).inc_by(dollars(call.cost.unwrap_or(0)));

@@ -1,6 +1,6 @@
 //! The one way in which any step pays for a call: reserve its maximum, send it, and settle.
 
-use std::time::Duration;
+use std::{pin::pin, time::Duration};
 
 use lathe_domain::{
     ledger::{Admission, Amount, Budget, Reservation},
@@ -68,8 +68,10 @@ impl Attempt<'_> {
         };
         let tab = Tab { attempt: self, blank, entries: Mutex::default() };
         let images = Images(&self.shared.link, self.root);
-        let call = self.endpoint.call(request, &self.hold.permission, &images, &tab);
-        let Exchange { result, slot } = spans::call(wanted.id, &self.model, call).await;
+        let Exchange { result, slot } = {
+            let call = pin!(self.endpoint.call(request, &self.hold.permission, &images, &tab));
+            spans::call(wanted.id, &self.model, call).await
+        };
         let Entries { open, unanswered, unheard } = std::mem::take(&mut *tab.entries.lock());
         let result = result.map(|answer| self.settled(request, open.unwrap_or(tab.blank), answer));
         result.iter().chain(&unanswered).for_each(|call| METRICS.book(&self.model, call));

@@ -1,10 +1,16 @@
 //! SQLite, called on the task's own thread: most statements take less time than a hand-over to
 //! another thread would.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{
+    collections::HashSet,
+    path::Path,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use deadpool::unmanaged;
 use lathe_domain::Timestamp;
+use parking_lot::Mutex;
 use rusqlite::{
     Connection, ErrorCode, OpenFlags, ToSql,
     config::DbConfig,
@@ -25,6 +31,11 @@ const PREPARED_STATEMENTS: usize = 256;
 /// Another process may hold the lock for as long as a large split takes.
 const LOCK_WAIT: Duration = Duration::from_secs(120);
 const LOCK_POLL: Duration = Duration::from_millis(1);
+/// A statement that has taken this long is expected to again.
+const LONG: Duration = Duration::from_millis(20);
+/// How far the log grows before it is folded into the file. That waits for the disk twice, and
+/// nearly every call adds a page of an index to it.
+const LOG_PAGES: u32 = 4_096;
 
 /// What SQLite keeps through a power cut. A crash of the process loses nothing either way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,12 +54,16 @@ pub struct Pool {
     /// Only one, so that writers queue here, in order, rather than spin on SQLite's lock.
     writer: unmanaged::Pool<Connection>,
     readers: unmanaged::Pool<Connection>,
+    long: LongStatements,
 }
 
 pub struct Link {
     connection: unmanaged::Object<Connection>,
-    purpose: Purpose,
+    long: LongStatements,
 }
+
+/// Those that took [`LONG`] when they last ran, such as a sift through a whole experiment.
+type LongStatements = Arc<Mutex<HashSet<String>>>;
 
 impl Pool {
     pub async fn open(path: &Path, durability: Durability, clock: &Clock) -> Result<Self> {
@@ -59,17 +74,17 @@ impl Pool {
         let synchronous = if durability == Durability::Full { "FULL" } else { "NORMAL" };
         let settings = format!(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = {synchronous};
-             PRAGMA temp_store = MEMORY"
+             PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = {LOG_PAGES}"
         );
         let writer = when_unlocked(writer, |it| it.execute_batch(&settings)).await?;
         let readers = (0..READERS).map(|_| connect(path, OpenFlags::empty(), clock));
         let readers = readers.collect::<Result<Vec<_>>>()?;
-        Ok(Self { writer: [writer].into(), readers: readers.into() })
+        Ok(Self { writer: [writer].into(), readers: readers.into(), long: Arc::default() })
     }
 
     pub async fn link(&self, purpose: Purpose) -> Result<Link> {
         let pool = if purpose == Purpose::Write { &self.writer } else { &self.readers };
-        let link = Link { connection: pool.get().await.map_err(damaged)?, purpose };
+        let link = Link { connection: pool.get().await.map_err(damaged)?, long: self.long.clone() };
         let begin = match purpose {
             Purpose::Read => return Ok(link),
             Purpose::Snapshot => "BEGIN",
@@ -84,9 +99,7 @@ impl Link {
     pub async fn run(&mut self, sql: &str, params: Vec<Param>) -> Result<Response> {
         // Nothing here waits, so a long scan would otherwise keep its thread.
         tokio::task::coop::consume_budget().await;
-        let run = || query(&self.connection, sql, params);
-        // A writer's statements go by key. A reader's may sift a whole experiment.
-        if self.purpose == Purpose::Write { run() } else { at_length(run) }
+        self.timed(sql, params)
     }
 
     pub fn run_script(&self, script: &str) -> Result<()> {
@@ -95,9 +108,21 @@ impl Link {
 
     pub fn commit(self) -> Result<()> {
         if !self.connection.is_autocommit() {
-            at_length(|| self.connection.prepare_cached("COMMIT")?.execute([]))?;
+            self.timed("COMMIT", Vec::new())?;
         }
         Ok(())
+    }
+
+    fn timed(&self, sql: &str, params: Vec<Param>) -> Result<Response> {
+        let (was_long, started) = (self.long.lock().contains(sql), Instant::now());
+        let run = || query(&self.connection, sql, params);
+        let response = if was_long { at_length(run) } else { run() };
+        match (was_long, started.elapsed() >= LONG) {
+            (false, true) => self.long.lock().insert(sql.into()),
+            (true, false) => self.long.lock().remove(sql),
+            _ => false,
+        };
+        response
     }
 }
 

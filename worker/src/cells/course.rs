@@ -93,16 +93,25 @@ impl<'a> Course<'a> {
         (Booking { recalled: self.recalled, ..booking }, payment)
     }
 
-    pub async fn run(mut self, wanted: Wanted, recalled: Option<Recalled>) -> Result<(), Setback> {
+    /// Thousands of these wait for the limiter, so their size sets a worker's memory and much of
+    /// its speed. What only some cells need, or only once admitted, is boxed.
+    pub async fn run(
+        mut self: Box<Self>,
+        wanted: Wanted,
+        recalled: Option<Box<Recalled>>,
+    ) -> Result<(), Setback> {
         let mut stage = None;
-        let scored = async {
-            match recalled {
-                Some(recalled) => self.recall(recalled),
-                None => self.dispatch(wanted).await?,
+        let mut scored = match recalled {
+            Some(recalled) => {
+                self.recall(*recalled);
+                Ok(())
             }
-            self.score(&mut stage).await
+            None => self.dispatch(wanted).await,
         };
-        let (abort, is_done) = match scored.await {
+        if scored.is_ok() && !self.bench.judges.is_empty() {
+            scored = Box::pin(self.score(&mut stage)).await;
+        }
+        let (abort, is_done) = match scored {
             Ok(()) => (None, true),
             Err(Miss::Failed(error)) => (self.fail(stage, error), true),
             Err(Miss::Cancelled) => {
@@ -127,9 +136,6 @@ impl<'a> Course<'a> {
     /// Judges go one after another, so that one's failure spares the rest their calls.
     async fn score(&mut self, stage: &mut Option<&'a Judge>) -> Result<(), Miss> {
         let (judgment, row) = (&self.bench.batch.prompt.judgment, self.row);
-        if self.bench.judges.is_empty() {
-            return Ok(());
-        }
         let is_built_in = *judgment != Judgment::Judges && self.cell.grade.is_scored();
         if let Some(composite) = self.cell.score().filter(|_| is_built_in) {
             let (dimensions, notes) = Default::default();
@@ -210,7 +216,7 @@ impl<'a> Course<'a> {
                 Err(Miss::Failed(cause.message.clone()))
             }
             Err(CallError::Unanswered(cause) | CallError::Blocked(cause)) => {
-                Err(attempt.halt(cause).await.into())
+                Err(Box::pin(attempt.halt(cause)).await.into())
             }
         };
         self.unbooked = Some((attempt, payment));

@@ -2,7 +2,7 @@
 
 mod course;
 
-use futures::{StreamExt, stream};
+use futures::{StreamExt, stream::FuturesUnordered};
 use lathe_domain::{scoring::judge::Judge, task::Batch};
 
 use self::course::Course;
@@ -32,7 +32,7 @@ pub async fn record<'a>(target: &'a Attempt<'a>, batch: &'a Batch) -> Result<(),
                 course.recall(recalled);
                 free.push(course.finish().0);
             }
-            recalled => rest.push(course.run(wanted, recalled)),
+            recalled => rest.push((Box::new(course), wanted, recalled.map(Box::new))),
         }
     }
     if !free.is_empty() {
@@ -42,7 +42,17 @@ pub async fn record<'a>(target: &'a Attempt<'a>, batch: &'a Batch) -> Result<(),
     // The limiter bounds the calls; this only bounds the requests that wait in memory. Every cell
     // is seen through, so that a setback drops no call in flight.
     let at_once = target.model.settings.limits.concurrency.max(16) as usize;
-    let results: Vec<_> = stream::iter(rest).buffer_unordered(at_once).collect().await;
-    let worst = results.into_iter().filter_map(Result::err);
-    worst.max_by_key(|setback| matches!(setback, Setback::Unheard(_))).map_or(Ok(()), Err)
+    let (mut rest, mut running, mut worst) = (rest.into_iter(), FuturesUnordered::new(), Ok(()));
+    loop {
+        for (course, wanted, recalled) in rest.by_ref().take(at_once - running.len()) {
+            running.push(course.run(wanted, recalled));
+        }
+        match running.next().await {
+            None => return worst,
+            Some(Err(setback)) if !matches!(worst, Err(Setback::Unheard(_))) => {
+                worst = Err(setback)
+            }
+            Some(_) => {}
+        }
+    }
 }
