@@ -107,6 +107,7 @@ async fn create(
 ) -> String {
     let (id, expected) = (rows.into(), Some("label".into()));
     let job = v1::Job {
+        name: format!("run {number}"),
         dataset: Some(v1::DatasetSpec { id, expected, ..Default::default() }),
         prompt: Some(v1::PromptSpec {
             source: Some(v1::prompt_spec::Source::Text(format!("{number} {}", tickets::PROMPT))),
