@@ -44,7 +44,7 @@ pub async fn measure(bench: &Bench) {
     provider.release();
     let opened = Instant::now();
 
-    provider.wait_for(|traffic| traffic.calls >= RUNS * ROWS / 4).await;
+    provider.wait_for(|traffic| traffic.calls >= RUNS * ROWS / 10).await;
     let mut stops = HashMap::new();
     for number in (0..RUNS).step_by(RUNS / STOPS) {
         let (id, asked) = (ids[number].clone(), Instant::now());

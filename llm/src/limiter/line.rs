@@ -30,10 +30,18 @@ pub struct Line {
 #[derive(Default)]
 pub struct Run {
     pub held: u32,
+    /// When it was last given a slot.
+    pub turn: Option<Instant>,
     waiting: BTreeMap<u64, (Call, oneshot::Sender<()>)>,
 }
 
 impl Run {
+    /// The lowest goes first. A run's wait starts anew at each of its turns, or those with many
+    /// waiters would keep a newcomer out for as long as they had any.
+    pub fn rank(&self, head: &Call) -> impl Ord + use<> {
+        (self.held, self.turn.max(Some(head.arrived)), head.number)
+    }
+
     /// First come, first.
     pub fn waiting(&self) -> impl ExactSizeIterator<Item = &Call> {
         self.waiting.values().map(|(call, _)| call)
@@ -82,9 +90,9 @@ impl Line {
         held
     }
 
-    /// The longest waiter of the run that holds the fewest slots.
+    /// The longest waiter of the run that holds the fewest slots, and then has waited longest.
     pub fn next(&self) -> Option<Call> {
-        self.heads().min_by_key(|(run, call)| (run.held, call.number)).map(|(_, call)| *call)
+        self.heads().min_by_key(|(run, call)| run.rank(call)).map(|(_, call)| *call)
     }
 
     /// The runs that wait, each with its longest waiter.
@@ -97,7 +105,7 @@ impl Line {
         if let Some(run) = self.runs.get_mut(&run)
             && let Some((_, (_, admitted))) = run.waiting.pop_first()
         {
-            run.held += 1;
+            (run.held, run.turn) = (run.held + 1, Some(Instant::now()));
             // A waiter that has just given up is about to leave, which frees the slot.
             admitted.send(()).ok();
         }

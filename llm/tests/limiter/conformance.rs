@@ -55,6 +55,7 @@ conformance!(
     an_admission_that_nobody_saw_is_returned,
     a_freed_slot_goes_to_the_run_that_holds_fewest,
     each_of_many_runs_gets_a_slot_before_any_gets_two,
+    a_newcomer_waits_for_one_turn_of_an_older_run,
     a_run_is_served_in_order_of_arrival,
     the_lowest_concurrency_holds_while_its_run_is_there,
     the_lowest_rate_holds_for_every_run,
@@ -214,6 +215,16 @@ async fn each_of_many_runs_gets_a_slot_before_any_gets_two(a: &Worker, b: &Worke
     }
     drop(slots);
     crate::eventually(join_all(firsts)).await;
+}
+
+async fn a_newcomer_waits_for_one_turn_of_an_older_run(a: &Worker, b: &Worker) {
+    let (older, newcomer) = (demand(concurrency(1)), demand(concurrency(1)));
+    let mut slot = admit(a, &older).await;
+    let (first, second) = (must_wait(a, &older).await, must_wait(a, &older).await);
+    for waiter in [first, must_wait(b, &newcomer).await, second] {
+        drop(slot);
+        slot = waiter.admitted().await;
+    }
 }
 
 async fn a_run_is_served_in_order_of_arrival(a: &Worker, b: &Worker) {

@@ -48,14 +48,24 @@ end
 local own_lines = {}
 for i, line in ipairs(report.lines) do
   local first = line.calls[1]
-  own_lines[i] =
-    { run = line.run, left = line.waiting, since = now - first.waited, tokens = first.tokens }
+  own_lines[i] = {
+    run = line.run,
+    turn = line.rested and now - line.rested or 0,
+    left = line.waiting,
+    since = now - first.waited,
+    tokens = first.tokens,
+  }
 end
-bucket.workers[report.worker] = report.limits
-  and { seen = now, lease = report.lease, limits = report.limits, held = report.held, lines = own_lines }
+bucket.workers[report.worker] = report.limits and {
+  seen = now,
+  lease = report.lease,
+  limits = report.limits,
+  held = report.held,
+  lines = own_lines,
+}
 
 local limits, workers = {}, 0
-local held, held_by_run, lines = 0, {}, {}
+local held, held_by_run, last_turns, lines = 0, {}, {}, {}
 for name, worker in pairs(bucket.workers) do
   if now > worker.seen + worker.lease then
     bucket.workers[name] = nil
@@ -68,6 +78,7 @@ for name, worker in pairs(bucket.workers) do
       held, held_by_run[run] = held + count, (held_by_run[run] or 0) + count
     end
     for i, stored in ipairs(worker.lines) do
+      last_turns[stored.run] = math.max(last_turns[stored.run] or 0, stored.turn)
       if stored.left > 0 and now <= worker.seen + PATIENCE then
         lines[#lines + 1] = {
           worker = name,
@@ -145,15 +156,18 @@ end
 
 -- Admission --------------------------------------------------------------------------------------
 
--- The longest waiter of the run that holds the fewest slots.
+-- The longest waiter of the run that holds the fewest slots, and then has waited longest (line.rs).
 local function next_line()
-  local best, fewest
+  local best, fewest, earliest
   for _, line in ipairs(lines) do
-    local count = held_by_run[line.stored.run] or 0
-    if line.left > 0
-      and (not best or count < fewest or count == fewest and line.since < best.since)
-    then
-      best, fewest = line, count
+    if line.left > 0 then
+      local count, since = held_by_run[line.stored.run] or 0, last_turns[line.stored.run]
+      since = since > line.since and since or line.since
+      if not best or count < fewest or count == fewest
+        and (since < earliest or since == earliest and line.since < best.since)
+      then
+        best, fewest, earliest = line, count, since
+      end
     end
   end
   return best
@@ -183,14 +197,14 @@ for line in next_line do
     tokens.set_aside(line.tokens)
     turns[line.worker] = 0
   end
-  held, held_by_run[run] = held + 1, (held_by_run[run] or 0) + 1
+  held, held_by_run[run], last_turns[run] = held + 1, (held_by_run[run] or 0) + 1, now
 
   -- A waiter that the report does not describe counts as new, and as large as the one before it.
   line.served, line.left = line.served + 1, line.left - 1
   local call = line.calls[line.served + 1]
   line.since, line.tokens = call and now - call.waited or now, call and call.tokens or line.tokens
   if is_own then
-    report.held[run] = (report.held[run] or 0) + 1
+    report.held[run], stored.turn = (report.held[run] or 0) + 1, now
     stored.left, stored.since, stored.tokens = line.left, line.since, line.tokens
   end
 end

@@ -40,7 +40,7 @@ impl Report {
         let mut heads: Vec<_> = line.heads().collect();
         let is_partial = heads.len() > MAX_RUNS;
         if is_partial {
-            heads.select_nth_unstable_by_key(MAX_RUNS, |(run, call)| (run.held, call.number));
+            heads.select_nth_unstable_by_key(MAX_RUNS, |(run, call)| run.rank(call));
             heads.truncate(MAX_RUNS);
         }
         // A run's second waiter must not pass the first of a run that is left out.
@@ -76,6 +76,9 @@ impl From<Limits> for ReportedLimits {
 #[derive(Serialize)]
 struct RunLine {
     run: RunId,
+    /// Since its last turn here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rested: Option<f64>,
     waiting: usize,
     calls: Vec<Waiter>,
 }
@@ -96,6 +99,7 @@ impl RunLine {
         let waiting = run.waiting().take(most);
         Self {
             run: id,
+            rested: run.turn.map(|turn| turn.elapsed().as_secs_f64()),
             waiting: waiting.len(),
             calls: waiting.take(MAX_CALLS).map(waiter).collect(),
         }
