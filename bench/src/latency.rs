@@ -6,7 +6,6 @@ use lathe_tests::project::Project;
 
 use crate::{
     Bench,
-    peers::Peer,
     usage::Usage,
     workload::{eval, job, provider, with_budget, write_rows},
 };
@@ -20,7 +19,7 @@ pub async fn measure(bench: &Bench) {
     let embedded = Project::new(&bench.lathe);
     for (milliseconds, concurrency, turns) in CASES {
         let latency = Duration::from_millis(milliseconds);
-        let line = |title: &str, turns: usize, usage: Usage| {
+        let line = |title: &str, usage: Usage| {
             let share = 100.0 * latency.as_secs_f64() * turns as f64 / usage.seconds;
             println!("{title:<24} {milliseconds:>10} {concurrency:>12} {share:>17.1}%");
         };
@@ -31,10 +30,8 @@ pub async fn measure(bench: &Bench) {
             for (how, job) in [("", plain.clone()), (", with a budget", with_budget(plain.clone()))]
             {
                 project.write_job(&job);
-                line(&format!("{title}{how}"), turns, eval(project, provider, rows).await.0);
+                line(&format!("{title}{how}"), eval(project, provider, rows).await.0);
             }
         }
-        let usage = Peer::Dspy.measure(bench, concurrency * 4, concurrency, latency).await;
-        line(Peer::Dspy.title(), 4, usage);
     }
 }

@@ -1,5 +1,5 @@
-//! Other tools on the same work. Each is given every advantage: its start and imports are not
-//! counted, and it gets the best of several numbers of threads.
+//! Other tools on the same work. Each has its default settings and the best of several numbers
+//! of threads, and its start and imports are not counted.
 
 use std::{fs::File, process::Command, time::Duration};
 
@@ -39,18 +39,12 @@ impl Peer {
     pub async fn at_its_best(self, bench: &Bench) -> (usize, Usage) {
         let mut runs = Vec::new();
         for threads in THREADS {
-            runs.push((threads, self.measure(bench, ROWS, threads, Duration::ZERO).await));
+            runs.push((threads, self.measure(bench, threads).await));
         }
         runs.into_iter().min_by(|a, b| a.1.seconds.total_cmp(&b.1.seconds)).expect("a run")
     }
 
-    pub async fn measure(
-        self,
-        bench: &Bench,
-        rows: usize,
-        threads: usize,
-        latency: Duration,
-    ) -> Usage {
+    async fn measure(self, bench: &Bench, threads: usize) -> Usage {
         let in_dspys_form = format!("[[ ## label ## ]]\n{ANSWER}\n\n[[ ## completed ## ]]");
         let (name, answer, database) = match self {
             Self::Dspy => ("dspy", &*in_dspys_form, String::new()),
@@ -58,8 +52,8 @@ impl Peer {
             Self::DbosOnSqlite => ("dbos", ANSWER, "sqlite:///dbos.sqlite".into()),
             Self::DbosOnPostgres => ("dbos", ANSWER, Postgres::shared().await.new_database().await),
         };
-        let (provider, project) = (FastProvider::start(answer, latency), Project::new(""));
-        write_rows(&project, rows);
+        let (provider, project) = (FastProvider::start(answer, Duration::ZERO), Project::new(""));
+        write_rows(&project, ROWS);
 
         let mut command = Command::new(&bench.python);
         command.args(["-c", SCRIPT, name, &provider.url, &threads.to_string(), &database]);
@@ -70,8 +64,8 @@ impl Peer {
 
         let out = project.read("out");
         let own: Value = serde_json::from_str(out.lines().last().unwrap_or("")).expect("figures");
-        assert_eq!(own["correct"], rows / 4, "{}", self.title());
-        assert!(provider.take_calls() >= rows, "{} used a cache", self.title());
+        assert_eq!(own["correct"], ROWS / 4, "{}", self.title());
+        assert!(provider.take_calls() >= ROWS, "{} used a cache", self.title());
         let figure = |name: &str| own[name].as_f64().expect("a figure");
         Usage { seconds: figure("seconds"), cpu_seconds: figure("cpu_seconds"), ..whole }
     }

@@ -119,9 +119,11 @@ impl Db {
     /// Makes the unclaimed tasks in scope due at once.
     pub async fn make_due(&mut self, scope: &Scope) -> Result<()> {
         let (in_scope, params) = scope.filter();
+        // Nothing else would wake a resumed tree's parked task that a heartbeat had just locked.
+        let lock = if matches!(scope, Scope::All) { "{skip_locked}" } else { "{locked}" };
         let sql = format!(
             "UPDATE tasks SET publish_at = {{now}}, publishes = 0 WHERE id IN
-                 (SELECT id FROM tasks WHERE holder IS NULL AND {in_scope} {{skip_locked}})"
+                 (SELECT id FROM tasks WHERE holder IS NULL AND {in_scope} ORDER BY id {lock})"
         );
         self.execute(&sql, params).await.map(drop)
     }
