@@ -35,7 +35,7 @@ pub async fn measure(bench: &Bench) {
     let client = &Transport::remote(&cluster.server).expect("an address").control();
     let before = Parts::so_far(Some(cluster));
 
-    // No run may end before the last has begun.
+    // Only the first few, which find the slots free, get ahead before the last has begun.
     provider.hold(|_| true);
     let (started, dataset) = (Instant::now(), upload(client).await);
     let create = |number| create(client.clone(), &provider, &dataset, number);
@@ -46,7 +46,7 @@ pub async fn measure(bench: &Bench) {
 
     provider.wait_for(|traffic| traffic.calls >= RUNS * ROWS / 10).await;
     let mut stops = HashMap::new();
-    for number in (0..RUNS).step_by(RUNS / STOPS) {
+    for number in (0..RUNS).rev().step_by(RUNS / STOPS) {
         let (id, asked) = (ids[number].clone(), Instant::now());
         let request = v1::StopRunRequest { id, ..Default::default() };
         client.clone().stop_run(request).await.expect("a stop");

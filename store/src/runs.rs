@@ -240,11 +240,14 @@ impl Db {
         self.execute(sql, params![job.name.as_str(), root]).await.map(drop)
     }
 
+    /// In two steps, since PostgreSQL plans a join as a walk through all of the project's runs.
     pub async fn newest_run_of(&mut self, identity: Uuid) -> Result<Option<Run>> {
-        let sql = format!(
-            "{SELECT} WHERE id IN (SELECT run FROM jobs WHERE identity = ?) ORDER BY seq DESC LIMIT 1"
-        );
-        self.first(&sql, params![identity.to_string()], read).await
+        let sql = "SELECT run FROM jobs WHERE identity = ?
+                   ORDER BY (SELECT seq FROM runs WHERE id = jobs.run) DESC LIMIT 1";
+        match self.first(sql, params![identity.to_string()], Columns::get::<RunId>).await? {
+            Some(id) => self.first(&format!("{SELECT} WHERE id = ?"), params![id], read).await,
+            None => Ok(None),
+        }
     }
 
     /// The run that a client's request got, when it was first made.

@@ -27,7 +27,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tonic::Status;
 use tracing::Instrument;
 
-use crate::{holds::Holds, link::Link, reporter::Reporter};
+use crate::{cells::Lanes, holds::Holds, link::Link, reporter::Reporter};
 
 /// Tasks held at once. Most of them only wait for the limiter, which decides who goes first.
 const MAX_TASKS: usize = 1024;
@@ -40,6 +40,7 @@ struct Shared {
     client: Client,
     reporter: Reporter,
     holds: Holds,
+    lanes: Lanes,
     /// The latest error that trying again cannot cure.
     fault: watch::Sender<Option<Status>>,
 }
@@ -72,6 +73,7 @@ impl Worker {
             link,
             client,
             holds: Holds::default(),
+            lanes: Lanes::default(),
             fault: watch::Sender::default(),
         }))
     }

@@ -1,11 +1,13 @@
 //! The `experiment` step: record each cell that a slice still lacks.
 
 mod course;
+mod lanes;
 
 use futures::{StreamExt, stream::FuturesUnordered};
 use lathe_domain::{scoring::judge::Judge, task::Batch};
 
 use self::course::Course;
+pub use self::lanes::Lanes;
 use crate::attempt::{Attempt, Setback};
 
 /// What all the cells of a slice share.
@@ -39,14 +41,25 @@ pub async fn record<'a>(target: &'a Attempt<'a>, batch: &'a Batch) -> Result<(),
         target.commit(free).await?;
     }
 
-    // The limiter bounds the calls; this only bounds the requests that wait in memory. Every cell
-    // is seen through, so that a setback drops no call in flight.
-    let at_once = target.model.settings.limits.concurrency.max(16) as usize;
+    if rest.is_empty() {
+        return Ok(());
+    }
+
+    let concurrency = |attempt: &Attempt| attempt.model.settings.limits.concurrency;
+    let of_judges: u32 = bench.judges.iter().map(|(_, attempt)| concurrency(attempt)).sum();
+    let all = target.shared.lanes.of(target.run, concurrency(target) + of_judges);
+    let wanted = all.acquire_many(concurrency(target).max(16).min(rest.len() as u32));
+    let Some(Ok(mut lanes)) = target.hold.permission.during(wanted).await else {
+        return Err(Setback::Released);
+    };
+
+    // Every cell is seen through, so that a setback drops no call in flight.
     let (mut rest, mut running, mut worst) = (rest.into_iter(), FuturesUnordered::new(), Ok(()));
     loop {
-        for (course, wanted, recalled) in rest.by_ref().take(at_once - running.len()) {
+        for (course, wanted, recalled) in rest.by_ref().take(lanes.num_permits() - running.len()) {
             running.push(course.run(wanted, recalled));
         }
+        drop(lanes.split(lanes.num_permits() - running.len()));
         match running.next().await {
             None => return worst,
             Some(Err(setback)) if !matches!(worst, Err(Setback::Unheard(_))) => {
