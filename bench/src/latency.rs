@@ -1,4 +1,4 @@
-//! How near a whole command comes to the ideal rate, which is concurrency over latency.
+//! How near a run comes to the ideal rate, which is concurrency over latency.
 
 use std::time::Duration;
 
@@ -6,22 +6,26 @@ use lathe_tests::project::Project;
 
 use crate::{
     Bench,
-    usage::Usage,
-    workload::{eval, job, provider, with_budget, write_rows},
+    workload::{Eval, eval, job, provider, with_budget, write_rows},
 };
 
 /// Latency in milliseconds, concurrency, and how many calls each slot makes.
 const CASES: [(u64, usize, usize); 2] = [(200, 256, 80), (2_000, 999, 12)];
 
 pub async fn measure(bench: &Bench) {
-    println!("                         latency ms  concurrency  of the ideal rate");
+    println!(
+        "                         latency ms  concurrency  of the ideal rate  with its import"
+    );
     let (cluster, _redis) = bench.cluster(3).await;
     let embedded = Project::new(&bench.lathe);
     for (milliseconds, concurrency, turns) in CASES {
         let latency = Duration::from_millis(milliseconds);
-        let line = |title: &str, usage: Usage| {
-            let share = 100.0 * latency.as_secs_f64() * turns as f64 / usage.seconds;
-            println!("{title:<24} {milliseconds:>10} {concurrency:>12} {share:>17.1}%");
+        let share = |seconds: f64| 100.0 * latency.as_secs_f64() * turns as f64 / seconds;
+        let line = |title: &str, Eval { usage, span, .. }| {
+            let (calling, whole) = (share(span.as_secs_f64()), share(usage.seconds));
+            println!(
+                "{title:<24} {milliseconds:>10} {concurrency:>12} {calling:>17.1}% {whole:>15.1}%"
+            );
         };
         let (provider, rows) = (&provider(latency), concurrency * turns);
         let plain = job(&provider.url, concurrency);
@@ -30,7 +34,7 @@ pub async fn measure(bench: &Bench) {
             for (how, job) in [("", plain.clone()), (", with a budget", with_budget(plain.clone()))]
             {
                 project.write_job(&job);
-                line(&format!("{title}{how}"), eval(project, provider, rows).await.0);
+                line(&format!("{title}{how}"), eval(project, provider, rows).await);
             }
         }
     }

@@ -65,7 +65,7 @@ impl Peer {
         let out = project.read("out");
         let own: Value = serde_json::from_str(out.lines().last().unwrap_or("")).expect("figures");
         assert_eq!(own["correct"], ROWS / 4, "{}", self.title());
-        assert!(provider.take_calls() >= ROWS, "{} used a cache", self.title());
+        assert!(provider.take_traffic().calls >= ROWS, "{} used a cache", self.title());
         let figure = |name: &str| own[name].as_f64().expect("a figure");
         Usage { seconds: figure("seconds"), cpu_seconds: figure("cpu_seconds"), ..whole }
     }

@@ -1,22 +1,28 @@
 //! A provider that costs as little as one can: it reads nothing, and always gives the same answer.
 
 use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
-    time::Duration,
+    sync::Arc,
+    time::{Duration, Instant},
 };
 
 use axum::{Router, body::Bytes, http::header::CONTENT_TYPE, serve::ListenerExt};
+use parking_lot::Mutex;
 use serde_json::json;
 use tokio::{net::TcpSocket, sync::oneshot};
 
 /// Serves from a thread of its own, until it is dropped.
 pub struct FastProvider {
     pub url: String,
-    calls: Arc<AtomicUsize>,
+    traffic: Arc<Mutex<Traffic>>,
     _running: oneshot::Sender<()>,
+}
+
+#[derive(Default)]
+pub struct Traffic {
+    pub calls: usize,
+    /// From the first call to the last reply.
+    pub span: Duration,
+    first: Option<Instant>,
 }
 
 impl FastProvider {
@@ -30,14 +36,16 @@ impl FastProvider {
             }],
             "usage": {"prompt_tokens": 60, "completion_tokens": 2, "total_tokens": 62},
         });
-        let (reply, calls) = (Bytes::from(reply.to_string()), Arc::new(AtomicUsize::new(0)));
-        let count = calls.clone();
+        let (reply, traffic) = (Bytes::from(reply.to_string()), Arc::<Mutex<Traffic>>::default());
+        let seen = traffic.clone();
         let routes = Router::new().fallback(async move |_: Bytes| {
-            count.fetch_add(1, Relaxed);
+            let first = *seen.lock().first.get_or_insert_with(Instant::now);
             // Even an empty sleep would cost a tick of the timer.
             if !latency.is_zero() {
                 tokio::time::sleep(latency).await;
             }
+            let mut seen = seen.lock();
+            (seen.calls, seen.span) = (seen.calls + 1, first.elapsed());
             ([(CONTENT_TYPE, "application/json")], reply)
         });
 
@@ -56,11 +64,11 @@ impl FastProvider {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
             runtime.expect("a runtime").block_on(serve);
         });
-        Self { url, calls, _running: running }
+        Self { url, traffic, _running: running }
     }
 
-    /// How many calls have come since this was last asked.
-    pub fn take_calls(&self) -> usize {
-        self.calls.swap(0, Relaxed)
+    /// Since this was last asked.
+    pub fn take_traffic(&self) -> Traffic {
+        std::mem::take(&mut self.traffic.lock())
     }
 }

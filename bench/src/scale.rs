@@ -11,7 +11,7 @@ use lathe_tests::project::Project;
 use crate::{
     Bench,
     usage::Usage,
-    workload::{eval, job, lathe, provider, write_rows},
+    workload::{Eval, eval, job, lathe, provider, write_rows},
 };
 
 const SIZES: [usize; 2] = [100_000, 1_000_000];
@@ -35,11 +35,10 @@ async fn at(bench: &Bench, rows: usize) -> [Usage; 4] {
 
     let import = lathe(project, "plan --eval").await;
     let of_rows = stored(project);
-    let (run, json) = eval(project, provider, rows).await;
+    let Eval { id, usage: run, .. } = eval(project, provider, rows).await;
     let of_cells = stored(project) - of_rows;
     println!("{rows} rows: {} bytes stored a row, and {} a cell", of_rows / rows, of_cells / rows);
 
-    let id = json["id"].as_str().expect("an id");
     let show = lathe(project, &format!("show {id}")).await;
     let export = lathe(project, &format!("export {id} --format jsonl")).await;
     let exported = BufReader::new(File::open(project.path("out")).expect("the export"));

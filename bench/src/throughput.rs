@@ -35,17 +35,17 @@ pub async fn embedded(bench: &Bench) {
     for concurrency in CONCURRENCIES {
         let project = fresh(&job(&provider.url, concurrency));
         let usage = bare::measure_in(&project, &provider.url, concurrency, ROWS).await;
-        provider.take_calls();
+        provider.take_traffic();
         limit = line("bare HTTP loop", concurrency, ROWS, usage);
-        ours = line("lathe", concurrency, ROWS, eval(&project, provider, ROWS).await.0);
+        ours = line("lathe", concurrency, ROWS, eval(&project, provider, ROWS).await.usage);
     }
     let capped = fresh(&with_budget(job(&provider.url, 256)));
-    line("lathe, with a budget", 256, ROWS, eval(&capped, provider, ROWS).await.0);
+    line("lathe, with a budget", 256, ROWS, eval(&capped, provider, ROWS).await.usage);
 
     // DBOS waits for the disk at every step, which we do only when asked.
     let mut synced = fresh(&job(&provider.url, 256));
     synced.set_env("LATHE_FULL_SYNC", "true");
-    line("lathe, with --full-sync", 256, ROWS, eval(&synced, provider, ROWS).await.0);
+    line("lathe, with --full-sync", 256, ROWS, eval(&synced, provider, ROWS).await.usage);
 
     let mut others = vec![("the bare loop", limit)];
     for peer in [Peer::Dspy, Peer::Gepa, Peer::DbosOnSqlite] {
@@ -67,7 +67,7 @@ pub async fn cluster(bench: &Bench) {
     let measure = async |title, concurrency, job: Job| {
         cluster.project.write_job(&job);
         let before = Parts::so_far(Some(cluster));
-        let usage = eval(&cluster.project, provider, CLUSTER_ROWS).await.0;
+        let usage = eval(&cluster.project, provider, CLUSTER_ROWS).await.usage;
         let parts = before.until_now(Some(cluster));
         let cpu_seconds = usage.cpu_seconds + parts.0.values().sum::<f64>();
         let speed = line(title, concurrency, CLUSTER_ROWS, Usage { cpu_seconds, ..usage });

@@ -13,7 +13,7 @@ use lathe_tests::{
 use serde_json::{Value, json};
 
 use crate::{
-    provider::FastProvider,
+    provider::{FastProvider, Traffic},
     usage::{Usage, measure},
 };
 
@@ -56,12 +56,20 @@ pub async fn lathe(project: &Project, arguments: &str) -> Usage {
     measure(project.command(arguments), File::create(project.path("out")).expect("a file")).await
 }
 
+pub struct Eval {
+    pub id: String,
+    pub usage: Usage,
+    /// From its first call to its last reply.
+    pub span: Duration,
+}
+
 /// One whole `lathe eval`, which must call once for each row and score them all.
-pub async fn eval(project: &Project, provider: &FastProvider, rows: usize) -> (Usage, Value) {
+pub async fn eval(project: &Project, provider: &FastProvider, rows: usize) -> Eval {
     let usage = lathe(project, "eval --fresh --json").await;
     let run: Value = serde_json::from_str(&project.read("out")).expect("a run");
-    assert_eq!(provider.take_calls(), rows);
+    let Traffic { calls, span, .. } = provider.take_traffic();
+    assert_eq!(calls, rows);
     assert_eq!(run["usage"]["calls"], rows);
     assert_eq!(run["cells"]["correct"], rows / 4);
-    (usage, run)
+    Eval { id: run["id"].as_str().expect("an id").into(), usage, span }
 }

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use lathe_domain::model::limits::Limits;
 use lathe_llm::limiter::{RedisLimiter, Settlement};
 use lathe_tests::services::Redis;
 use tokio::{
@@ -12,7 +13,7 @@ use tokio::{
 };
 
 use crate::{
-    LONG_LEASE, Worker, admit, admit_many, concurrency, demand, eventually, must_wait, rpm,
+    LONG_LEASE, Worker, admit, admit_many, concurrency, demand, eventually, must_wait, rpm, tpm,
 };
 
 pub fn worker(redis: &Redis, lease: Duration) -> Worker {
@@ -76,7 +77,8 @@ async fn a_living_workers_slot_outlasts_the_lease() {
 async fn slots_are_counted_again_after_a_flush() {
     let redis = Redis::start().await;
     let (a, b) = (worker(&redis, LONG_LEASE), worker(&redis, LONG_LEASE));
-    let call = demand(concurrency(2));
+    // Under a limit on tokens, settling a call makes its worker report.
+    let call = demand(Limits { concurrency: 2, ..tpm(u32::MAX) });
     let mut slots = admit_many(&a, &call, 2).await;
 
     redis.flush().await;
