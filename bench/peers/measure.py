@@ -39,7 +39,7 @@ def with_dspy(url: str, threads: int, _database: str) -> Evaluate:
 
 
 def with_gepa(url: str, threads: int, _database: str) -> Evaluate:
-    from gepa.adapters.default_adapter.default_adapter import DefaultAdapter
+    from gepa.adapters.default_adapter.default_adapter import DefaultAdapter, DefaultDataInst
 
     adapter = DefaultAdapter(
         "openai/fake",
@@ -48,7 +48,7 @@ def with_gepa(url: str, threads: int, _database: str) -> Evaluate:
     )
 
     def evaluate(rows: Rows) -> int:
-        batch = [
+        batch: list[DefaultDataInst] = [
             {"input": row["text"], "answer": row["label"], "additional_context": {}} for row in rows
         ]
         return int(sum(adapter.evaluate(batch, {"system": INSTRUCTION}).scores))
