@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, env, error::Error, fs, path::PathBuf};
 
-use protox::prost_reflect::prost_types::FileDescriptorSet;
+use protox::prost_reflect::prost_types::{FileDescriptorSet, field_descriptor_proto::Type};
 
 const FILES: [&str; 4] = [
     "lathe/v1/admin.proto",
@@ -50,7 +50,7 @@ const JSON_FORMS: &[(&str, &[&str])] = &[
         &["Event.time", "DatasetSummary.upload_time", "Token.create_time", "Token.revoke_time"],
     ),
     ("word::<crate::v1::Role, _>", &["Token.role"]),
-    ("embedded", &["Example.inputs", "Example.answer", "Version.judgment", "Cell.inputs"]),
+    ("embedded", &["Example.inputs", "Example.expected", "Version.judgment", "Cell.inputs"]),
     (
         "embedded_if_any",
         &["Version.output_schema", "Candidate.findings", "Cell.expected", "Dispatch.output_schema"],
@@ -71,7 +71,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         .enum_attribute(".lathe.v1.Run.details", "#[derive(serde::Serialize)] #[serde(untagged)]")
         .enum_attribute(".lathe.v1.Run.details", "#[allow(clippy::large_enum_variant)]")
         .field_attribute("Run.details", "#[serde(flatten)]");
-    for message in printed(&descriptors) {
+    let printed = printed(&descriptors);
+    check_enums(&descriptors, &printed)?;
+    for message in printed {
         builder = builder.message_attribute(message, "#[derive(serde::Serialize)]");
     }
     for &(form, fields) in JSON_FORMS {
@@ -81,6 +83,20 @@ fn main() -> Result<(), Box<dyn Error>> {
         }
     }
     Ok(builder.compile_fds(descriptors)?)
+}
+
+/// Without a form, an enum would be printed as its number, and that would have to stay.
+fn check_enums(descriptors: &FileDescriptorSet, printed: &BTreeSet<String>) -> Result<(), String> {
+    let messages = descriptors.file.iter().flat_map(|file| &file.message_type);
+    for message in messages.filter(|it| printed.contains(&format!(".lathe.v1.{}", it.name()))) {
+        for field in message.field.iter().filter(|field| field.r#type() == Type::Enum) {
+            let name = format!("{}.{}", message.name(), field.name());
+            if !JSON_FORMS.iter().any(|(_, fields)| fields.contains(&name.as_str())) {
+                return Err(format!("{name} is printed, so add it to JSON_FORMS"));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// The full names of [`PRINTED`], and of every message that one of them leads to.

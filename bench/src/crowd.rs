@@ -32,7 +32,7 @@ const STOPS: usize = 20;
 pub async fn measure(bench: &Bench) {
     let (cluster, _redis) = &bench.cluster(WORKERS).await;
     let provider = Provider::start(|request| tickets::task_model(request).after(LATENCY)).await;
-    let client = &Transport::remote(&cluster.server).expect("an address").control();
+    let client = &Transport::remote(&cluster.server, None).expect("an address").control();
     let before = Parts::so_far(Some(cluster));
 
     // Only the first few, which find the slots free, get ahead before the last has begun.

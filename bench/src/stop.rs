@@ -23,7 +23,7 @@ pub async fn measure(cluster: &Cluster) {
         .into_iter()
         .zip(cluster.server.split(','));
     for (replica, url) in replicas {
-        let mut client = Transport::remote(url).expect("an address").control();
+        let mut client = Transport::remote(url, None).expect("an address").control();
         for command in ["stop", "cancel"] {
             let mut lags = Vec::new();
             for _ in 0..TRIALS {
@@ -32,10 +32,13 @@ pub async fn measure(cluster: &Cluster) {
                 provider.wait_for(|traffic| traffic.calls >= before + STRETCH).await;
                 match command {
                     "stop" => client
-                        .stop_run(v1::StopRunRequest { id: id.clone(), interrupted: false })
+                        .stop_run(v1::StopRunRequest { id: id.clone(), ..Default::default() })
                         .await
                         .map(drop),
-                    _ => client.cancel_run(v1::CancelRunRequest { id: id.clone() }).await.map(drop),
+                    _ => client
+                        .cancel_run(v1::CancelRunRequest { id: id.clone(), ..Default::default() })
+                        .await
+                        .map(drop),
                 }
                 .expect("an acknowledgement");
                 let acknowledged = Instant::now();

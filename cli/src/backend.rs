@@ -8,7 +8,7 @@ use lathe_worker::{Shutdown, Worker};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    args::{Following, Global},
+    args::Global,
     client::Client,
     embedded::Embedded,
     failure::{Failure, Result},
@@ -83,13 +83,4 @@ impl Backend {
             status = worker.fault() => Failure::other(status.message()),
         }
     }
-}
-
-pub fn check_detach(global: &Global, following: &Following) -> Result<()> {
-    if following.detach && global.server().is_none() {
-        let message =
-            "--detach needs a server to go on with the run; start `lathe serve`, and give --server";
-        return Err(Failure::input(message));
-    }
-    Ok(())
 }

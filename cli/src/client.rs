@@ -69,8 +69,12 @@ impl Client {
     }
 
     pub async fn stop(&self, id: &str, interrupted: bool) -> Result<v1::Run, Status> {
-        let response =
-            call!(self, stop_run, v1::StopRunRequest { id: id.into(), interrupted }).await?;
-        Ok(response.run.unwrap_or_default())
+        let request = v1::StopRunRequest { id: id.into(), interrupted, request_id: request_id() };
+        Ok(call!(self, stop_run, request).await?.run.unwrap_or_default())
     }
+}
+
+/// With it, a request whose answer is lost can be sent again.
+pub fn request_id() -> String {
+    uuid::Uuid::new_v4().to_string()
 }

@@ -2,16 +2,22 @@
 
 use std::{
     cell::RefCell,
+    fmt::Display,
     fs,
     path::{Path, PathBuf},
 };
 
 use clap::{Arg, Command, CommandFactory};
-use lathe_domain::run::Reason;
+use lathe_domain::{
+    dataset::split::Part, fusion::Seat, model::reply::Flaw, prompt::Language, run::Reason,
+    task::ticket::TaskKind, workflow::optimization::StepName,
+};
+use lathe_proto::error::ErrorReason;
 use lathe_telemetry::{metrics::METRICS, rpc};
 use lathe_tests::snapshot::assert_listed;
+use serde_json::Value;
 
-use crate::{args::Args, job_file::JobFile};
+use crate::{args::Args, failure::Exit, job_file::JobFile};
 
 thread_local! {
     /// What the job file's reader has asked for: a table's prefix, a key, and any word for it.
@@ -34,7 +40,9 @@ fn commands_and_flags() {
             let value = if flag.get_action().takes_values() { " VALUE" } else { "" };
             lines.extend(facts(format!("{path} --{long}{value}"), flag));
         }
-        lines.push(path);
+        // So that a new argument that is required shows as a break.
+        let required = command.get_arguments().filter(|it| it.is_required_set()).count();
+        lines.extend([format!("{path} (requires {required})"), path]);
     }
     assert_listed("commands.txt", lines);
 }
@@ -96,12 +104,49 @@ fn job_keys() {
             lines.push(word.map_or(path.clone(), |word| format!("{path} = {word:?}")));
         }
     }
+    // These name rulings, and are no kind to choose.
+    lines.retain(|it| !it.ends_with("= \"placebo\"") && !it.ends_with("= \"critical_dimension\""));
     assert_listed("job-keys.txt", lines);
 }
 
+/// Those that the descriptor lacks, since they are text or numbers there.
 #[test]
-fn reasons() {
-    assert_listed("reasons.txt", Reason::ALL.iter().map(ToString::to_string));
+fn words() {
+    fn of(name: &str, all: &[impl Display]) -> Vec<String> {
+        all.iter().map(|word| format!("{name}: {word}")).collect()
+    }
+    let exits = {
+        use Exit::*;
+        [Done, Failed, BadInput, GoalUnmet, Stopped, Interrupted]
+            .map(|it| format!("{it:?} {}", it as i32))
+    };
+    let errors = Vec::from_iter(ErrorReason::ALL.iter().map(|it| format!("{it} {:?}", it.code())));
+    let lists = [
+        of("error", &errors),
+        of("exit status", &exits),
+        of("flaw", Flaw::ALL),
+        of("language", Language::ALL),
+        of("reason", Reason::ALL),
+        of("seat", Seat::ALL),
+        of("split", Part::ALL),
+        of("step", StepName::ALL),
+        of("task kind", TaskKind::ALL),
+    ];
+    assert_listed("words.txt", lists.concat());
+}
+
+#[test]
+fn helm_values() {
+    fn keys(prefix: &str, schema: &Value) -> Vec<String> {
+        let below = |(key, inner)| {
+            let path = format!("{prefix}{key}");
+            keys(&format!("{path}."), inner).into_iter().chain([path])
+        };
+        schema["properties"].as_object().into_iter().flatten().flat_map(below).collect()
+    }
+    let schema = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/helm/values.schema.json");
+    let schema = fs::read_to_string(schema).unwrap().parse().unwrap();
+    assert_listed("helm-values.txt", keys("", &schema));
 }
 
 #[test]

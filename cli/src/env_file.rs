@@ -9,6 +9,7 @@ use std::{
 use lathe_llm::Keys;
 
 use crate::{
+    args::Global,
     dataset::text::read_to_string,
     display::log,
     failure::{Failure, Result},
@@ -20,10 +21,10 @@ pub fn beside(job: &Path) -> PathBuf {
     job.with_file_name(".env")
 }
 
-/// No file means no keys.
-pub fn read(path: &Path) -> Result<Keys> {
+/// No file means no keys. So does a server, whose workers have their own.
+pub fn read(global: &Global, path: &Path) -> Result<Keys> {
     // A Python environment is often a folder of this name.
-    if !path.is_file() {
+    if global.server().is_some() || !path.is_file() {
         return Ok(Keys::default());
     }
     let text = read_to_string(path, MAX_BYTES).map_err(Failure::input)?;
@@ -40,9 +41,12 @@ pub fn read(path: &Path) -> Result<Keys> {
 }
 
 /// Notes the file's place, never its keys, since `lathe resume` is given no job file.
-pub fn remember(data_dir: &Path, run: &str, path: &Path) {
-    if let Some(path) = path.is_file().then(|| std::path::absolute(path).ok()).flatten() {
-        let folder = data_dir.join("env-files");
+pub fn remember(global: &Global, run: &str, path: &Path) {
+    if global.server().is_none()
+        && path.is_file()
+        && let Ok(path) = std::path::absolute(path)
+    {
+        let folder = global.data_dir.join("env-files");
         // Without the note, a resume only has to be given the key.
         let _ = fs::create_dir_all(&folder)
             .and_then(|()| fs::write(folder.join(run), path.as_os_str().as_bytes()));
@@ -50,7 +54,7 @@ pub fn remember(data_dir: &Path, run: &str, path: &Path) {
 }
 
 /// The file that a run was last started with, else the one in this folder.
-pub fn of_run(data_dir: &Path, run: &str) -> PathBuf {
-    let noted = fs::read(data_dir.join("env-files").join(run));
+pub fn of_run(global: &Global, run: &str) -> PathBuf {
+    let noted = fs::read(global.data_dir.join("env-files").join(run));
     noted.map_or(".env".into(), |bytes| std::ffi::OsStr::from_bytes(&bytes).into())
 }

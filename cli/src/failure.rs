@@ -2,7 +2,7 @@
 
 use std::io;
 
-use lathe_proto::error::{as_invalid, has_reason};
+use lathe_proto::error::{ErrorReason, as_invalid};
 use tonic::{Code, Status};
 
 use crate::{disk, display};
@@ -53,7 +53,7 @@ impl From<Status> for Failure {
                 Self::input(status.message())
             }
             // What gRPC makes of an HTTP 404.
-            Code::Unimplemented if !has_reason(&status, "UNKNOWN_METHOD") => Self::input(
+            Code::Unimplemented if !ErrorReason::UnknownMethod.is_of(&status) => Self::input(
                 "--server: no coordinator is at this address; give the one that it logs as its \
                  control plane, not that of its pages",
             ),

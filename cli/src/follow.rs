@@ -1,5 +1,6 @@
 //! Following a run to its end, and what Ctrl-C does on the way.
 
+use lathe_domain::run::Reason;
 use lathe_proto::{
     caller::RETRY_AFTER,
     error::is_transient,
@@ -70,7 +71,10 @@ impl Follower<'_> {
         let mut watching = std::pin::pin!(watch(client, latest));
         tokio::select! {
             result = &mut watching => return Ok(result.map(|()| Ended::ByItself)?),
-            fault = self.backend.fault() => return Err(fault),
+            fault = self.backend.fault() => {
+                latest.send_modify(abandon);
+                return Err(fault);
+            }
             () = self.signals.next() => {}
         }
         if self.is_in_charge {
@@ -97,6 +101,14 @@ impl Follower<'_> {
             }
         }
         Ok(Ended::Interrupted)
+    }
+}
+
+/// Shows a run as it will be found once this process, which cannot store its stop, has left.
+fn abandon(run: &mut v1::Run) {
+    if run.state() == State::Running {
+        run.set_state(State::Stopped);
+        run.reason = Some(Reason::Interrupted.to_string());
     }
 }
 

@@ -66,7 +66,7 @@ async fn dispatch(global: &args::Global, command: Command) -> Result<Exit> {
         }
         Command::Cancel { id } => control::cancel(global, id).await,
         Command::Diff(args) => diff::diff(global, &args).await,
-        Command::Export { id, format, out } => export::export(global, id, format, out).await,
+        Command::Export(args) => export::export(global, args).await,
         Command::Operate(command) => commands::operate::operate(global, command).await,
         Command::Report(args) => commands::report::report(global, args).await,
         Command::Ui(args) => roles::ui::ui(global, &args).await,

@@ -27,7 +27,7 @@ impl Trust {
     }
 
     pub fn connect(&self, urls: &str) -> Result<Transport> {
-        let transport = Transport::trusting(urls, self.authorities()?.as_deref());
+        let transport = Transport::remote(urls, self.authorities()?.as_deref());
         let transport = transport.map_err(|error| Failure::input(format!("--server: {error}")))?;
         let malformed = || Failure::input("--token: this holds more than a token; give it alone");
         match self.token.as_deref().map(str::trim).filter(|token| !token.is_empty()) {

@@ -130,7 +130,8 @@ impl Transition {
             self.log(run.id, EventKind::CellFailed, &cause.message).await?;
             self.end(&run, State::Failed, cause.clone(), Value::Null).await?;
         }
-        Ok(())
+        // At once, so that a sibling is stopped before it can fail with no parent left to hear.
+        self.deliver_all().await
     }
 }
 

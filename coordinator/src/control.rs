@@ -3,7 +3,7 @@
 use lathe_domain::{
     dataset::{Dataset, image::Image},
     invalid::Invalid,
-    run::{Command, Reason},
+    run::Reason,
 };
 use lathe_proto::v1::{self, control_service_server::ControlService};
 use tonic::{Request, Response, Status, Streaming};
@@ -12,6 +12,7 @@ use crate::{
     Coordinator,
     create::Submission,
     error::{Error, Result, unique},
+    lifecycle::Wish,
     view::Updates,
 };
 
@@ -28,14 +29,16 @@ fn dataset(Dataset { id, columns, rows }: Dataset) -> Option<v1::Dataset> {
     Some(v1::Dataset { id: id.to_string(), columns, rows })
 }
 
+fn request_id(given: String) -> Result<Option<String>> {
+    if given.len() > 128 {
+        return Err(Invalid::new("request_id", "keep it to 128 characters").into());
+    }
+    Ok(Some(given).filter(|id| !id.is_empty()))
+}
+
 impl Coordinator {
-    async fn commanded(
-        &self,
-        id: &str,
-        command: Command,
-        reason: Reason,
-    ) -> Result<Option<v1::Run>> {
-        let run = self.command(id, command, reason).await?;
+    async fn commanded(&self, id: &str, wish: Wish, request: String) -> Result<Option<v1::Run>> {
+        let run = self.command(id, wish, request_id(request)?).await?;
         Ok(Some(self.view(run.id, run.root).await?))
     }
 }
@@ -144,11 +147,8 @@ impl ControlService for Coordinator {
         request: Request<v1::CreateRunRequest>,
     ) -> Reply<v1::CreateRunResponse> {
         respond(request, async |request| {
-            if request.request_id.len() > 128 {
-                return Err(Invalid::new("request_id", "keep it to 128 characters").into());
-            }
             let submission = Submission {
-                request_id: Some(request.request_id).filter(|id| !id.is_empty()),
+                request_id: request_id(request.request_id)?,
                 ..Submission::new(request.kind, request.job, request.fresh)?
             };
             let (root, created) = self.submit(submission).await?;
@@ -180,9 +180,9 @@ impl ControlService for Coordinator {
     }
 
     async fn stop_run(&self, request: Request<v1::StopRunRequest>) -> Reply<v1::StopRunResponse> {
-        let v1::StopRunRequest { id, interrupted } = request.into_inner();
+        let v1::StopRunRequest { id, interrupted, request_id } = request.into_inner();
         let reason = if interrupted { Reason::Interrupted } else { Reason::User };
-        let run = self.commanded(&id, Command::Stop, reason).await?;
+        let run = self.commanded(&id, Wish::Stop(reason), request_id).await?;
         Ok(Response::new(v1::StopRunResponse { run }))
     }
 
@@ -190,11 +190,9 @@ impl ControlService for Coordinator {
         &self,
         request: Request<v1::ResumeRunRequest>,
     ) -> Reply<v1::ResumeRunResponse> {
-        let v1::ResumeRunRequest { id, budget } = request.into_inner();
-        if let Some(budget) = budget {
-            self.set_budget(&id, budget).await?;
-        }
-        let run = self.commanded(&id, Command::Resume, Reason::User).await?;
+        let v1::ResumeRunRequest { id, budget, request_id } = request.into_inner();
+        let budget = budget.map(TryInto::try_into).transpose().map_err(Error::Invalid)?;
+        let run = self.commanded(&id, Wish::Resume(budget), request_id).await?;
         Ok(Response::new(v1::ResumeRunResponse { run }))
     }
 
@@ -202,7 +200,8 @@ impl ControlService for Coordinator {
         &self,
         request: Request<v1::CancelRunRequest>,
     ) -> Reply<v1::CancelRunResponse> {
-        let run = self.commanded(&request.into_inner().id, Command::Cancel, Reason::User).await?;
+        let v1::CancelRunRequest { id, request_id } = request.into_inner();
+        let run = self.commanded(&id, Wish::Cancel, request_id).await?;
         Ok(Response::new(v1::CancelRunResponse { run }))
     }
 

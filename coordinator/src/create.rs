@@ -7,11 +7,11 @@ use lathe_domain::{
         split::Part,
         survey::{Split, Survey},
     },
+    design::{Fields, Inputs, RowCheck, fusion, written_version},
     digest::Digest,
     id::RunId,
     invalid::Invalid,
     job::{Job, Start},
-    plan::{Fields, Inputs, RowCheck, written_version},
     prompt::version::Version,
     run::{Kind, State},
     workflow::{Machine, Workflow},
@@ -23,7 +23,6 @@ use uuid::Uuid;
 use crate::{
     Coordinator,
     error::{Error, Result, unique},
-    fusion,
     query::PAGE,
     transition::Transition,
 };
@@ -66,12 +65,12 @@ impl Submission {
 impl Coordinator {
     /// Returns the run, and whether it is new.
     pub(crate) async fn submit(&self, mut submission: Submission) -> Result<(RunId, bool)> {
-        let identity = self.settle(&mut self.store.read().await?, &mut submission).await?;
+        let identity = self.pin(&mut self.store.read().await?, &mut submission).await?;
         self.create(&submission, identity, None).await
     }
 
     /// Pins what the job leaves open, and returns its identity.
-    pub(crate) async fn settle(&self, db: &mut Db, submission: &mut Submission) -> Result<Uuid> {
+    pub(crate) async fn pin(&self, db: &mut Db, submission: &mut Submission) -> Result<Uuid> {
         let (kind, job) = (submission.kind, &mut submission.job);
         self.outfit(db, kind, job).await?;
         // A newer version is another thing to measure. A search adds versions itself, and must
@@ -167,7 +166,7 @@ async fn precedent(
 pub async fn prepare(db: &mut Db, submission: &Submission) -> Result<Prepared> {
     let &Submission { kind, ref job, fresh, .. } = submission;
     if kind == Kind::Fusion {
-        return Ok(Prepared { split: None, start: None, machine: fusion::machine(job)? });
+        return Ok(Prepared { split: None, start: None, machine: fusion(job)? });
     } else if job.fusion.as_ref().is_some_and(|it| it.input.is_some()) {
         return Err(Invalid::new("fusion.question", "only KIND_FUSION takes a question").into());
     }

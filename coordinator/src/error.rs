@@ -5,8 +5,8 @@ use lathe_domain::{
     invalid::Invalid,
     run::{Command, State},
 };
-use lathe_proto::error::{invalid, status};
-use tonic::{Code, Status};
+use lathe_proto::error::{ErrorReason, invalid};
+use tonic::Status;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -64,31 +64,29 @@ fn remedy(state: State) -> &'static str {
 
 impl From<Error> for Status {
     fn from(error: Error) -> Self {
-        let (code, reason) = match &error {
+        let reason = match &error {
             Error::Invalid(cause) => return invalid(cause),
             Error::Status(status) => return status.clone(),
-            Error::NotFound { .. } => (Code::NotFound, "NOT_FOUND"),
-            Error::Refused { .. } => (Code::FailedPrecondition, "ILLEGAL_TRANSITION"),
-            Error::Precondition(_) => (Code::FailedPrecondition, "PRECONDITION"),
-            Error::NoToken | Error::BadToken => (Code::Unauthenticated, "BAD_TOKEN"),
-            Error::Forbidden(_) => (Code::PermissionDenied, "FORBIDDEN"),
-            Error::UnknownMethod => (Code::Unimplemented, "UNKNOWN_METHOD"),
-            Error::TooManyRuns(_) => (Code::ResourceExhausted, "TOO_MANY_RUNS"),
-            Error::Vault(_) => (Code::Internal, "VAULT_FAILED"),
-            Error::Store(lathe_store::Error::NoRun(_)) => (Code::NotFound, "NOT_FOUND"),
-            Error::Store(lathe_store::Error::RowsDeleted) => {
-                (Code::FailedPrecondition, "ROWS_DELETED")
-            }
+            Error::NotFound { .. } => ErrorReason::NotFound,
+            Error::Refused { .. } => ErrorReason::IllegalTransition,
+            Error::Precondition(_) => ErrorReason::Precondition,
+            Error::NoToken | Error::BadToken => ErrorReason::BadToken,
+            Error::Forbidden(_) => ErrorReason::Forbidden,
+            Error::UnknownMethod => ErrorReason::UnknownMethod,
+            Error::TooManyRuns(_) => ErrorReason::TooManyRuns,
+            Error::Vault(_) => ErrorReason::VaultFailed,
+            Error::Store(lathe_store::Error::NoRun(_)) => ErrorReason::NotFound,
+            Error::Store(lathe_store::Error::RowsDeleted) => ErrorReason::RowsDeleted,
             // A newer replica can take the request, so no worker may drop a paid reply over it.
             Error::Store(lathe_store::Error::Trouble(lathe_store::Trouble::TooNew { .. })) => {
-                (Code::Unavailable, "STORE_UNAVAILABLE")
+                ErrorReason::StoreUnavailable
             }
-            Error::Store(cause) if cause.is_transient() => (Code::Unavailable, "STORE_UNAVAILABLE"),
-            Error::Queue(_) => (Code::Unavailable, "QUEUE_UNAVAILABLE"),
-            Error::ShuttingDown => (Code::Unavailable, "SHUTTING_DOWN"),
-            Error::Store(_) | Error::Lock(_) => (Code::Internal, "STORE_FAILED"),
+            Error::Store(cause) if cause.is_transient() => ErrorReason::StoreUnavailable,
+            Error::Queue(_) => ErrorReason::QueueUnavailable,
+            Error::ShuttingDown => ErrorReason::ShuttingDown,
+            Error::Store(_) | Error::Lock(_) => ErrorReason::StoreFailed,
         };
-        status(code, reason, error.to_string())
+        reason.status(error.to_string())
     }
 }
 

@@ -1,26 +1,14 @@
-//! A fusion, from its job and as clients see it.
+//! A fusion as clients see it.
 
 use lathe_domain::{
-    fusion::{
-        Capability, LABELS, Resolved, Seat, findings, names,
-        window::{METHOD, Panel},
-    },
-    invalid::Invalid,
-    job::Job,
+    fusion::{Capability, LABELS, Resolved, Seat, findings, names},
     run::State,
-    workflow::{Fusion, Machine, Workflow, fusion::Progress},
+    workflow::{Fusion, fusion::Progress},
 };
 use lathe_proto::{v1, word::Word};
 use lathe_store::{Db, Run};
 
 use crate::error::Result;
-
-pub fn machine(job: &Job) -> Result<Machine> {
-    let asked = job.fusion.as_ref().and_then(|setup| Some((setup, setup.input.clone()?)));
-    let (setup, input) = asked.ok_or_else(|| Invalid::new("fusion.question", "ask a question"))?;
-    let fusion = Fusion::new(input, Panel::of(setup), job.data.seed)?;
-    Ok(Machine::new(Workflow::Fusion(Box::new(fusion)), Vec::new()))
-}
 
 pub async fn view(db: &mut Db, run: &Run, fusion: &Fusion) -> Result<v1::Fusion> {
     let artifacts = db.artifacts(run.id).await?;
@@ -63,7 +51,6 @@ pub async fn view(db: &mut Db, run: &Run, fusion: &Fusion) -> Result<v1::Fusion>
         degraded: fusion.is_degraded(),
         findings: findings(&evaluation).into_iter().map(finding).collect(),
         seats,
-        forecast_method: METHOD.into(),
         failed_seat: fusion.culprit.map(|seat| seat.to_string()),
     })
 }

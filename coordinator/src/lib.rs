@@ -12,6 +12,7 @@ mod custody;
 mod diff;
 mod duties;
 mod error;
+mod finish;
 mod fusion;
 mod gauges;
 mod housekeeping;

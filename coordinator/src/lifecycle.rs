@@ -5,7 +5,6 @@ use lathe_domain::{
     run::{Cause, Command, Reason, State},
     workflow::Event,
 };
-use lathe_proto::v1;
 use lathe_store::{Run, Scope};
 use serde_json::Value;
 
@@ -15,9 +14,28 @@ use crate::{
     transition::Transition,
 };
 
+/// A user's command, with what goes with it.
+#[derive(Clone, Copy)]
+pub enum Wish {
+    Stop(Reason),
+    /// Each limit that is given replaces the job's.
+    Resume(Option<Budget>),
+    Cancel,
+}
+
 impl Coordinator {
     /// Carries out a user's command, or refuses it and changes nothing.
-    pub(crate) async fn command(&self, id: &str, command: Command, reason: Reason) -> Result<Run> {
+    pub(crate) async fn command(
+        &self,
+        id: &str,
+        wish: Wish,
+        request: Option<String>,
+    ) -> Result<Run> {
+        let command = match wish {
+            Wish::Stop(_) => Command::Stop,
+            Wish::Resume(_) => Command::Resume,
+            Wish::Cancel => Command::Cancel,
+        };
         let found = self.find_run(id).await?;
         let is_driven = self.custody.is_driven(found.root)?;
         let _keep = (command == Command::Resume).then(|| self.want(found.root)).transpose()?;
@@ -25,6 +43,12 @@ impl Coordinator {
 
         let run = transition.tx.run(found.id).await?;
         let root = transition.tx.run(found.root).await?;
+        if let Some(request) = request.map(|request| format!("{command} {} {request}", run.id)) {
+            if transition.tx.run_of_request(&request).await?.is_some() {
+                return Ok(run);
+            }
+            transition.tx.remember_request(&request, root.id).await?;
+        }
         // A run goes on only as part of its tree, so its root must be able to go on too.
         for run in [&run].into_iter().chain((command == Command::Resume).then_some(&root)) {
             let state = match run.state {
@@ -39,36 +63,31 @@ impl Coordinator {
             }
         }
 
-        match command {
-            Command::Stop => transition.stop(&reason.into()).await?,
-            Command::Resume => transition.resume().await?,
-            Command::Cancel => {
-                transition.end(&run, State::Cancelled, reason.into(), Value::Null).await?
+        match wish {
+            Wish::Stop(reason) => transition.stop(&reason.into()).await?,
+            Wish::Resume(None) => transition.resume().await?,
+            Wish::Resume(Some(budget)) => {
+                transition.set_budget(&root, budget).await?;
+                transition.resume().await?
+            }
+            Wish::Cancel => {
+                transition.end(&run, State::Cancelled, Reason::User.into(), Value::Null).await?
             }
         }
         transition.commit(self).await?;
         Ok(run)
     }
-
-    /// Replaces those limits of a run's tree that are given.
-    pub(crate) async fn set_budget(&self, id: &str, given: v1::Budget) -> Result<()> {
-        let (given, root) = (Budget::try_from(given)?, self.find_run(id).await?.root);
-        let is_driven = self.custody.is_driven(root)?;
-        let mut tx = self.store.begin().await?;
-        tx.lock(root).await?;
-        let (Run { kind, state, .. }, mut job) = (tx.run(root).await?, tx.job(root).await?);
-        if state == State::Running && is_driven {
-            return Err(Error::Refused { command: Command::Resume, state });
-        }
-        job.budget.max_cost = given.max_cost.or(job.budget.max_cost);
-        job.budget.max_calls = given.max_calls.or(job.budget.max_calls);
-        job.check_models(kind)?;
-        tx.set_job(root, job.identity(kind), &job).await?;
-        Ok(tx.commit().await?)
-    }
 }
 
 impl Transition {
+    async fn set_budget(&mut self, root: &Run, given: Budget) -> Result<()> {
+        let mut job = self.tx.job(root.id).await?;
+        job.budget.max_cost = given.max_cost.or(job.budget.max_cost);
+        job.budget.max_calls = given.max_calls.or(job.budget.max_calls);
+        job.check_models(root.kind)?;
+        Ok(self.tx.set_job(root.id, job.identity(root.kind), &job).await?)
+    }
+
     /// A tree stops as a whole, whichever of its runs the stop came from.
     pub async fn stop(&mut self, cause: &Cause) -> Result<()> {
         for run in self.tx.tree(self.root).await? {

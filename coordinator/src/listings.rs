@@ -61,8 +61,8 @@ impl Coordinator {
             return Err(Invalid::new("run", "only an optimisation has rounds").into());
         };
         let rest = search.rounds.iter().filter(|round| Some(round.number) > page.after);
-        let (rounds, next_page_token) =
-            page.fill(rest.map(|it| (it.number, lathe_proto::round(it, &search.plan.goals, true))));
+        let (rounds, next_page_token) = page
+            .fill(rest.map(|it| (it.number, lathe_proto::round(it, &search.design.goals, true))));
         let spent = spent::by_round(&mut db, &run, &search).await?;
         Ok(v1::ListRoundsResponse { rounds, next_page_token, usage_by_round: spent })
     }

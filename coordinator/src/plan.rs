@@ -7,7 +7,7 @@ use lathe_domain::{
         Row,
         split::{Member, Part},
     },
-    estimate::{Inventory, Outlook, Stored},
+    forecast::{Forecast, Inventory, Stored},
     id::{CallId, Fingerprint, RunId},
     invalid::Invalid,
     ledger::Spending,
@@ -40,13 +40,13 @@ impl Coordinator {
         list_cells: bool,
     ) -> Result<v1::Plan> {
         let db = &mut self.store.read().await?;
-        let identity = self.settle(db, &mut submission).await?;
+        let identity = self.pin(db, &mut submission).await?;
         let Prepared { split, start, machine } = prepare(db, &submission).await?;
         let (job, workflow) = (&submission.job, &machine.workflow);
         let (mut split, scoring, opening, test) = match (workflow, split) {
             (Workflow::Experiment(it), Some(split)) => (split, &it.scoring, it.span, Some(it.span)),
             (Workflow::Optimization(it), Some(split)) => {
-                (split, &it.plan.scoring, it.plan.selection, it.plan.test)
+                (split, &it.design.scoring, it.design.selection, it.design.test)
             }
             _ => {
                 let message = "only an optimisation or an experiment can be forecast";
@@ -69,9 +69,9 @@ impl Coordinator {
         let cells =
             count(db, &submission, &mut split.members, opening.part, reused, &mut inventory)
                 .await?;
-        let mut outlook = Outlook::new(workflow, &inventory, &spent);
+        let mut forecast = Forecast::new(workflow, &inventory, &spent);
         if run.as_ref().is_some_and(|run| run.state == State::Completed) {
-            outlook = Outlook { stored: outlook.stored, ..Outlook::default() };
+            forecast = Forecast { stored: forecast.stored, ..Forecast::default() };
         }
 
         split.members.sort_unstable_by_key(|member| (member.part, member.group));
@@ -82,7 +82,7 @@ impl Coordinator {
             v1::Power::new(rows, Power::new(&inventory.scores, rows, threshold))
         });
         let mut warnings = machine.warnings.clone();
-        warnings.extend(outlook.shortfalls(job.budget, spent.total()));
+        warnings.extend(forecast.shortfalls(job.budget, spent.total()));
         warnings.extend(power.and_then(|it| it.rows_needed).map(|rows| {
             format!(
                 "No prompt could gain as much as these rows need to show it; about {rows} would do."
@@ -90,7 +90,7 @@ impl Coordinator {
         }));
         if job.gate.is_some_and(|gate| gate.placebo) {
             let placebo = "The gate's placebo is left out: `lathe diff` pays for one more arm.";
-            outlook.assumptions.push(placebo.into());
+            forecast.assumptions.push(placebo.into());
         }
         let rows = Part::ALL.iter().filter_map(|&it| Some((it.to_string(), split.span(it)?.len())));
         Ok(v1::Plan {
@@ -100,12 +100,12 @@ impl Coordinator {
             run: run.as_ref().map(|run| run.id.to_string()),
             state: run.map_or(0, |run| v1::State::number(run.state)),
             cells: if list_cells { cells } else { Vec::new() },
-            cells_stored: outlook.stored,
-            cells_to_run: Some(outlook.cells.into()),
-            total: Some(outlook.total().into()),
-            roles: outlook.roles.into_iter().map(|(role, it)| (role, it.into())).collect(),
+            cells_stored: forecast.stored,
+            cells_to_run: Some(forecast.cells.into()),
+            total: Some(forecast.total().into()),
+            roles: forecast.roles.into_iter().map(|(role, it)| (role, it.into())).collect(),
             power,
-            assumptions: outlook.assumptions,
+            assumptions: forecast.assumptions,
             warnings,
         })
     }

@@ -44,11 +44,16 @@ impl Transition {
         self.agenda.push_back((run, event));
     }
 
-    /// Delivers every event, and those that follow from it, and then commits.
-    pub async fn commit(mut self, coordinator: &Coordinator) -> Result<()> {
+    /// Delivers every event, and those that follow from it.
+    pub async fn deliver_all(&mut self) -> Result<()> {
         while let Some((run, event)) = self.agenda.pop_front() {
             self.deliver(run, event).await?;
         }
+        Ok(())
+    }
+
+    pub async fn commit(mut self, coordinator: &Coordinator) -> Result<()> {
+        self.deliver_all().await?;
         if self.states_changed {
             self.tx.park_halted(self.root).await?;
         }

@@ -167,15 +167,15 @@ async fn experiment(
 }
 
 async fn optimization(db: &mut Db, search: &Optimization) -> Result<v1::Optimization> {
-    let (plan, goals) = (&search.plan, &search.plan.goals);
+    let (design, goals) = (&search.design, &search.design.goals);
     Ok(v1::Optimization {
         measure: goals.headline().0.to_string(),
         goals: goals.listed.iter().map(ToString::to_string).collect(),
         goals_met: search.goals_met(),
         rows: Some(v1::SplitRows {
-            train: plan.train.len(),
-            selection: plan.selection.len(),
-            test: plan.test.map_or(0, |test| test.len()),
+            train: design.train.len(),
+            selection: design.selection.len(),
+            test: design.test.map_or(0, |test| test.len()),
         }),
         first_version_steps: search.opening.0.iter().map(Into::into).collect(),
         baseline: contender(db, search, search.baseline.as_ref()).await?,
@@ -193,5 +193,5 @@ async fn contender(
 ) -> Result<Option<v1::Contender>> {
     let Some(contender) = contender else { return Ok(None) };
     let prompt = db.version(contender.version).await?.prompt;
-    Ok(Some(v1::Contender::new(contender, prompt, &search.plan.goals)))
+    Ok(Some(v1::Contender::new(contender, prompt, &search.design.goals)))
 }

@@ -101,7 +101,7 @@ impl WorkService for Coordinator {
 
     async fn report(&self, request: Request<v1::ReportRequest>) -> Reply<v1::ReportResponse> {
         respond(request, async |request| {
-            let bookings = decode("outcomes", &request.outcomes)?;
+            let bookings = decode("bookings", &request.bookings)?;
             let admissions =
                 self.commit(bookings, decode("reservations", &request.reservations)?).await?;
             Ok(v1::ReportResponse { admissions: encode(&admissions) })

@@ -91,7 +91,7 @@ prometheusRule:
   labels: {}
   # Where your copy of docs/how-to/operating.md can be read.
   runbookUrl: docs/how-to/operating.md
-  maxDollarsAnHour: 100
+  maxHourlyCost: 100
 
 # A ConfigMap for Grafana's sidecar.
 dashboard:

@@ -1,4 +1,4 @@
-//! What a user asks for. Each value here has been checked on its own; [`crate::plan`] checks them
+//! What a user asks for. Each value here has been checked on its own; [`crate::design`] checks them
 //! against the dataset.
 
 use std::collections::BTreeMap;
@@ -18,7 +18,7 @@ use crate::{
     prompt::{Language, components::Composition, output::FieldType, template::Template},
     run::Kind,
     scoring::{goal::Goals, judge::Judge, judgment::Judgment},
-    search::method::{Approach, Method},
+    search::method::{Approach, Invocation, Method},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -229,13 +229,20 @@ impl Job {
                     Approach::External(_) => false,
                 }),
             ),
-            _ => (false, false),
+            Kind::Experiment | Kind::Fusion | Kind::External => (false, false),
         };
         if rewrites {
             models.push((Role::Optimizer.to_string(), &self.optimizer));
             models.extend(seats.filter(|_| fuses));
         }
         models
+    }
+
+    pub fn invocation(&self, method: &str) -> Option<&Invocation> {
+        match &self.methods.iter().find(|it| it.name == method)?.approach {
+            Approach::Native(_) => None,
+            Approach::External(invocation) => Some(invocation),
+        }
     }
 
     /// Every one, whether or not it is called.
@@ -270,6 +277,7 @@ impl Job {
         job.name.clear();
         (job.budget, job.tags) = Default::default();
         job.methods.retain(|_| kind == Kind::Comparison);
+        job.methods.iter_mut().for_each(Method::forget_directory);
         job.models_mut().for_each(|model| model.settings = Settings::default());
         Digest::of(&(kind, job)).uuid()
     }

@@ -1,7 +1,4 @@
-//! Money: a call reserves its maximum before it is sent, and settles once. One budget spans a
-//! whole tree. Amounts are whole billionths of a dollar.
-
-use std::fmt;
+//! A call reserves its maximum before it is sent, and settles once. One budget spans a whole tree.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +6,7 @@ use crate::{
     dataset::split::Part,
     id::RunId,
     model::call::{Call, Usage},
+    money::Dollars,
     run::{Cause, Reason},
     task::Lease,
 };
@@ -17,14 +15,6 @@ use crate::{
 pub const IMPLIED_OUTPUT_CAP: u32 = 4_096;
 /// Test rows cost about what the others did, and this allows for the difference.
 const HOLD_BACK_PERCENT: u64 = 120;
-
-pub fn dollars(billionths: u64) -> f64 {
-    billionths as f64 / 1e9
-}
-
-pub fn billionths(dollars: f64) -> u64 {
-    (dollars * 1e9).round() as u64
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Budget {
@@ -43,7 +33,7 @@ impl Budget {
 /// What a call is booked under.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Account {
-    /// Who was called: `model`, `agent`, `judge` or `optimizer`.
+    /// Who was called: `model`, `agent`, `optimizer`, `judge[NAME]` or a seat.
     pub role: String,
     /// What for: the part of the split that was measured, or the kind of task.
     pub phase: String,
@@ -206,17 +196,6 @@ impl Limit {
     }
 }
 
-/// An amount as people read it: to the cent, or to two figures if it is less than a dime.
-pub struct Dollars(pub u64);
-
-impl fmt::Display for Dollars {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let places =
-            self.0.checked_ilog10().map_or(2, |digits| 10u32.saturating_sub(digits).clamp(2, 9));
-        write!(f, "${:.*}", places as usize, dollars(self.0))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use uuid::Uuid;
@@ -291,11 +270,5 @@ mod tests {
         };
         assert_eq!(admit(50), Admission::Granted);
         assert!(is_refused(admit(60)));
-    }
-
-    #[test]
-    fn small_amounts_keep_two_figures() {
-        let shown = [5.0, 0.25, 0.012, 0.000_34, 0.0].map(|it| Dollars(billionths(it)).to_string());
-        assert_eq!(shown, ["$5.00", "$0.25", "$0.012", "$0.00034", "$0.00"]);
     }
 }

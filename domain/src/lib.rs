@@ -1,13 +1,14 @@
 //! What Promptlathe knows, free of clocks, randomness and I/O.
 //!
-//! A [`job`] is resolved against its dataset into a [`plan`]. A [`workflow`] carries the plan out
+//! A [`job`] is resolved against its dataset into a [`design`]. A [`workflow`] carries the design out
 //! by asking for [`task`]s, which workers perform, and [queries](workflow::query), which the
 //! store answers.
 
 pub mod access;
 pub mod dataset;
+pub mod design;
 pub mod digest;
-pub mod estimate;
+pub mod forecast;
 pub mod fusion;
 pub mod gate;
 pub mod id;
@@ -15,7 +16,7 @@ pub mod invalid;
 pub mod job;
 pub mod ledger;
 pub mod model;
-pub mod plan;
+pub mod money;
 pub mod prompt;
 pub mod run;
 pub mod scoring;

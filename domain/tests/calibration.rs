@@ -4,7 +4,7 @@ use std::iter::repeat_n;
 
 use fastrand::Rng;
 use lathe_domain::{
-    gate::{Gate, Release, Trial, verdict},
+    gate::{Gate, GateVerdict, Trial, verdict},
     stats::{ALPHA, Histogram},
 };
 
@@ -45,7 +45,7 @@ fn shipped(gate: Gate, trials: u32, row: impl Fn(&mut Rng) -> (f64, f64)) -> f64
     let ships = |_: &u32| {
         let trial =
             Trial { scores: (0..ROWS).map(|_| row(&mut rng)).collect(), ..Trial::default() };
-        gate.rule(&trial).and_then(|(_, rulings)| verdict(&rulings)) == Some(Release::Ship)
+        gate.rule(&trial).and_then(|(_, rulings)| verdict(&rulings)) == Some(GateVerdict::Ship)
     };
     (0..trials).filter(ships).count() as f64 / f64::from(trials)
 }

@@ -21,7 +21,7 @@ use lathe_domain::{
 };
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::time::Instant;
+use tokio::{sync::OwnedMutexGuard, time::Instant};
 use uuid::Uuid;
 
 use crate::{
@@ -64,7 +64,7 @@ pub trait Gallery: Sync {
 /// Keeps the account of one call. Each attempt is reserved before it is sent, and each but the one
 /// that is answered is then lost.
 #[async_trait]
-pub trait Meter: Sync {
+pub trait Purse: Sync {
     /// Waits for room for so many tokens. False if there will be none.
     async fn reserve(&self, bound: Tokens) -> bool;
 
@@ -92,22 +92,18 @@ impl Endpoint {
         request: &Request,
         permission: &Permission,
         gallery: &dyn Gallery,
-        meter: &dyn Meter,
+        purse: &dyn Purse,
     ) -> Exchange {
-        let call = || self.persist(request, permission, gallery, meter);
         // The cache can be read only once a first reply has begun. Until then every call would
-        // pay to write it, so one goes ahead alone.
+        // pay to write it, so one attempt goes ahead alone.
         let prefix =
             self.protocol().charges_for_caching().then(|| cached_prefix(&self.model, request));
-        if let Some(is_cached) = prefix.flatten().map(|prefix| self.health.is_cached(prefix))
-            && let Some(mut is_cached) = permission.during(is_cached.lock()).await
-            && !*is_cached
-        {
-            let first = call().await;
-            *is_cached = first.result.is_ok();
-            return first;
-        }
-        call().await
+        let lead = match prefix.flatten() {
+            Some(prefix) => permission.during(self.health.is_cached(prefix).lock_owned()).await,
+            None => None,
+        };
+        let lead = lead.filter(|is_cached| !**is_cached);
+        self.persist(request, permission, gallery, purse, lead).await
     }
 
     /// What the run's user should know and has not been told through this endpoint.
@@ -125,7 +121,8 @@ impl Endpoint {
         request: &Request,
         permission: &Permission,
         gallery: &dyn Gallery,
-        meter: &dyn Meter,
+        purse: &dyn Purse,
+        mut lead: Option<OwnedMutexGuard<bool>>,
     ) -> Exchange {
         let cap = u64::from(self.protocol().output_cap(&self.model, request).unwrap_or(0));
         let (bucket, run, limits) = (self.bucket, self.run, self.model.settings.limits);
@@ -149,10 +146,14 @@ impl Endpoint {
                 }
             };
             // Boxed, so that the many calls which wait have no room set aside for it.
-            let attempt = match Box::pin(self.metered_attempt(&draft, permission, meter)).await {
+            let attempt = match Box::pin(self.paid_attempt(&draft, permission, purse)).await {
                 Ok(attempt) => attempt,
                 Err(error) => return Exchange { result: Err(error), slot: None },
             };
+            // Kept through its retries, it would make one bad row look like an outage.
+            if let Some(mut is_cached) = lead.take() {
+                *is_cached = attempt.is_ok();
+            }
             slot.settle(self.settlement(&attempt, cap)).await;
             let next = match attempt {
                 Ok(answer) => {
@@ -181,29 +182,29 @@ impl Endpoint {
     }
 
     /// The outer error is for an attempt that was not seen through.
-    async fn metered_attempt(
+    async fn paid_attempt(
         &self,
         draft: &Draft<'_>,
         permission: &Permission,
-        meter: &dyn Meter,
+        purse: &dyn Purse,
     ) -> Result<Result<Answer, Fault>, CallError> {
         let body = match &draft.request.payload {
             Some(payload) => self.program_input(draft.request, payload),
             None => draft.body().to_string(),
         };
-        if !meter.reserve(self.bound(draft, &body)).await {
+        if !purse.reserve(self.bound(draft, &body)).await {
             return Err(CallError::Withdrawn);
         }
         if !permission.holds() {
-            meter.lose(false).await;
+            purse.lose(false).await;
             return Err(CallError::Withdrawn);
         }
         let attempt = permission.unless_aborted(self.attempt(draft.request, body)).await;
         self.observe_attempt(attempt.as_ref());
         match &attempt {
             Some(Ok(_)) => {}
-            Some(Err(fault)) => meter.lose(fault.is_uncertain).await,
-            None => meter.lose(true).await,
+            Some(Err(fault)) => purse.lose(fault.is_uncertain).await,
+            None => purse.lose(true).await,
         }
         attempt.ok_or(CallError::Dropped)
     }

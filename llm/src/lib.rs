@@ -15,7 +15,7 @@ mod protocol;
 mod retry;
 
 pub use client::Client;
-pub use endpoint::{Answer, Endpoint, Exchange, Gallery, Meter};
+pub use endpoint::{Answer, Endpoint, Exchange, Gallery, Purse};
 pub use http::allow_many_connections;
 pub use keys::Keys;
 pub use permission::Permission;

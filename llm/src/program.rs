@@ -3,12 +3,12 @@
 use std::time::Instant;
 
 use lathe_domain::{
-    ledger::billionths,
     model::{
         call::{Request, Tokens},
         program::{ExpectUsage, Program},
         reply::Reply,
     },
+    money::billionths,
     text::{clip, shown},
 };
 use secrecy::ExposeSecret;

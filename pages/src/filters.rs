@@ -1,7 +1,7 @@
 //! How figures and times are written.
 
 use lathe_domain::{
-    ledger::{Dollars, billionths},
+    money::{Dollars, billionths},
     text::{clip, count, number, percent, points, shown},
 };
 use minijinja::{Environment, value::Value as Any};

@@ -1,7 +1,7 @@
 //! Comparisons and external searches on the wire.
 
 use lathe_domain::{
-    ledger::dollars,
+    money::dollars,
     search::method::Charge,
     workflow::{
         Comparison, External,
@@ -13,7 +13,7 @@ use crate::{v1, word::Word};
 
 impl From<&Comparison> for v1::Comparison {
     fn from(comparison: &Comparison) -> Self {
-        let Comparison { plan, entrants, standings, .. } = comparison;
+        let Comparison { design, entrants, standings, .. } = comparison;
         let placed = |places: &[Place], at: usize| {
             let (place, rest) = (&places[at], &places[at + 1..]);
             let names = rest.iter().map(|other| entrants[other.entrant].name.clone());
@@ -29,9 +29,9 @@ impl From<&Comparison> for v1::Comparison {
             }
         };
         Self {
-            measure: plan.goals.headline().0.to_string(),
+            measure: design.goals.headline().0.to_string(),
             baseline_version: comparison.baseline.to_string(),
-            max_evaluations: plan.search.max_evaluations,
+            max_evaluations: design.search.max_evaluations,
             methods: match standings {
                 Some(it) => (0..it.places.len()).map(|at| placed(&it.places, at)).collect(),
                 None => entrants.iter().map(Into::into).collect(),
@@ -42,7 +42,7 @@ impl From<&Comparison> for v1::Comparison {
                 baseline_experiment: it.baseline_experiment.to_string(),
                 confidence: it.confidence,
                 looks: it.looks,
-                goals_met: (!plan.goals.listed.is_empty()).then_some(it.goals_met),
+                goals_met: (!design.goals.listed.is_empty()).then_some(it.goals_met),
                 charge: Some(it.charge.into()),
             }),
         }
@@ -64,9 +64,9 @@ impl From<&Entrant> for v1::MethodResult {
 
 impl From<Charge> for v1::Charge {
     fn from(charge: Charge) -> Self {
-        let Charge { calls, reused, input_tokens, output_tokens, cost, .. } = charge;
+        let Charge { calls, borrowed, input_tokens, output_tokens, cost, .. } = charge;
         let (cost_usd, exact) = (cost.map(dollars), charge.exact_cost().is_some());
-        Self { calls, reused, input_tokens, output_tokens, cost_usd, exact }
+        Self { calls, borrowed, input_tokens, output_tokens, cost_usd, exact }
     }
 }
 
@@ -79,10 +79,11 @@ impl From<Margin> for v1::Margin {
 
 impl From<&External> for v1::ExternalSearch {
     fn from(search: &External) -> Self {
+        let cells = |rows| u64::from(rows) * u64::from(search.design.scoring.repetitions);
         Self {
             package: search.optimizer.as_ref().map(|it| format!("{} {}", it.package, it.version)),
-            evaluations: search.used.evaluations,
-            max_evaluations: search.max_evaluations,
+            evaluations: cells(search.used.rows),
+            max_evaluations: cells(search.quota),
             requests: search.used.requests,
             max_requests: search.launch.invocation.max_requests,
             resumed_from: search.forebears.last().map(ToString::to_string),

@@ -3,8 +3,9 @@
 use lathe_domain::{
     id::RunId,
     invalid::{Invalid, in_range},
-    ledger::{Account, Budget, billionths, dollars},
+    ledger::{Account, Budget},
     model::call::{Call, Usage},
+    money::{billionths, dollars},
 };
 
 use crate::v1;

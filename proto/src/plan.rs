@@ -1,7 +1,7 @@
 //! The parts of a plan on the wire.
 
 use lathe_domain::{
-    estimate::{Estimate, Range},
+    forecast::{Estimate, Range},
     stats::Power,
 };
 

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use lathe_domain::{
     access::quota::{MAX_CONCURRENCY, Quota},
     invalid::{Invalid, in_range},
-    ledger::{billionths, dollars},
+    money::{billionths, dollars},
 };
 
 use crate::v1;

@@ -10,7 +10,7 @@ use lathe_domain::{
         summary::{Latency, Spread},
     },
     workflow::{
-        Forecast,
+        CallRange,
         optimization::{Candidate, Contender, Round, Step, Test},
     },
 };
@@ -143,8 +143,8 @@ impl From<Latency> for v1::Latency {
     }
 }
 
-impl From<Forecast> for v1::CountRange {
-    fn from(Forecast { least, most }: Forecast) -> Self {
+impl From<CallRange> for v1::CountRange {
+    fn from(CallRange { least, most }: CallRange) -> Self {
         Self { least, most }
     }
 }

@@ -42,13 +42,9 @@ impl Transport {
     }
 
     /// `urls` are separated by commas. Connections are made when they are needed, and a call
-    /// that fails sends the next one to the next coordinator.
-    pub fn remote(urls: &str) -> Result<Self, String> {
-        Self::trusting(urls, None)
-    }
-
-    /// For `https://`, `ca_pem` takes the place of the system's authorities.
-    pub fn trusting(urls: &str, ca_pem: Option<&str>) -> Result<Self, String> {
+    /// that fails sends the next one to the next coordinator. For `https://`, `ca_pem` takes
+    /// the place of the system's authorities.
+    pub fn remote(urls: &str, ca_pem: Option<&str>) -> Result<Self, String> {
         let channels = urls.split(',').map(|url| channel(url.trim(), ca_pem));
         let channels = channels.collect::<Result<_, _>>()?;
         let replicas = Arc::new(Replicas { channels, current: AtomicUsize::new(0) });

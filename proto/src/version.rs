@@ -43,7 +43,7 @@ impl From<Message> for v1::ChatMessage {
 }
 
 impl From<Example> for v1::Example {
-    fn from(Example { row, inputs, answer }: Example) -> Self {
-        Self { row, inputs: to_json(&inputs).to_string(), answer: answer.to_string() }
+    fn from(Example { row, inputs, expected }: Example) -> Self {
+        Self { row, inputs: to_json(&inputs).to_string(), expected: expected.to_string() }
     }
 }

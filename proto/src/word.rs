@@ -71,7 +71,7 @@ words! {
     Overlap "OVERLAP_" = job::Overlap,
     Profile "PROFILE_" = fusion::Profile,
     Provider "PROVIDER_" = model::provider::Provider,
-    GateVerdict "GATE_VERDICT_" = gate::Release,
+    GateVerdict "GATE_VERDICT_" = gate::GateVerdict,
     ResumePolicy "RESUME_POLICY_" = search::method::Resume,
     Role "ROLE_" = access::Role,
     Standing "STANDING_" = optimization::Standing,

@@ -2,13 +2,12 @@
 
 use lathe_domain::{invalid::Invalid, task::Lease, text::clip};
 use serde::{Serialize, de::DeserializeOwned};
-use tonic::{Code, Status};
+use tonic::Status;
 
-use crate::{error::status, v1};
+use crate::{error::ErrorReason, v1};
 
 /// Payloads may change from one release to the next.
 pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
-pub const OTHER_RELEASE: &str = "OTHER_RELEASE";
 
 pub fn check_releases(worker: &str, coordinator: &str) -> Result<(), Status> {
     if worker == coordinator {
@@ -19,7 +18,7 @@ pub fn check_releases(worker: &str, coordinator: &str) -> Result<(), Status> {
         "the worker is lathe {worker:?} and the coordinator is lathe {coordinator:?}; they work \
          together only within one release, so upgrade the older"
     );
-    Err(status(Code::FailedPrecondition, OTHER_RELEASE, message))
+    Err(ErrorReason::OtherRelease.status(message))
 }
 
 pub fn encode(payload: &impl Serialize) -> Vec<u8> {

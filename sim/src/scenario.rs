@@ -1,7 +1,7 @@
 //! The jobs. They are as small as can be while taking every step of their workflows.
 
 use fastrand::Rng;
-use lathe_domain::ledger::{Budget, dollars};
+use lathe_domain::{ledger::Budget, money::dollars};
 use lathe_proto::v1::{self, Kind, Strategy};
 use lathe_tests::{council, tickets};
 use serde_json::Value;

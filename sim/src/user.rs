@@ -115,9 +115,13 @@ async fn send(mut control: ControlClient, command: Command, run: RunId, cap: Bud
     let (id, budget) = (run.to_string(), Some(scenario::budget(cap)));
     match command {
         Command::Stop => {
-            drop(control.stop_run(v1::StopRunRequest { id, interrupted: false }).await)
+            drop(control.stop_run(v1::StopRunRequest { id, ..Default::default() }).await)
         }
-        Command::Resume => drop(control.resume_run(v1::ResumeRunRequest { id, budget }).await),
-        Command::Cancel => drop(control.cancel_run(v1::CancelRunRequest { id }).await),
+        Command::Resume => drop(
+            control.resume_run(v1::ResumeRunRequest { id, budget, ..Default::default() }).await,
+        ),
+        Command::Cancel => {
+            drop(control.cancel_run(v1::CancelRunRequest { id, ..Default::default() }).await)
+        }
     }
 }

@@ -30,11 +30,11 @@ impl Db {
              paid AS (SELECT seq FROM calls WHERE run IN (SELECT seq FROM ours)
                       AND root IN (SELECT runs.seq FROM runs JOIN given ON runs.id = given.root)),
              charged AS (
-                 SELECT seq, 0 AS reused FROM paid
+                 SELECT seq, 0 AS borrowed FROM paid
                  UNION
                  SELECT seq, 1 FROM loans JOIN calls USING (fingerprint, receipt)
                  WHERE loans.run IN (SELECT id FROM ours) AND seq NOT IN (SELECT seq FROM paid))
-             SELECT count(*), count(cost), CAST(sum(reused) AS BIGINT),
+             SELECT count(*), count(cost), CAST(sum(borrowed) AS BIGINT),
                     CAST(sum(input_tokens) AS BIGINT), CAST(sum(output_tokens) AS BIGINT),
                     CAST(sum(cost) AS BIGINT), CAST(sum(estimated) AS BIGINT),
                     (SELECT count(*) FROM given)
@@ -45,7 +45,7 @@ impl Db {
             let (calls, priced) = (sum()?, sum()?);
             Ok(Charge {
                 calls,
-                reused: sum()?,
+                borrowed: sum()?,
                 input_tokens: sum()?,
                 output_tokens: sum()?,
                 cost: (priced == calls).then_some(sum()?),

@@ -245,7 +245,7 @@ impl Db {
         let sql = "SELECT run FROM jobs WHERE identity = ?
                    ORDER BY (SELECT seq FROM runs WHERE id = jobs.run) DESC LIMIT 1";
         match self.first(sql, params![identity.to_string()], Columns::get::<RunId>).await? {
-            Some(id) => self.first(&format!("{SELECT} WHERE id = ?"), params![id], read).await,
+            Some(id) => self.run(id).await.map(Some),
             None => Ok(None),
         }
     }

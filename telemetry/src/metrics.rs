@@ -6,8 +6,8 @@ use std::{
 };
 
 use lathe_domain::{
-    ledger::dollars,
     model::{Model, call::Call},
+    money::dollars,
     run::{Kind, State},
     task::ticket::{Stage, TaskKind},
     words,

@@ -14,6 +14,8 @@ pub const MERGER: &str = "beaver";
 /// What each slot answers.
 pub const DRAFTS: [&str; 3] = ["Take the train.", "Go by bicycle.", "Walk there."];
 pub const ANSWER: &str = "Walk to the station.";
+pub const CODE: &str = "def pay(total):\n    return total / 0\n";
+pub const READ: (&str, &str) = ("read", r#"{"name": "pay.txt"}"#);
 
 /// Gives each seat its own model, on the server of the job's.
 pub fn seated(job: Job) -> Job {
@@ -31,6 +33,16 @@ pub fn models(request: &Request) -> Response {
         (_, Some(slot)) => Response::text(DRAFTS[slot]),
         (EVALUATOR, _) => Response::json(evaluation(request)),
         _ => Response::text(ANSWER),
+    }
+}
+
+/// Each slot reads the code and finds its fault. The first also finds a slight one.
+pub fn reviewers(request: &Request) -> Response {
+    let findings = [("minor", "No docstring."), ("critical", "Divides by zero.")];
+    match slot(request) {
+        Some(_) if has_tools(request) && tool_results(request).is_empty() => tool_calls(&[READ]),
+        Some(slot) => Response::json(review(&findings[slot.min(1)..])),
+        None => models(request),
     }
 }
 

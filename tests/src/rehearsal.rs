@@ -7,10 +7,10 @@ use lathe_domain::{
         Row,
         split::{Part, Span},
     },
+    design::{Design, Fields},
     digest::{rng, to_json},
     id::{RunId, SplitId, VersionId},
     job::{Diagnosis, Search, Strategy},
-    plan::{Fields, Plan},
     prompt::{
         Language, Prompt,
         version::{Notes, Version},
@@ -65,12 +65,12 @@ struct Store {
 
 impl Rehearsal {
     /// `disorder` seeds the order in which answers come.
-    pub fn play(mut plan: Plan, baseline: Prompt, models: &dyn Models, disorder: u64) -> Self {
+    pub fn play(mut design: Design, baseline: Prompt, models: &dyn Models, disorder: u64) -> Self {
         let baseline = Version::first("rehearsal", baseline, Notes::default());
-        plan.start = Some(baseline.id);
+        design.start = Some(baseline.id);
         let mut bests = vec![(0, baseline.prompt.clone())];
         let mut store = Store { versions: [(baseline.id, baseline)].into(), ..Store::default() };
-        let workflow = Workflow::Optimization(Box::new(Optimization::new(plan)));
+        let workflow = Workflow::Optimization(Box::new(Optimization::new(design)));
         let mut machine = Machine::new(workflow, vec![]);
 
         let (mut events, mut order) = (vec![Event::Started], rng(disorder, "order"));
@@ -173,10 +173,10 @@ pub fn search(strategy: Strategy) -> Search {
 }
 
 /// Over so many rows of train, selection and test, with no goal.
-pub fn plan(search: Search, [train, selection, test]: [u32; 3], seed: u64) -> Plan {
+pub fn design(search: Search, [train, selection, test]: [u32; 3], seed: u64) -> Design {
     let span = |part, end| Span { split: SplitId(Uuid::nil()), part, start: 0, end };
     let (expected, inputs) = (Some("label".to_owned()), vec!["text".to_owned()]);
-    Plan {
+    Design {
         description: None,
         fields: Fields { expected, identifying: inputs.clone(), inputs, analysis_only: vec![] },
         labels: vec![],

@@ -116,12 +116,12 @@ fn endpoint(
 
 impl Attempt<'_> {
     /// The same attempt, calling another model.
-    pub async fn with(&self, role: &str, model: &Model) -> Result<Self, Setback> {
+    pub async fn with(&self, role: String, model: &Model) -> Result<Self, Setback> {
         let endpoint = match endpoint(self.shared, model, self.budget, self.root) {
             Ok(endpoint) => endpoint,
             Err(cause) => return Err(self.halt(&cause).await),
         };
-        let account = Account { role: role.into(), ..self.account.clone() };
+        let account = Account { role, ..self.account.clone() };
         Ok(Self { endpoint, account, model: model.clone(), key: self.key.clone(), ..*self })
     }
 

@@ -111,12 +111,15 @@ impl Holds {
 
     fn obey(&self, orders: Vec<v1::Order>) {
         let held = self.held.lock();
-        for v1::Order { lease, abort_after_ms } in orders {
-            if let Some(hold) = lease.and_then(|lease| held.get(&lease.try_into().ok()?)) {
-                match abort_after_ms {
-                    Some(grace) => hold.permission.abort(Duration::from_millis(grace.into())),
-                    None => hold.permission.revoke(),
-                }
+        let ours = |v1::Order { lease, abort_after_ms }| {
+            Some((&held.get(&lease?.try_into().ok()?)?.permission, abort_after_ms))
+        };
+        let orders: Vec<_> = orders.into_iter().filter_map(ours).collect();
+        // All first, or one task would start a call in the slot that another's abort has freed.
+        orders.iter().for_each(|(permission, _)| permission.revoke());
+        for (permission, grace) in orders {
+            if let Some(grace) = grace {
+                permission.abort(Duration::from_millis(grace.into()));
             }
         }
     }

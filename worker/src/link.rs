@@ -63,7 +63,7 @@ impl Link {
         reservations: &[Reservation],
     ) -> Result<HashMap<Uuid, Admission>, Status> {
         let request =
-            v1::ReportRequest { outcomes: encode(&bookings), reservations: encode(&reservations) };
+            v1::ReportRequest { bookings: encode(&bookings), reservations: encode(&reservations) };
         let response = insist!(self.0, work.report, request).await?;
         decode("admissions", &response.admissions).map_err(|it| invalid(&it))
     }

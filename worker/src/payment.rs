@@ -10,7 +10,7 @@ use lathe_domain::{
     },
     task::{Booking, Recalled, Wanted},
 };
-use lathe_llm::{Answer, CallError, Exchange, Meter, limiter::Slot};
+use lathe_llm::{Answer, CallError, Exchange, Purse, limiter::Slot};
 use lathe_telemetry::metrics::METRICS;
 use parking_lot::Mutex;
 use tonic::Status;
@@ -126,7 +126,7 @@ impl Tab<'_> {
 }
 
 #[async_trait::async_trait]
-impl Meter for Tab<'_> {
+impl Purse for Tab<'_> {
     async fn reserve(&self, bound: Tokens) -> bool {
         let &Attempt { shared, hold, lease, run, root, budget, ref model, .. } = self.attempt;
         let prices = model.settings.prices;

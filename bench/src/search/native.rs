@@ -5,9 +5,9 @@ use lathe_domain::{
         Row,
         split::{Part, Span},
     },
+    design::Design,
     digest::to_json,
     job::{Search, Strategy},
-    plan::Plan,
     prompt::{Prompt, components::WHOLE, template::Template},
     scoring::cell::{Cell, Grade},
     search::analysis::{Bundle, Findings, Proposal},
@@ -41,8 +41,8 @@ pub fn claims_a_gain(strategy: Strategy, seed: u64) -> bool {
 fn play(world: &World, search: Search, test_rows: u32) -> Rehearsal {
     let rows = [world.task.train, world.task.selection, test_rows];
     let labels = (0..CLASSES).map(|class| class.to_string()).collect();
-    let plan = Plan { labels, ..rehearsal::plan(search, rows, world.seed) };
-    Rehearsal::play(plan, Prompt::plain(Template(BASELINE.into())), world, 0)
+    let design = Design { labels, ..rehearsal::design(search, rows, world.seed) };
+    Rehearsal::play(design, Prompt::plain(Template(BASELINE.into())), world, 0)
 }
 
 fn read(prompt: &Prompt) -> Reading {

@@ -10,13 +10,17 @@ use lathe_proto::{
 };
 use serde_json::{Value, json};
 
-use super::export::best;
+use super::export::{Format, best};
 use crate::{
-    args::Format,
     client::{Client, pages},
     display::line,
     failure::{Failure, Result},
 };
+
+/// CSV's columns after the inputs. A later one is to be named `cell.NAME`, so that it renames no
+/// column of a user's.
+const RESULTS: [&str; 8] =
+    ["expected", "decision", "grade", "cause", "reply", "reasoning", "latency_ms", "reused"];
 
 /// For an optimisation, those of its best version: on selection, then on test.
 pub async fn export(client: &Client, run: &v1::Run, format: Format) -> Result<()> {
@@ -47,7 +51,7 @@ pub async fn export(client: &Client, run: &v1::Run, format: Format) -> Result<()
                 }
                 let columns = flattened(&record, &page.inputs, experiment.repetitions > 1);
                 let (names, values): (Vec<_>, Vec<_>) =
-                    columns.chain(judged(&cell, figures)).unzip();
+                    columns.into_iter().chain(judged(&cell, figures)).unzip();
                 if std::mem::take(&mut needs_header) {
                     line(&mut out, &csv_line(names)?)?;
                 }
@@ -82,25 +86,24 @@ fn record(cell: &v1::Cell, split: &str) -> Row {
     members.into_iter().map(|(name, value)| (name.into(), value)).collect()
 }
 
-/// A column for each input, under its own name unless that is one of ours.
-fn flattened<'a>(
-    record: &'a Row,
-    inputs: &'a [String],
-    is_repeated: bool,
-) -> impl Iterator<Item = (String, String)> + 'a {
-    record.iter().flat_map(move |(name, value)| {
-        let input = |input: &String| {
-            let name =
-                if record.contains_key(input) { format!("input.{input}") } else { input.clone() };
-            (name, shown(&value[input]).into_owned())
-        };
-        match name.as_str() {
-            "inputs" => inputs.iter().map(input).collect(),
-            "repetition" | "pass_rate" if !is_repeated => Vec::new(),
-            "score" | "scores" | "receipts" | "failure" => Vec::new(),
-            _ => vec![(name.clone(), shown(value).into_owned())],
-        }
-    })
+/// A column for each input, under its own name unless that could be one of ours.
+fn flattened(record: &Row, inputs: &[String], is_repeated: bool) -> Vec<(String, String)> {
+    let own = |name: &str| (name.to_owned(), shown(&record[name]).into_owned());
+    let input = |input: &String| {
+        let is_ours = ["row", "repetition", "split", "pass_rate", "score", "notes"]
+            .iter()
+            .chain(&RESULTS)
+            .any(|it| it == input)
+            || ["cell.", "input.", "score."].iter().any(|it| input.starts_with(it));
+        let name = if is_ours { format!("input.{input}") } else { input.clone() };
+        (name, shown(&record["inputs"][input]).into_owned())
+    };
+    let mut columns = vec![own("row")];
+    columns.extend(is_repeated.then(|| own("repetition")));
+    columns.push(own("split"));
+    columns.extend(inputs.iter().map(input).chain(RESULTS.map(own)));
+    columns.extend(is_repeated.then(|| own("pass_rate")));
+    columns
 }
 
 /// The score, a column for each of the judges' figures, and their notes. None without judges.
@@ -139,4 +142,12 @@ fn csv_line(fields: Vec<String>) -> Result<String> {
     let mut bytes = writer.into_inner().map_err(Failure::other)?;
     bytes.pop();
     String::from_utf8(bytes).map_err(Failure::other)
+}
+
+#[test]
+fn no_input_is_mistaken_for_a_column_of_ours() {
+    let inputs = ["text", "notes", "score.tone", "input.notes", "receipts"].map(String::from);
+    let columns = flattened(&record(&v1::Cell::default(), "all"), &inputs, false);
+    let names: Vec<_> = columns[2..7].iter().map(|(name, _)| name).collect();
+    assert_eq!(names, ["text", "input.notes", "input.score.tone", "input.input.notes", "receipts"]);
 }

@@ -2,10 +2,11 @@
 
 use lathe_proto::v1;
 
+use super::start::Following;
 use crate::{
-    args::{Following, Global},
-    backend::{Backend, check_detach},
-    client::call,
+    args::Global,
+    backend::Backend,
+    client::{call, request_id},
     display, env_file,
     failure::{Exit, Result},
     follow::Follower,
@@ -19,7 +20,8 @@ pub async fn stop(global: &Global, id: String) -> Result<Exit> {
 
 pub async fn cancel(global: &Global, id: String) -> Result<Exit> {
     let backend = Backend::existing(global).await?;
-    let response = call!(backend.client, cancel_run, v1::CancelRunRequest { id }).await?;
+    let request = v1::CancelRunRequest { id, request_id: request_id() };
+    let response = call!(backend.client, cancel_run, request).await?;
     display::run(global, &response.run.unwrap_or_default()).map(|()| Exit::Done)
 }
 
@@ -29,16 +31,15 @@ pub async fn resume(
     budget: v1::Budget,
     following: &Following,
 ) -> Result<Exit> {
-    check_detach(global, following)?;
+    following.check_detach(global)?;
     let mut backend = Backend::existing(global).await?;
     // The whole tree resumes, and leaving when one child ends would abandon the rest.
     let root = backend.client.root(&id).await?;
-    if global.server().is_none() {
-        backend.drive(env_file::read(&env_file::of_run(&global.data_dir, &root.id))?);
-    }
+    backend.drive(env_file::read(global, &env_file::of_run(global, &root.id))?);
     let signals = Signals::catch()?;
     let budget = Some(budget).filter(|it| *it != Default::default());
-    let response = call!(backend.client, resume_run, v1::ResumeRunRequest { id, budget }).await?;
+    let request = v1::ResumeRunRequest { id, budget, request_id: request_id() };
+    let response = call!(backend.client, resume_run, request).await?;
     let run = match response.run.unwrap_or_default() {
         run if following.detach => return display::run(global, &run).map(|()| Exit::Done),
         run if run.id == root.id => run,

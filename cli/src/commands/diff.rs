@@ -3,7 +3,7 @@
 use lathe_proto::v1::{self, GateVerdict};
 
 use crate::{
-    args::{Diff, Global},
+    args::Global,
     backend::Backend,
     client::call,
     display, env_file,
@@ -12,7 +12,21 @@ use crate::{
     signals::Signals,
 };
 
-pub async fn diff(global: &Global, args: &Diff) -> Result<Exit> {
+#[derive(clap::Args)]
+pub struct Args {
+    /// The id of the baseline's `lathe eval`; or alone, of a `lathe run`, for its baseline and best
+    baseline: String,
+    /// The id of the candidate's `lathe eval`, whose job's [gate] applies
+    candidate: Option<String>,
+    /// List this many fixed rows, and as many broken ones [default: 10, or 1000 with --json]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(0..=1000))]
+    limit: Option<u32>,
+    /// Exit with 3 unless the verdict is ship
+    #[arg(long)]
+    check: bool,
+}
+
+pub async fn diff(global: &Global, args: &Args) -> Result<Exit> {
     let mut backend = Backend::existing(global).await?;
     let request = v1::DiffRunsRequest {
         baseline: args.baseline.clone(),
@@ -45,16 +59,12 @@ pub async fn diff(global: &Global, args: &Diff) -> Result<Exit> {
 async fn score_placebo(global: &Global, backend: &mut Backend, diff: &v1::Diff) -> Result<Exit> {
     let id = |arm: &Option<v1::Arm>| arm.clone().unwrap_or_default().experiment;
     let (baseline, candidate) = (id(&diff.baseline), id(&diff.candidate));
-    let env_file = env_file::of_run(&global.data_dir, &backend.client.root(&candidate).await?.id);
-    if global.server().is_none() {
-        backend.drive(env_file::read(&env_file)?);
-    }
+    let env_file = env_file::of_run(global, &backend.client.root(&candidate).await?.id);
+    backend.drive(env_file::read(global, &env_file)?);
     display::log::note("The gate has a placebo, which is scored once, at the model's usual price.");
     let signals = Signals::catch()?;
     let request = v1::ScorePlaceboRequest { baseline, candidate };
     let run = call!(backend.client, score_placebo, request.clone()).await?.run.unwrap_or_default();
-    if global.server().is_none() {
-        env_file::remember(&global.data_dir, &run.id, &env_file);
-    }
+    env_file::remember(global, &run.id, &env_file);
     Follower { global, backend, signals, is_in_charge: true, check: false }.complete(run).await
 }

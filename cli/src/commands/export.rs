@@ -5,6 +5,7 @@ use std::{
     path::PathBuf,
 };
 
+use clap::builder::ArgPredicate;
 use futures::TryStreamExt;
 use lathe_proto::v1::{self, run::Details};
 use serde_json::json;
@@ -12,35 +13,63 @@ use tonic::Code;
 
 use super::{artifacts, cells};
 use crate::{
-    args::{Format, Global},
+    args::Global,
     backend::Backend,
     client::{Client, pages},
     display::{self, line, log::note},
     failure::{Exit, Failure, Result},
 };
 
-pub async fn export(
-    global: &Global,
+#[derive(clap::Args)]
+pub struct Args {
+    /// A run's id; for prompt, messages and version, also a prompt version's
     id: String,
+    /// What to write
+    #[arg(long, value_enum, default_value_t = Format::Prompt)]
+    #[arg(default_value_if("out", ArgPredicate::IsPresent, "artifacts"))]
     format: Format,
+    /// Write a fusion's artifacts as files, in this folder
+    #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-) -> Result<Exit> {
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// The user message's template alone, without worked examples; or a fusion's answer
+    Prompt,
+    /// Exactly the messages that were measured, as JSON, with the placeholders left in
+    Messages,
+    /// The whole version as JSON: messages, response schema, judgment and parent
+    Version,
+    /// Each row's inputs, reply and grade
+    Csv,
+    /// The same, a JSON object a line
+    Jsonl,
+    /// A search's rounds with their findings, a JSON object a line
+    Rounds,
+    /// A search's hash-chained log, a JSON object a line
+    Log,
+    /// Every paid call of the run's tree, with its tokens and cost, a JSON object a line
+    Calls,
+    /// A fusion's manifest, prompts, responses and tool logs, a JSON object a line
+    Artifacts,
+}
+
+pub async fn export(global: &Global, Args { id, format, out }: Args) -> Result<Exit> {
     let client = &Backend::existing(global).await?.client;
     let fusion = match client.run(&id).await.map(|run| run.details) {
         Ok(Some(Details::Fusion(fusion))) => Some(fusion),
         _ => None,
     };
     let format = match (format, fusion, &out) {
-        (Format::Prompt | Format::Artifacts, _, Some(_)) | (Format::Jsonl, Some(_), _) => {
-            Format::Artifacts
-        }
+        (Format::Artifacts, ..) | (Format::Jsonl, Some(_), None) => Format::Artifacts,
         (_, _, Some(_)) => return Err(Failure::input("--out goes with --format artifacts")),
         (Format::Prompt, Some(v1::Fusion { answer, .. }), _) => {
             let unanswered = "the run has no answer yet; `--format artifacts` gives what it has";
             return text(global, &answer.ok_or_else(|| Failure::input(unanswered))?)
                 .map(|()| Exit::Done);
         }
-        (Format::Artifacts | Format::Calls, ..) | (_, None, _) => format,
+        (Format::Calls, ..) | (_, None, _) => format,
         _ => return Err(Failure::input("this is a fusion; use --format artifacts")),
     };
     match format {

@@ -15,9 +15,9 @@ use lathe_domain::{
 use lathe_llm::Keys;
 use lathe_proto::{v1, word::Word};
 
-use super::start::{check_keys, launch};
+use super::start::{self, Following, JobArgs, check_keys, launch};
 use crate::{
-    args::{Following, Global, JobArgs, Start},
+    args::Global,
     backend::Backend,
     display::{log, text::inline},
     evidence,
@@ -65,7 +65,7 @@ pub async fn fuse(global: &Global, args: Args) -> Result<Exit> {
         None => standard_input()?,
     };
     let path = args.job.clone().unwrap_or(USUAL_JOB.into());
-    let start = Start {
+    let start = start::Args {
         job: JobArgs { path, set: args.set.clone(), fresh: args.fresh },
         following: Following { check: false, detach: args.detach },
     };
@@ -75,9 +75,8 @@ pub async fn fuse(global: &Global, args: Args) -> Result<Exit> {
             "fusion.question" | "fusion.evidence" => Failure::input(invalid.message),
             _ => file.refuse(&invalid),
         })?;
-        if global.server().is_none() {
-            check_keys(Kind::Fusion, &checked, keys).map_err(|invalid| file.refuse(&invalid))?;
-        }
+        check_keys(global, Kind::Fusion, &checked, keys)
+            .map_err(|invalid| file.refuse(&invalid))?;
         Ok((file, Backend::open(global).await?, job))
     })
     .await

@@ -9,8 +9,8 @@ use std::{
 
 use lathe_domain::{
     dataset::{Dataset, Row},
+    design::is_bookkeeping,
     invalid::listed,
-    plan::is_bookkeeping,
     prompt::template::{can_name, placeholder},
     text::{count, fold, shown},
 };
@@ -18,7 +18,7 @@ use serde_json::json;
 use toml_edit::Value;
 
 use crate::{
-    args::{Global, Init},
+    args::Global,
     dataset::{self, Options},
     display,
     failure::{Exit, Failure, Result},
@@ -48,7 +48,22 @@ const NAMED_LABELS: usize = 20;
 /// Each column's different values by their folded form, up to just over [`MAX_LABELS`].
 type Values = HashMap<String, BTreeMap<String, String>>;
 
-pub fn init(global: &Global, args: &Init) -> Result<Exit> {
+#[derive(clap::Args)]
+pub struct Args {
+    /// A CSV, TSV, JSON, JSON Lines, Excel or Parquet file
+    data: PathBuf,
+    /// The job file to write
+    #[arg(long, default_value = "lathe.toml", value_name = "FILE")]
+    out: PathBuf,
+    /// Replace the job file if there is one
+    #[arg(long)]
+    force: bool,
+    /// Overrule what is detected of the file, as in dataset.sheet=Data
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+}
+
+pub fn init(global: &Global, args: &Args) -> Result<Exit> {
     let out = args.out.display();
     if args.out.exists() && !args.force {
         return Err(Failure::input(format!(
@@ -133,7 +148,7 @@ fn input_columns<'a>(dataset: &'a Dataset, expected: Option<&str>) -> Vec<&'a st
 }
 
 fn job_text(
-    args: &Init,
+    args: &Args,
     layout: &str,
     expected: &str,
     inputs: &[&str],

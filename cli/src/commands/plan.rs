@@ -1,24 +1,37 @@
 //! `lathe plan`.
 
 use lathe_domain::run::Kind;
-use lathe_llm::Keys;
 use lathe_proto::{v1, word::Word};
 
-use super::start::{prepare, refusal};
+use super::start::{JobArgs, prepare, refusal};
 use crate::{
-    args::{Global, Plan},
+    args::Global,
     client::call,
     display, env_file,
     failure::{Exit, Result},
 };
 
-pub async fn plan(global: &Global, args: &Plan) -> Result<Exit> {
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    job: JobArgs,
+    /// Forecast `lathe eval`, not `lathe run`
+    #[arg(long)]
+    eval: bool,
+    /// List the rows, and whether the starting prompt's reply to each is stored
+    #[arg(long)]
+    cells: bool,
+}
+
+pub async fn plan(global: &Global, args: &Args) -> Result<Exit> {
     let kind = if args.eval { Kind::Experiment } else { Kind::Optimization };
-    let keys = match global.server() {
-        Some(_) => Keys::default(),
-        None => env_file::read(&env_file::beside(&args.job.path))?,
-    };
+    let keys = env_file::read(global, &env_file::beside(&args.job.path))?;
     let (file, backend, job) = prepare(global, kind, &args.job, &keys).await?;
+    if !args.eval && !job.methods.is_empty() {
+        display::log::note(
+            "This forecasts `lathe run`. `lathe compare` runs a search for each [[method]].",
+        );
+    }
     let request = v1::PlanRunRequest {
         kind: v1::Kind::number(kind),
         job: Some(job),

@@ -1,11 +1,11 @@
-//! `lathe run` and `lathe eval`.
+//! `lathe run`, `eval` and `compare`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use lathe_domain::{
     id::DatasetId,
     invalid::{Invalid, listed},
-    job::{Job, Start as Opening},
+    job::{Job, Start},
     run::Kind,
 };
 use lathe_llm::Keys;
@@ -14,9 +14,9 @@ use tonic::Status;
 use uuid::Uuid;
 
 use crate::{
-    args::{Global, JobArgs, Start},
-    backend::{Backend, check_detach},
-    client::call,
+    args::Global,
+    backend::Backend,
+    client::{call, request_id},
     dataset::{self, Options, upload::Checked},
     display, env_file,
     failure::{Exit, Failure, Result},
@@ -25,7 +25,49 @@ use crate::{
     signals::Signals,
 };
 
-pub async fn start(global: &Global, kind: Kind, args: &Start) -> Result<Exit> {
+#[derive(clap::Args)]
+pub struct JobArgs {
+    /// The job file
+    #[arg(default_value = "lathe.toml", value_name = "JOB")]
+    pub path: PathBuf,
+    /// Set a key of the job file, as in model.name=gpt-4o; a path is relative to this folder
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub set: Vec<String>,
+    /// Take the job as new: go on with no earlier run, and reuse no reply
+    #[arg(long)]
+    pub fresh: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    pub job: JobArgs,
+    #[command(flatten)]
+    pub following: Following,
+}
+
+#[derive(clap::Args)]
+pub struct Following {
+    /// Exit with 3 if a [[goal]] is unmet; a search is judged on its test rows
+    #[arg(long)]
+    pub check: bool,
+    /// With a server: return at once, and leave the run going
+    #[arg(long, conflicts_with = "check")]
+    pub detach: bool,
+}
+
+impl Following {
+    pub fn check_detach(&self, global: &Global) -> Result<()> {
+        if self.detach && global.server().is_none() {
+            let message = "--detach needs a server to go on with the run; start `lathe serve`, and \
+                           give --server";
+            return Err(Failure::input(message));
+        }
+        Ok(())
+    }
+}
+
+pub async fn start(global: &Global, kind: Kind, args: &Args) -> Result<Exit> {
     launch(global, kind, args, async |keys: &Keys| prepare(global, kind, &args.job, keys).await)
         .await
 }
@@ -34,13 +76,13 @@ pub async fn start(global: &Global, kind: Kind, args: &Start) -> Result<Exit> {
 pub async fn launch(
     global: &Global,
     kind: Kind,
-    args: &Start,
+    args: &Args,
     prepare: impl AsyncFnOnce(&Keys) -> Result<(JobFile, Backend, v1::Job)>,
 ) -> Result<Exit> {
-    check_detach(global, &args.following)?;
+    args.following.check_detach(global)?;
     let mut signals = Signals::catch()?;
     let env_file = env_file::beside(&args.job.path);
-    let keys = if global.server().is_none() { env_file::read(&env_file)? } else { Keys::default() };
+    let keys = env_file::read(global, &env_file)?;
     let (file, mut backend, job) = tokio::select! {
         prepared = prepare(&keys) => prepared?,
         () = signals.next() => return Ok(Exit::Interrupted),
@@ -51,7 +93,7 @@ pub async fn launch(
         kind: v1::Kind::number(kind),
         job: Some(job),
         fresh: args.job.fresh,
-        request_id: Uuid::new_v4().to_string(),
+        request_id: request_id(),
     };
     let mut creating = std::pin::pin!(call!(backend.client, create_run, request));
     let created = tokio::select! {
@@ -69,9 +111,7 @@ pub async fn launch(
     };
     let response = created.map_err(|status| refusal(&file, status))?;
     let run = response.run.unwrap_or_default();
-    if global.server().is_none() {
-        env_file::remember(&global.data_dir, &run.id, &env_file);
-    }
+    env_file::remember(global, &run.id, &env_file);
     if args.following.detach {
         return display::run(global, &run).map(|()| Exit::Done);
     }
@@ -123,10 +163,7 @@ pub(super) async fn prepare(
             files.push(read);
         }
     }
-    // With a server, the keys are in its workers' environment.
-    if global.server().is_none() {
-        check_keys(kind, &checked, keys).map_err(|invalid| file.refuse(&invalid))?;
-    }
+    check_keys(global, kind, &checked, keys).map_err(|invalid| file.refuse(&invalid))?;
 
     let backend = Backend::open(global).await?;
     for read in files {
@@ -140,7 +177,7 @@ pub(super) async fn prepare(
 fn image_inputs(path: &Path, options: &Options, job: &Job) -> Result<Vec<String>> {
     let is_read = |column: &String| match &job.start {
         _ if job.model.program.is_some() => false,
-        Opening::Text { template, .. } => template.variables().contains(&column.as_str()),
+        Start::Text { template, .. } => template.variables().contains(&column.as_str()),
         _ if job.data.inputs.is_empty() => {
             !job.data.analysis_only.contains(column) && options.expected.as_ref() != Some(column)
         }
@@ -157,8 +194,14 @@ fn image_inputs(path: &Path, options: &Options, job: &Job) -> Result<Vec<String>
     Ok(columns)
 }
 
-pub fn check_keys(kind: Kind, job: &Job, keys: &Keys) -> std::result::Result<(), Invalid> {
-    for (table, model) in job.models(kind) {
+/// A server's keys are in its workers' environment, and cannot be checked from here.
+pub fn check_keys(
+    global: &Global,
+    kind: Kind,
+    job: &Job,
+    keys: &Keys,
+) -> std::result::Result<(), Invalid> {
+    for (table, model) in job.models(kind).into_iter().filter(|_| global.server().is_none()) {
         keys.credentials(model).map_err(|invalid| invalid.within(&table))?;
     }
     Ok(())

@@ -2,8 +2,8 @@
 
 use encoding_rs::Encoding;
 use lathe_domain::{
+    design::DEFAULT_EXPECTED,
     job::{Job, Start},
-    plan::DEFAULT_EXPECTED,
 };
 
 use super::{columns::likeness, images::Album};

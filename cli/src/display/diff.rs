@@ -40,7 +40,7 @@ fn marked(tag: ChangeTag, text: &str) -> String {
 
 fn example(example: &Example) -> String {
     let parse = |json| serde_json::from_str::<Value>(json).unwrap_or_default();
-    let (inputs, answer) = (parse(&example.inputs), parse(&example.answer));
+    let (inputs, answer) = (parse(&example.inputs), parse(&example.expected));
     let inputs: Vec<_> =
         inputs.as_object().into_iter().flat_map(|it| it.values()).map(shown).collect();
     inline(&format!("  {} → {}", clip(&inputs.join(" | "), 60), clip(&shown(&answer), 30)))

@@ -9,7 +9,9 @@ use super::text::{count, inline, safe, table};
 pub fn entries(fusion: &Fusion) -> Vec<String> {
     let ended = fusion.seats.iter().filter(|it| !["pending", "running"].contains(&&*it.status));
     let entry = |seat: &Seat| {
-        let error = seat.error.as_deref().map(|error| format!(": {}", inline(error)));
+        // The run's own message gives that one's.
+        let error = seat.error.as_deref().filter(|_| seat.name != fusion.failed_seat());
+        let error = error.map(|error| format!(": {}", inline(error)));
         let (name, model) = (&seat.name, inline(&seat.model));
         format!("{name:<9} {model} {}{}", seat.status, error.unwrap_or_default())
     };

@@ -1,6 +1,6 @@
 //! What a run has cost.
 
-use lathe_domain::ledger::{Dollars, billionths};
+use lathe_domain::money::{Dollars, billionths};
 use lathe_proto::v1::{self, Run};
 
 use super::text::{count, inline, number, table};

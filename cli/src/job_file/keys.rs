@@ -17,16 +17,12 @@ use super::{
 };
 use crate::dataset::Layout;
 
-/// The keys whose values are paths.
-pub const PATHS: &[&str] = &[
-    "fusion.context_file",
-    "dataset.path",
-    "dataset.selection",
-    "dataset.test",
-    "prompt.file",
-    "model.ca_file",
-    "optimizer.ca_file",
-];
+/// Whether the key's value is a path, or a list of them.
+pub fn takes_paths(key: &str) -> bool {
+    matches!(key, "dataset.path" | "dataset.selection" | "dataset.test" | "prompt.file")
+        || matches!(key, "agent.directory" | "fusion.context_file" | "fusion.evidence")
+        || key.ends_with(".ca_file")
+}
 
 #[derive(Default)]
 pub struct Files {

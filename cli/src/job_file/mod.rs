@@ -130,9 +130,15 @@ fn set(document: &mut DocumentMut, assignment: &str) -> Result<String> {
         || Failure::input(format!("--set {assignment}: write it like model.name=gpt-4o"));
     let (key, text) = assignment.split_once('=').ok_or_else(misshapen)?;
     let mut value = text.parse().unwrap_or_else(|_| Value::from(text));
-    if keys::PATHS.contains(&key) {
-        let path = std::path::absolute(value.as_str().unwrap_or(text)).map_err(|_| misshapen())?;
-        value = path.to_string_lossy().as_ref().into();
+    if keys::takes_paths(key) {
+        let absolute = |path: &Value| {
+            let path = std::path::absolute(path.as_str().unwrap_or(text));
+            path.map(|it| Value::from(&*it.to_string_lossy())).map_err(|_| misshapen())
+        };
+        value = match value.as_array() {
+            Some(paths) => paths.iter().map(absolute).collect::<Result<_>>()?,
+            None => absolute(&value)?,
+        };
     }
     let mut item = document.as_item_mut();
     for step in key.split('.') {
@@ -206,6 +212,16 @@ mod tests {
         );
         assert!(refusal("[dataset]\ndelimiter = ';;'").contains(":2: dataset.delimiter: give one"));
         assert!(refusal("[dataset]\nencoding = 'ansi'").contains(":2: dataset.encoding: give a"));
+    }
+
+    #[test]
+    fn a_path_in_set_is_relative_to_the_current_folder() {
+        let sets = ["agent.directory=bin", "agent.command=['a']", "fusion.evidence=['Cargo.toml']"];
+        let parsed =
+            JobFile::parse("far/lathe.toml".as_ref(), String::new(), &sets.map(Into::into));
+        let (job, here) = (parsed.unwrap().1, std::env::current_dir().unwrap());
+        assert_eq!(Path::new(job.agent.unwrap().directory()), here.join("bin"));
+        assert_eq!(job.fusion.unwrap().evidence[0].name, "Cargo.toml");
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! The reference of commands is written from their help, and every command in the manual parses.
 
-use std::{env, fs};
+use std::{collections::HashMap, env, fs};
 
 use clap::{Arg, Command, CommandFactory, error::ErrorKind};
 use lathe_tests::manual::{Page, pages};
@@ -9,33 +9,59 @@ use crate::args::Args;
 
 const MARK: &str = "<!-- The rest is written from --help: `make manual`. -->\n";
 
+/// Each argument with its meaning, and the command under which that is given.
+type Seen = HashMap<(String, String), String>;
+
 #[test]
 fn the_reference_is_the_help() {
     let page = Page::read("docs/reference/cli.md");
     let (start, _) = page.text.split_once(MARK).unwrap();
     let root = Args::command();
-    let commands: String = root.get_subcommands().map(|it| section("lathe", it)).collect();
-    let text = format!("{start}{MARK}\nEvery command takes these:\n{}{commands}", table(&root));
+    let mut seen = Seen::new();
+    let global = table("lathe", &root, &mut seen);
+    let commands: String =
+        root.get_subcommands().map(|it| section("lathe", it, &mut seen)).collect();
+    let text = format!("{start}{MARK}\nEvery command takes these:\n{global}{commands}");
     match env::var_os("WRITE_MANUAL") {
         Some(_) => fs::write(page.path(), text).unwrap(),
         None => assert!(page.text == text, "{} is stale; run `make manual`", page.name),
     }
 }
 
-fn section(parent: &str, command: &Command) -> String {
+fn section(parent: &str, command: &Command, seen: &mut Seen) -> String {
     let name = format!("{parent} {}", command.get_name());
     if command.has_subcommands() {
-        return command.get_subcommands().map(|it| section(&name, it)).collect();
+        return command.get_subcommands().map(|it| section(&name, it, seen)).collect();
     }
-    format!("\n### {name}\n\n{}.\n{}", command.get_about().unwrap(), table(command))
+    format!("\n### {name}\n\n{}.\n{}", command.get_about().unwrap(), table(&name, command, seen))
 }
 
-fn table(command: &Command) -> String {
-    let rows: String = command.get_arguments().filter(|it| !it.is_hide_set()).map(row).collect();
-    if rows.is_empty() { rows } else { format!("\n| Argument | Meaning |\n|---|---|\n{rows}") }
+/// An argument is explained once, and later commands refer to that.
+fn table(name: &str, command: &Command, seen: &mut Seen) -> String {
+    let (mut rows, mut known) = (String::new(), Vec::<(String, Vec<String>)>::new());
+    for (argument, help) in command.get_arguments().filter(|it| !it.is_hide_set()).map(row) {
+        let first = seen.entry((argument.clone(), help.clone())).or_insert(name.into());
+        let short = argument.split(", ").next().unwrap().to_owned();
+        match known.iter_mut().find(|(command, _)| command == first) {
+            _ if first == name => rows += &format!("| {argument} | {help} |\n"),
+            Some((_, arguments)) => arguments.push(short),
+            None => known.push((first.clone(), vec![short])),
+        }
+    }
+    let link = |it: &str| format!("[`{}`](#{})", &it["lathe ".len()..], it.replace(' ', "-"));
+    let known =
+        known.iter().map(|(first, all)| format!("{} as for {}", all.join(", "), link(first)));
+    let mut text = match Vec::from_iter(known).join("; ") {
+        known if known.is_empty() => known,
+        known => format!("It takes {known}.\n"),
+    };
+    if !rows.is_empty() {
+        text += &format!("\n| Argument | Meaning |\n|---|---|\n{rows}");
+    }
+    text
 }
 
-fn row(arg: &Arg) -> String {
+fn row(arg: &Arg) -> (String, String) {
     let takes_value = arg.get_action().takes_values();
     let value = arg.get_value_names().map_or(arg.get_id().as_str(), |names| &names[0]);
     let value = value.to_uppercase();
@@ -55,7 +81,7 @@ fn row(arg: &Arg) -> String {
             help += &format!("<br>`{}`{meaning}", value.get_name());
         }
     }
-    format!("| {name} | {help} |\n")
+    (name, help)
 }
 
 #[test]

@@ -12,9 +12,8 @@ use tokio::net::TcpListener;
 use tonic::transport::{Server, ServerTlsConfig, server::TcpIncoming};
 use tonic_health::{ServingStatus, server::HealthReporter};
 
-use super::{metrics, pages::Pages, probes};
+use super::{args::Listening, metrics, pages::Pages, probes};
 use crate::{
-    args::Listening,
     failure::{Exit, Failure, Result},
     telemetry,
 };

@@ -3,6 +3,7 @@
 //! None of them needs its services to be up. Each starts, reports that it is not ready, and
 //! keeps trying.
 
+pub mod args;
 mod control_plane;
 mod guard;
 mod metrics;
@@ -13,8 +14,9 @@ pub mod ui;
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use lathe_coordinator::{Coordinator, Custody};
+use lathe_domain::task::ticket::TaskKind;
 use lathe_llm::{Keys, limiter::RedisLimiter};
-use lathe_proto::{caller::RETRY_AFTER, error::has_reason, work::OTHER_RELEASE};
+use lathe_proto::{caller::RETRY_AFTER, error::ErrorReason};
 use lathe_queue::{Queue, RabbitQueue};
 use lathe_store::Store;
 use lathe_telemetry::metrics::Role;
@@ -24,9 +26,9 @@ use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status};
 
 use self::control_plane::ControlPlane;
-pub use self::guard::{Guard, master_key};
+pub use self::guard::master_key;
 use crate::{
-    args::{self, Global},
+    args::Global,
     embedded::Embedded,
     failure::{Exit, Failure, Result},
     signals::Signals,
@@ -104,12 +106,13 @@ pub async fn worker(global: &Global, args: &args::Worker) -> Result<Exit> {
     );
     tracing::info!("working for {server}");
     let drain = shutdown.drain.clone();
-    let mut work = pin!(worker.run(queue.as_ref(), &args.task_kinds, shutdown));
+    let kinds = if args.task_kinds.is_empty() { TaskKind::ALL } else { &args.task_kinds };
+    let mut work = pin!(worker.run(queue.as_ref(), kinds, shutdown));
     let refusal = tokio::select! {
         () = &mut work => return Ok(Exit::Done),
         refusal = log_faults(&worker) => refusal,
     };
-    if has_reason(&refusal, OTHER_RELEASE) {
+    if ErrorReason::OtherRelease.is_of(&refusal) {
         // Its calls in flight are paid for, and their replies are still taken.
         drain.cancel();
         work.await;
@@ -140,7 +143,7 @@ async fn wait_for_lease(transport: &lathe_proto::transport::Transport) -> Durati
 async fn log_faults(worker: &Worker) -> Status {
     loop {
         let fault = worker.fault().await;
-        if fault.code() == Code::Unauthenticated || has_reason(&fault, OTHER_RELEASE) {
+        if fault.code() == Code::Unauthenticated || ErrorReason::OtherRelease.is_of(&fault) {
             return fault;
         }
         tracing::error!("a task was left to its lease: {}", fault.message());

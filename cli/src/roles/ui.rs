@@ -10,9 +10,9 @@ use serde_json::json;
 use tokio_util::task::TaskTracker;
 use tonic::Status;
 
-use super::{master_key, on_signal, probes};
+use super::{args::Draining, master_key, on_signal, probes};
 use crate::{
-    args::{Draining, Global},
+    args::Global,
     display,
     embedded::Embedded,
     env_file,
@@ -86,7 +86,7 @@ impl Host for Folder {
         request: v1::ResumeRunRequest,
     ) -> std::result::Result<(), Status> {
         let refused = |failure: Failure| Status::failed_precondition(failure.message);
-        let keys = env_file::read(&env_file::of_run(&self.global.data_dir, &request.id));
+        let keys = env_file::read(&self.global, &env_file::of_run(&self.global, &request.id));
         let embedded = open(&self.global).await.map_err(refused)?;
         let (worker, shutdown) = (embedded.worker(keys.map_err(refused)?), self.shutdown.clone());
         let (mut control, id) = (embedded.transport.control(), request.id.clone());

@@ -32,7 +32,7 @@ impl Served {
         server.wait_for_stderr("control plane at").await;
         project.set_env("LATHE_SERVER", &address);
         let (provider, client) =
-            (Provider::start(tickets::models).await, Transport::remote(&address));
+            (Provider::start(tickets::models).await, Transport::remote(&address, None));
         Self { project, provider, server, command, client: client.unwrap().control() }
     }
 
@@ -186,7 +186,7 @@ async fn a_watch_goes_on_from_its_cursor() {
     };
 
     let mut second = it.watch(&id, &cursor).await;
-    it.client.cancel_run(v1::CancelRunRequest { id }).await.unwrap();
+    it.client.cancel_run(v1::CancelRunRequest { id, ..Default::default() }).await.unwrap();
     let update = second.message().await.unwrap().unwrap();
     assert_eq!(update.run.unwrap().state(), v1::State::Cancelled);
 }
@@ -215,8 +215,33 @@ async fn a_refusal_names_its_field_or_its_state() {
     let unknown = it.client.get_run(v1::GetRunRequest { id: "%".into() }).await;
     assert_eq!(unknown.unwrap_err().code(), Code::NotFound);
     let id = it.finished().await.id;
-    let late = it.client.stop_run(v1::StopRunRequest { id, interrupted: false }).await;
+    let late = it.client.stop_run(v1::StopRunRequest { id, ..Default::default() }).await;
     assert_eq!(late.unwrap_err().code(), Code::FailedPrecondition);
+}
+
+#[tokio::test]
+async fn a_command_that_is_repeated_or_refused_changes_nothing() {
+    let mut it = Served::new().await;
+    it.provider.hold_after(0);
+    let job = it.job().await;
+    let id = it.create(job, "").await.unwrap().id;
+    let stop = v1::StopRunRequest { id: id.clone(), interrupted: false, request_id: "a".into() };
+    let resume = |max_calls, request_id: &str| {
+        let budget = Some(v1::Budget { max_calls: Some(max_calls), max_cost: None });
+        v1::ResumeRunRequest { id: id.clone(), budget, request_id: request_id.into() }
+    };
+    let cancel = v1::CancelRunRequest { id: id.clone(), request_id: "a".into() };
+
+    it.client.stop_run(stop.clone()).await.unwrap();
+    for _ in 0..2 {
+        it.client.resume_run(resume(500, "a")).await.unwrap();
+    }
+    let late = it.client.stop_run(stop).await.unwrap().into_inner().run.unwrap();
+    assert_eq!(late.state(), v1::State::Running);
+    it.client.cancel_run(cancel.clone()).await.unwrap();
+    it.client.resume_run(resume(900, "b")).await.unwrap_err();
+    let run = it.client.cancel_run(cancel).await.unwrap().into_inner().run.unwrap();
+    assert_eq!((run.state(), run.budget.unwrap().max_calls), (v1::State::Cancelled, Some(500)));
 }
 
 #[tokio::test]

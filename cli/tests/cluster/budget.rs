@@ -6,7 +6,7 @@ use lathe_tests::{
     bill::{Bill, booked, dollars, priced},
     cluster::ENDLESS_LEASE,
     project::Job,
-    provider::Response,
+    provider::{Request, Response},
     tickets::{self, asked},
 };
 use rustix::process::Signal;
@@ -18,9 +18,9 @@ const IN_FLIGHT: usize = 64;
 /// About half of what all the rows cost, and more than 64 maxima.
 const CAP: u64 = 90_000;
 
-/// Three workers on a job that its cap cannot cover. The provider holds its first calls.
-async fn capped(lease_seconds: u32) -> (Fixture, Bill) {
-    let (it, bill) = (Fixture::new(lease_seconds, 1, 3).await, Bill::default());
+/// Workers on a job that its cap cannot cover. The provider holds its first calls.
+async fn capped(lease_seconds: u32, workers: usize) -> (Fixture, Bill) {
+    let (it, bill) = (Fixture::new(lease_seconds, 1, workers).await, Bill::default());
     let own = bill.clone();
     it.provider.answer_with(move |request| {
         own.charge(request, tickets::models(request)).after(Duration::from_millis(20))
@@ -39,7 +39,7 @@ fn limited(it: &Fixture) -> Job {
 
 #[tokio::test]
 async fn a_fleet_spends_nearly_all_of_its_cap_and_books_exactly_the_bill() {
-    let (it, bill) = capped(ENDLESS_LEASE).await;
+    let (it, bill) = capped(ENDLESS_LEASE, 3).await;
     let eval = it.project().spawn("eval --json");
     it.provider.wait_for(|traffic| traffic.held == IN_FLIGHT).await;
     it.provider.release();
@@ -50,7 +50,8 @@ async fn a_fleet_spends_nearly_all_of_its_cap_and_books_exactly_the_bill() {
 
 #[tokio::test]
 async fn kills_never_take_the_bill_past_the_cap_or_the_ledger_below_the_bill() {
-    let (mut it, bill) = capped(3).await;
+    // The first victim is alone, so it is sure to hold calls. The second has company.
+    let (mut it, bill) = capped(3, 1).await;
     let eval = it.project().spawn("eval --json");
     for (victim, calls) in [(0, 0), (1, 150)] {
         it.provider.hold_after(calls);
@@ -63,7 +64,7 @@ async fn kills_never_take_the_bill_past_the_cap_or_the_ledger_below_the_bill() {
         it.provider.hold_after(arrived);
         it.provider.wait_for(|traffic| traffic.held <= traffic.calls - arrived).await;
         it.cluster.workers[victim].end(Signal::KILL).await;
-        it.cluster.add_worker("");
+        (0..2).for_each(|_| it.cluster.add_worker(""));
     }
     it.provider.release();
     let run = eval.finish().await.exits(4).json();
@@ -111,4 +112,36 @@ async fn an_abort_stores_its_receipt_and_then_cancels_and_settles_the_rest() {
         "{settled:?}"
     );
     assert_eq!(run["usage"]["unanswered"], settled.len());
+}
+
+#[tokio::test]
+async fn a_search_goes_on_after_two_of_its_experiments_abort_in_one_commit() {
+    let it = Fixture::new(ENDLESS_LEASE, 1, 1).await;
+    let job = job(&it.provider).with("search.strategy", "pareto").with("search.max_rounds", 1);
+    it.project().write_job(&job.with("experiment.abort_on_error", true));
+    it.project().write_rows(tickets::FILE, tickets::rows(80));
+    let is_candidates = |request: &Request| {
+        request.model() == tickets::TASK_MODEL
+            && tickets::TOPICS.iter().any(|it| request.transcript().contains(&it.rule()))
+    };
+    it.provider.hold(is_candidates);
+    let run = it.project().spawn("run --json");
+    it.provider.wait_for(|traffic| traffic.held == CONCURRENCY).await;
+
+    // One answer's report waits for the coordinator, and the failures gather behind it.
+    it.cluster.coordinators[0].process().signal(Signal::STOP);
+    let first = it.provider.requests().iter().find(|it| is_candidates(it)).unwrap().number;
+    it.provider.hold(move |request| is_candidates(request) && request.number != first);
+    it.provider.wait_for(|traffic| traffic.in_flight < CONCURRENCY).await;
+    it.provider.answer_with(move |request| match is_candidates(request) {
+        true => Response::error(400, "Not this prompt"),
+        false => tickets::models(request),
+    });
+    it.provider.release();
+    it.provider.wait_for(|traffic| traffic.in_flight == 0).await;
+    it.cluster.coordinators[0].process().signal(Signal::CONT);
+    assert_eq!(run.finish().await.exits(1).json()["reason"], "cell_failed");
+
+    it.provider.answer_with(tickets::models);
+    assert_eq!(it.project().json("run").await["state"], "completed");
 }

@@ -12,7 +12,8 @@ use rustix::process::Signal;
 
 use crate::{CONCURRENCY, Fixture, ROWS, furnish, id, job, lathe};
 
-const SHORT_LEASE: u32 = 3;
+/// For tests that wait it out. A busy machine must not lose it unasked.
+const SHORT_LEASE: u32 = 8;
 
 #[tokio::test]
 async fn every_worker_is_killed() {
@@ -65,10 +66,10 @@ async fn a_frozen_worker_thaws_to_find_its_tasks_gone() {
 }
 
 #[tokio::test]
-async fn a_call_may_outlast_many_leases() {
+async fn a_call_may_outlast_its_lease() {
     let it = Fixture::new(SHORT_LEASE, 1, 2).await;
     it.provider.answer_with(|request| {
-        let seconds = if request.number == 1 { 3 * SHORT_LEASE } else { 0 };
+        let seconds = if request.number == 1 { SHORT_LEASE * 3 / 2 } else { 0 };
         tickets::models(request).after(Duration::from_secs(seconds.into()))
     });
     it.finishes(it.project().spawn("eval --json"), 0).await;

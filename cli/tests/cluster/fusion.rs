@@ -69,7 +69,7 @@ async fn cancel_of_a_search_drops_its_fusions_calls() {
 #[tokio::test]
 async fn over_grpc_a_failed_slot_aborts_its_siblings_and_the_history_tells() {
     let it = Fixture::new(ENDLESS_LEASE, 1, 2).await;
-    let mut client = Transport::remote(&it.cluster.server).unwrap().control();
+    let mut client = Transport::remote(&it.cluster.server, None).unwrap().control();
     let model = |name: &str| v1::Model { name: Some(name.into()), ..Default::default() };
     let request = |question: &str| v1::CreateRunRequest {
         kind: v1::Kind::Fusion.into(),

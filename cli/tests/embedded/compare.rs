@@ -22,8 +22,9 @@ fn job(scene: &Scene) -> Job {
 }
 
 fn with_command(scene: &Scene, script: &str) -> Job {
+    let seconds = if script.contains("sleep") { 1 } else { 600 };
     let command =
-        json!({"name": "other", "command": ["/bin/sh", "-c", script], "timeout_seconds": 1});
+        json!({"name": "other", "command": ["/bin/sh", "-c", script], "timeout_seconds": seconds});
     job(scene).with("method", json!([{"strategy": "examples"}, command, {"strategy": "reflect"}]))
 }
 
@@ -56,8 +57,8 @@ async fn methods_are_ranked_on_one_test_and_each_is_charged_as_if_alone() {
     assert!((run["test"]["confidence"].as_f64().unwrap() - 0.99167).abs() < 1e-5);
 
     let [examples, reflect, twin] = [0, 1, 2].map(|rank| &run["methods"][rank]["charge"]);
-    assert!(examples["reused"].as_u64() >= Some(SELECTION as u64));
-    assert_eq!((&reflect["reused"], &twin["reused"]), (&json!(0), &twin["calls"]));
+    assert!(examples["borrowed"].as_u64() >= Some(SELECTION as u64));
+    assert_eq!((&reflect["borrowed"], &twin["borrowed"]), (&json!(0), &twin["calls"]));
     assert_eq!(
         (&twin["calls"], &twin["input_tokens"]),
         (&reflect["calls"], &reflect["input_tokens"])
@@ -173,4 +174,36 @@ async fn a_search_keeps_a_log_that_shows_tampering() {
     assert_has(&scene.json(&verify).await, intact);
     let other_head = scene.run(&format!("{verify} --head 00 --json")).await.exits(1).json();
     assert_contains(&other_head[0]["breach"], "not at the recorded head");
+}
+
+#[tokio::test]
+async fn the_log_decides_each_candidate_that_a_resume_has_written_again() {
+    let scene = Scene::scripted(|request| match request.model() {
+        tickets::TASK_MODEL => tickets::models(request),
+        _ => Response::text("No."),
+    })
+    .await;
+    scene.write_job(&scene.one_round().with("search.strategy", "pareto"));
+    scene.run("run").await.exits(1);
+    scene.provider.answer_with(tickets::models);
+    let export = format!("export {} --format log", id(&scene.json("run").await));
+    let log = scene.run(&export).await.exits(0).json_lines();
+    let count = |kind| log.iter().filter(|entry| entry["event"]["kind"] == kind).count();
+    assert_eq!([count("candidate_registered"), count("candidate_decided")], [4, 4]);
+}
+
+#[tokio::test]
+async fn a_method_that_has_moved_is_the_same_job_and_runs_where_it_is_now() {
+    let scene = Scene::new().await;
+    std::fs::create_dir(scene.path("there")).unwrap();
+    scene.write("there/cause", "moved");
+    let mut ids = Vec::new();
+    for (directory, cause) in [(".", "No such file"), ("there", "moved")] {
+        let command = ["/bin/sh", "-c", "/bin/cat cause >&2; exit 1"];
+        let method = json!({"name": "other", "command": command, "directory": directory});
+        let run = compare(&scene, job(&scene).with("method", json!([method])), 1).await;
+        assert_contains(&run["message"], cause);
+        ids.push(run["id"].clone());
+    }
+    assert_eq!(ids[0], ids[1]);
 }

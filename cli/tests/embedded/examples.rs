@@ -7,7 +7,7 @@ use crate::scene::{SELECTION, Scene, TEST, TRAIN, assert_contains, assert_has, b
 
 fn answers(run: &Value) -> Vec<String> {
     let mut answers: Vec<String> =
-        serde_json::from_value(each(&run["best"]["examples"], "/answer")).unwrap();
+        serde_json::from_value(each(&run["best"]["examples"], "/expected")).unwrap();
     answers.sort();
     answers
 }

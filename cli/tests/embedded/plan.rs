@@ -102,7 +102,7 @@ async fn a_new_judge_is_all_that_is_left_to_pay_for() {
     let judge = json!({"name": "tone", "rubric": "Is it polite?", "model": {"name": "critic", "input_price": 1, "output_price": 1}});
     let job = priced(scene.job()).without("goal").with("judge", json!([judge]));
     let plan = plan_and_run(&scene, job.clone(), "eval").await;
-    let roles = json!({"model": {"calls": exactly(0)}, "judge tone": {"calls": exactly(ROWS)}});
+    let roles = json!({"model": {"calls": exactly(0)}, "judge[tone]": {"calls": exactly(ROWS)}});
     assert_has(&plan["roles"], roles);
 
     let plan = plan_and_run(&scene, job.with("gate.alpha", 0.1), "eval").await;

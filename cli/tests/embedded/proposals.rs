@@ -111,6 +111,7 @@ async fn under_auto_a_failing_optimizer_costs_only_its_own_candidates() {
     let [first, second, _] = &run["rounds"].as_array().unwrap()[..] else { panic!("three rounds") };
     assert_has(&first["candidates"], json!([refused, refused, examples]));
     assert_has(&second["candidates"], json!([examples]));
+    assert!(run["warnings"].to_string().contains("can only find a shorter prompt"));
 }
 
 #[tokio::test]

@@ -125,10 +125,12 @@ class Project:
         lines = [f"{key} = {toml(value)}\n" for key, value in job.items()]
         (self.folder / "lathe.toml").write_text("".join(lines))
 
-    def spawn(self, *arguments):
-        return subprocess.Popen(
-            [LATHE, *arguments, "--json"], cwd=self.folder, env=self.env, stdout=subprocess.PIPE
+    def spawn(self, *arguments, stderr=None):
+        command, streams = (
+            [LATHE, *arguments, "--json"],
+            {"stdout": subprocess.PIPE, "stderr": stderr},
         )
+        return subprocess.Popen(command, cwd=self.folder, env=self.env, **streams)
 
     def lathe(self, *arguments, status=0):
         process = self.spawn(*arguments)

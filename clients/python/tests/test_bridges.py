@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
 import threading
@@ -86,15 +85,15 @@ def test_gepa_drops_a_rewrite_that_would_show_the_answer_and_stops_at_its_reques
 def test_gepa_runs_on_the_cluster(project):
     project.job["search"]["max_evaluations"] = 120
     project.write_job({"strategy": "examples"}, project.bridge("gepa"))
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        listen = f"127.0.0.1:{free.getsockname()[1]}"
-    env = {**os.environ, "PROVIDER_KEY": "key", "LATHE_LISTEN": listen}
+    # It finds the services by the environment.
+    env = {name: it for name, it in os.environ.items() if not name.startswith(("LATHE_", "OTEL_"))}
+    env |= {"PROVIDER_KEY": "key", "LATHE_LISTEN": "127.0.0.1:0"}
     command = [LATHE.with_name("cluster"), LATHE, LATHE, "compare", "--json"]
     done = subprocess.run(command, cwd=project.folder, env=env, stdout=subprocess.PIPE, timeout=300)
     run = json.loads(done.stdout)
     assert [method["score"] for method in run["methods"]] == [1.0, 1.0], run
     gepa = next(method for method in run["methods"] if method["name"] == "gepa")
-    assert gepa["charge"]["reused"] >= 12
+    assert gepa["charge"]["borrowed"] >= 12
 
 
 def test_the_benchmark_gives_every_method_one_schema_and_at_most_its_calls(project):

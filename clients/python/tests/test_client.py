@@ -1,6 +1,8 @@
 """The control plane, against `lathe serve`."""
 
-import socket
+import contextlib
+import re
+import subprocess
 
 import pytest
 from conftest import PROMPT, ROWS
@@ -10,13 +12,25 @@ from lathe.v1.cell_pb2 import GRADE_CORRECT
 from lathe.v1.run_pb2 import STATE_COMPLETED
 
 
+@contextlib.contextmanager
+def served(project, *flags):
+    """Gives the address of the control plane."""
+    arguments = ["serve", "--listen", "127.0.0.1:0", *flags]
+    log = project.folder / "serve.log"
+    with log.open("w") as errors, project.spawn(*arguments, stderr=errors) as server:
+        try:
+            while not (found := re.search(r"control plane at \w+://([\d.:]+)\s", log.read_text())):
+                with pytest.raises(subprocess.TimeoutExpired):
+                    server.wait(0.01)
+            yield found[1]
+        finally:
+            server.terminate()
+
+
 @pytest.fixture
 def client(project):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
-    with project.spawn("serve", "--listen", address) as server, Client(address) as client:
+    with served(project) as address, Client(address) as client:
         yield client
-        server.terminate()
 
 
 @pytest.fixture
@@ -36,7 +50,7 @@ def test_runs_are_started_followed_and_read(client, job):
     run = client.wait(client.compare(job | {"methods": [{"strategy": "STRATEGY_EXAMPLES"}]}).id)
     (method,) = run.comparison.methods
     assert (run.state, method.over_baseline.gain) == (STATE_COMPLETED, 0.75)
-    assert client.version(method.version).examples
+    assert client.get_version(method.version).examples
     assert [it.id for it in client.runs()] == [run.id, experiment.id]
     with pytest.raises(LatheError, match="completed"):
         client.stop(run.id)
@@ -47,3 +61,16 @@ def test_a_bad_job_is_refused_with_its_field(client, job):
         client.optimize(job | {"search": {"max_rounds": 0}})
     with pytest.raises(InvalidRequest, match="serach"):
         client.optimize(job | {"serach": {}})
+
+
+def test_tls_is_spoken_to_the_first_server_that_answers(project):
+    certificate, key = project.folder / "tls.crt", project.folder / "tls.key"
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=lathe -addext"
+    names = "subjectAltName=IP:127.0.0.1"
+    subprocess.run([*command.split(), names, "-keyout", key, "-out", certificate], check=True)
+    with served(project, "--tls-cert", certificate, "--tls-key", key) as address:
+        # The first is the same server, which hangs up on plain HTTP.
+        with Client(f"http://{address}, https://{address}", ca_file=certificate) as client:
+            assert client.upload(ROWS).rows == len(ROWS)
+        with pytest.raises(InvalidRequest, match="no address"):
+            Client(f"grpcs://{address}")

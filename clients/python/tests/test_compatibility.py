@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 from pathlib import Path
 
 import lathe
@@ -17,10 +18,17 @@ def public_names():
             if method.startswith("_") and method != "__init__":
                 continue
             yield f"{name}.{method}"
-            for place, it in enumerate(inspect.signature(function).parameters.values()):
+            parameters = inspect.signature(function).parameters.values()
+            yield f"{name}.{method} requires {sum(it.default is it.empty for it in parameters) - 1}"
+            for place, it in enumerate(parameters):
                 if place > 0:
                     where = "by keyword" if it.kind == it.KEYWORD_ONLY else f"in place {place}"
                     yield f"{name}.{method} takes {it.name} {where}"
+        for attribute in re.findall(r"self\.([a-z]\w*) = ", inspect.getsource(owner)):
+            yield f"{name}.{attribute}"
+    for bridge in Path(lathe.__file__).with_name("bridges").glob("*.py"):
+        for option in re.findall(r'add_argument\(\s*"(--[\w-]+)"', bridge.read_text()):
+            yield f"lathe.bridges.{bridge.stem} {option}"
 
 
 def test_public_names_stay():

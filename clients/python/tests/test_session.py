@@ -47,8 +47,8 @@ def test_test_rows_are_unknown_and_selection_rows_give_numbers_only(project):
         hidden, shown = session.evaluate(Candidate(), ["selection/3", "train/5"], traces=True)
         assert [field.name for field, _ in hidden.ListFields()] == ["score"]
         (row,) = session.rows(["train/5"])
-        assert dict(shown.inputs) == dict(row.fields) and list(row.fields) == ["text"]
-        assert shown.output == "account" and row.expected in shown.feedback
+        assert dict(shown.fields) == dict(row.fields) and list(row.fields) == ["text"]
+        assert shown.reply == "account" and row.expected in shown.feedback
         assert shown.score == (row.expected == "account")
         session.choose(Candidate())
     """)
@@ -84,6 +84,29 @@ def test_a_failed_call_has_no_score_and_does_not_stop_the_search(project):
         session.choose(Candidate())
     """)
     project.compare(method)
+
+
+def test_a_failed_call_fails_a_comparison_that_aborts_on_error(project):
+    project.provider.script = lambda _: None
+    project.job["experiment"] = {"abort_on_error": True}
+    method = project.script("""
+        session.evaluate(Candidate(), ["train/0"])
+        session.choose(Candidate())
+    """)
+    run = project.compare(method, status=1)
+    assert (run["reason"], project.provider.calls("apprentice")) == ("cell_failed", 1)
+
+
+def test_requests_side_by_side_pay_once_for_the_rows_that_they_share(project):
+    method = project.script("""
+        from concurrent.futures import ThreadPoolExecutor
+        with ThreadPoolExecutor() as pool:
+            spans = [session.train[start : start + 7] for start in range(4)]
+            list(pool.map(lambda rows: session.score(Candidate(), rows), spans))
+        session.choose(Candidate())
+    """)
+    search = project.search(project.compare(method))
+    assert (search["evaluations"], search["usage"]["calls"]) == (28, 10)
 
 
 def test_the_proxy_meters_what_it_passes_on_and_refuses_the_rest(project):
@@ -136,7 +159,7 @@ def test_a_method_that_dies_ends_with_the_cause_and_its_paid_work_is_kept(projec
 
     (project.folder / "mended").touch()
     methods = {method["name"]: method for method in project.lathe("compare")["methods"]}
-    assert (methods["scripted"]["charge"]["calls"], methods["scripted"]["charge"]["reused"]) == (
+    assert (methods["scripted"]["charge"]["calls"], methods["scripted"]["charge"]["borrowed"]) == (
         17,
         17,
     )
@@ -144,7 +167,7 @@ def test_a_method_that_dies_ends_with_the_cause_and_its_paid_work_is_kept(projec
 
 
 STATEFUL = """
-    json.dump([session.task.state.decode(), session.task.evaluations], open("seen.json", "w"))
+    json.dump([session.task.state.decode(), session.task.quota_used], open("seen.json", "w"))
     session.evaluate(Candidate(), ["train/0"], request_id=os.urandom(8).hex())
     session.save(b"learnt")
     session.choose(Candidate())
@@ -203,7 +226,7 @@ def test_a_judge_gives_figures_and_notes_and_a_changed_one_never_restores_state(
         """
         shown, hidden = session.evaluate(Candidate(), ["train/0", "selection/0"], traces=True)
         figures = {"quality": 0.75, "quality.tone": 1, "quality.facts": 0.5}
-        assert (hidden.score, dict(hidden.dimensions)) == (0.75, figures)
+        assert (hidden.score, dict(hidden.judges)) == (0.75, figures)
         assert "Too curt." in shown.feedback and "Too curt." not in str(hidden)
         session.save(b"learnt")
         session.choose(Candidate())

@@ -5,7 +5,7 @@ mod models;
 use lathe_domain::{
     access::{self, Project, Right, Role},
     invalid::Invalid,
-    ledger::dollars,
+    money::dollars,
     text::clip,
 };
 use lathe_proto::{

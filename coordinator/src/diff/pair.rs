@@ -126,7 +126,7 @@ impl Pair {
 async fn tested(db: &mut Db, id: &str) -> Result<[String; 2]> {
     let run = unique("run", id, db.find_runs(id).await?)?;
     let message = match db.machine(run.id).await?.workflow {
-        Workflow::Optimization(search) => match (search.test, search.plan.test) {
+        Workflow::Optimization(search) => match (search.test, search.design.test) {
             (Some(it), _) => {
                 return Ok([it.baseline_experiment, it.best_experiment].map(|id| id.to_string()));
             }

@@ -10,11 +10,10 @@ use lathe_domain::{
         external::{Inheritance, Petition},
     },
 };
-use lathe_proto::v1;
-use tonic::Code;
+use lathe_proto::{error::ErrorReason, v1};
 use uuid::Uuid;
 
-use super::{Hearing, refusal};
+use super::Hearing;
 use crate::{Coordinator, error::Result};
 
 impl Hearing {
@@ -29,19 +28,19 @@ impl Hearing {
             None => self.inherit(coordinator, identity).await?,
             Some(_) => None,
         };
-        let (tx, search, plan) = (&mut self.transition.tx, &self.search, &self.search.plan);
+        let (tx, search, design) = (&mut self.transition.tx, &self.search, &self.search.design);
         let job = tx.job(self.transition.root).await?;
         let state = tx.checkpoint(self.run, identity).await?;
-        let background = plan.description.iter().chain(&plan.search.hint).cloned();
+        let background = design.description.iter().chain(&design.search.hint).cloned();
         let response = v1::BeginResponse {
             components: tx.version(search.baseline).await?.prompt.components(),
-            measure: plan.goals.headline().0.to_string(),
+            measure: design.goals.headline().0.to_string(),
             background: background.collect::<Vec<_>>().join("\n\n"),
-            train_rows: plan.train.len(),
-            selection_rows: plan.selection.len(),
-            seed: plan.seed,
-            max_evaluations: search.max_evaluations,
-            evaluations: inherits.as_ref().map_or(search.used, |it| it.used).evaluations,
+            train_rows: design.train.len(),
+            selection_rows: design.selection.len(),
+            seed: design.seed,
+            quota: search.quota,
+            quota_used: inherits.as_ref().map_or(search.used, |it| it.used).rows,
             model: job.optimizer.name.clone(),
             max_output_tokens: job.optimizer.max_output_tokens.unwrap_or(DEFAULT_OUTPUT_CAP),
             dispatch_reference: Digest::of(&job.model.behaviour()).uuid().to_string(),
@@ -65,13 +64,13 @@ impl Hearing {
             (Resume::Required, None) => {
                 let message = "resume is \"required\", but no search has saved state with the \
                                same optimiser, models, judges, rows, baseline and limits";
-                return Err(refusal(Code::FailedPrecondition, "NO_STATE", message));
+                return Err(ErrorReason::NoState.status(message).into());
             }
             (_, Some(holder)) => tx.run(holder).await?,
         };
         if holder.state == State::Running && coordinator.custody.is_driven(holder.root)? {
             let message = format!("run {} is using this state; wait for it, or stop it", holder.id);
-            return Err(refusal(Code::FailedPrecondition, "STATE_IN_USE", message));
+            return Err(ErrorReason::StateInUse.status(message).into());
         }
         let (Workflow::External(earlier), Some(state)) =
             (tx.machine(holder.id).await?.workflow, tx.checkpoint(holder.id, identity).await?)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use lathe_domain::{
     dataset::{Row, split::Part},
-    plan::Fields,
+    design::Fields,
     scoring::cell::{Cell, Grade, RowCells},
     search::evidence::Sample,
     text::{clip, shown},
@@ -29,17 +29,17 @@ pub fn entry(
     cells: &RowCells,
     traces: bool,
 ) -> v1::RowResult {
-    let mut dimensions = BTreeMap::new();
+    let mut judges = BTreeMap::new();
     for (name, value) in cells.iter().filter(|_| cells.is_scored()).flat_map(Cell::figures) {
-        *dimensions.entry(name).or_default() += value / cells.0.len() as f64;
+        *judges.entry(name).or_default() += value / cells.0.len() as f64;
     }
-    let mut entry = v1::RowResult { score: cells.score(), dimensions, ..Default::default() };
+    let mut entry = v1::RowResult { score: cells.score(), judges, ..Default::default() };
     let failed = cells.iter().find(|cell| cell.grade == Grade::Failed);
     if let (Part::Train, Some(cell)) = (part, failed.or(cells.worst())) {
-        entry.output = cell.reply.as_deref().map(|reply| clip(reply, MAX_CHARS));
+        entry.reply = cell.reply.as_deref().map(|reply| clip(reply, MAX_CHARS));
         if traces {
             let v1::TrainingRow { fields, expected } = training_row(fields, row);
-            (entry.inputs, entry.feedback) = (fields, Some(feedback(cell, expected)));
+            (entry.fields, entry.feedback) = (fields, Some(feedback(cell, expected)));
         }
     }
     entry

@@ -12,11 +12,10 @@ use lathe_domain::{
         external::{Petition, candidate, evaluation_key},
     },
 };
-use lathe_proto::v1;
+use lathe_proto::{error::ErrorReason, v1};
 use lathe_store::Placed;
-use tonic::Code;
 
-use super::{Hearing, entries, refusal};
+use super::{Hearing, entries};
 use crate::{
     Coordinator,
     duties::POLL,
@@ -28,11 +27,12 @@ const MAX_ROWS: usize = 10_000;
 const MAX_TRAINING_ROWS: usize = 1_000;
 
 impl Hearing {
+    /// `None` if it has had to wait for another evaluation, and must be heard again.
     pub(super) async fn evaluate(
         mut self,
         coordinator: &Coordinator,
         request: v1::EvaluateRequest,
-    ) -> Result<v1::EvaluateResponse> {
+    ) -> Result<Option<v1::EvaluateResponse>> {
         let v1::EvaluateRequest { request_id: id, candidate, rows, capture_traces } = request;
         if !(1..=128).contains(&id.len()) || id.contains(|c: char| c == '/' || c.is_control()) {
             return Err(Invalid::new("request_id", "give 1 to 128 characters, none a /").into());
@@ -44,20 +44,23 @@ impl Hearing {
         let mut distinct = rows.clone();
         distinct.sort_unstable();
         distinct.dedup();
-        let (fields, mut remaining) =
-            (self.search.plan.fields.clone(), self.search.evaluations_left());
+        let (fields, mut remaining) = (self.search.design.fields.clone(), self.search.quota_left());
         let precedent = self.precedent(&id, &version, &rows).await?;
         if precedent.is_none() {
+            if let Some(other) = self.sharing_rows(&version, &distinct).await? {
+                drop(self);
+                return coordinator.end_of(other).await.map(|()| None);
+            }
             remaining = remaining.checked_sub(rows.len() as u32).ok_or_else(|| {
-                let (asked, quota) = (rows.len(), self.search.max_evaluations);
+                let (asked, quota) = (rows.len(), self.search.quota);
                 let message = format!(
                     "{asked} rows do not fit the {remaining} evaluations that are left of \
                      {quota}; choose the best candidate so far"
                 );
-                refusal(Code::ResourceExhausted, "QUOTA_SPENT", message)
+                ErrorReason::QuotaSpent.status(message)
             })?;
         }
-        let span = self.transition.tx.gather(self.search.plan.train.split, &distinct).await?;
+        let span = self.transition.tx.gather(self.search.design.train.split, &distinct).await?;
         let experiment = match precedent {
             Some(experiment) => {
                 drop(self);
@@ -78,7 +81,21 @@ impl Hearing {
             let at = distinct.partition_point(|other| other < row);
             entries::entry(&fields, row.part, &placed[at].row, &cells[at], capture_traces)
         };
-        Ok(v1::EvaluateResponse { entries: rows.iter().map(entry).collect(), remaining })
+        Ok(Some(v1::EvaluateResponse { entries: rows.iter().map(entry).collect(), remaining }))
+    }
+
+    /// An experiment under way that has some of these cells. Side by side, both would pay for them.
+    async fn sharing_rows(&mut self, version: &Version, sorted: &[RowId]) -> Result<Option<RunId>> {
+        for key in self.search.evaluations_of(version.id) {
+            let entry = self.transition.tx.logged(self.run, key).await?;
+            if let Some(Ok(Happening::EvaluationRequested { rows, experiment, .. })) =
+                entry.map(|entry| serde_json::from_value(entry.event))
+                && rows.iter().any(|row| sorted.binary_search(row).is_ok())
+            {
+                return Ok(Some(experiment));
+            }
+        }
+        Ok(None)
     }
 
     /// The experiment of an earlier request with this id: this search's, or a forebear's.
@@ -99,7 +116,7 @@ impl Hearing {
             let is_same = rows == asked && tx.version(version).await?.prompt == candidate.prompt;
             if run == self.run && !is_same {
                 let message = "this request_id was used for other rows or another candidate";
-                return Err(refusal(Code::AlreadyExists, "CONFLICT", message));
+                return Err(ErrorReason::Conflict.status(message).into());
             }
             // What a forebear left unfinished, nobody will finish.
             if is_same && (run == self.run || tx.run(experiment).await?.state == State::Completed) {
@@ -119,7 +136,7 @@ impl Hearing {
 
     pub(super) async fn training_rows(&mut self, ids: &[String]) -> Result<v1::GetRowsResponse> {
         let placed = self.read("rows", ids).await?;
-        let row = |it: &Placed| entries::training_row(&self.search.plan.fields, &it.row);
+        let row = |it: &Placed| entries::training_row(&self.search.design.fields, &it.row);
         Ok(v1::GetRowsResponse { rows: placed.iter().map(row).collect() })
     }
 
@@ -127,7 +144,7 @@ impl Hearing {
         in_range(field, ids.len(), 0..=MAX_TRAINING_ROWS)?;
         let mut placed = Vec::new();
         for RowId { position, .. } in self.search.rows(field, ids, &[Part::Train])? {
-            let span = Span { start: position, end: position + 1, ..self.search.plan.train };
+            let span = Span { start: position, end: position + 1, ..self.search.design.train };
             placed.extend(self.transition.tx.placed(span, true).await?);
         }
         Ok(placed)

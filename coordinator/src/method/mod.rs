@@ -13,11 +13,11 @@ use lathe_domain::{
     workflow::{Event, External, Workflow, external::Petition},
 };
 use lathe_proto::{
-    error::status,
+    error::ErrorReason,
     method::lease_of,
     v1::{self, method_service_server::MethodService},
 };
-use tonic::{Code, Request, Response};
+use tonic::{Request, Response};
 
 use crate::{
     Coordinator,
@@ -36,12 +36,8 @@ struct Hearing {
     search: External,
 }
 
-fn refusal(code: Code, reason: &str, message: impl Into<String>) -> Error {
-    status(code, reason, message).into()
-}
-
 fn out_of_turn(message: &str) -> Error {
-    refusal(Code::FailedPrecondition, "OUT_OF_TURN", message)
+    ErrorReason::OutOfTurn.status(message).into()
 }
 
 impl Hearing {
@@ -87,7 +83,7 @@ impl Coordinator {
             Ok(())
         } else if hearing.search.used.requests >= limit {
             let message = format!("the method has made all {limit} of its max_requests");
-            Err(refusal(Code::ResourceExhausted, "QUOTA_SPENT", message))
+            Err(ErrorReason::QuotaSpent.status(message).into())
         } else {
             hearing.grant(self, Petition::Chat(call)).await
         }
@@ -107,8 +103,15 @@ impl MethodService for Coordinator {
     }
 
     async fn evaluate(&self, request: Request<v1::EvaluateRequest>) -> Reply<v1::EvaluateResponse> {
-        let (hearing, request) = self.hear(request).await?;
-        Ok(Response::new(hearing.evaluate(self, request).await?))
+        let (metadata, extensions, message) = request.into_parts();
+        loop {
+            let request =
+                Request::from_parts(metadata.clone(), extensions.clone(), message.clone());
+            let (hearing, request) = self.hear(request).await?;
+            if let Some(response) = hearing.evaluate(self, request).await? {
+                return Ok(Response::new(response));
+            }
+        }
     }
 
     async fn save_state(

@@ -13,6 +13,6 @@ networkPolicy:
     coordinator: [{ ports: [{ port: 5432 }, { port: 5671 }] }]
     worker: [{ ports: [{ port: 443 }, { port: 5671 }, { port: 6379 }] }]
 serviceMonitor: { enabled: true, labels: { release: prometheus } }
-prometheusRule: { enabled: true, runbookUrl: "https://example.com/runbook", maxDollarsAnHour: 7.5 }
+prometheusRule: { enabled: true, runbookUrl: "https://example.com/runbook", maxHourlyCost: 7.5 }
 dashboard: { enabled: true }
 keda: { enabled: true, prometheusUrl: "http://prometheus.monitoring:9090" }

@@ -24,7 +24,7 @@ spec:
   {{- .Files.Get "files/alerts.yaml"
     | replace "namespace=~\".*\"" (printf "namespace=%q" .Release.Namespace)
     | replace "docs/how-to/operating.md" .Values.prometheusRule.runbookUrl
-    | replace "[1h])) > 100" (printf "[1h])) > %v" .Values.prometheusRule.maxDollarsAnHour)
+    | replace "[1h])) > 100" (printf "[1h])) > %v" .Values.prometheusRule.maxHourlyCost)
     | fromYaml | toYaml | nindent 2 }}
 {{- end }}
 {{- if .Values.dashboard.enabled }}

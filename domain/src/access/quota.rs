@@ -8,8 +8,9 @@ use uuid::Uuid;
 use crate::{
     access::Project,
     digest::Digest,
-    ledger::{Admission, Dollars},
+    ledger::Admission,
     model::limits::Limits,
+    money::Dollars,
     run::{Cause, Reason},
 };
 

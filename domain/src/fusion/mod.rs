@@ -52,7 +52,7 @@ pub const LABELS: [&str; 3] = ["A", "B", "C"];
 /// The names of a run's artifacts, beside those of its [seats](Seat::output).
 pub mod names {
     pub const INPUT: &str = "input.json";
-    pub const BUDGET: &str = "budget-plan.json";
+    pub const WINDOWS: &str = "windows.json";
     pub const LABELS: &str = "labels.json";
     pub const BLIND: &str = "blind-input.json";
     /// One in the folder of each of a seat's attempts.

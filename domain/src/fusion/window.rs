@@ -7,7 +7,6 @@ use crate::{invalid::Invalid, model::call::Request};
 
 /// Twice as many tokens as usual text has, so that other scripts and code are covered too.
 pub const BYTES_A_TOKEN: u64 = 2;
-pub const METHOD: &str = "UTF-8 bytes / 2, rounded up";
 /// For the provider's framing, and for safety.
 const MARGIN_TOKENS: u64 = 8_192;
 const REPAIR_ERROR_BYTES: u32 = 8 << 10;

@@ -1,6 +1,6 @@
 //! The held-out gate: one look at all rows.
 
-use super::{Gate, GateKind, Release, Ruling};
+use super::{Gate, GateKind, GateVerdict, Ruling};
 use crate::{
     scoring::goal::TIE,
     stats::{Lift, sign_test},
@@ -22,26 +22,26 @@ pub(super) fn rule(gate: &Gate, lift: &Lift) -> Ruling {
     let (verdict, reason) = match lift.interval.filter(|_| lift.distinct >= gate.min_rows) {
         None => {
             let rows = count(lift.distinct, "distinct row");
-            (Release::NeedMoreWork, format!("It has {rows}, and needs {}.", gate.min_rows))
+            (GateVerdict::NeedMoreWork, format!("It has {rows}, and needs {}.", gate.min_rows))
         }
         Some((low, high)) if !lift.is_binary && high - low < TIE => {
             let reason = "Every row moved by the same amount, so the interval means nothing; check \
                           that the judges tell replies apart.";
-            (Release::NeedMoreWork, reason.into())
+            (GateVerdict::NeedMoreWork, reason.into())
         }
         Some((low, _)) if low < gate.threshold + TIE => {
             let low = points(low);
             (
-                Release::Hold,
+                GateVerdict::Hold,
                 format!("The lift may be as low as {low}, and must exceed {threshold}."),
             )
         }
         Some(_) if chance.is_some_and(|chance| chance > gate.alpha / 2.0) => {
             let Lift { wins, losses, .. } = lift;
-            (Release::Hold, format!("{wins} fixed against {losses} broken could be luck."))
+            (GateVerdict::Hold, format!("{wins} fixed against {losses} broken could be luck."))
         }
         Some((low, _)) => {
-            (Release::Ship, format!("The lift is at least {}, above {threshold}.", points(low)))
+            (GateVerdict::Ship, format!("The lift is at least {}, above {threshold}.", points(low)))
         }
     };
     Ruling { gate: GateKind::HeldOut, verdict, reason, figures }
@@ -50,8 +50,8 @@ pub(super) fn rule(gate: &Gate, lift: &Lift) -> Ruling {
 pub(super) fn critical(name: &str, lift: &Lift) -> Ruling {
     let low = lift.interval.map_or(lift.mean, |(low, _)| low);
     let (verdict, side) = match low < TOLERANCE - TIE {
-        true => (Release::Hold, "beyond"),
-        false => (Release::Ship, "within"),
+        true => (GateVerdict::Hold, "beyond"),
+        false => (GateVerdict::Ship, "within"),
     };
     let (worst, limit) = (points(low), points(TOLERANCE));
     Ruling {

@@ -28,7 +28,7 @@ pub struct Gate {
 
 crate::words! {
     /// In rising order of precedence: any hold wins, and shipping must be unanimous.
-    pub enum Release {
+    pub enum GateVerdict {
         Ship = "ship",
         NeedMoreWork = "need_more_work",
         Hold = "hold",
@@ -48,7 +48,7 @@ crate::words! {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Ruling {
     pub gate: GateKind,
-    pub verdict: Release,
+    pub verdict: GateVerdict,
     pub reason: String,
     pub figures: Vec<(&'static str, f64)>,
 }
@@ -91,10 +91,10 @@ impl Gate {
         };
         if trial.is_unchanged {
             let reason = "The candidate is the baseline: the same prompt on the same model.";
-            (main.verdict, main.reason) = (Release::Hold, reason.into());
-        } else if trial.is_seen && main.verdict == Release::Ship {
+            (main.verdict, main.reason) = (GateVerdict::Hold, reason.into());
+        } else if trial.is_seen && main.verdict == GateVerdict::Ship {
             let reason = "The search has seen these rows, so they prove nothing; use its test.";
-            (main.verdict, main.reason) = (Release::NeedMoreWork, reason.into());
+            (main.verdict, main.reason) = (GateVerdict::NeedMoreWork, reason.into());
         }
         let critical = trial.critical.iter().filter_map(|(name, scores)| {
             Some(held_out::critical(name, &scores.lift(self.bootstrap())?))
@@ -104,7 +104,7 @@ impl Gate {
     }
 }
 
-pub fn verdict(rulings: &[Ruling]) -> Option<Release> {
+pub fn verdict(rulings: &[Ruling]) -> Option<GateVerdict> {
     rulings.iter().map(|ruling| ruling.verdict).max()
 }
 
@@ -112,7 +112,7 @@ pub fn verdict(rulings: &[Ruling]) -> Option<Release> {
 mod tests {
     use std::iter::repeat_n;
 
-    use super::{Release::*, *};
+    use super::{GateVerdict::*, *};
 
     const FIXED: (f64, f64) = (0.0, 1.0);
     const BROKEN: (f64, f64) = (1.0, 0.0);
@@ -130,7 +130,7 @@ mod tests {
         trial(&[(30, FIXED), (70, SAME)])
     }
 
-    fn of(gate: Gate, trial: Trial) -> Release {
+    fn of(gate: Gate, trial: Trial) -> GateVerdict {
         verdict(&gate.rule(&trial).unwrap().1).unwrap()
     }
 

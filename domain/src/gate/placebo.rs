@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde_json::Value;
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
-use super::{GateKind, Release, Ruling};
+use super::{GateKind, GateVerdict, Ruling};
 use crate::{
     prompt::{
         Example, Prompt,
@@ -26,11 +26,11 @@ pub(super) fn rule(lift: f64, placebo: f64) -> Ruling {
     let gains =
         format!("Blanked out, the change gains {} of its {}", points(placebo), points(lift));
     let (verdict, reason) = if lift < TIE {
-        (Release::Hold, "The candidate has no lift to explain.".into())
+        (GateVerdict::Hold, "The candidate has no lift to explain.".into())
     } else if placebo / lift < LIMIT - TIE {
-        (Release::Ship, format!("{gains}, so its words do the work."))
+        (GateVerdict::Ship, format!("{gains}, so its words do the work."))
     } else {
-        (Release::Hold, format!("{gains}, so its new words do half of the work or less."))
+        (GateVerdict::Hold, format!("{gains}, so its new words do half of the work or less."))
     };
     let figures = vec![("lift", lift), ("placebo_lift", placebo)];
     Ruling { gate: GateKind::Placebo, verdict, reason, figures }
@@ -42,7 +42,7 @@ pub fn placebo(baseline: &Prompt, candidate: &Prompt) -> Prompt {
         let mut example = example.clone();
         if !baseline.examples.contains(&example) {
             let texts = example.inputs.iter_mut().filter(|(it, _)| !candidate.images.contains(it));
-            for value in texts.map(|(_, value)| value).chain([&mut example.answer]) {
+            for value in texts.map(|(_, value)| value).chain([&mut example.expected]) {
                 *value = Value::String(shown(value).chars().map(blank).collect());
             }
         }
@@ -165,7 +165,7 @@ mod tests {
 
     #[test]
     fn a_new_system_text_and_new_examples_are_blanked() {
-        let example = |text, answer| Example { row: 1, inputs: row(text), answer: json!(answer) };
+        let example = |text, answer| Example { row: 1, inputs: row(text), expected: json!(answer) };
         let baseline = Prompt { examples: vec![example("Old", "x")], ..plain("{{text}}") };
         let mut candidate =
             Prompt { system: Some(Template("Be exact".into())), ..baseline.clone() };

@@ -3,7 +3,7 @@
 //! If the lift is no more than the threshold the bet is fair at best, so its wealth ever reaches
 //! 1/α with a chance of at most α, however often it is looked at.
 
-use super::{Gate, GateKind, Release, Ruling, SEED};
+use super::{Gate, GateKind, GateVerdict, Ruling, SEED};
 use crate::{digest::rng, text::count};
 
 const MAX_STAKE: f64 = 0.5;
@@ -32,11 +32,14 @@ pub(super) fn rule(gate: &Gate, max_rows: u32, mut deltas: Vec<f64>) -> Ruling {
         count(rows, "distinct row")
     );
     let (verdict, reason) = if has_won(wealth, rows) {
-        (Release::Ship, format!("{stands}."))
+        (GateVerdict::Ship, format!("{stands}."))
     } else if rows == max_rows {
-        (Release::Hold, format!("{stands}. That is undecided, and no proof that nothing changed."))
+        (
+            GateVerdict::Hold,
+            format!("{stands}. That is undecided, and no proof that nothing changed."),
+        )
     } else {
-        (Release::NeedMoreWork, format!("{stands}, and the rows ran out before {max_rows}."))
+        (GateVerdict::NeedMoreWork, format!("{stands}, and the rows ran out before {max_rows}."))
     };
     let figures = vec![("rows", rows.into()), ("evidence", wealth), ("needed", target)];
     Ruling { gate: GateKind::Sequential, verdict, reason, figures }
@@ -47,7 +50,7 @@ mod tests {
     use super::*;
 
     /// The verdict on a constant delta, with the rows that it took and the evidence.
-    fn constant(gate: Gate, delta: f64, rows: usize) -> (Release, f64, f64) {
+    fn constant(gate: Gate, delta: f64, rows: usize) -> (GateVerdict, f64, f64) {
         let ruling = rule(&gate, gate.max_rows.unwrap(), vec![delta; rows]);
         (ruling.verdict, ruling.figures[0].1, ruling.figures[1].1)
     }
@@ -55,10 +58,10 @@ mod tests {
     #[test]
     fn a_constant_gain_ships_as_soon_as_the_evidence_allows() {
         let (verdict, rows, evidence) = constant(Gate::sequential(100), 1.0, 100);
-        assert_eq!((verdict, rows), (Release::Ship, 15.0));
+        assert_eq!((verdict, rows), (GateVerdict::Ship, 15.0));
         assert!((evidence - 22.737).abs() < 5e-4, "{evidence}");
         let (verdict, rows, _) = constant(Gate::sequential(100), 0.2, 100);
-        assert_eq!((verdict, rows), (Release::Ship, 63.0));
+        assert_eq!((verdict, rows), (GateVerdict::Ship, 63.0));
     }
 
     #[test]
@@ -68,13 +71,13 @@ mod tests {
 
     #[test]
     fn reaching_the_limit_holds_and_running_out_asks_for_more() {
-        assert_eq!(constant(Gate::sequential(62), 0.2, 100).0, Release::Hold);
-        assert_eq!(constant(Gate::sequential(100), 0.2, 62).0, Release::NeedMoreWork);
+        assert_eq!(constant(Gate::sequential(62), 0.2, 100).0, GateVerdict::Hold);
+        assert_eq!(constant(Gate::sequential(100), 0.2, 62).0, GateVerdict::NeedMoreWork);
     }
 
     #[test]
     fn a_gain_no_larger_than_the_threshold_earns_nothing() {
         let gate = Gate { threshold: 0.2, ..Gate::sequential(500) };
-        assert_eq!(constant(gate, 0.2, 500), (Release::Hold, 500.0, 1.0));
+        assert_eq!(constant(gate, 0.2, 500), (GateVerdict::Hold, 500.0, 1.0));
     }
 }

@@ -8,8 +8,9 @@ use crate::{
     dataset::image::Image,
     digest::{Digest, to_json},
     id::{CallId, Fingerprint},
-    ledger::{Account, dollars},
+    ledger::Account,
     model::{Model, reply::Reply, tool::Tooling},
+    money::dollars,
     text::estimate_tokens,
 };
 

@@ -52,7 +52,7 @@ pub struct Example {
     /// Its place in the file that it came from, counted from 1.
     pub row: u32,
     pub inputs: Row,
-    pub answer: Value,
+    pub expected: Value,
 }
 
 impl Prompt {
@@ -132,8 +132,8 @@ impl Prompt {
 
     fn turns(&self, example: &Example) -> [Message; 2] {
         let answer = match &self.output {
-            Some(schema) => format!("{{{}: {}}}", json!(schema.judged()), example.answer),
-            None => shown(&example.answer).into_owned(),
+            Some(schema) => format!("{{{}: {}}}", json!(schema.judged()), example.expected),
+            None => shown(&example.expected).into_owned(),
         };
         [self.template.message(&example.inputs, &self.images), Message::assistant(answer)]
     }
@@ -162,7 +162,7 @@ pub(crate) mod tests {
     }
 
     fn with_example(prompt: Prompt) -> Prompt {
-        let example = Example { row: 1, inputs: row("Lost my card"), answer: json!("card") };
+        let example = Example { row: 1, inputs: row("Lost my card"), expected: json!("card") };
         Prompt { examples: vec![example], system: Some(Template("Be exact.".into())), ..prompt }
     }
 

@@ -112,6 +112,11 @@ impl Goals {
         !self.listed.is_empty() && self.unmet(metrics) == 0
     }
 
+    /// False when there are some, since they then say when to end.
+    pub fn cannot_be_beaten(&self, metrics: &Metrics) -> bool {
+        self.listed.is_empty() && self.score(metrics).is_some_and(|score| score >= 1.0 - TIE)
+    }
+
     /// Fewer unmet goals win, then the larger sum of the goals' metrics. A tie is not better.
     pub fn is_better(&self, challenger: &Metrics, incumbent: &Metrics) -> bool {
         match self.unmet(challenger).cmp(&self.unmet(incumbent)) {

@@ -12,9 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     dataset::{Row, group},
+    design::Fields,
     digest::Digest,
     job::Job,
-    plan::Fields,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

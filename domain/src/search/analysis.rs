@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    design::{AnswerFormat, Fields},
     job::Strategy,
-    plan::{AnswerFormat, Fields},
     prompt::{Language, Prompt, version::Notes},
     scoring::{goal::Goals, metrics::Metrics},
     search::evidence::{Evidence, Sample},

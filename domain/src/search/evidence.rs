@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     dataset::{Row, expected, only_fields},
-    plan::Fields,
+    design::Fields,
     scoring::cell::{Cell, Grade},
     text::{clip, fold},
 };

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     dataset::{Row, expected, group, only_fields},
-    plan::Fields,
+    design::Fields,
     prompt::{Example, Prompt},
     text::{fold, shown},
 };
@@ -60,7 +60,7 @@ impl<'a> Picker<'a> {
             classes: BTreeMap::new(),
             per_class: wanted.min(pick.max_examples / classes).max(1),
         };
-        kept.iter().for_each(|example| picker.offers(&example.answer).kept.push(example.clone()));
+        kept.iter().for_each(|example| picker.offers(&example.expected).kept.push(example.clone()));
         picker
     }
 
@@ -71,7 +71,7 @@ impl<'a> Picker<'a> {
         let example = Example {
             row: number,
             inputs,
-            answer: usual_spelling(parent, &self.pick.labels, answer),
+            expected: usual_spelling(parent, &self.pick.labels, answer),
         };
         if parent.example_chars(&example) > *max_chars
             || !self.seen.insert(group(row, &fields.identifying))
@@ -172,7 +172,7 @@ mod tests {
     }
 
     fn per_class(examples: &[Example]) -> [usize; 4] {
-        [0, 1, 2, 3].map(|class| examples.iter().filter(|it| it.answer == json!(class)).count())
+        [0, 1, 2, 3].map(|class| examples.iter().filter(|it| it.expected == json!(class)).count())
     }
 
     fn has(examples: &[Example], row: u32) -> bool {

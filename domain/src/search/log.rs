@@ -5,9 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    dataset::split::Span,
     digest::{sha256, to_json},
-    id::{CallId, RunId, VersionId},
+    id::{CallId, RunId, SplitId, VersionId},
     search::method::{Declaration, RowId},
 };
 
@@ -16,8 +15,10 @@ use crate::{
 pub enum Happening {
     Planned {
         baseline: Option<VersionId>,
-        train: Span,
-        selection: Span,
+        /// Derives from the rows and their division.
+        split_id: SplitId,
+        train_rows: u32,
+        selection_rows: u32,
         seed: u64,
     },
     CandidateRegistered {

@@ -32,6 +32,12 @@ impl Method {
             Approach::External(invocation) => invocation.max_requests > 0,
         }
     }
+
+    pub(crate) fn forget_directory(&mut self) {
+        if let Approach::External(invocation) = &mut self.approach {
+            invocation.directory = None;
+        }
+    }
 }
 
 /// How an external optimiser is run.
@@ -111,7 +117,7 @@ impl TryFrom<String> for RowId {
 pub struct Charge {
     pub calls: u64,
     /// Those of the calls that others paid for.
-    pub reused: u64,
+    pub borrowed: u64,
     pub input_tokens: u64,
     pub output_tokens: u64,
     /// In billionths of a dollar. Unknown if a price is.

@@ -3,7 +3,7 @@
 
 use crate::{
     dataset::Row,
-    plan::Fields,
+    design::Fields,
     text::{normalise, shown},
 };
 

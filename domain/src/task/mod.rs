@@ -47,7 +47,7 @@ pub struct Slice {
     /// Whether replies that other runs paid for may be used.
     pub reuse: bool,
     /// How many rows there are of which a few may fail.
-    pub total: u32,
+    pub whole: u32,
 }
 
 /// A question for the optimizer.
@@ -83,7 +83,11 @@ impl Task {
 
     /// What its calls are booked under.
     pub fn account(&self, model: &Model) -> Account {
-        let role = if model.program.is_some() { "agent".into() } else { self.role().to_string() };
+        let role = match self.role() {
+            _ if model.program.is_some() => "agent".into(),
+            Role::Seat(seat) => seat.to_string(),
+            role => role.to_string(),
+        };
         Account { role, phase: self.phase().into() }
     }
 

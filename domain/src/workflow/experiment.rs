@@ -128,7 +128,7 @@ impl Experiment {
             span,
             scoring: self.scoring.clone(),
             reuse: self.reuse,
-            total: self.whole,
+            whole: self.whole,
         };
         match cx.ask(&key, || Need::Task(Task::Slice(slice()))) {
             Ok(()) => {}

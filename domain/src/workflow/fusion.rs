@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{
-    Effect, Forecast, Need,
+    CallRange, Effect, Need,
     context::{Break, Context, Flow},
 };
 use crate::{
@@ -98,8 +98,8 @@ impl Fusion {
         (1..Seat::SLOTS.len()).contains(&self.labelled.len())
     }
 
-    pub(super) fn forecast(&self) -> Forecast {
-        Forecast {
+    pub(super) fn forecast(&self) -> CallRange {
+        CallRange {
             least: Seat::ALL.len() as u64,
             most: self.panel.most_calls(self.capability).into(),
         }
@@ -127,7 +127,7 @@ impl Fusion {
 
     fn begin(&mut self, cx: &mut Context) -> Stage {
         cx.emit(Effect::Keep(Artifact::json(names::INPUT, &self.input.take())));
-        cx.emit(Effect::Keep(Artifact::json(names::BUDGET, &self.fits)));
+        cx.emit(Effect::Keep(Artifact::json(names::WINDOWS, &self.fits)));
         let warnings: BTreeSet<_> = self.fits.iter().filter_map(Fit::warning).collect();
         warnings.into_iter().for_each(|warning| warn(cx, warning));
         Stage::Drafting

@@ -129,7 +129,7 @@ impl Choice {
 
 /// The fewest and the most calls that a run may pay for, re-asks aside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Forecast {
+pub struct CallRange {
     pub least: u64,
     pub most: u64,
 }
@@ -155,7 +155,7 @@ impl Workflow {
         }
     }
 
-    pub fn forecast(&self) -> Forecast {
+    pub fn forecast(&self) -> CallRange {
         match self {
             Self::Optimization(optimization) => optimization.forecast(),
             Self::Fusion(fusion) => fusion.forecast(),
@@ -163,7 +163,7 @@ impl Workflow {
             Self::External(external) => external.forecast(),
             Self::Experiment(experiment) => {
                 let calls = experiment.scoring.calls(experiment.span.len());
-                Forecast { least: calls, most: calls }
+                CallRange { least: calls, most: calls }
             }
         }
     }

@@ -5,9 +5,9 @@ use serde_json::Value;
 
 use crate::{
     dataset::{Row, split::Span},
+    design::Fields,
     digest::to_json,
     id::{RunId, VersionId},
-    plan::Fields,
     scoring::{cell::RowCells, goal::Goals, summary::Tally},
     search::{
         evidence::{Sample, Sorter},

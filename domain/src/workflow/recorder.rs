@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Effect, Event, Need, Workflow, experiment::Measured};
 use crate::{
+    design::Design,
     id::RunId,
-    plan::Plan,
     search::log::{Chain, Happening},
 };
 
@@ -30,12 +30,12 @@ impl Recorder {
         workflow: &Workflow,
         effects: &[Effect],
     ) -> Vec<Effect> {
-        let (plan, best) = match workflow {
-            Workflow::Optimization(it) => (&it.plan, it.best.as_ref().map(|best| best.version)),
-            Workflow::External(it) => (&it.plan, it.choice.as_ref().map(|choice| choice.best)),
+        let (design, best) = match workflow {
+            Workflow::Optimization(it) => (&it.design, it.best.as_ref().map(|best| best.version)),
+            Workflow::External(it) => (&it.design, it.choice.as_ref().map(|choice| choice.best)),
             _ => return Vec::new(),
         };
-        let mut notes = Vec::from_iter(self.heard(run, plan, event));
+        let mut notes = Vec::from_iter(self.heard(run, design, event));
         // A candidate may be given up in the very step that froze it.
         let registered = effects.iter().filter_map(|effect| match effect {
             Effect::Freeze(it) => {
@@ -65,20 +65,27 @@ impl Recorder {
     fn heard(
         &mut self,
         run: RunId,
-        plan: &Plan,
+        design: &Design,
         event: &Event,
     ) -> Option<(Option<String>, Happening)> {
         let happening = match event {
             Event::Started => {
-                let &Plan { start: baseline, train, selection, seed, .. } = plan;
-                Happening::Planned { baseline, train, selection, seed }
+                let &Design { start: baseline, train, selection, seed, .. } = design;
+                let (train_rows, selection_rows) = (train.len(), selection.len());
+                Happening::Planned {
+                    baseline,
+                    split_id: train.split,
+                    train_rows,
+                    selection_rows,
+                    seed,
+                }
             }
             Event::Requested(request) => return request.happening(run),
             Event::Answered { key, answer, .. } if self.open.remove(key) => {
                 let measured = answer.as_ref().ok().and_then(|it| Measured::deserialize(it).ok());
                 Happening::OperationRecorded {
                     key: key.clone(),
-                    score: measured.and_then(|it| plan.goals.score(&it.summary.metrics)),
+                    score: measured.and_then(|it| design.goals.score(&it.summary.metrics)),
                     error: answer.as_ref().err().map(|cause| cause.message.clone()),
                 }
             }
@@ -92,12 +99,15 @@ impl Recorder {
         let mut decisions = Vec::new();
         for round in &search.rounds {
             for (place, candidate) in round.candidates.iter().enumerate() {
-                if let Some(standing) = candidate.standing
-                    && self.decided.insert((round.number, place))
-                {
+                let Some(standing) = candidate.standing else {
+                    // One that was abandoned is written again when its failed search is resumed.
+                    self.decided.remove(&(round.number, place));
+                    continue;
+                };
+                if self.decided.insert((round.number, place)) {
                     let standing = standing.to_string();
                     let score =
-                        candidate.metrics.as_ref().and_then(|it| search.plan.goals.score(it));
+                        candidate.metrics.as_ref().and_then(|it| search.design.goals.score(it));
                     decisions.push(match candidate.version {
                         Some(version) => Happening::CandidateDecided { version, standing, score },
                         None => Happening::CandidateAbandoned { round: round.number, standing },

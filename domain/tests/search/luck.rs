@@ -4,7 +4,7 @@ use lathe_domain::{
     job::{Search, Strategy},
     stats::contrast::Verdict,
 };
-use lathe_tests::rehearsal::{plan, search};
+use lathe_tests::rehearsal::{design, search};
 
 use crate::{generation, play};
 
@@ -16,8 +16,9 @@ fn verdicts(
     skill: f64,
 ) -> impl Fn(Verdict) -> usize {
     let verdict = |seed| {
-        let plan = plan(Search { max_rounds, patience: 0, ..search(strategy) }, [12, 60, 60], seed);
-        let played = play(plan, 0, |prompt, _, toss| {
+        let design =
+            design(Search { max_rounds, patience: 0, ..search(strategy) }, [12, 60, 60], seed);
+        let played = play(design, 0, |prompt, _, toss| {
             toss < if generation(prompt) > 0 { skill } else { 0.5 }
         });
         played.search.test.unwrap().gain.verdict

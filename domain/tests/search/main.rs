@@ -10,8 +10,8 @@ use lathe_domain::{
         Row,
         split::{Part, Span},
     },
+    design::Design,
     digest::{rng, to_json},
-    plan::Plan,
     prompt::{Prompt, components::WHOLE, template::Template},
     scoring::cell::{Cell, Grade},
     search::analysis::{Findings, Proposal},
@@ -28,9 +28,9 @@ struct Scripted<F> {
     is_right: F,
 }
 
-fn play(plan: Plan, disorder: u64, is_right: impl Fn(&Prompt, u32, f64) -> bool) -> Rehearsal {
-    let models = Scripted { seed: plan.seed, is_right };
-    Rehearsal::play(plan, Prompt::plain(Template(BASELINE.into())), &models, disorder)
+fn play(design: Design, disorder: u64, is_right: impl Fn(&Prompt, u32, f64) -> bool) -> Rehearsal {
+    let models = Scripted { seed: design.seed, is_right };
+    Rehearsal::play(design, Prompt::plain(Template(BASELINE.into())), &models, disorder)
 }
 
 /// How many rewrites the prompt has been through.

@@ -1,8 +1,8 @@
 //! What the strategies and the race decide, and what that costs.
 
 use lathe_domain::{
+    design::Design,
     job::{Search, Strategy},
-    plan::Plan,
     prompt::Prompt,
     run::Reason,
     scoring::{
@@ -11,15 +11,15 @@ use lathe_domain::{
     },
     workflow::optimization::{Candidate, Standing},
 };
-use lathe_tests::rehearsal::{Rehearsal, plan, search};
+use lathe_tests::rehearsal::{Rehearsal, design, search};
 
 use crate::{generation, play};
 
 const STRATEGIES: [Strategy; 4] =
     [Strategy::Auto, Strategy::Examples, Strategy::Pareto, Strategy::Reflect];
 
-fn rounds(strategy: Strategy, max_rounds: u32) -> Plan {
-    plan(Search { max_rounds, ..search(strategy) }, [100, 300, 0], 1)
+fn rounds(strategy: Strategy, max_rounds: u32) -> Design {
+    design(Search { max_rounds, ..search(strategy) }, [100, 300, 0], 1)
 }
 
 fn candidates(played: &Rehearsal) -> impl Iterator<Item = &Candidate> {
@@ -46,7 +46,8 @@ fn the_order_of_answers_decides_nothing_and_the_limit_holds() {
             max_evaluations: Some(700),
             ..search(strategy)
         };
-        let run = |disorder| play(plan(search.clone(), [40, 100, 0], 1), disorder, slowly_learning);
+        let run =
+            |disorder| play(design(search.clone(), [40, 100, 0], 1), disorder, slowly_learning);
         let first = run(0);
         assert!((1..4).all(|disorder| run(disorder).search == first.search), "{strategy}");
         assert_eq!(first.ending.reason, Reason::MaxEvaluations, "{strategy}");
@@ -58,7 +59,7 @@ fn the_order_of_answers_decides_nothing_and_the_limit_holds() {
 #[test]
 fn a_candidate_that_cannot_be_measured_is_still_logged_before_its_end() {
     let search = Search { max_evaluations: Some(200), ..search(Strategy::Reflect) };
-    let played = play(plan(search, [40, 100, 0], 1), 0, slowly_learning);
+    let played = play(design(search, [40, 100, 0], 1), 0, slowly_learning);
     let kinds: Vec<_> = played.log.iter().filter_map(|event| event["kind"].as_str()).collect();
     assert!(kinds.ends_with(&["candidate_registered", "candidate_decided", "ended"]), "{kinds:?}");
 }
@@ -103,7 +104,7 @@ fn a_winner_of_the_first_rows_alone_meets_no_goal_and_gives_way() {
     let goals = vec![Goal { measure, bound: Bound::AtLeast, target: 0.9 }].into();
     let is_right =
         |prompt: &Prompt, row, _| if generation(prompt) == 0 { row % 2 == 0 } else { row < 32 };
-    let played = play(Plan { goals, ..rounds(Strategy::Revise, 1) }, 0, is_right);
+    let played = play(Design { goals, ..rounds(Strategy::Revise, 1) }, 0, is_right);
     assert_eq!(standings(&played)[0], (Standing::Better, 32));
     assert_eq!(
         (played.ending.reason, played.search.best),

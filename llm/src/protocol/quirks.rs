@@ -49,7 +49,7 @@ impl Quirks {
     pub fn diagnose(self, model: &Model, request: &Request, fault: &Fault) -> Option<Quirk> {
         let message = fault.message.to_lowercase();
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
-        let is_openai = model.provider != Provider::Anthropic;
+        let is_openai = matches!(model.provider, Provider::OpenAi | Provider::Azure);
         let about_format = request.schema.is_some()
             && says(&[
                 "response_format",

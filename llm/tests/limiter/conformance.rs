@@ -12,7 +12,7 @@ use futures::future::join_all;
 use lathe_domain::model::limits::Limits;
 use lathe_llm::limiter::{Demand, LocalLimiter, Settlement};
 use lathe_tests::services::Redis;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use uuid::Uuid;
 
 use crate::{
@@ -91,11 +91,12 @@ async fn a_crowd_gets_through_within_the_concurrency(a: &Worker, b: &Worker) {
     join_all(calls.map(|(worker, call)| async move {
         let mut slot = admit(worker, call).await;
         peak.fetch_max(out.fetch_add(1, SeqCst) + 1, SeqCst);
+        sleep(Duration::from_millis(1)).await;
         slot.settle(Settlement::Answered { tokens: 1 }).await;
         out.fetch_sub(1, SeqCst);
     }))
     .await;
-    assert!(peak.load(SeqCst) <= 8, "{peak:?} slots were out at once");
+    assert!((2..=8).contains(&peak.load(SeqCst)), "{peak:?} slots were out at once");
 }
 
 async fn buckets_are_independent(a: &Worker, b: &Worker) {

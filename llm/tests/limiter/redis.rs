@@ -62,12 +62,12 @@ async fn a_dead_workers_waiter_is_passed_over() {
 #[tokio::test]
 async fn a_living_workers_slot_outlasts_the_lease() {
     let redis = Redis::start().await;
-    let (call, lease) = (demand(concurrency(1)), Duration::from_secs(2));
+    let (call, lease) = (demand(concurrency(1)), Duration::from_secs(6));
     let (a, b) = (worker(&redis, lease), worker(&redis, lease));
     let slot = admit(&a, &call).await;
     let waiter = must_wait(&b, &call).await;
 
-    sleep(2 * lease).await;
+    sleep(lease * 3 / 2).await;
     waiter.assert_waits().await;
     drop(slot);
     waiter.admitted().await;

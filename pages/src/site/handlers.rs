@@ -45,12 +45,12 @@ pub async fn report(visit: Visit, Path(id): Path<String>) -> Reply {
 }
 
 pub async fn stop(visit: Visit, Path(id): Path<String>) -> Reply {
-    let request = v1::StopRunRequest { id, interrupted: false };
+    let request = v1::StopRunRequest { id, ..Default::default() };
     Ok(back_to(visit.reader().control().stop_run(request).await?.into_inner().run))
 }
 
 pub async fn cancel(visit: Visit, Path(id): Path<String>) -> Reply {
-    let request = v1::CancelRunRequest { id };
+    let request = v1::CancelRunRequest { id, ..Default::default() };
     Ok(back_to(visit.reader().control().cancel_run(request).await?.into_inner().run))
 }
 
@@ -66,7 +66,11 @@ pub async fn resume(
         v1::Budget { max_cost: form.number("max_cost")?, max_calls: form.number("max_calls")? };
     let root = visit.reader().root(&id).await?;
     let budget = Some(budget).filter(|it| *it != v1::Budget::default());
-    host.resume(&visit.visitor, v1::ResumeRunRequest { id: root.id.clone(), budget }).await?;
+    host.resume(
+        &visit.visitor,
+        v1::ResumeRunRequest { id: root.id.clone(), budget, ..Default::default() },
+    )
+    .await?;
     Ok(back_to(Some(root)))
 }
 

@@ -2,12 +2,12 @@
 
 use lathe_domain::{
     invalid::Invalid,
-    ledger::billionths,
     model::{
         Model,
         program::{ExpectUsage, Program},
         provider::http_url,
     },
+    money::billionths,
     text::clip,
 };
 

@@ -5,7 +5,7 @@ use lathe_domain::task::ticket::{
     TaskKind::{self, Analyze, Experiment},
     Ticket,
 };
-use lathe_queue::{MemoryQueue, Queue, RabbitQueue};
+use lathe_queue::{MemoryQueue, Queue};
 use lathe_tests::services::RabbitMq;
 
 use crate::{assert_nothing_comes, receive, take, take_all, ticket, tickets};
@@ -23,7 +23,7 @@ macro_rules! conformance {
             #[tokio::test]
             async fn rabbit() {
                 let url = RabbitMq::shared().await.new_vhost().await;
-                $test(&RabbitQueue::new(&url).unwrap()).await;
+                $test(&crate::rabbit::ready(&url).await).await;
             }
         }
     )+};

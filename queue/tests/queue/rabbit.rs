@@ -16,7 +16,14 @@ use crate::{assert_nothing_comes, eventually, receive, take, take_all, ticket, t
 async fn queue_and_channel() -> (RabbitQueue, Channel) {
     let url = RabbitMq::shared().await.new_vhost().await;
     let connection = Connection::connect(&url, ConnectionProperties::default()).await.unwrap();
-    (RabbitQueue::new(&url).unwrap(), connection.create_channel().await.unwrap())
+    (ready(&url).await, connection.create_channel().await.unwrap())
+}
+
+/// A new virtual host's queues are slow to declare on a busy machine.
+pub async fn ready(url: &str) -> RabbitQueue {
+    let queue = RabbitQueue::new(url).unwrap();
+    until_ready(&queue).await;
+    queue
 }
 
 async fn until_ready(queue: &RabbitQueue) {
@@ -32,7 +39,7 @@ async fn until_ready(queue: &RabbitQueue) {
 #[tokio::test]
 async fn a_broker_may_be_purged_run_short_of_memory_and_crash() {
     let mut broker = RabbitMq::start().await;
-    let queue = RabbitQueue::new(&broker.url()).unwrap();
+    let queue = ready(&broker.url()).await;
 
     queue.publish(&tickets(Experiment, 20)).await.unwrap();
     broker.purge().await;
@@ -64,7 +71,6 @@ async fn a_broker_may_be_purged_run_short_of_memory_and_crash() {
 #[tokio::test]
 async fn a_publisher_declares_a_deleted_queue_again() {
     let (queue, channel) = queue_and_channel().await;
-    queue.check().await.unwrap();
     channel.queue_delete("lathe.analyze".into(), Default::default()).await.unwrap();
 
     let ticket = ticket(Analyze);
@@ -88,7 +94,6 @@ async fn a_subscription_outlasts_the_deletion_of_one_of_its_queues() {
 #[tokio::test]
 async fn unreadable_tickets_become_dead_letters() {
     let (queue, channel) = queue_and_channel().await;
-    queue.check().await.unwrap();
     let unreadable = [
         "not JSON".to_owned(),
         json!({ "version": 1, "ticket": { "kind": "unheard of" } }).to_string(),

@@ -104,7 +104,7 @@ impl Bill {
             return journal.note(format_args!("a call for {key} is booked at its maximum"));
         };
         journal.note(format_args!("call {number} is recorded, for {key}"));
-        let entry = Entry { run, id: call.id, is_verdict: call.account.role == "judge" };
+        let entry = Entry { run, id: call.id, is_verdict: call.account.role.starts_with("judge") };
         let is_news = charge.recorded.replace(entry).is_none();
         journal.require(is_news, Promise::Booked, format_args!("call {number} is booked twice"));
     }

@@ -47,7 +47,7 @@ fn task(root: RunId, run: RunId, key: &str) -> StoredTask {
         span: span(Part::All, 0, 10),
         scoring: Scoring { expected: Some(AWKWARD.into()), ..Scoring::default() },
         reuse: true,
-        total: 10,
+        whole: 10,
     };
     let (id, key, task) = (run.task(key), key.into(), Task::Slice(slice));
     StoredTask { id, root, run, key, retries: 1, losses: 0, halts: 0, task }

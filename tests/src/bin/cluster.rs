@@ -5,7 +5,7 @@
 
 use std::{env, io, process::ExitCode};
 
-use lathe_tests::services::{Postgres, RabbitMq, Redis};
+use lathe_tests::services::{Postgres, RabbitMq, Redis, free_port};
 use tokio::{
     process::{Child, Command},
     signal::unix::{SignalKind, signal},
@@ -21,10 +21,15 @@ async fn main() -> io::Result<ExitCode> {
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
 
-    let server = format!("http://{}", env::var("LATHE_LISTEN").unwrap_or("127.0.0.1:7600".into()));
+    let listen = env::var("LATHE_LISTEN").unwrap_or("127.0.0.1:7600".into());
+    // The workers must be told the port.
+    let listen =
+        listen.strip_suffix(":0").map_or(listen.clone(), |host| format!("{host}:{}", free_port()));
+    let server = format!("http://{listen}");
     let start = |role: &str, variable: &str, url: String| {
         let mut node = Command::new(&lathe);
         node.arg(role).env("LATHE_SERVER", &server).env("LATHE_AMQP_URL", rabbitmq.url());
+        node.env("LATHE_LISTEN", &listen);
         // In a group of its own, so that Ctrl-C reaches only the command, which needs it to stop.
         node.env(variable, url).env_remove("LATHE_HTTP").process_group(0).kill_on_drop(true).spawn()
     };

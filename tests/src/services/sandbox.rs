@@ -7,7 +7,7 @@ use std::{
     fs,
     hash::{BuildHasher, RandomState},
     io::{self, PipeWriter},
-    net::{Ipv4Addr, TcpListener},
+    net::{Ipv4Addr, TcpListener, UdpSocket},
     os::unix::{
         fs::{PermissionsExt, chown},
         process::CommandExt,
@@ -164,13 +164,17 @@ impl Drop for Shell {
 }
 
 /// A loopback port below those that the system hands out, so that no outgoing connection takes it
-/// while its server is down.
+/// while its server is down. None is given out twice, by this process or another like it.
 pub fn free_port() -> u16 {
     let random = RandomState::new();
-    (0..1000)
-        .map(|draw| 10_000 + (random.hash_one(draw) % 22_000) as u16)
-        .find(|&port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok())
-        .expect("a free port")
+    let mut ports = (0..1000).map(|draw| 10_000 + (random.hash_one(draw) % 22_000) as u16);
+    let claim = |&port: &u16| {
+        // The UDP port of the same number stands for it until this process ends.
+        let claim = UdpSocket::bind((Ipv4Addr::LOCALHOST, port));
+        claim.map(std::mem::forget).is_ok()
+            && TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok()
+    };
+    ports.find(claim).expect("a free port")
 }
 
 pub async fn listens(port: u16) -> bool {

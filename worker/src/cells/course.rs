@@ -47,7 +47,7 @@ pub struct Course<'a> {
 /// Why a cell has no score.
 enum Miss {
     Failed(String),
-    /// Its call was dropped, since another cell had failed the run.
+    /// Its call was dropped, as when another cell has failed the run.
     Cancelled,
     Setback(Setback),
 }
@@ -115,7 +115,7 @@ impl<'a> Course<'a> {
             Ok(()) => (None, true),
             Err(Miss::Failed(error)) => (self.fail(stage, error), true),
             Err(Miss::Cancelled) => {
-                self.fail(stage, "cancelled, since another cell had failed".into());
+                self.fail(stage, "cancelled before its reply came".into());
                 (None, false)
             }
             Err(Miss::Setback(setback)) => return Err(setback),
@@ -236,7 +236,7 @@ impl<'a> Course<'a> {
         // like an outage at every resume, so if the experiment can do without it, it gets one stop.
         self.aborts()
             || self.has_failed
-            || target.halts > 0 && (left == 1 || is_covered(batch.slice.total, left))
+            || target.halts > 0 && (left == 1 || is_covered(batch.slice.whole, left))
     }
 
     fn read(&mut self, reply: Reply, latency_ms: Option<u32>) {

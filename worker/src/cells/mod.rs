@@ -20,7 +20,7 @@ pub struct Bench<'a> {
 pub async fn record<'a>(target: &'a Attempt<'a>, batch: &'a Batch) -> Result<(), Setback> {
     let mut judges = Vec::new();
     for judge in &batch.judges {
-        judges.push((judge, target.with("judge", &judge.model).await?));
+        judges.push((judge, target.with(judge.role(), &judge.model).await?));
     }
     let bench = &Bench { batch, target, judges };
     let courses: Vec<_> = batch.rows.iter().flat_map(|row| Course::all(bench, row)).collect();

@@ -8,7 +8,7 @@ use std::sync::{
 use axum::http::{HeaderMap, header::AUTHORIZATION};
 use lathe_domain::{digest::Digest, model::Model, task::Lease};
 use lathe_proto::{
-    error::status,
+    error::ErrorReason,
     method::under_lease,
     v1::{
         self,
@@ -16,7 +16,7 @@ use lathe_proto::{
     },
 };
 use tokio::sync::mpsc;
-use tonic::{Code, Request, Response, Status, service::Routes};
+use tonic::{Request, Response, Status, service::Routes};
 
 use super::proxy::{self, Chat};
 use crate::link::Link;
@@ -54,7 +54,7 @@ macro_rules! pass_on {
     ($gateway:ident.$method:ident($request:ident)) => {{
         let (lease, (metadata, _, message)) = ($gateway.lease, $request.into_parts());
         if !$gateway.admits(&metadata.into_headers()) {
-            return Err(status(Code::Unauthenticated, "BAD_TOKEN", BAD_TOKEN));
+            return Err(ErrorReason::BadToken.status(BAD_TOKEN));
         }
         let answer = $gateway.link.0.insist(move |transport| {
             let (mut client, request) = (transport.method(), under_lease(lease, message.clone()));
@@ -88,7 +88,7 @@ impl MethodService for Gateway {
     async fn choose(&self, request: Request<v1::ChooseRequest>) -> Reply<v1::ChooseResponse> {
         if self.chats_under_way.load(Ordering::SeqCst) > 0 {
             let message = "a request to the proxy is under way; wait for its answer first";
-            return Err(status(Code::FailedPrecondition, "OUT_OF_TURN", message));
+            return Err(ErrorReason::OutOfTurn.status(message));
         }
         pass_on!(self.choose(request))
     }

@@ -137,7 +137,7 @@ mod tests {
     #[test]
     fn the_limit_counts_the_template_once_for_each_example_too() {
         let inputs = json!({"t": "row"}).as_object().unwrap().clone();
-        let examples = vec![Example { row: 1, inputs, answer: json!("a") }];
+        let examples = vec![Example { row: 1, inputs, expected: json!("a") }];
         let wishes = Wishes { hint: None, max_prompt_chars: Some(40) };
         for length in 0..40 {
             let prompt =

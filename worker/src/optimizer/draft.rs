@@ -1,11 +1,11 @@
 //! The `generate` step of round 0: a first prompt from training rows alone.
 
 use lathe_domain::{
+    design::AnswerFormat,
     model::{
         call::Request,
         schema::{array, object, string},
     },
-    plan::AnswerFormat,
     prompt::{Prompt, components::WHOLE, output::Schema},
     scoring::{judgment::Judgment, metrics::Metrics},
     search::analysis::{Draft, Proposal},

@@ -1,6 +1,6 @@
 //! `lathe project`.
 
-use lathe_domain::ledger::{Dollars, billionths};
+use lathe_domain::money::{Dollars, billionths};
 use lathe_proto::v1;
 
 use super::{Change, changed, listing, or_dash, show};

@@ -136,7 +136,7 @@ impl Server {
     }
 
     fn transport(&self, token: Option<&str>) -> Transport {
-        let transport = Transport::remote(&self.address).unwrap();
+        let transport = Transport::remote(&self.address, None).unwrap();
         token.map_or(transport.clone(), |token| transport.with_token(token).unwrap())
     }
 

@@ -29,17 +29,23 @@ enum End {
 }
 
 const FUSE: &str = "fuse Whither? --job";
+const REVIEW: &str = "fuse Sound? --profile validate --evidence pay.txt --job";
 pub const EPISODES: &[Episode] = &[
     Episode { name: "experiment", command: "eval", end: End::Exit(0) },
     Episode { name: "optimization", command: "run", end: End::Exit(0) },
     Episode { name: "fusion", command: FUSE, end: End::Exit(0) },
     Episode { name: "comparison", command: "compare", end: End::Exit(0) },
+    Episode { name: "review", command: REVIEW, end: End::Exit(0) },
+    Episode { name: "pareto", command: "run", end: End::Exit(0) },
+    Episode { name: "agent", command: "eval", end: End::Exit(0) },
     Episode { name: "external-failed", command: "compare", end: End::Exit(1) },
     Episode { name: "budget-spent", command: "eval", end: End::Exit(4) },
     Episode { name: "experiment-killed", command: "eval", end: End::Kill(15) },
     Episode { name: "optimization-killed", command: "run", end: End::Kill(18) },
     Episode { name: "fusion-killed", command: FUSE, end: End::Kill(2) },
     Episode { name: "comparison-killed", command: "compare", end: End::Kill(20) },
+    // As its analysis begins.
+    Episode { name: "reflect-killed", command: "run", end: End::Kill(14) },
 ];
 
 impl Episode {
@@ -73,7 +79,29 @@ impl Episode {
                 .without("search.strategy")
                 .with("search.max_rounds", 2)
                 .with("budget.max_calls", 500),
-            "fusion" => own(council::job(&site.provider)),
+            strategy @ ("pareto" | "reflect") => job
+                .with("search.strategy", strategy)
+                .with("search.hint", "Be brief.")
+                .with("prompt.text", "{{rules}}\n\n{{text}}")
+                .with("prompt.components", json!({"rules": "Classify the ticket."}))
+                .with("prompt.frozen", json!(["Classify"]))
+                .with("output", json!({"field": "label", "values": "dataset"}))
+                .with("goal", json!([{"metric": "recall", "class": "refund", "at_least": 1}]))
+                .with("gate", json!({"kind": "sequential", "max_rows": 6}))
+                .with("tags", json!({"team": "support"})),
+            "agent" => {
+                let program = |answer: &str| json!({"command": ["/bin/echo", answer], "revision": 1, "directory": "/"});
+                let mut judge = program(r#"{"score": 0.5}"#);
+                judge["name"] = "code".into();
+                job.without("model")
+                    .without("optimizer")
+                    .with("agent", program(r#"{"output": "refund"}"#))
+                    .with("judge", json!([judge]))
+                    .with("output", json!({"judge": "regex", "pattern": "(\\w+)"}))
+                    .with("dataset.classes", json!(["refund"]))
+                    .with("experiment.repetitions", 2)
+            }
+            "fusion" | "review" => own(council::job(&site.provider)),
             "comparison" => {
                 let methods = json!([{"strategy": "reflect"}, {"strategy": "examples"}]);
                 job.with("method", methods).with("search.max_evaluations", 50)
@@ -88,12 +116,12 @@ impl Episode {
     }
 }
 
-/// The rows and the jobs, by their files' names.
+/// The rows, the evidence and the jobs, by their files' names.
 pub fn files(site: &Site) -> Vec<(String, String)> {
     let rows = tickets::rows(ROWS).map(|it| json!({"text": it["text"], "label": it["label"]}));
     let rows = (tickets::FILE.into(), rows.map(|row| format!("{row}\n")).collect());
     let jobs = EPISODES.iter().map(|it| (format!("{}.toml", it.name), it.job(site).to_string()));
-    jobs.chain([rows]).collect()
+    jobs.chain([rows, ("pay.txt".into(), council::CODE.into())]).collect()
 }
 
 /// Stores what an admin would, a model's sealed key among it.

@@ -23,6 +23,7 @@ const COMMANDS: &[&str] = &[
     "report EXPERIMENT",
     "export EXPERIMENT --format jsonl",
     "export EXPERIMENT --format csv",
+    "export AGENT --format csv",
     "export EXPERIMENT --format calls",
     "export OPTIMIZATION --format messages",
     "export OPTIMIZATION --format version",

@@ -26,7 +26,8 @@ async fn a_worker_waits_for_its_release_and_leaves_when_that_is_gone() {
     let (worker, other) = (&it.cluster.workers[0], other_release());
 
     let why = format!("the worker is lathe \"{RELEASE}\" and the coordinator is lathe \"{other}\"");
-    assert!(worker.wait_for("/readyz", 503).await.contains("no coordinator answers"));
+    let says_so = async || worker.wait_for("/readyz", 503).await.contains("no coordinator answers");
+    lathe_tests::wait::eventually("the cause", async || says_so().await.then_some(())).await;
     worker.process().wait_for_stderr(&why).await;
     differs.store(false, SeqCst);
     worker.wait_for("/readyz", 200).await;

@@ -58,6 +58,7 @@ fn models(request: &Request) -> Response {
             Response::json(json!({"notes": "Terse.", "score": 6 + tickets::asked(request) % 4}))
         }
         ("experiment", _) if !has_key => Response::error(401, "Wrong key"),
+        ("review", _) => council::reviewers(request),
         ("fusion", _) => council::models(request),
         _ => tickets::models(request),
     }

@@ -14,8 +14,8 @@ use super::{
 };
 
 /// These are for people, or go by the date.
-const UNSETTLED: [&str; 6] =
-    ["detail", "forecast_calls", "forecast_method", "message", "monthly_cost_usd", "warnings"];
+const UNSETTLED: [&str; 5] =
+    ["detail", "forecast_calls", "message", "monthly_cost_usd", "warnings"];
 /// What a run must come to. Its times, and the words of the optimizer's prompts, may differ.
 const OUTCOME: [&str; 11] = [
     "/id",
@@ -135,7 +135,9 @@ async fn readings(site: &Site) -> Vec<String> {
             "experiment-killed" => &["export --format jsonl", "export --format calls"],
             "optimization" => &["export --format version", "export --format log", "diff --json"],
             "optimization-killed" => &["export --format rounds", "verify --json"],
-            "fusion" => &["export --format artifacts"],
+            "pareto" => &["export --format version", "diff --json"],
+            "agent" => &["export --format jsonl"],
+            "fusion" | "review" => &["export --format artifacts"],
             "comparison" => &["export --format messages", "verify --json"],
             _ => &[],
         };

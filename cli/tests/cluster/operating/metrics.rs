@@ -48,8 +48,8 @@ async fn every_mode_starts_with_the_series_of_the_manual_at_zero() {
     let (project, port) = (Project::new(lathe()), free_port());
     let _serve = project.spawn(&format!("serve --listen 127.0.0.1:0 --http 127.0.0.1:{port}"));
     let serve = Page(eventually("metrics", async || get(port, "/metrics", 200).await).await);
-    let coordinator = Page::of(&it.cluster.coordinators[0]).await;
-    let worker = Page::of(&it.cluster.workers[0]).await;
+    let coordinator = rises(&it.cluster.coordinators[0], "lathe_ready").await;
+    let worker = rises(&it.cluster.workers[0], "lathe_ready").await;
 
     for (page, roles) in [(&serve, 2.0), (&coordinator, 1.0), (&worker, 1.0)] {
         assert!(page.series().keys().eq(serve.series().keys()));

@@ -51,7 +51,7 @@ async fn an_upload_that_fills_the_disk_leaves_no_dataset_and_buys_nothing() {
 #[tokio::test]
 async fn a_run_that_fills_the_disk_stops_buying_and_later_repeats_only_its_calls_in_flight() {
     let scene = talkative().await;
-    assert_full(run_within(&scene, 2_000, "eval").await);
+    assert_full(run_within(&scene, 2_000, "eval").await.says("stopped: interrupted"));
     let run = scene.newest_run().await;
     assert_has(&run, json!({"state": "stopped", "reason": "interrupted"}));
     let kept = run["usage"]["calls"].as_u64().unwrap() as usize;

@@ -92,7 +92,7 @@ async fn evaluator_and_merger_learn_no_model_slot_or_order() {
 #[tokio::test]
 async fn the_artifacts_are_written_out_with_a_manifest_of_their_hashes() {
     let scene = scene(council::models, |job| job).await;
-    let run = scene.json(&format!("{FUSE} --context Raining. --evidence pay.py")).await;
+    let run = scene.json(&format!("{FUSE} --context Raining. --evidence pay.txt")).await;
     let export = format!("export {} --out kept", id(&run));
     scene.run(&export).await.exits(0);
     let manifest = parsed(&scene.read("kept/manifest.json"));

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::{READ, VALIDATE, artifacts, except, parsed, reviewers, scene};
 use crate::scene::{assert_has, each};
 
-const INSPECT: &str = "fuse How? --capability inspect --evidence pay.py";
+const INSPECT: &str = "fuse How? --capability inspect --evidence pay.txt";
 const NUMBERED: &str = "1: def pay(total):\n2:     return total / 0\n";
 
 #[tokio::test]
@@ -141,7 +141,7 @@ async fn anthropic_is_offered_tools_and_gets_its_thinking_back() {
     let thinking = json!({"type": "thinking", "thinking": "Hm.", "signature": "sig"});
     let call =
         |id, name| json!({"type": "tool_use", "id": id, "name": "read", "input": {"name": name}});
-    let asking = json!([thinking, call("t1", "pay.py"), call("t2", "other.py")]);
+    let asking = json!([thinking, call("t1", "pay.txt"), call("t2", "other.py")]);
     let content = asking.clone();
     let claude = except(SLOTS[0], move |request| {
         let content = match request.messages().count() {

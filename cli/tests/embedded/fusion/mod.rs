@@ -9,7 +9,7 @@ mod strategy;
 use std::collections::BTreeMap;
 
 use lathe_tests::{
-    council::{self, has_tools, review, tool_calls, tool_results},
+    council::{self, CODE, READ, reviewers},
     project::Job,
     provider::{Request, Response},
 };
@@ -18,9 +18,7 @@ use serde_json::Value;
 use crate::scene::{Scene, id};
 
 const FUSE: &str = "fuse How?";
-const VALIDATE: &str = "fuse Sound? --profile validate --evidence pay.py";
-const CODE: &str = "def pay(total):\n    return total / 0\n";
-const READ: (&str, &str) = ("read", r#"{"name": "pay.py"}"#);
+const VALIDATE: &str = "fuse Sound? --profile validate --evidence pay.txt";
 
 async fn scene(
     script: impl Fn(&Request) -> Response + Send + Sync + 'static,
@@ -28,7 +26,7 @@ async fn scene(
 ) -> Scene {
     let scene = Scene::scripted(script).await;
     scene.write_job(&change(council::job(&scene.provider)));
-    scene.write("pay.py", CODE);
+    scene.write("pay.txt", CODE);
     scene
 }
 
@@ -38,16 +36,6 @@ fn except(
     script: impl Fn(&Request) -> Response + Send + Sync + 'static,
 ) -> impl Fn(&Request) -> Response + Send + Sync + 'static {
     move |request| if request.model() == model { script(request) } else { council::models(request) }
-}
-
-/// Each slot reads the code and finds its fault. The first also finds a slight one.
-fn reviewers(request: &Request) -> Response {
-    let findings = [("minor", "No docstring."), ("critical", "Divides by zero.")];
-    match council::slot(request) {
-        Some(_) if has_tools(request) && tool_results(request).is_empty() => tool_calls(&[READ]),
-        Some(slot) => Response::json(review(&findings[slot.min(1)..])),
-        None => council::models(request),
-    }
 }
 
 /// Their texts, by name.

@@ -1,9 +1,9 @@
-//! The reference names each public method, and each reason that a run gives.
+//! The reference names each public method, and each reason that a run or an error gives.
 
 use std::collections::BTreeSet;
 
 use lathe_domain::run::Reason;
-use lathe_proto::DESCRIPTOR;
+use lathe_proto::{DESCRIPTOR, error::ErrorReason};
 use lathe_tests::manual::Page;
 use prost::Message;
 use prost_types::FileDescriptorSet;
@@ -26,4 +26,11 @@ fn has_every_reason_of_a_run() {
     let page = Page::read("docs/reference/cli.md");
     let reasons = Reason::ALL.iter().map(Reason::to_string);
     assert_eq!(page.column("Reasons", 1), BTreeSet::from_iter(reasons));
+}
+
+#[test]
+fn has_every_reason_of_an_error() {
+    let page = Page::read("docs/reference/api.md");
+    let reasons = ErrorReason::ALL.iter().map(ErrorReason::to_string);
+    assert_eq!(page.column("Errors", 1), BTreeSet::from_iter(reasons));
 }

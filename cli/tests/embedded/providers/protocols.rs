@@ -169,6 +169,30 @@ async fn a_long_prefix_is_marked_for_caching_and_written_by_one_call() {
 }
 
 #[tokio::test]
+async fn a_bad_row_that_was_to_fill_the_cache_fails_alone() {
+    let prompt = format!("{}{{{{text}}}}", "Think about the topic. ".repeat(200));
+    let job = |job| on_anthropic(job).with("prompt.text", prompt).with("model.retries", 1);
+    let scene = scene(vendors::anthropic, job).await;
+    scene.provider.hold_after(0);
+    let eval = scene.spawn("eval --json");
+    scene.provider.wait_for(|traffic| traffic.held == 1).await;
+    let bad = scene.provider.requests()[0].body.clone();
+    let is_bad = move |request: &Request| request.body == bad;
+    scene.provider.answer_with({
+        let is_bad = is_bad.clone();
+        move |request| match is_bad(request) {
+            true => Response::error(500, "Not this row"),
+            false => vendors::anthropic(request),
+        }
+    });
+    // Its retry is held until every other row has been sent.
+    scene.provider.hold(move |request| request.number > 1 && is_bad(request));
+    scene.provider.wait_for(|traffic| traffic.calls > ROWS).await;
+    scene.provider.release();
+    assert_eq!(eval.finish().await.exits(0).json()["cells"]["failed"], 1);
+}
+
+#[tokio::test]
 async fn extra_body_and_headers_are_sent_and_ours_win() {
     let extras = |job: Job| {
         job.with(

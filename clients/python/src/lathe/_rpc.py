@@ -1,7 +1,10 @@
 """Typed gRPC calls that wait for a server which is briefly away."""
 
+import contextlib
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 from typing import TypeVar
 
 import grpc
@@ -33,40 +36,68 @@ _ERRORS: dict[grpc.StatusCode, type[LatheError]] = {
 }
 
 
-def insist(call: Callable[[], T]) -> T:
-    """Makes a call that is safe to repeat until it is answered, or patience runs out."""
-    give_up = None
-    while True:
-        try:
-            return call()
-        except grpc.RpcError as error:
-            give_up = give_up or time.monotonic() + PATIENCE_SECONDS
-            if error.code() != grpc.StatusCode.UNAVAILABLE or time.monotonic() > give_up:
-                raise _ERRORS.get(error.code(), LatheError)(error.details()) from None
-        time.sleep(RETRY_AFTER_SECONDS)
-
-
 class Service:
-    """One service of `lathe.v1` at one address."""
+    """One service of `lathe.v1`, at servers that stand in for each other."""
 
-    def __init__(self, name: str, address: str, token: str | None = None) -> None:
-        options = [("grpc.max_receive_message_length", -1), ("grpc.enable_http_proxy", 0)]
-        self.channel = grpc.insecure_channel(address.removeprefix("http://"), options)
+    def __init__(
+        self, name: str, urls: str, token: str | None = None, authorities: bytes | None = None
+    ) -> None:
+        self._channels = deque(_channel(url.strip(), authorities) for url in urls.split(","))
         self._prefix = f"/lathe.v1.{name}/"
         self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
 
+    def close(self) -> None:
+        for channel in self._channels:
+            channel.close()
+
     def call(self, method: str, request: Message, response: type[M]) -> M:
-        send = self.channel.unary_unary(self._prefix + method, _encode, response.FromString)
-        return insist(lambda: send(request, metadata=self._metadata))
+        def send(channel: grpc.Channel) -> M:
+            rpc = channel.unary_unary(self._prefix + method, _encode, response.FromString)
+            return rpc(request, metadata=self._metadata)
+
+        return self._insist(send)
 
     def upload(self, method: str, requests: Iterable[Message], response: type[M]) -> M:
-        send = self.channel.stream_unary(self._prefix + method, _encode, response.FromString)
-        return insist(lambda: send(iter(requests), metadata=self._metadata))
+        def send(channel: grpc.Channel) -> M:
+            rpc = channel.stream_unary(self._prefix + method, _encode, response.FromString)
+            return rpc(iter(requests), metadata=self._metadata)
+
+        return self._insist(send)
 
     def stream(self, method: str, request: Message, response: type[M]) -> Iterator[M]:
-        """Raises gRPC's own errors, so read it within `insist`."""
-        send = self.channel.unary_stream(self._prefix + method, _encode, response.FromString)
-        return send(request, metadata=self._metadata)
+        """Ends early if it breaks off, so the caller must know whether to ask again."""
+
+        def begin(channel: grpc.Channel) -> Iterator[M]:
+            rpc = channel.unary_stream(self._prefix + method, _encode, response.FromString)
+            messages = rpc(request, metadata=self._metadata)
+            return chain(list(islice(messages, 1)), messages)
+
+        messages = self._insist(begin)
+        with contextlib.suppress(grpc.RpcError):
+            yield from messages
+
+    def _insist(self, send: Callable[[grpc.Channel], T]) -> T:
+        """Makes a call that is safe to repeat until it is answered, or patience runs out."""
+        give_up = None
+        while True:
+            try:
+                return send(self._channels[0])
+            except grpc.RpcError as error:
+                give_up = give_up or time.monotonic() + PATIENCE_SECONDS
+                if error.code() != grpc.StatusCode.UNAVAILABLE or time.monotonic() > give_up:
+                    raise _ERRORS.get(error.code(), LatheError)(error.details()) from None
+            self._channels.rotate(-1)
+            time.sleep(RETRY_AFTER_SECONDS)
+
+
+def _channel(url: str, authorities: bytes | None) -> grpc.Channel:
+    options = [("grpc.max_receive_message_length", -1), ("grpc.enable_http_proxy", 0)]
+    scheme, _, address = url.rstrip("/").rpartition("://")
+    if scheme == "https":
+        return grpc.secure_channel(address, grpc.ssl_channel_credentials(authorities), options)
+    if scheme not in ("", "http"):
+        raise InvalidRequest(f'"{url}" is no address like http://127.0.0.1:7600')
+    return grpc.insecure_channel(address, options)
 
 
 def _encode(message: Message) -> bytes:

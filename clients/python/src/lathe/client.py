@@ -4,11 +4,12 @@ import json
 import os
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, Self
 
 from google.protobuf.json_format import ParseDict, ParseError
 
-from lathe._rpc import InvalidRequest, Service, insist
+from lathe._rpc import InvalidRequest, Service
 from lathe.v1 import lifecycle_pb2 as lifecycle
 from lathe.v1.cell_pb2 import Cell, ListCellsRequest, ListCellsResponse
 from lathe.v1.dataset_pb2 import Dataset, UploadDatasetRequest, UploadDatasetResponse
@@ -32,10 +33,19 @@ JobLike = Job | dict[str, Any]
 class Client:
     """A job is a `Job` message, or a dict with its fields. Giving one again continues its run."""
 
-    def __init__(self, server: str | None = None, token: str | None = None) -> None:
-        address = server or os.environ.get("LATHE_SERVER") or DEFAULT_SERVER
+    def __init__(
+        self,
+        server: str | None = None,
+        token: str | None = None,
+        *,
+        ca_file: str | os.PathLike[str] | None = None,
+    ) -> None:
+        """Each is as the flag of its name, and by default is taken from that flag's variable."""
+        server = server or os.environ.get("LATHE_SERVER") or DEFAULT_SERVER
         token = token or os.environ.get("LATHE_TOKEN")
-        self._service = Service("ControlService", address.split(",")[0], token)
+        ca_file = ca_file or os.environ.get("LATHE_CA_FILE")
+        authorities = Path(ca_file).read_bytes() if ca_file else None
+        self._service = Service("ControlService", server, token, authorities)
 
     def __enter__(self) -> Self:
         return self
@@ -44,7 +54,7 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        self._service.channel.close()
+        self._service.close()
 
     def upload(self, rows: Iterable[Mapping[str, Any]]) -> Dataset:
         """Stores rows. The dataset's id goes in a job's `dataset.id`."""
@@ -82,36 +92,31 @@ class Client:
         )
         return self._service.call("CreateRun", request, lifecycle.CreateRunResponse).run
 
-    def run(self, run: str) -> Run:
+    def get_run(self, run: str) -> Run:
         request = lifecycle.GetRunRequest(id=run)
         return self._service.call("GetRun", request, lifecycle.GetRunResponse).run
 
     def wait(self, run: str) -> Run:
         """Returns the run once nothing more will happen to it without a command."""
         request, latest = lifecycle.WatchRunRequest(id=run), Run(state=STATE_RUNNING)
-
-        def follow() -> None:
-            for update in self._service.stream("WatchRun", request, lifecycle.WatchRunResponse):
-                request.cursor = update.cursor
-                latest.CopyFrom(update.run)
-
         while latest.state == STATE_RUNNING or latest.active_tasks:
-            insist(follow)
+            for update in self._service.stream("WatchRun", request, lifecycle.WatchRunResponse):
+                request.cursor, latest = update.cursor, update.run
         return latest
 
     def stop(self, run: str) -> Run:
-        request = lifecycle.StopRunRequest(id=run)
+        request = lifecycle.StopRunRequest(id=run, request_id=str(uuid.uuid4()))
         return self._service.call("StopRun", request, lifecycle.StopRunResponse).run
 
     def resume(self, run: str) -> Run:
-        request = lifecycle.ResumeRunRequest(id=run)
+        request = lifecycle.ResumeRunRequest(id=run, request_id=str(uuid.uuid4()))
         return self._service.call("ResumeRun", request, lifecycle.ResumeRunResponse).run
 
     def cancel(self, run: str) -> Run:
-        request = lifecycle.CancelRunRequest(id=run)
+        request = lifecycle.CancelRunRequest(id=run, request_id=str(uuid.uuid4()))
         return self._service.call("CancelRun", request, lifecycle.CancelRunResponse).run
 
-    def version(self, version: str) -> Version:
+    def get_version(self, version: str) -> Version:
         request = GetVersionRequest(id=version)
         return self._service.call("GetVersion", request, GetVersionResponse).version
 

@@ -25,7 +25,7 @@ class Candidate:
     components: Mapping[str, str] = field(default_factory=dict)
     examples: Sequence[str] = ()
 
-    def message(self) -> method.Proposal:
+    def _message(self) -> method.Proposal:
         return method.Proposal(components=self.components, examples=self.examples)
 
 
@@ -73,7 +73,7 @@ class Session:
         request_id: str | None = None,
     ) -> list[method.RowResult]:
         """One entry a row, which has no score if its call failed. Each row uses up quota."""
-        request = method.EvaluateRequest(candidate=candidate.message(), rows=rows)
+        request = method.EvaluateRequest(candidate=candidate._message(), rows=rows)
         request.request_id = request_id or self._name(request)
         request.capture_traces = traces
         return list(self._service.call("Evaluate", request, method.EvaluateResponse).entries)
@@ -114,7 +114,7 @@ class Session:
     def choose(self, candidate: Candidate, *, spent_elsewhere: bool = False) -> str:
         """Ends the search with the candidate to be tested, and returns its version's id."""
         request = method.ChooseRequest(
-            candidate=candidate.message(), spent_elsewhere=spent_elsewhere
+            candidate=candidate._message(), spent_elsewhere=spent_elsewhere
         )
         return self._service.call("Choose", request, method.ChooseResponse).version
 

@@ -122,9 +122,9 @@ mod tests {
     use super::*;
     use crate::{
         dataset::survey::Split,
+        design::Fields,
         id::DatasetId,
         job::{Data, Overlap},
-        plan::Fields,
         run::Kind,
     };
 

@@ -50,6 +50,11 @@ pub struct Dimension {
 }
 
 impl Judge {
+    /// What its calls are forecast and booked under.
+    pub fn role(&self) -> String {
+        format!("judge[{}]", self.name)
+    }
+
     pub fn applies_to(&self, row: &Row) -> bool {
         let has = |column, values: &Vec<_>| {
             row.get(column).is_some_and(|value| values.contains(&fold(&shown(value))))

@@ -7,15 +7,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Choice, Experiment, Forecast, Need, Workflow,
+    CallRange, Choice, Experiment, Need, Workflow,
     context::{Break, Context, Flow, at},
     experiment::Measured,
 };
 use crate::{
     Timestamp,
     dataset::split::Span,
+    design::Design,
     id::{RunId, VersionId},
-    plan::Plan,
     run::{Cause, Reason},
     search::method::Charge,
     text::count,
@@ -24,7 +24,7 @@ use crate::{
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Comparison {
-    pub plan: Plan,
+    pub design: Design,
     pub baseline: VersionId,
     pub test: Span,
     pub entrants: Vec<Entrant>,
@@ -37,7 +37,7 @@ pub struct Comparison {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entrant {
     pub name: String,
-    /// Ready to start. Its plan has no test rows.
+    /// Ready to start. Its design has no test rows.
     search: Workflow,
     started: Option<Timestamp>,
     pub result: Option<SearchResult>,
@@ -82,8 +82,8 @@ impl Entrant {
 }
 
 impl Comparison {
-    pub fn new(plan: Plan, baseline: VersionId, test: Span, entrants: Vec<Entrant>) -> Self {
-        Self { plan, baseline, test, entrants, standings: None, pass: 0 }
+    pub fn new(design: Design, baseline: VersionId, test: Span, entrants: Vec<Entrant>) -> Self {
+        Self { design, baseline, test, entrants, standings: None, pass: 0 }
     }
 
     pub(super) fn advance(&mut self, cx: &mut Context) -> Flow<(Reason, Value)> {
@@ -105,7 +105,7 @@ impl Comparison {
 
     /// A version that several methods chose is measured once, under the first's name.
     fn measure(&self, cx: &mut Context, version: VersionId, label: &str) -> Flow<Measured> {
-        let experiment = Experiment::new(version, self.test, self.plan.scoring.clone(), false);
+        let experiment = Experiment::new(version, self.test, self.design.scoring.clone(), false);
         let key = format!("test{}/{version}", self.pass);
         at("test", cx.measure(&key, &format!("{label} · test"), experiment))
     }
@@ -128,10 +128,10 @@ impl Comparison {
         Err(Break::Stop(Cause::new(Reason::LowCoverage, message)))
     }
 
-    pub(super) fn forecast(&self) -> Forecast {
-        let test = self.plan.scoring.calls(self.test.len());
+    pub(super) fn forecast(&self) -> CallRange {
+        let test = self.design.scoring.calls(self.test.len());
         let searches = self.entrants.iter().map(|entrant| entrant.search.forecast());
-        searches.fold(Forecast { least: test, most: test }, |sum, search| Forecast {
+        searches.fold(CallRange { least: test, most: test }, |sum, search| CallRange {
             // Methods that send the same requests pay for them once.
             least: sum.least.max(test + search.least),
             most: sum.most + search.most + test,

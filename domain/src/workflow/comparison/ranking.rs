@@ -66,8 +66,8 @@ impl Comparison {
         results: &[SearchResult],
         experiments: &[RunId],
     ) -> Flow<Standings> {
-        let (goals, confidence) = (&self.plan.goals, confidence(results.len()));
-        let bootstrap = Bootstrap { confidence, ..Bootstrap::new(self.plan.seed) };
+        let (goals, confidence) = (&self.design.goals, confidence(results.len()));
+        let bootstrap = Bootstrap { confidence, ..Bootstrap::new(self.design.seed) };
         let mut gain = |from: RunId, to: RunId| {
             let question = || Question::Gain { goals: goals.clone(), bootstrap };
             cx.scan::<Gain>(&format!("gain/{from}/{to}"), self.test, &[from, to], question)

@@ -11,15 +11,15 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use super::{
-    Choice, Effect, Experiment, Forecast, Need, attempt_key,
+    CallRange, Choice, Effect, Experiment, Need, attempt_key,
     context::{Break, Context, Flow},
 };
 use crate::{
     dataset::split::{Part, Span},
+    design::Design,
     digest::{Digest, to_json},
     id::{CallId, RunId, VersionId},
     invalid::Invalid,
-    plan::Plan,
     prompt::version::Version,
     run::{Cause, Reason},
     search::{
@@ -32,12 +32,13 @@ use crate::{
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct External {
-    pub plan: Plan,
+    pub design: Design,
     pub baseline: VersionId,
     pub launch: Launch,
     /// Stands for all that its identity covers, but for what the program says of itself.
     terms: Uuid,
-    pub max_evaluations: u32,
+    /// How many rows it may have evaluated.
+    pub quota: u32,
     pub used: Used,
     pub optimizer: Option<Declaration>,
     /// The searches that it goes on from, the latest last.
@@ -57,7 +58,7 @@ pub struct Launch {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Used {
-    pub evaluations: u32,
+    pub rows: u32,
     pub requests: u32,
 }
 
@@ -114,14 +115,20 @@ impl Petition {
 }
 
 impl External {
-    pub fn new(plan: Plan, baseline: VersionId, launch: Launch, terms: Uuid, quota: u32) -> Self {
+    pub fn new(
+        design: Design,
+        baseline: VersionId,
+        launch: Launch,
+        terms: Uuid,
+        quota: u32,
+    ) -> Self {
         let (used, optimizer, forebears, choice, open) = Default::default();
         Self {
-            plan,
+            design,
             baseline,
             launch,
             terms,
-            max_evaluations: quota,
+            quota,
             used,
             optimizer,
             forebears,
@@ -138,7 +145,7 @@ impl External {
 
     /// Test rows get the answer that any other unknown id gets.
     pub fn rows(&self, field: &str, ids: &[String], parts: &[Part]) -> Result<Vec<RowId>, Invalid> {
-        let spans = [self.plan.train, self.plan.selection];
+        let spans = [self.design.train, self.design.selection];
         let spans = spans.iter().filter(|span| parts.contains(&span.part));
         let is_known =
             |row: &RowId| spans.clone().any(|it| it.part == row.part && row.position < it.end);
@@ -150,21 +157,34 @@ impl External {
         ids.iter().map(|id| id.parse().ok().filter(is_known).ok_or_else(|| unknown(id))).collect()
     }
 
-    pub fn evaluations_left(&self) -> u32 {
-        self.max_evaluations.saturating_sub(self.used.evaluations)
+    pub fn quota_left(&self) -> u32 {
+        self.quota.saturating_sub(self.used.rows)
     }
 
     pub fn is_evaluating(&self) -> bool {
         !self.open.is_empty()
     }
 
+    /// The keys of this version's evaluations that are under way.
+    pub fn evaluations_of(&self, version: VersionId) -> impl Iterator<Item = &str> {
+        self.open.iter().filter(move |(_, it)| it.0 == version).map(|(key, _)| key.as_str())
+    }
+
     pub(super) fn advance(&mut self, cx: &mut Context) -> Flow<(Reason, Value)> {
         if let Some(request) = cx.request.take() {
             self.accept(cx, request);
         }
-        let mut open = std::mem::take(&mut self.open);
-        open.retain(|key, &mut (version, span)| self.is_under_way(cx, key, version, span));
-        self.open = open;
+        for (key, (version, span)) in self.open.clone() {
+            let measured = cx.measure(&key, span.part.as_str(), self.experiment(version, span));
+            if measured != Err(Break::Waiting) {
+                cx.forget(&key);
+                self.open.remove(&key);
+            }
+            // However else the experiment ends, the program is answered from its cells.
+            if let Err(Break::Fail(cause @ Cause { reason: Reason::CellFailed, .. })) = measured {
+                return Err(Break::Fail(cause));
+            }
+        }
 
         cx.ask::<()>("program", || Need::Task(Task::Launch(self.launch.clone().into())))?;
         if self.is_evaluating() {
@@ -187,7 +207,7 @@ impl External {
                 }
             }
             Petition::Evaluate { id, version, rows, span } => {
-                self.used.evaluations += rows.len() as u32;
+                self.used.rows += rows.len() as u32;
                 let version = self.register(cx, version);
                 self.open.insert(evaluation_key(&id), (version, span));
             }
@@ -207,21 +227,15 @@ impl External {
         id
     }
 
-    /// However the experiment ends, the program is answered from its cells.
-    fn is_under_way(&self, cx: &mut Context, key: &str, version: VersionId, span: Span) -> bool {
-        let experiment = Experiment::new(version, span, self.plan.scoring.clone(), self.plan.reuse);
+    fn experiment(&self, version: VersionId, span: Span) -> Experiment {
+        let experiment =
+            Experiment::new(version, span, self.design.scoring.clone(), self.design.reuse);
         // What a failed row means is for the program to say.
-        let experiment = experiment.within(Span { end: u32::MAX, ..span });
-        let is_under_way =
-            matches!(cx.measure(key, span.part.as_str(), experiment), Err(Break::Waiting));
-        if !is_under_way {
-            cx.forget(key);
-        }
-        is_under_way
+        experiment.within(Span { end: u32::MAX, ..span })
     }
 
-    pub(super) fn forecast(&self) -> Forecast {
-        let calls = self.plan.scoring.calls(self.max_evaluations);
-        Forecast { least: 0, most: calls + u64::from(self.launch.invocation.max_requests) }
+    pub(super) fn forecast(&self) -> CallRange {
+        let calls = self.design.scoring.calls(self.quota);
+        CallRange { least: 0, most: calls + u64::from(self.launch.invocation.max_requests) }
     }
 }

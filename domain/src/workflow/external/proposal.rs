@@ -23,7 +23,7 @@ pub fn candidate(
     texts: BTreeMap<String, String>,
     examples: &[(u32, &Row)],
 ) -> Result<Version, Invalid> {
-    let plan = &search.plan;
+    let design = &search.design;
     let too_long = |chars: usize, limit: usize| {
         Invalid::new("candidate", format!("this has {chars} characters; keep it to {limit}"))
     };
@@ -38,10 +38,14 @@ pub fn candidate(
         let example = |&(number, row): &(u32, &Row)| {
             let answer = usual_spelling(
                 &prompt,
-                &plan.labels,
-                expected(row, plan.fields.expected.as_deref())?,
+                &design.labels,
+                expected(row, design.fields.expected.as_deref())?,
             );
-            Some(Example { row: number, inputs: only_fields(row, &plan.fields.inputs), answer })
+            Some(Example {
+                row: number,
+                inputs: only_fields(row, &design.fields.inputs),
+                expected: answer,
+            })
         };
         let unanswered =
             || Invalid::new("candidate.examples", "an example needs an expected answer");
@@ -51,7 +55,7 @@ pub fn candidate(
     if prompt == baseline.prompt {
         return Ok(baseline.clone());
     }
-    let limit = plan.search.max_prompt_chars.map_or(MAX_CANDIDATE_CHARS, |limit| limit as usize);
+    let limit = design.search.max_prompt_chars.map_or(MAX_CANDIDATE_CHARS, |limit| limit as usize);
     if prompt.chars() > limit {
         return Err(too_long(prompt.chars(), limit));
     }

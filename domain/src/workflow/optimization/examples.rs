@@ -7,10 +7,10 @@ use super::{
 };
 use crate::{
     dataset::split::Span,
+    design::Design,
     digest::rng,
     id::RunId,
     job::Strategy,
-    plan::Plan,
     prompt::{Example, Language, Prompt},
     run::{Cause, Reason},
     search::{analysis::Proposal, examples::Pick},
@@ -28,8 +28,8 @@ const DEFAULT_CHARS: usize = 32_000;
 pub(super) struct Examples;
 
 impl Proposer for Examples {
-    fn study(&self, plan: &Plan) -> Study {
-        Study { train_rows: probe_rows(plan), optimizer_calls: 0 }
+    fn study(&self, design: &Design) -> Study {
+        Study { train_rows: probe_rows(design), optimizer_calls: 0 }
     }
 
     fn propose(&self, cx: &mut Context, turn: &mut Turn, heat: &mut [Candidate]) -> Flow<()> {
@@ -41,7 +41,7 @@ impl Proposer for Examples {
 }
 
 fn pick(cx: &mut Context, turn: &Turn, candidate: &mut Candidate, probe: RunId) -> Flow<Proposal> {
-    let (plan, parent) = (&turn.search.plan, &turn.prompt(cx, candidate.parent)?);
+    let (design, parent) = (&turn.search.design, &turn.prompt(cx, candidate.parent)?);
     candidate.analyzed = Some(candidate.parent);
 
     // Build on what there is, until that has just been tried and lost.
@@ -54,13 +54,13 @@ fn pick(cx: &mut Context, turn: &Turn, candidate: &mut Candidate, probe: RunId) 
         let pick = || Pick {
             parent: parent.clone(),
             extend,
-            fields: plan.fields.clone(),
-            labels: plan.labels.clone(),
-            max_examples: max_examples(plan),
-            max_chars: max_chars(plan, parent),
-            seed: rng(plan.seed, &format!("examples/{}", turn.round)).u64(..),
+            fields: design.fields.clone(),
+            labels: design.labels.clone(),
+            max_examples: max_examples(design),
+            max_chars: max_chars(design, parent),
+            seed: rng(design.seed, &format!("examples/{}", turn.round)).u64(..),
         };
-        let (key, pool) = (turn.key("pick"), plan.train.slice(0, POOL));
+        let (key, pool) = (turn.key("pick"), design.train.slice(0, POOL));
         let examples: Vec<Example> =
             cx.scan(&key, pool, &[probe], || Question::Examples(pick().into()))?;
         let new = examples.iter().filter(|example| !parent.examples.contains(example)).count();
@@ -69,25 +69,25 @@ fn pick(cx: &mut Context, turn: &Turn, candidate: &mut Candidate, probe: RunId) 
             return Err(Break::Fail(Cause::new(Reason::NoExamples, message)));
         }
         let all = examples.len();
-        let summary = match plan.language {
+        let summary = match design.language {
             Language::English => format!("Worked examples: {all}, of which {new} new."),
             Language::Chinese => format!("示例：共 {all} 个，其中 {new} 个为新增。"),
         };
-        let prompt = Prompt { examples, language: plan.language, ..parent.clone() };
+        let prompt = Prompt { examples, language: design.language, ..parent.clone() };
         Ok(Proposal::new(prompt, summary))
     })
 }
 
 /// A few errors for each class are enough, and all of train would cost as much as a round.
-fn probe_rows(plan: &Plan) -> u32 {
-    (5 * plan.labels.len() as u32).max(48).min(plan.train.len())
+fn probe_rows(design: &Design) -> u32 {
+    (5 * design.labels.len() as u32).max(48).min(design.train.len())
 }
 
 /// Each new best is tried on the next rows, where it has errors that no example was drawn from.
 /// Rows that it has been tried on for a revision serve as well, and cost nothing.
 fn probe(turn: &Turn) -> Span {
-    let plan = &turn.search.plan;
-    let (pool, rows) = (plan.train.slice(0, POOL), probe_rows(plan));
+    let design = &turn.search.design;
+    let (pool, rows) = (design.train.slice(0, POOL), probe_rows(design));
     let studied = turn.search.past().rev().filter(|(_, it)| it.parent == turn.best.version);
     let studied =
         studied.filter(|(_, it)| it.strategy == Strategy::Revise).find_map(|(_, it)| it.studied);
@@ -98,13 +98,13 @@ fn probe(turn: &Turn) -> Span {
     pool.slice(bests % (pool.len() / rows) * rows, rows)
 }
 
-pub(super) fn max_examples(plan: &Plan) -> usize {
-    plan.search.max_examples.map_or(plan.labels.len().clamp(32, 100), |limit| limit as usize)
+pub(super) fn max_examples(design: &Design) -> usize {
+    design.search.max_examples.map_or(design.labels.len().clamp(32, 100), |limit| limit as usize)
 }
 
-pub(super) fn max_chars(plan: &Plan, parent: &Prompt) -> usize {
+pub(super) fn max_chars(design: &Design, parent: &Prompt) -> usize {
     let bare = Prompt { examples: vec![], ..parent.clone() }.chars();
-    let limit = plan.search.max_prompt_chars.map_or(bare + DEFAULT_CHARS, |limit| limit as usize);
+    let limit = design.search.max_prompt_chars.map_or(bare + DEFAULT_CHARS, |limit| limit as usize);
     // At four characters a token, this leaves half of the window for the row and the reply.
-    plan.context_window.map_or(limit, |window| limit.min(2 * window as usize))
+    design.context_window.map_or(limit, |window| limit.min(2 * window as usize))
 }

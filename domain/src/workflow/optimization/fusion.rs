@@ -9,10 +9,10 @@ use super::{
     turn::{Proposer, Study, Turn},
 };
 use crate::{
+    design::Design,
     fusion::{Input, Seat, names},
     id::RunId,
     job::Strategy,
-    plan::Plan,
     run::{Cause, Reason},
     scoring::goal::Goals,
     search::analysis::{Proposal, Rewrite},
@@ -35,7 +35,7 @@ pub(super) struct Fusion;
 type Vetted = Vec<Result<Proposal, Cause>>;
 
 impl Proposer for Fusion {
-    fn width(&self, _: &Plan) -> u32 {
+    fn width(&self, _: &Design) -> u32 {
         AUTHORS.len() as u32
     }
 
@@ -43,9 +43,9 @@ impl Proposer for Fusion {
         true
     }
 
-    fn study(&self, plan: &Plan) -> Study {
-        let optimizer_calls = reflect::analysis_calls(plan) + Seat::ALL.len() as u32;
-        Study { train_rows: plan.train.len(), optimizer_calls }
+    fn study(&self, design: &Design) -> Study {
+        let optimizer_calls = reflect::analysis_calls(design) + Seat::ALL.len() as u32;
+        Study { train_rows: design.train.len(), optimizer_calls }
     }
 
     fn propose(&self, cx: &mut Context, turn: &mut Turn, heat: &mut [Candidate]) -> Flow<()> {
@@ -70,9 +70,9 @@ impl Proposer for Fusion {
 }
 
 fn write(cx: &mut Context, turn: &Turn, rewrite: &Rewrite) -> Flow<Vetted> {
-    let plan = &turn.search.plan;
+    let design = &turn.search.design;
     let (span, question) =
-        (plan.train.slice(0, ROWS_SHOWN), || Question::Samples(plan.fields.clone()));
+        (design.train.slice(0, ROWS_SHOWN), || Question::Samples(design.fields.clone()));
     let samples = cx.scan(&turn.key("samples"), span, &[], question)?;
     let commission = || Consult::Commission { rewrite: rewrite.clone(), samples };
     let input: Input = cx.consult(&turn.key("commission"), commission)?;
@@ -104,9 +104,10 @@ fn write(cx: &mut Context, turn: &Turn, rewrite: &Rewrite) -> Flow<Vetted> {
 
 /// Runs a fusion as a child, and returns its id once it has completed.
 pub(super) fn fuse(cx: &mut Context, turn: &Turn, name: &str, input: Input) -> Flow<RunId> {
-    let (plan, key) = (&turn.search.plan, turn.key(name));
-    let seatless = || Break::Fail(Cause::new(Reason::Internal, "the plan has no fusion"));
-    let fusion = workflow::Fusion::new(input, plan.panel.clone().ok_or_else(seatless)?, plan.seed);
+    let (design, key) = (&turn.search.design, turn.key(name));
+    let seatless = || Break::Fail(Cause::new(Reason::Internal, "the design has no fusion"));
+    let fusion =
+        workflow::Fusion::new(input, design.panel.clone().ok_or_else(seatless)?, design.seed);
     let fusion =
         fusion.map_err(|it| Break::Fail(Cause::new(Reason::WindowExceeded, it.message)))?;
     let workflow = Workflow::Fusion(fusion.within(&key, cx.retries(&key)).into());

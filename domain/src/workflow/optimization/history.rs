@@ -2,8 +2,8 @@
 
 use super::{Candidate, Contender, Optimization, turn::proposer};
 use crate::{
+    design::Design,
     id::VersionId,
-    plan::Plan,
     search::analysis::{Brief, PastCandidate, Wishes},
     workflow::Context,
 };
@@ -14,7 +14,8 @@ impl Optimization {
         round: u32,
         Candidate { strategy, number, .. }: &Candidate,
     ) -> String {
-        let a_round: u32 = self.strategies().iter().map(|&it| proposer(it).width(&self.plan)).sum();
+        let a_round: u32 =
+            self.strategies().iter().map(|&it| proposer(it).width(&self.design)).sum();
         match (a_round, self.is_mixed()) {
             (1, _) => format!("R{round}"),
             (_, false) => format!("R{round}.{number}"),
@@ -38,7 +39,8 @@ impl Optimization {
     }
 
     pub(super) fn brief(&self) -> Brief {
-        let Plan { language, description, fields, images, labels, goals, .. } = self.plan.clone();
+        let Design { language, description, fields, images, labels, goals, .. } =
+            self.design.clone();
         let best = self.best.as_ref().map(|best| best.version);
         let attempt = |(round, candidate): (u32, &Candidate)| PastCandidate {
             round,
@@ -47,7 +49,7 @@ impl Optimization {
             score: candidate
                 .metrics
                 .as_ref()
-                .filter(|_| candidate.rows == self.plan.selection.len())
+                .filter(|_| candidate.rows == self.design.selection.len())
                 .and_then(|metrics| goals.score(metrics)),
             change_summary: candidate.notes.change_summary.clone(),
             applied: candidate.applied.clone(),
@@ -77,7 +79,7 @@ impl Optimization {
     }
 
     pub(super) fn wishes(&self) -> Wishes {
-        let search = &self.plan.search;
+        let search = &self.design.search;
         Wishes { hint: search.hint.clone(), max_prompt_chars: search.max_prompt_chars }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{dataset::split::Span, id::VersionId, plan::Plan};
+use crate::{dataset::split::Span, design::Design, id::VersionId};
 
 /// Counts each version's cell for a row once, whoever paid for it. So the count follows from the
 /// job alone, and methods can be compared at equal counts.
@@ -19,13 +19,13 @@ pub struct Meter {
 
 impl Meter {
     /// Counts what is new of these cells, unless they do not fit.
-    pub(super) fn admits(&mut self, plan: &Plan, version: VersionId, span: Span) -> bool {
-        self.count(version, span, |rows| cells(plan, rows), plan.search.max_evaluations)
+    pub(super) fn admits(&mut self, design: &Design, version: VersionId, span: Span) -> bool {
+        self.count(version, span, |rows| cells(design, rows), design.search.max_evaluations)
     }
 
-    pub(super) fn has_room_for(&self, plan: &Plan, rows: u32) -> bool {
-        let limit = plan.search.max_evaluations;
-        limit.is_none_or(|limit| self.evaluations + cells(plan, rows) <= limit)
+    pub(super) fn has_room_for(&self, design: &Design, rows: u32) -> bool {
+        let limit = design.search.max_evaluations;
+        limit.is_none_or(|limit| self.evaluations + cells(design, rows) <= limit)
     }
 
     fn count(
@@ -52,8 +52,8 @@ impl Meter {
     }
 }
 
-pub(super) fn cells(plan: &Plan, rows: u32) -> u64 {
-    u64::from(rows) * u64::from(plan.scoring.repetitions)
+pub(super) fn cells(design: &Design, rows: u32) -> u64 {
+    u64::from(rows) * u64::from(design.scoring.repetitions)
 }
 
 #[cfg(test)]

@@ -31,11 +31,12 @@ use super::{
 };
 use crate::{
     dataset::split::{Part, Span},
+    design::Design,
     digest::to_json,
     id::VersionId,
-    plan::Plan,
     prompt::version::Version,
     run::{Cause, Reason},
+    scoring::metrics::Metrics,
     search::analysis::{Draft, Proposal},
     task::Consult,
     workflow::query::Question,
@@ -43,7 +44,7 @@ use crate::{
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Optimization {
-    pub plan: Plan,
+    pub design: Design,
     /// Round 0: writing a first version, if the job gave none.
     pub opening: Steps,
     pub baseline: Option<Contender>,
@@ -56,14 +57,19 @@ pub struct Optimization {
 }
 
 impl Optimization {
-    pub fn new(plan: Plan) -> Self {
+    pub fn new(design: Design) -> Self {
         let (opening, baseline, best, confirmed, rounds, meter, test) = Default::default();
-        Self { plan, opening, baseline, best, confirmed, rounds, meter, test }
+        Self { design, opening, baseline, best, confirmed, rounds, meter, test }
     }
 
     pub fn goals_met(&self) -> bool {
-        let best = self.best.as_ref().filter(|best| best.rows == self.plan.selection.len());
-        best.is_some_and(|best| self.plan.goals.are_met(&best.metrics))
+        self.on_all_of_selection().is_some_and(|metrics| self.design.goals.are_met(metrics))
+    }
+
+    /// The best's metrics, unless it has only won a race.
+    fn on_all_of_selection(&self) -> Option<&Metrics> {
+        let best = self.best.as_ref().filter(|best| best.rows == self.design.selection.len());
+        best.map(|best| &best.metrics)
     }
 
     pub(super) fn advance(&mut self, cx: &mut Context) -> Flow<(Reason, Value)> {
@@ -83,7 +89,7 @@ impl Optimization {
             } else if self.confirm(cx, &best)? {
                 continue;
             } else if let Some(heat) =
-                self.rounds.last_mut().and_then(|it| it.take_heat(&self.plan, &best))
+                self.rounds.last_mut().and_then(|it| it.take_heat(&self.design, &best))
             {
                 self.play(cx, heat)?;
             } else if let Some(reason) = self.ending() {
@@ -92,6 +98,7 @@ impl Optimization {
                 cx.forget("");
                 return Ok((reason, to_json(&Choice::of(best.version))));
             } else {
+                self.warn_of_nothing_to_gain(cx);
                 let number = self.rounds.len() as u32 + 1;
                 let waiting = self.strategies_due(number);
                 self.rounds.push(Round { number, candidates: Vec::new(), waiting });
@@ -99,8 +106,16 @@ impl Optimization {
         }
     }
 
+    fn warn_of_nothing_to_gain(&self, cx: &mut Context) {
+        if self.on_all_of_selection().is_some_and(|it| self.design.goals.cannot_be_beaten(it)) {
+            let warning = "The best scores 100% on selection, so later rounds can only find a \
+                           shorter prompt. A [[goal]] with at_least = 1 ends a search there.";
+            cx.warn(warning.into());
+        }
+    }
+
     fn ending(&self) -> Option<Reason> {
-        let search = &self.plan.search;
+        let search = &self.design.search;
         let idle = self.rounds.iter().rev().take_while(|round| !round.found_better()).count();
         if self.goals_met() {
             Some(Reason::GoalsMet)
@@ -116,16 +131,16 @@ impl Optimization {
     /// No candidate is written that could not be measured.
     fn is_out_of_evaluations(&self) -> bool {
         self.meter.is_spent
-            || !self.meter.has_room_for(&self.plan, race::batch(&self.plan, 0).len())
+            || !self.meter.has_room_for(&self.design, race::batch(&self.design, 0).len())
     }
 
     fn measure_baseline(&mut self, cx: &mut Context) -> Flow<Contender> {
-        let version = match self.plan.start {
+        let version = match self.design.start {
             Some(version) => version,
             None => self.write_first_version(cx)?,
         };
-        let selection = self.plan.selection;
-        self.meter.admits(&self.plan, version, selection);
+        let selection = self.design.selection;
+        self.meter.admits(&self.design, version, selection);
         let measured = self.experiment(cx, "", version, selection, "baseline");
         let Measured { experiment, summary } = at("baseline", measured)?;
         summary.advice().into_iter().for_each(|advice| cx.warn(format!("Baseline: {advice}")));
@@ -140,18 +155,18 @@ impl Optimization {
     }
 
     fn write_first_version(&mut self, cx: &mut Context) -> Flow<VersionId> {
-        let (plan, brief, wishes) = (&self.plan, self.brief(), self.wishes());
+        let (design, brief, wishes) = (&self.design, self.brief(), self.wishes());
         let written = self.opening.run(StepName::Generate, cx, |cx| {
             // Train is in seeded, stratified order, so its first rows are a fair draw.
-            let span = plan.train.slice(0, plan.search.first_version_rows);
-            let question = || Question::Samples(plan.fields.clone());
+            let span = design.train.slice(0, design.search.first_version_rows);
+            let question = || Question::Samples(design.fields.clone());
             let samples = cx.scan("r0/samples", span, &[], question)?;
-            let answer = plan.answer.clone();
+            let answer = design.answer.clone();
             cx.consult("r0/generate", || Consult::Draft(Draft { brief, wishes, samples, answer }))
         });
         let Proposal { prompt, notes, .. } = at("round 0", written)?;
         let version = Version::first(cx.name, prompt, notes);
-        let id = *self.plan.start.insert(version.id);
+        let id = *self.design.start.insert(version.id);
         cx.emit(Effect::Freeze(Box::new(version)));
         Ok(id)
     }
@@ -236,10 +251,10 @@ impl Optimization {
             Part::Selection | Part::All => label.into(),
         };
         // The proof must be this run's own measurement.
-        let reuse = self.plan.reuse && span.part != Part::Test;
-        let experiment = Experiment::new(version, span, self.plan.scoring.clone(), reuse);
+        let reuse = self.design.reuse && span.part != Part::Test;
+        let experiment = Experiment::new(version, span, self.design.scoring.clone(), reuse);
         let whole =
-            [self.plan.train, self.plan.selection].into_iter().find(|it| it.part == span.part);
+            [self.design.train, self.design.selection].into_iter().find(|it| it.part == span.part);
         let experiment = experiment.within(whole.unwrap_or(span));
         let key = format!("{scope}{}/{}-{}/{version}", span.part, span.start, span.end);
         cx.measure(&key, &suffix, experiment)

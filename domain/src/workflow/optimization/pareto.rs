@@ -9,8 +9,8 @@ use super::{
 };
 use crate::{
     dataset::split::Span,
+    design::Design,
     digest::rng,
-    plan::Plan,
     scoring::goal::TIE,
     search::analysis::Brief,
     stats::contrast::Contrast,
@@ -27,20 +27,20 @@ const MINIBATCH: u32 = 3;
 pub(super) struct Pareto;
 
 impl Proposer for Pareto {
-    fn width(&self, _: &Plan) -> u32 {
+    fn width(&self, _: &Design) -> u32 {
         WIDTH
     }
 
-    fn study(&self, _: &Plan) -> Study {
+    fn study(&self, _: &Design) -> Study {
         Study { train_rows: 2 * MINIBATCH * WIDTH, optimizer_calls: WIDTH }
     }
 
     fn propose(&self, cx: &mut Context, turn: &mut Turn, heat: &mut [Candidate]) -> Flow<()> {
-        let (search, plan) = (turn.search, &turn.search.plan);
+        let (search, design) = (turn.search, &turn.search.design);
         if heat.iter().any(|candidate| candidate.studied.is_none()) {
             deal(cx, turn, heat)?;
         }
-        let minibatch = |candidate: &Candidate| candidate.studied.unwrap_or(plan.train);
+        let minibatch = |candidate: &Candidate| candidate.studied.unwrap_or(design.train);
 
         let mut parents = BTreeMap::new();
         side_by_side(search, cx, heat, |cx, candidate| {
@@ -56,7 +56,7 @@ impl Proposer for Pareto {
 
         turn.each(cx, heat, |cx, candidate| {
             let Measured { experiment, summary } = parents[&candidate.place].clone();
-            let (key, fields) = (turn.own_key(candidate, "trials"), plan.fields.clone());
+            let (key, fields) = (turn.own_key(candidate, "trials"), design.fields.clone());
             let trials =
                 cx.scan(&key, minibatch(candidate), &[experiment], || Question::Samples(fields))?;
             // What lost in one lineage may win in another, so there is no history to tell.
@@ -83,11 +83,11 @@ impl Proposer for Pareto {
 
 /// Gives each candidate a parent, drawn by how many fronts it is on, and the next minibatch.
 fn deal(cx: &mut Context, turn: &Turn, heat: &mut [Candidate]) -> Flow<()> {
-    let (plan, pool) = (&turn.search.plan, pool(turn));
+    let (design, pool) = (&turn.search.design, pool(turn));
     let experiments: Vec<_> = pool.iter().map(|member| member.experiment).collect();
     let weights: Vec<u32> =
-        cx.scan(&turn.key("front"), plan.selection, &experiments, || Question::Front)?;
-    let mut rng = rng(plan.seed, &turn.key("parents"));
+        cx.scan(&turn.key("front"), design.selection, &experiments, || Question::Front)?;
+    let mut rng = rng(design.seed, &turn.key("parents"));
     let earlier = turn.search.past().count() as u32;
     for candidate in heat {
         let mut lot = i64::from(rng.u32(..weights.iter().sum::<u32>().max(1)));
@@ -98,7 +98,7 @@ fn deal(cx: &mut Context, turn: &Turn, heat: &mut [Candidate]) -> Flow<()> {
         let parent = drawn.map_or(turn.best, |(member, _)| member);
         (candidate.parent, candidate.parent_round) = (parent.version, parent.round);
         candidate.analyzed = Some(parent.version);
-        candidate.studied = Some(minibatch(plan, earlier + candidate.place));
+        candidate.studied = Some(minibatch(design, earlier + candidate.place));
     }
     Ok(())
 }
@@ -113,13 +113,13 @@ fn pool(turn: &Turn) -> Vec<Contender> {
 
 /// Train is in seeded order, which serves for the first epoch. Each later one cuts it in other
 /// places, and shuffles the pieces.
-fn minibatch(plan: &Plan, number: u32) -> Span {
-    let train = plan.train;
+fn minibatch(design: &Design, number: u32) -> Span {
+    let train = design.train;
     let pieces = train.len().div_ceil(MINIBATCH);
     let (epoch, mut piece) = (number / pieces, number % pieces);
     if epoch > 0 {
         let mut order: Vec<_> = (0..pieces).collect();
-        rng(plan.seed, &format!("epoch/{epoch}")).shuffle(&mut order);
+        rng(design.seed, &format!("epoch/{epoch}")).shuffle(&mut order);
         piece = order[piece as usize];
     }
     let start = (piece * MINIBATCH + epoch % MINIBATCH).min(train.len().saturating_sub(MINIBATCH));

@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Contender, Optimization};
 use crate::{
+    design::FEW_TEST_ROWS,
     id::RunId,
     ledger::HoldBack,
-    plan::FEW_TEST_ROWS,
     stats::{
         Bootstrap,
         contrast::{Gain, Verdict},
@@ -35,7 +35,7 @@ impl Optimization {
         baseline: &Contender,
         best: &Contender,
     ) -> Flow<()> {
-        let Some(span) = self.plan.test else { return Ok(()) };
+        let Some(span) = self.design.test else { return Ok(()) };
         // If the baseline is the best, these are one experiment.
         let before =
             at("test", self.experiment(cx, "", baseline.version, span, "baseline"))?.experiment;
@@ -43,8 +43,8 @@ impl Optimization {
         let looks =
             cx.ask(&format!("looks/{}", best.version), || Need::Query(Query::Look(span)))?;
         let question = || Question::Gain {
-            goals: self.plan.goals.clone(),
-            bootstrap: Bootstrap::new(self.plan.seed),
+            goals: self.design.goals.clone(),
+            bootstrap: Bootstrap::new(self.design.seed),
         };
         let mut gain: Gain =
             cx.scan(&format!("gain/{}", best.version), span, &[before, after], question)?;
@@ -55,7 +55,7 @@ impl Optimization {
         if let (Verdict::Inconclusive, Some(size), Some(accuracy)) = (
             gain.verdict,
             gain.gain.filter(|&it| it > 0.0),
-            gain.contrast.incumbent.accuracy.filter(|_| !self.plan.goals.has_judges),
+            gain.contrast.incumbent.accuracy.filter(|_| !self.design.goals.has_judges),
         ) && let needed = rows_to_detect(size, deviation((accuracy + size / 2.0).min(0.99)))
             && needed > span.len()
         {
@@ -71,8 +71,8 @@ impl Optimization {
 
     /// From here on there is something to prove, so the search may not spend all of a budget.
     pub(super) fn hold_back(&self, cx: &mut Context) {
-        if let Some(test) = self.plan.test {
-            let calls_an_arm = self.plan.scoring.calls(test.len());
+        if let Some(test) = self.design.test {
+            let calls_an_arm = self.design.scoring.calls(test.len());
             let is_baseline_tested = self.test.is_some();
             cx.emit(Effect::HoldBack(HoldBack { calls_an_arm, is_baseline_tested }));
         }
@@ -80,9 +80,9 @@ impl Optimization {
 
     /// Warns, before the rounds are paid for, if not even a perfect prompt could be proved better.
     pub(super) fn warn_of_little_headroom(&self, cx: &mut Context, baseline: &Contender) {
-        if let (Some(test), Some(accuracy)) = (self.plan.test, baseline.metrics.accuracy)
-            && !self.plan.goals.has_judges
-            && !self.plan.goals.are_met(&baseline.metrics)
+        if let (Some(test), Some(accuracy)) = (self.design.test, baseline.metrics.accuracy)
+            && !self.design.goals.has_judges
+            && !self.design.goals.are_met(&baseline.metrics)
             && let needed = rows_to_detect(1.0 - accuracy, deviation(accuracy))
             && (FEW_TEST_ROWS..needed).contains(&test.len())
         {

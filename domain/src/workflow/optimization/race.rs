@@ -10,8 +10,8 @@ use super::{
 };
 use crate::{
     dataset::split::Span,
+    design::Design,
     job::Strategy,
-    plan::Plan,
     stats::contrast::Contrast,
     workflow::{
         context::{Break, Context, Flow, at},
@@ -30,11 +30,11 @@ const LINES: [(f64, f64); 3] = [(0.35, 0.8), (0.45, 0.7), (0.55, 0.7)];
 const TO_ADD_EXAMPLES: f64 = 0.95;
 
 /// The rows of a batch, counted from 0. It holds those of the one before.
-pub(super) fn batch(plan: &Plan, number: u32) -> Span {
-    let all = plan.selection;
+pub(super) fn batch(design: &Design, number: u32) -> Span {
+    let all = design.selection;
     let rows = FIRST_ROWS.max(all.len() / FIRST_FRACTION) << number;
     // A batch that leaves few rows out is not worth its wait.
-    if plan.search.races() && rows < all.len() / 3 * 2 { all.slice(all.start, rows) } else { all }
+    if design.search.races() && rows < all.len() / 3 * 2 { all.slice(all.start, rows) } else { all }
 }
 
 /// Takes the heat one step on. Returns the best, if it has been replaced or measured further.
@@ -45,7 +45,7 @@ pub(super) fn step(
 ) -> Flow<Option<Contender>> {
     let open = heat.iter().filter(|candidate| candidate.standing.is_none());
     let Some(number) = open.map(|candidate| candidate.batch).min() else { return Ok(None) };
-    let (search, span) = (turn.search, batch(&turn.search.plan, number));
+    let (search, span) = (turn.search, batch(&turn.search.design, number));
 
     let is_best_behind = turn.best.rows < span.len();
     if is_best_behind {
@@ -73,7 +73,7 @@ pub(super) fn step(
         return Ok(None);
     };
     let key = turn.own_key(candidate, &format!("batch{number}"));
-    candidate.standing = match span == search.plan.selection {
+    candidate.standing = match span == search.design.selection {
         true => Some(finish(cx, turn, &key, &challenger)?),
         false => call_early(cx, turn, &key, &challenger, number)?,
     };
@@ -88,9 +88,9 @@ fn call_early(
     challenger: &Contender,
     number: u32,
 ) -> Flow<Option<Standing>> {
-    let (plan, pair) = (&turn.search.plan, [turn.best.experiment, challenger.experiment]);
-    let question = || Question::Odds { goals: plan.goals.clone(), seed: plan.seed };
-    let odds: f64 = cx.scan(key, batch(plan, number), &pair, question)?;
+    let (design, pair) = (&turn.search.design, [turn.best.experiment, challenger.experiment]);
+    let question = || Question::Odds { goals: design.goals.clone(), seed: design.seed };
+    let odds: f64 = cx.scan(key, batch(design, number), &pair, question)?;
     let (new, old) = (turn.prompt(cx, challenger.version)?, turn.prompt(cx, turn.best.version)?);
     let (mut drop, mut win) = LINES[(LINES.len() - 1).min(number as usize)];
     if new.examples.len() > old.examples.len() {
@@ -108,13 +108,13 @@ fn call_early(
 }
 
 fn finish(cx: &mut Context, turn: &Turn, key: &str, challenger: &Contender) -> Flow<Standing> {
-    let (plan, pair) = (&turn.search.plan, [turn.best.experiment, challenger.experiment]);
-    let contrast: Contrast = cx.scan(key, plan.selection, &pair, || Question::Contrast)?;
-    Ok(if plan.goals.is_better(&contrast.challenger, &contrast.incumbent) {
+    let (design, pair) = (&turn.search.design, [turn.best.experiment, challenger.experiment]);
+    let contrast: Contrast = cx.scan(key, design.selection, &pair, || Question::Contrast)?;
+    Ok(if design.goals.is_better(&contrast.challenger, &contrast.incumbent) {
         Standing::Better
-    } else if plan.goals.is_better(&contrast.incumbent, &contrast.challenger) {
+    } else if design.goals.is_better(&contrast.incumbent, &contrast.challenger) {
         Standing::Worse
-    } else if plan.search.strategy == Strategy::Fusion && turn.best.round == turn.round {
+    } else if design.search.strategy == Strategy::Fusion && turn.best.round == turn.round {
         // Among a fusion's prompts, a tie goes to the merge.
         Standing::Tied
     } else if turn.prompt(cx, challenger.version)?.chars()
@@ -135,10 +135,11 @@ impl Contender {
 impl Optimization {
     /// A best that won early, and on all of selection falls short of an earlier one, gives way.
     pub(super) fn crown(&mut self, mut best: Contender) {
-        if best.rows == self.plan.selection.len() {
+        if best.rows == self.design.selection.len() {
             let is_same = self.best.as_ref().is_some_and(|it| it.version == best.version);
-            let is_ahead =
-                |it: &&Contender| is_same && self.plan.goals.is_better(&it.metrics, &best.metrics);
+            let is_ahead = |it: &&Contender| {
+                is_same && self.design.goals.is_better(&it.metrics, &best.metrics)
+            };
             best = self.confirmed.as_ref().filter(is_ahead).cloned().unwrap_or(best);
             self.confirmed = Some(best.clone());
         }
@@ -148,12 +149,14 @@ impl Optimization {
     /// Measures a best that won early on the rest of selection, if the search would end on it and
     /// the evaluations allow. Returns whether it did.
     pub(super) fn confirm(&mut self, cx: &mut Context, best: &Contender) -> Flow<bool> {
-        let (all, round) = (self.plan.selection, self.rounds.last());
+        let (all, round) = (self.design.selection, self.rounds.last());
         let would_end = round.is_some_and(|round| match round.is_finished() {
             true if self.ending().is_some() => true,
-            _ => !round.has_open_heat() && self.plan.goals.are_met(&best.metrics),
+            _ => !round.has_open_heat() && self.design.goals.are_met(&best.metrics),
         });
-        if best.rows == all.len() || !would_end || !self.meter.admits(&self.plan, best.version, all)
+        if best.rows == all.len()
+            || !would_end
+            || !self.meter.admits(&self.design, best.version, all)
         {
             return Ok(false);
         }

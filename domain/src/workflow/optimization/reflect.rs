@@ -7,10 +7,10 @@ use super::{
     validate,
 };
 use crate::{
+    design::Design,
     fusion::Capability,
     id::VersionId,
     job::Diagnosis,
-    plan::Plan,
     prompt::Prompt,
     scoring::metrics::Metrics,
     search::{
@@ -34,8 +34,8 @@ impl Proposer for Reflect {
         true
     }
 
-    fn study(&self, plan: &Plan) -> Study {
-        Study { train_rows: plan.train.len(), optimizer_calls: analysis_calls(plan) + 1 }
+    fn study(&self, design: &Design) -> Study {
+        Study { train_rows: design.train.len(), optimizer_calls: analysis_calls(design) + 1 }
     }
 
     fn propose(&self, cx: &mut Context, turn: &mut Turn, heat: &mut [Candidate]) -> Flow<()> {
@@ -52,8 +52,8 @@ impl Proposer for Reflect {
 }
 
 /// The most calls that an analysis takes.
-pub(super) fn analysis_calls(plan: &Plan) -> u32 {
-    match (plan.search.analysis, &plan.panel) {
+pub(super) fn analysis_calls(design: &Design) -> u32 {
+    match (design.search.analysis, &design.panel) {
         (Diagnosis::Validate, Some(panel)) => panel.most_calls(Capability::Inspect),
         _ => BUCKET_CALLS,
     }
@@ -87,7 +87,7 @@ pub(super) fn diagnose(
 pub(super) fn wishes(turn: &Turn, parent: &Prompt) -> Wishes {
     let mut wishes = turn.search.wishes();
     if !parent.examples.is_empty() {
-        let limit = examples::max_chars(&turn.search.plan, parent).max(parent.chars());
+        let limit = examples::max_chars(&turn.search.design, parent).max(parent.chars());
         wishes.max_prompt_chars.get_or_insert(limit as u32);
     }
     wishes
@@ -120,21 +120,22 @@ fn analyse(
     analyzed: VersionId,
     compared: Option<VersionId>,
 ) -> Flow<(Findings, Metrics)> {
-    let plan = &turn.search.plan;
-    let measured = turn.measure(cx, analyzed, plan.train)?;
+    let design = &turn.search.design;
+    let measured = turn.measure(cx, analyzed, design.train)?;
     let mut experiments = vec![measured.experiment];
     if let Some(compared) = compared {
-        experiments.push(turn.measure(cx, compared, plan.train)?.experiment);
+        experiments.push(turn.measure(cx, compared, design.train)?.experiment);
     }
-    let question = || Question::Evidence(plan.fields.clone());
-    let evidence: Evidence = cx.scan(&turn.key("evidence"), plan.train, &experiments, question)?;
+    let question = || Question::Evidence(design.fields.clone());
+    let evidence: Evidence =
+        cx.scan(&turn.key("evidence"), design.train, &experiments, question)?;
     let metrics = measured.summary.metrics;
     if evidence.buckets.is_empty() {
         return Ok((Findings::default(), metrics));
     }
 
     let prompt = turn.prompt(cx, analyzed)?;
-    if plan.search.analysis == Diagnosis::Validate {
+    if design.search.analysis == Diagnosis::Validate {
         return Ok((validate::study(cx, turn, &prompt, measured.experiment, &evidence)?, metrics));
     }
     let compared = compared.map(|id| turn.prompt(cx, id)).transpose()?;

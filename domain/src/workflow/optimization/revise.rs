@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     dataset::split::Span,
-    plan::Plan,
+    design::Design,
     scoring::metrics::Metrics,
     search::{
         analysis::{Brief, Bundle, Proposal, Rewrite},
@@ -30,8 +30,8 @@ const SHOWN: usize = 40;
 pub(super) struct Revise;
 
 impl Proposer for Revise {
-    fn study(&self, plan: &Plan) -> Study {
-        Study { train_rows: plan.train.len().min(MAX_ROWS), optimizer_calls: 1 }
+    fn study(&self, design: &Design) -> Study {
+        Study { train_rows: design.train.len().min(MAX_ROWS), optimizer_calls: 1 }
     }
 
     fn propose(&self, cx: &mut Context, turn: &mut Turn, heat: &mut [Candidate]) -> Flow<()> {
@@ -42,7 +42,7 @@ impl Proposer for Revise {
         let (errors, metrics) = together(StepName::Analyze, cx, heat, |cx| {
             let tried = turn.measure(cx, best, span)?;
             let question =
-                || Question::Errors { fields: turn.search.plan.fields.clone(), limit: SHOWN };
+                || Question::Errors { fields: turn.search.design.fields.clone(), limit: SHOWN };
             let errors: Vec<Sample> =
                 cx.scan(&turn.key("errors"), span, &[tried.experiment], question)?;
             Ok((errors, tried.summary.metrics))
@@ -87,7 +87,7 @@ pub(super) fn write(
 /// Each new best is tried on the next rows. One that has seen off a challenger keeps its rows,
 /// which cost nothing now, and gets as many more, so that the optimizer has more to go on.
 fn rows(turn: &Turn) -> Span {
-    let train = turn.search.plan.train;
+    let train = turn.search.design.train;
     let error_rate = 1.0 - turn.best.metrics.score.unwrap_or(0.0);
     let wanted = ((ERRORS / error_rate) as u32).min(MAX_ROWS).min(train.len());
     match turn.search.past().rev().find_map(|(_, it)| Some((it.parent, it.studied?))) {

@@ -6,9 +6,9 @@ use super::turn::proposer;
 use crate::{
     Timestamp,
     dataset::split::Span,
+    design::Design,
     id::{RunId, VersionId},
     job::Strategy,
-    plan::Plan,
     prompt::version::Notes,
     run::{Cause, Reason},
     scoring::metrics::Metrics,
@@ -136,13 +136,17 @@ impl Round {
     }
 
     /// Takes out the heat that is under way, or else starts the next.
-    pub(super) fn take_heat(&mut self, plan: &Plan, best: &Contender) -> Option<Vec<Candidate>> {
+    pub(super) fn take_heat(
+        &mut self,
+        design: &Design,
+        best: &Contender,
+    ) -> Option<Vec<Candidate>> {
         if self.has_open_heat() {
             let first = self.candidates.iter().rposition(|it| it.place == 0)?;
             return Some(self.candidates.split_off(first));
         }
         let strategy = (!self.waiting.is_empty()).then(|| self.waiting.remove(0))?;
-        let places = 0..proposer(strategy).width(plan);
+        let places = 0..proposer(strategy).width(design);
         let first = self.candidates.len() as u32 + 1;
         Some(places.map(|place| Candidate::new(strategy, first + place, place, best)).collect())
     }

@@ -2,13 +2,13 @@
 
 use super::{Optimization, examples::max_examples, meter::cells, race, turn::proposer};
 use crate::{
+    design::Design,
     invalid::Invalid,
     job::{Search, Strategy},
-    plan::Plan,
-    workflow::Forecast,
+    workflow::CallRange,
 };
 
-impl Plan {
+impl Design {
     pub fn check_evaluations(&self) -> Result<(), Invalid> {
         let baseline = cells(self, self.selection.len());
         match self.search.max_evaluations {
@@ -25,7 +25,7 @@ impl Optimization {
     /// The strategies that make candidates, in the order in which they play. A revision is a
     /// small step, so a round has two.
     pub(super) fn strategies(&self) -> &[Strategy] {
-        match &self.plan.search.strategy {
+        match &self.design.search.strategy {
             Strategy::Auto => &[Strategy::Revise, Strategy::Revise, Strategy::Examples],
             Strategy::Revise => &[Strategy::Revise, Strategy::Revise],
             other => std::slice::from_ref(other),
@@ -59,44 +59,46 @@ impl Optimization {
 
     /// How many worked examples the search may give a prompt.
     pub fn most_examples(&self) -> usize {
-        if self.strategies().contains(&Strategy::Examples) { max_examples(&self.plan) } else { 0 }
+        if self.strategies().contains(&Strategy::Examples) { max_examples(&self.design) } else { 0 }
     }
 
     /// The part of the forecast that goes to the optimizer.
-    pub fn optimizer_calls(&self) -> Forecast {
-        let plan = &self.plan;
-        let draft = u64::from(!self.opening.0.is_empty() || plan.start.is_none());
+    pub fn optimizer_calls(&self) -> CallRange {
+        let design = &self.design;
+        let draft = u64::from(!self.opening.0.is_empty() || design.start.is_none());
         let round: u32 =
-            self.strategies().iter().map(|&it| proposer(it).study(plan).optimizer_calls).sum();
-        Forecast { least: draft, most: draft + u64::from(round * plan.search.max_rounds) }
+            self.strategies().iter().map(|&it| proposer(it).study(design).optimizer_calls).sum();
+        CallRange { least: draft, most: draft + u64::from(round * design.search.max_rounds) }
     }
 
     /// From the earliest end that the goals and the patience allow, to every round played in full.
-    pub(in crate::workflow) fn forecast(&self) -> Forecast {
-        let plan = &self.plan;
-        let selection = cells(plan, plan.selection.len());
-        let test = plan.test.map_or(0, |test| cells(plan, test.len()));
+    pub(in crate::workflow) fn forecast(&self) -> CallRange {
+        let design = &self.design;
+        let selection = cells(design, design.selection.len());
+        let test = design.test.map_or(0, |test| cells(design, test.len()));
         let mut round = 0;
         for proposer in self.strategies().iter().copied().map(proposer) {
-            let study = proposer.study(plan);
-            let studied = if plan.train == plan.selection { 0 } else { study.train_rows };
-            round += cells(plan, studied) + u64::from(proposer.width(plan)) * selection;
+            let study = proposer.study(design);
+            let studied = if design.train == design.selection { 0 } else { study.train_rows };
+            round += cells(design, studied) + u64::from(proposer.width(design)) * selection;
         }
         let optimizer = self.optimizer_calls();
-        let Search { max_rounds, patience, .. } = plan.search;
-        let fewest_rounds = match (plan.goals.listed.len(), patience) {
+        let Search { max_rounds, patience, .. } = design.search;
+        let fewest_rounds = match (design.goals.listed.len(), patience) {
             (1.., _) => 0,
             (0, 0) => max_rounds,
             (0, _) => patience.min(max_rounds),
         };
         // Under max_evaluations a batch fits whole or not at all.
-        let is_measured = plan.search.max_evaluations.is_none()
+        let is_measured = design.search.max_evaluations.is_none()
             && self.strategies().iter().all(|&it| proposer(it).always_reaches_selection());
-        let least_a_round = if is_measured { cells(plan, race::batch(plan, 0).len()) } else { 0 };
-        let room = plan.search.max_evaluations.map_or(u64::MAX, |it| it.saturating_sub(selection));
+        let least_a_round =
+            if is_measured { cells(design, race::batch(design, 0).len()) } else { 0 };
+        let room =
+            design.search.max_evaluations.map_or(u64::MAX, |it| it.saturating_sub(selection));
         let (fewest_rounds, max_rounds) = (u64::from(fewest_rounds), u64::from(max_rounds));
-        let calls = |cells: u64| cells * u64::from(1 + plan.scoring.judges);
-        Forecast {
+        let calls = |cells: u64| cells * u64::from(1 + design.scoring.judges);
+        CallRange {
             least: optimizer.least + calls(selection + least_a_round * fewest_rounds + test),
             most: optimizer.most + calls(selection + room.min(round * max_rounds) + 2 * test),
         }

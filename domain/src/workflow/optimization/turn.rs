@@ -5,9 +5,9 @@ use super::{
 };
 use crate::{
     dataset::split::Span,
+    design::Design,
     id::VersionId,
     job::Strategy,
-    plan::Plan,
     prompt::Prompt,
     run::{Cause, Reason},
     search::{analysis::Proposal, paste::Paste},
@@ -22,7 +22,7 @@ use crate::{
 /// A strategy only proposes. Measuring and deciding are the search's.
 pub(super) trait Proposer {
     /// How many candidates a heat of it has.
-    fn width(&self, _plan: &Plan) -> u32 {
+    fn width(&self, _plan: &Design) -> u32 {
         1
     }
 
@@ -32,7 +32,7 @@ pub(super) trait Proposer {
     }
 
     /// The most that proposing a heat may take.
-    fn study(&self, plan: &Plan) -> Study;
+    fn study(&self, design: &Design) -> Study;
 
     /// Does what the heat's candidates share, and then writes each through [`Turn::each`]. It is
     /// run again at every event, until it returns with each written or given a standing.
@@ -100,12 +100,12 @@ impl Turn<'_> {
         span: Span,
         label: &str,
     ) -> Flow<Measured> {
-        if !self.meter.admits(&self.search.plan, version, span) {
+        if !self.meter.admits(&self.search.design, version, span) {
             let message = "it would pass search.max_evaluations";
             return Err(Break::Fail(Cause::new(Reason::MaxEvaluations, message)));
         }
         // Only a study of all of train is wanted again by later heats.
-        let scope = if span == self.search.plan.train { "" } else { self.scope };
+        let scope = if span == self.search.design.train { "" } else { self.scope };
         // Side by side, both would pay for the rows that they share.
         let shares_rows =
             |&(other, rows): &(VersionId, Span)| other == version && rows.overlaps(span);
@@ -131,11 +131,11 @@ impl Turn<'_> {
         if before == after {
             return Ok(Vec::new());
         }
-        let plan = &self.search.plan;
-        let question = || Question::Pasted(Paste::new(&plan.fields, &before, &after).into());
+        let design = &self.search.design;
+        let question = || Question::Pasted(Paste::new(&design.fields, &before, &after).into());
         cx.scan(
             &self.own_key(candidate, "pasted"),
-            candidate.studied.unwrap_or(plan.train),
+            candidate.studied.unwrap_or(design.train),
             &[],
             question,
         )

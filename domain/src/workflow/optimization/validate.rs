@@ -37,9 +37,9 @@ pub(super) fn study(
     experiment: RunId,
     errors: &Evidence,
 ) -> Flow<Findings> {
-    let plan = &turn.search.plan;
+    let design = &turn.search.design;
     let (span, question) =
-        (plan.train.slice(0, ROWS_SHOWN), || Question::Samples(plan.fields.clone()));
+        (design.train.slice(0, ROWS_SHOWN), || Question::Samples(design.fields.clone()));
     let rows: Vec<Sample> = cx.scan(&turn.key("rows"), span, &[experiment], question)?;
     let wrong: BTreeMap<_, _> =
         errors.buckets.iter().flat_map(|it| &it.samples).map(|it| (it.id, it)).collect();
@@ -53,7 +53,7 @@ pub(super) fn study(
         lines("rows.jsonl", &rows),
     ];
     let input =
-        Input { context: plan.description.clone(), ..Input::validate(QUESTION.trim(), evidence) };
+        Input { context: design.description.clone(), ..Input::validate(QUESTION.trim(), evidence) };
     let run = fuse(cx, turn, "validate", input)?;
 
     let [evaluation, report] = [Seat::Evaluator, Seat::Merger].map(Seat::output);

@@ -72,7 +72,7 @@ def search(session: Session, demos: int) -> Candidate:
         metric=lambda example, prediction, trace=None: prediction.score,
         metric_threshold=1.0,
         max_labeled_demos=demos,
-        num_candidate_programs=session.task.max_evaluations // len(session.selection),
+        num_candidate_programs=session.task.quota // len(session.selection),
         num_threads=1,
         max_errors=1,
     )

@@ -30,12 +30,12 @@ class Adapter(GEPAAdapter[str, RowResult, str]):
         self, batch: list[str], candidate: dict[str, str], capture_traces: bool = False
     ) -> EvaluationBatch[RowResult, str]:
         entries = score_rewrite(self._session, Candidate(candidate), batch, traces=capture_traces)
-        dimensions = [dict(entry.dimensions) for entry in entries]
+        figures = [dict(entry.judges) for entry in entries]
         return EvaluationBatch(
-            outputs=[entry.output for entry in entries],
+            outputs=[entry.reply for entry in entries],
             scores=[entry.score for entry in entries],
             trajectories=entries if capture_traces else None,
-            objective_scores=dimensions if any(dimensions) else None,
+            objective_scores=figures if any(figures) else None,
         )
 
     def make_reflective_dataset(
@@ -46,8 +46,8 @@ class Adapter(GEPAAdapter[str, RowResult, str]):
     ) -> Mapping[str, Sequence[Mapping[str, Any]]]:
         records = [
             {
-                "Inputs": dict(sorted(entry.inputs.items())),
-                "Generated Outputs": entry.output,
+                "Inputs": dict(sorted(entry.fields.items())),
+                "Generated Outputs": entry.reply,
                 "Feedback": entry.feedback,
             }
             for entry in eval_batch.trajectories or []
@@ -97,7 +97,7 @@ class Search:
         scores = gepa_state.program_full_scores_val_set
         self._best = gepa_state.program_candidates[scores.index(max(scores))]
         iteration = 2 * self._minibatch + len(self._session.selection)
-        is_spent = gepa_state.total_num_evals + iteration > self._session.task.max_evaluations
+        is_spent = gepa_state.total_num_evals + iteration > self._session.task.quota
         return is_spent or self._refusal is not None
 
 

@@ -51,7 +51,7 @@ class Environment(EnvAdapter):
             folder = Path(out_dir, "predictions", row.replace("/", "-"))
             folder.mkdir(parents=True, exist_ok=True)
             turns = [
-                {"role": "assistant", "content": entry.output},
+                {"role": "assistant", "content": entry.reply},
                 {"role": "system", "content": entry.feedback},
             ]
             (folder / "conversation.json").write_text(json.dumps(turns))
@@ -62,7 +62,7 @@ class Environment(EnvAdapter):
                     "soft": entry.score,
                     "n_turns": 1,
                     "task_type": "row",
-                    "task_description": "\n".join(map(": ".join, sorted(entry.inputs.items()))),
+                    "task_description": "\n".join(map(": ".join, sorted(entry.fields.items()))),
                     "fail_reason": entry.feedback if entry.score < 1 else "",
                 }
             )
@@ -74,7 +74,7 @@ def train(session: Session, component: str, batch_size: int, folder: Path) -> Ca
     start.write_text(session.baseline[component])
     batch_size = min(batch_size, len(session.train))
     # A step may find nothing to try, so there are enough of them for batches alone to spend it all.
-    epochs = -(-session.task.max_evaluations // len(session.train))
+    epochs = -(-session.task.quota // len(session.train))
     config = {
         "out_root": str(folder),
         "skill_init": str(start),

@@ -2,10 +2,10 @@
 
 use crate::{
     dataset::{Row, expected, image::Image},
+    design::Fields,
     id::ImageId,
     invalid::Invalid,
     job::Job,
-    plan::Fields,
     prompt::Prompt,
     scoring::{judgment::Judgment, number::sole_number},
     text::{clip, shown},

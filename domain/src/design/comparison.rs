@@ -2,7 +2,7 @@
 
 use uuid::Uuid;
 
-use super::{AnswerFormat, Inputs, Plan};
+use super::{AnswerFormat, Design, Inputs};
 use crate::{
     dataset::split::Part,
     digest::Digest,
@@ -34,20 +34,22 @@ impl Inputs<'_> {
         let test = self.split.span(Part::Test).filter(|test| test.len() >= 2).ok_or_else(|| {
             Invalid::new("dataset.split", "a comparison needs at least 2 test rows; hold more out")
         })?;
-        let plan = |strategy| {
+        let design = |strategy| {
             let job = &Job { search: Search { strategy, ..job.search.clone() }, ..job.clone() };
             let inputs = Inputs { job, fields: self.fields.clone(), start: None, ..*self };
-            inputs.plan(start, answer.clone())
+            inputs.design(start, answer.clone())
         };
-        let shared = plan(Strategy::Auto)?;
+        let shared = design(Strategy::Auto)?;
         shared.check_evaluations()?;
 
         let entrant = |(index, Method { name, approach }): (usize, &Method)| {
             let search = match approach {
                 Approach::Native(strategy) => {
                     let field = format!("method[{index}].strategy");
-                    let plan = plan(*strategy).map_err(|it| Invalid::new(field, it.message))?;
-                    Workflow::Optimization(Optimization::new(Plan { test: None, ..plan }).into())
+                    let design = design(*strategy).map_err(|it| Invalid::new(field, it.message))?;
+                    Workflow::Optimization(
+                        Optimization::new(Design { test: None, ..design }).into(),
+                    )
                 }
                 Approach::External(invocation) => {
                     let cells = job.search.max_evaluations.ok_or_else(|| {
@@ -58,10 +60,10 @@ impl Inputs<'_> {
                     let rows = cells / u64::from(shared.scoring.repetitions);
                     let quota = u32::try_from(rows).unwrap_or(u32::MAX);
                     let launch = Launch { method: name.clone(), invocation: invocation.clone() };
-                    let (terms, plan) = (terms(job, &launch, baseline), shared.clone());
-                    let plan = Plan { test: None, ..plan };
+                    let (terms, design) = (terms(job, &launch, baseline), shared.clone());
+                    let design = Design { test: None, ..design };
                     Workflow::External(
-                        External::new(plan, baseline.id, launch, terms, quota).into(),
+                        External::new(design, baseline.id, launch, terms, quota).into(),
                     )
                 }
             };
@@ -73,8 +75,13 @@ impl Inputs<'_> {
 }
 
 /// The job's own identity, which covers rows, models, judges and limits, as if this were its only
-/// method. Waiting longer for a program changes nothing that its state could hold.
+/// method. Moving a program, or waiting longer for it, changes nothing that its state could hold.
 fn terms(job: &Job, Launch { method, invocation }: &Launch, baseline: &Version) -> Uuid {
-    let invocation = Invocation { resume: Resume::Never, timeout_seconds: 0, ..invocation.clone() };
+    let invocation = Invocation {
+        resume: Resume::Never,
+        timeout_seconds: 0,
+        directory: None,
+        ..invocation.clone()
+    };
     Digest::of(&(job.identity(Kind::External), method, invocation, &baseline.prompt)).uuid()
 }

@@ -2,7 +2,7 @@
 
 use std::ops::{Add, Mul};
 
-use crate::workflow::Forecast;
+use crate::workflow::CallRange;
 
 /// Neither end is negative, so sums and products go end by end.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -38,8 +38,8 @@ impl Range {
     }
 }
 
-impl From<Forecast> for Range {
-    fn from(Forecast { least, most }: Forecast) -> Self {
+impl From<CallRange> for Range {
+    fn from(CallRange { least, most }: CallRange) -> Self {
         Self::new(least as f64, most as f64)
     }
 }

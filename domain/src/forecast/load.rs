@@ -4,8 +4,8 @@ use std::num::NonZeroU32;
 
 use super::Range;
 use crate::{
-    ledger::dollars,
     model::{Model, Prices, call::Request},
+    money::dollars,
 };
 
 /// Tokenisers differ, and do worse on digits and on other scripts than on English.

@@ -29,7 +29,12 @@ impl AnswerFormat {
             (_, Some(BuiltIn::EnumMatch)) => {
                 Judgment::EnumMatch { values: values.iter().map(|it| shown(it).into()).collect() }
             }
-            _ => Judgment::ExactMatch,
+            // The last three have settings, and so come with their rule.
+            (
+                _,
+                None
+                | Some(BuiltIn::ExactMatch | BuiltIn::Threshold | BuiltIn::Numeric | BuiltIn::Regex),
+            ) => Judgment::ExactMatch,
         };
 
         // Values or a type would have no effect without a schema to carry them.

@@ -1,7 +1,7 @@
 //! How many calls each role has left to make, and what is assumed of their size and speed.
 
 use super::{
-    Estimate, Inventory, Outlook, Range,
+    Estimate, Forecast, Inventory, Range,
     load::{BYTES_A_TOKEN, Load},
 };
 use crate::{ledger::Spending, model::Model, workflow::Optimization};
@@ -41,7 +41,7 @@ impl Work<'_> {
             return self.cells.less(Range::exactly(stored));
         };
         // If a search's start is stored its candidates may be too, but never its test.
-        let test = search.plan.test.filter(|_| is_new).map_or(0, |test| test.len());
+        let test = search.design.test.filter(|_| is_new).map_or(0, |test| test.len());
         let sure = f64::from(test) * f64::from(self.inventory.scoring.repetitions);
         let done = stored.max(self.paid(self.target()));
         Range::new(sure, (self.cells.most - done).max(sure))
@@ -61,7 +61,7 @@ impl Work<'_> {
     }
 }
 
-impl Outlook {
+impl Forecast {
     pub(super) fn add_target(&mut self, work: &Work) {
         let (model, calls, batches) = (&work.inventory.job.model, self.cells, work.batches());
         let (input, output) = (self.input(work.search, work.inventory), self.output(model));
@@ -75,7 +75,7 @@ impl Outlook {
             // A new reply may be one that another version gave, and then its verdict is stored.
             let all = work.cells.most * count.calls / target.calls;
             let calls = Range::new(count.due, (all.round() - count.stored).max(count.due));
-            let (name, model) = (format!("judge {}", judge.name), &judge.model);
+            let (name, model) = (judge.role(), &judge.model);
             let input = count.input() + Range::new(0.0, reply_tokens(&job.model));
             let (output, seconds) =
                 (self.output(model), self.seconds(&name, model, count.seconds()));
@@ -118,7 +118,7 @@ impl Outlook {
         let examples = search.most_examples();
         let rewriting = if search.optimizer_calls().most > 0 { GROWTH_TOKENS } else { 0.0 };
         let growth = rewriting + start.most * examples as f64;
-        let limit = search.plan.search.max_prompt_chars;
+        let limit = search.design.search.max_prompt_chars;
         let growth = limit.map_or(growth, |chars| growth.min(f64::from(chars) / BYTES_A_TOKEN));
         self.assume(format!("The search adds up to {growth:.0} tokens to a prompt."));
         start + Range::new(0.0, growth)

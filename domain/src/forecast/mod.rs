@@ -12,13 +12,14 @@ pub use range::Range;
 use roles::Work;
 
 use crate::{
-    ledger::{Budget, Dollars, Spending, billionths},
+    ledger::{Budget, Spending},
     model::call::Usage,
+    money::{Dollars, billionths},
     workflow::Workflow,
 };
 
 #[derive(Clone, Debug, Default)]
-pub struct Outlook {
+pub struct Forecast {
     pub stored: u64,
     /// The cells whose replies must be paid for.
     pub cells: Range,
@@ -26,7 +27,7 @@ pub struct Outlook {
     pub assumptions: Vec<String>,
 }
 
-impl Outlook {
+impl Forecast {
     /// `spent` is what the job's run has used so far, if it has one.
     pub fn new(workflow: &Workflow, inventory: &Inventory, spent: &Spending) -> Self {
         let search = match workflow {
@@ -39,15 +40,16 @@ impl Outlook {
         let cells = Range::new((least - consults.least) / a_cell, (most - consults.most) / a_cell);
         let work = Work { search, inventory, spent, cells };
 
-        let mut outlook = Self { stored: inventory.target.stored as u64, ..Self::default() };
-        outlook.cells = work.cells_left();
-        outlook.add_target(&work);
-        outlook.add_judges(&work);
+        let mut forecast = Self { stored: inventory.target.stored as u64, ..Self::default() };
+        forecast.cells = work.cells_left();
+        forecast.add_target(&work);
+        forecast.add_judges(&work);
         if consults.most > 0.0 {
-            outlook.add_optimizer(inventory, consults.less(Range::exactly(work.paid("optimizer"))));
+            forecast
+                .add_optimizer(inventory, consults.less(Range::exactly(work.paid("optimizer"))));
         }
-        outlook.assume("No call is retried, and no other run shares the rate limits.".into());
-        outlook
+        forecast.assume("No call is retried, and no other run shares the rate limits.".into());
+        forecast
     }
 
     pub fn total(&self) -> Estimate {

@@ -28,7 +28,7 @@ use crate::{
     scoring::{Scoring, goal::Goals, judgment::Judgment},
     stats::rows_to_detect,
     text::count,
-    workflow::{Experiment, Machine, Optimization, Workflow},
+    workflow::{Experiment, Fusion, Machine, Optimization, Workflow},
 };
 
 /// Under this many test rows only a landslide can be told from luck.
@@ -36,7 +36,7 @@ pub(crate) const FEW_TEST_ROWS: u32 = 30;
 
 /// What an optimisation was asked to do.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Plan {
+pub struct Design {
     pub description: Option<String>,
     pub fields: Fields,
     pub scoring: Scoring,
@@ -72,6 +72,14 @@ pub fn written_version(job: &Job) -> Option<Version> {
     let prompt =
         Prompt { system, composition, frozen, images, language, ..Prompt::plain(template) };
     Some(Version::first(&job.name, prompt, Notes::default()))
+}
+
+/// A fusion has no rows, so its job is all that it needs.
+pub fn fusion(job: &Job) -> Result<Machine, Invalid> {
+    let asked = job.fusion.as_ref().and_then(|setup| Some((setup, setup.input.clone()?)));
+    let (setup, input) = asked.ok_or_else(|| Invalid::new("fusion.question", "ask a question"))?;
+    let fusion = Fusion::new(input, Panel::of(setup), job.data.seed)?;
+    Ok(Machine::new(Workflow::Fusion(Box::new(fusion)), Vec::new()))
 }
 
 /// Everything that is known of a run before it starts.
@@ -117,25 +125,30 @@ impl Inputs<'_> {
             }
             (Kind::Comparison, _) => {
                 let comparison = self.comparison(start.as_ref(), answer)?;
-                warnings.extend(weak_proof(&comparison.plan, split));
-                warnings.extend(open_answers(job, &comparison.plan));
+                warnings.extend(weak_proof(&comparison.design, split));
+                warnings.extend(open_answers(job, &comparison.design));
                 Workflow::Comparison(Box::new(comparison))
             }
             (Kind::External, _) => {
                 return Err(Invalid::new("kind", "this runs only as a method of a comparison"));
             }
-            _ => {
-                let plan = self.plan(start.as_ref(), answer)?;
-                plan.check_evaluations()?;
-                warnings.extend(weak_proof(&plan, split));
-                warnings.extend(open_answers(job, &plan));
-                Workflow::Optimization(Box::new(Optimization::new(plan)))
+            (Kind::Fusion, _) => return Ok((fusion(job)?, None)),
+            (Kind::Optimization, _) => {
+                let design = self.design(start.as_ref(), answer)?;
+                design.check_evaluations()?;
+                warnings.extend(weak_proof(&design, split));
+                warnings.extend(open_answers(job, &design));
+                Workflow::Optimization(Box::new(Optimization::new(design)))
             }
         };
         Ok((Machine::new(workflow, warnings), start))
     }
 
-    fn plan(&self, start: Option<&Version>, answer: Option<AnswerFormat>) -> Result<Plan, Invalid> {
+    fn design(
+        &self,
+        start: Option<&Version>,
+        answer: Option<AnswerFormat>,
+    ) -> Result<Design, Invalid> {
         let job = self.job;
         if start.is_some_and(|version| version.prompt.chars() == 0) {
             let message = "there is nothing to improve; give the agent's present prompt here";
@@ -158,7 +171,7 @@ impl Inputs<'_> {
         let selection = self.span(Part::Selection)?;
         self.check_goal_support(selection.part)?;
         let inherited = start.map(|version| version.prompt.language);
-        Ok(Plan {
+        Ok(Design {
             description: description(job),
             fields: self.fields.clone(),
             scoring: Scoring::new(job, &self.fields),
@@ -240,15 +253,15 @@ fn panel(job: &Job) -> Result<Option<Panel>, Invalid> {
     Ok(panel)
 }
 
-fn open_answers(job: &Job, plan: &Plan) -> Option<String> {
+fn open_answers(job: &Job, design: &Design) -> Option<String> {
     let lists_them = job.output.as_ref().is_some_and(|it| it.values == Some(Values::Dataset));
-    (lists_them && plan.labels.is_empty() && plan.test.is_some()).then(|| {
+    (lists_them && design.labels.is_empty() && design.test.is_some()).then(|| {
         "The answers seldom repeat, so output.values = \"dataset\" shows the models the test rows' own; remove it for a fair test.".into()
     })
 }
 
-fn weak_proof(plan: &Plan, split: &Split) -> Option<String> {
-    let Some(test) = plan.test else {
+fn weak_proof(design: &Design, split: &Split) -> Option<String> {
+    let Some(test) = design.test else {
         return Some("No rows are held out for a test, so any gain will be overstated.".into());
     };
     let mut groups: Vec<_> =
