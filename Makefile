@@ -72,7 +72,7 @@ manual:
 	WRITE_MANUAL=1 cargo test --workspace --locked --bin lathe manual::
 
 # With UNRELEASED=format-N, that format's dumps are written anew; see docs/compatibility.md.
-guards: services $(VENV)/installed
+guards: services debug $(VENV)/installed
 	VENV=$(VENV) scripts/renew-guards
 
 # One package, as `cargo install` builds it: the others turn on features that only tests need.

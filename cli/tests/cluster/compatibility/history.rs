@@ -38,12 +38,14 @@ pub const EPISODES: &[Episode] = &[
     Episode { name: "review", command: REVIEW, end: End::Exit(0) },
     Episode { name: "pareto", command: "run", end: End::Exit(0) },
     Episode { name: "agent", command: "eval", end: End::Exit(0) },
+    Episode { name: "external", command: "compare", end: End::Exit(0) },
     Episode { name: "external-failed", command: "compare", end: End::Exit(1) },
     Episode { name: "budget-spent", command: "eval", end: End::Exit(4) },
     Episode { name: "experiment-killed", command: "eval", end: End::Kill(15) },
     Episode { name: "optimization-killed", command: "run", end: End::Kill(18) },
     Episode { name: "fusion-killed", command: FUSE, end: End::Kill(2) },
     Episode { name: "comparison-killed", command: "compare", end: End::Kill(20) },
+    Episode { name: "external-killed", command: "compare", end: End::Kill(3) },
     // As its analysis begins.
     Episode { name: "reflect-killed", command: "run", end: End::Kill(14) },
 ];
@@ -107,8 +109,9 @@ impl Episode {
                 job.with("method", methods).with("search.max_evaluations", 50)
             }
             "external" => {
-                let method =
-                    json!({"name": "mute", "command": ["/bin/sh", "-c", ":"], "directory": "/"});
+                let command =
+                    if self.name.ends_with("failed") { "true" } else { "scripted-method" };
+                let method = json!({"name": "other", "command": [command], "directory": "/"});
                 job.with("method", json!([method])).with("search.max_evaluations", 50)
             }
             _ => job.with("budget.max_calls", 5),

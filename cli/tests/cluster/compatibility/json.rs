@@ -17,6 +17,7 @@ const COMMANDS: &[&str] = &[
     "show OPTIMIZATION",
     "show FUSION",
     "show COMPARISON",
+    "show SEARCH",
     "diff OPTIMIZATION",
     "verify OPTIMIZATION",
     "history EXPERIMENT",
@@ -29,6 +30,7 @@ const COMMANDS: &[&str] = &[
     "export OPTIMIZATION --format version",
     "export OPTIMIZATION --format rounds",
     "export OPTIMIZATION --format log",
+    "export SEARCH --format log",
     "export FUSION --format artifacts",
     "project set support",
     "project list",
@@ -53,6 +55,8 @@ async fn printed_keys_stay() {
     for episode in EPISODES.iter().filter(|it| !it.name.contains('-')) {
         ids.push((episode.name.to_uppercase(), project.json(&episode.command()).await));
     }
+    let external = ids.iter().find(|(name, _)| name == "EXTERNAL").unwrap();
+    ids.push(("SEARCH".into(), external.1["children"][0].clone()));
     ids.push(("DATASET".into(), project.json("dataset list").await[0].take()));
 
     let mut lines = Vec::new();

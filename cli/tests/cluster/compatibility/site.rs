@@ -70,6 +70,9 @@ impl Site {
         project.set_env("HTTP_PROXY", provider.url().trim_end_matches("/v1"));
         project.set_env("LATHE_MASTER_KEY", "0".repeat(63) + "1");
         project.set_env(KEY_VARIABLE, KEY);
+        let built = crate::lathe().parent().unwrap();
+        assert!(built.join("scripted-method").exists(), "run `make debug` first");
+        project.set_env("PATH", format!("{}:/usr/bin:/bin", built.display()));
         let mut site = Self { project, provider, cluster: None, nodes: Vec::new() };
         if database == Database::Postgres {
             let redis = Redis::start().await;

@@ -138,7 +138,7 @@ async fn readings(site: &Site) -> Vec<String> {
             "pareto" => &["export --format version", "diff --json"],
             "agent" => &["export --format jsonl"],
             "fusion" | "review" => &["export --format artifacts"],
-            "comparison" => &["export --format messages", "verify --json"],
+            "comparison" | "external" => &["export --format messages", "verify --json"],
             _ => &[],
         };
         Vec::from_iter(["show --json"].iter().chain(more).map(|it| format!("{it} {id}")))
