@@ -33,6 +33,7 @@ pub fn explain(error: &io::Error) -> String {
     let remedy = match error.kind() {
         _ if is_full(error) => "make room on the disk",
         ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => "make the folder writable",
+        ErrorKind::NotFound => return "its folder does not exist; make that".into(),
         _ => "check the path",
     };
     format!("{error}; {remedy}")

@@ -97,19 +97,26 @@ impl Follower<'_> {
             };
             tokio::select! {
                 result = stop => result?,
-                () = self.signals.next() => {}
+                () = self.signals.next() => {
+                    if self.global.server().is_none() {
+                        latest.send_modify(abandon);
+                    }
+                }
             }
         }
         Ok(Ended::Interrupted)
     }
 }
 
-/// Shows a run as it will be found once this process, which cannot store its stop, has left.
+/// Shows a run as it will be found once this process, which drives it, has left.
 fn abandon(run: &mut v1::Run) {
     if run.state() == State::Running {
         run.set_state(State::Stopped);
         run.reason = Some(Reason::Interrupted.to_string());
     }
+    run.active_tasks = 0;
+    let running = run.children.iter_mut().filter(|child| child.state() == State::Running);
+    running.for_each(|child| child.set_state(State::Stopped));
 }
 
 enum Ended {

@@ -225,7 +225,7 @@ async fn starting_version(db: &mut Db, job: &Job) -> Result<Option<Version>> {
             let run = unique("experiment", id, db.find_runs(id).await?)?;
             let theirs = db.job(run.root).await?;
             let message = match db.machine(run.id).await?.workflow {
-                Workflow::Optimization(_) => "this is an optimisation; give one of its experiments",
+                Workflow::Optimization(_) => "this is an optimization; give one of its experiments",
                 Workflow::Fusion(_) => "this is a fusion; give an experiment",
                 Workflow::Comparison(_) | Workflow::External(_) => {
                     "this is a search; give one of its experiments"

@@ -58,7 +58,7 @@ impl Coordinator {
         let run = self.find_run(&it.run).await?;
         let mut db = self.store.read().await?;
         let Workflow::Optimization(search) = db.machine(run.id).await?.workflow else {
-            return Err(Invalid::new("run", "only an optimisation has rounds").into());
+            return Err(Invalid::new("run", "only an optimization has rounds").into());
         };
         let rest = search.rounds.iter().filter(|round| Some(round.number) > page.after);
         let (rounds, next_page_token) = page

@@ -49,7 +49,7 @@ impl Coordinator {
                 (split, &it.design.scoring, it.design.selection, it.design.test)
             }
             _ => {
-                let message = "only an optimisation or an experiment can be forecast";
+                let message = "only an optimization or an experiment can be forecast";
                 return Err(Invalid::new("kind", message).into());
             }
         };

@@ -36,7 +36,12 @@ where
 /// The known name that a mistyped one most resembles.
 pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let name = name.to_lowercase();
-    let likeness = |other: &str| strsim::jaro_winkler(&name, &other.to_lowercase());
+    let likeness = |other: &str| {
+        let other = other.to_lowercase();
+        // `message` is nearer to `customer message` than its letters say.
+        let is_named = other == name || other.split(' ').any(|word| word == name);
+        strsim::jaro_winkler(&name, &other) + f64::from(is_named)
+    };
     known.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
 }
 
@@ -49,4 +54,10 @@ pub fn listed(names: &[impl AsRef<str>]) -> String {
         0 => shown,
         more => format!("{shown} and {more} more"),
     }
+}
+
+#[test]
+fn a_word_of_a_name_finds_that_name() {
+    assert_eq!(nearest("Message", ["Created", "Customer Message"]), Some("Customer Message"));
+    assert_eq!(nearest("message", ["customer message", "message"]), Some("message"));
 }

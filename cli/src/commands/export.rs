@@ -63,7 +63,11 @@ pub async fn export(global: &Global, Args { id, format, out }: Args) -> Result<E
     };
     let format = match (format, fusion, &out) {
         (Format::Artifacts, ..) | (Format::Jsonl, Some(_), None) => Format::Artifacts,
-        (_, _, Some(_)) => return Err(Failure::input("--out goes with --format artifacts")),
+        (_, _, Some(_)) => {
+            return Err(Failure::input(
+                "--out goes with --format artifacts; save any other with `> FILE`",
+            ));
+        }
         (Format::Prompt, Some(v1::Fusion { answer, .. }), _) => {
             let unanswered = "the run has no answer yet; `--format artifacts` gives what it has";
             return text(global, &answer.ok_or_else(|| Failure::input(unanswered))?)

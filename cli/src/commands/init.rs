@@ -22,7 +22,7 @@ use crate::{
     dataset::{self, Options},
     display,
     failure::{Exit, Failure, Result},
-    job_file,
+    job_file::{self, Givens},
 };
 
 const TEMPLATE: &str = include_str!("init.toml");
@@ -58,7 +58,7 @@ pub struct Args {
     /// Replace the job file if there is one
     #[arg(long)]
     force: bool,
-    /// Overrule what is detected of the file, as in dataset.sheet=Data
+    /// Overrule a guess, as in dataset.expected=Team, 'dataset.inputs=["Text"]' or dataset.sheet=Data
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
 }
@@ -71,16 +71,26 @@ pub fn init(global: &Global, args: &Args) -> Result<Exit> {
         )));
     }
     let mut values = Values::new();
-    let (layout, layout_lines) = job_file::layout_of(&args.set)?;
+    let Givens { layout, layout_lines, expected, inputs } = job_file::givens(&args.set)?;
+    let columns = Vec::from_iter(expected.iter().chain(&inputs).cloned());
     let (dataset, remarks) = dataset::read(
         &args.data,
-        &Options { layout, ..Options::default() },
+        &Options { layout, columns: columns.clone(), ..Options::default() },
         |row| note_values(&mut values, row),
         |_| ControlFlow::Continue(()),
     )?;
     remarks.report(&args.data);
-    let expected = expected_column(&dataset, &values);
-    let inputs = input_columns(&dataset, expected);
+    if let Some(missing) = columns.iter().find(|it| !dataset.columns.contains(it)) {
+        let known = listed(&dataset.columns);
+        return Err(Failure::input(format!(
+            "--set: there is no column \"{missing}\"; use {known}"
+        )));
+    }
+    let expected = expected.as_deref().or_else(|| expected_column(&dataset, &values, &inputs));
+    let inputs = match &inputs[..] {
+        [] => input_columns(&dataset, expected),
+        given => given.iter().map(String::as_str).collect(),
+    };
     let (Some(expected), [_, ..]) = (expected, &inputs[..]) else {
         return Err(Failure::input(format!(
             "{} has the columns {}; a job needs one for the model to read and one with the right answers",
@@ -107,7 +117,9 @@ pub fn init(global: &Global, args: &Args) -> Result<Exit> {
         let job = if is_usual { String::new() } else { format!(" {out}") };
         display::print(&display::text::safe(&format!(
             "Wrote {out} for {}: the model reads {} and must answer \"{expected}\".\n\
-             Check that and choose a [model]. Then `lathe plan{job}` forecasts the cost, and \
+             If that is wrong, init again with --force and --set dataset.expected=COLUMN or \
+             --set 'dataset.inputs=[\"COLUMN\"]'.\n\
+             Choose a [model] in it. Then `lathe plan{job}` forecasts the cost, and \
              `lathe run{job}` starts.",
             count(dataset.rows, "row"),
             listed(&inputs),
@@ -126,11 +138,15 @@ fn note_values(values: &mut Values, row: &Row) {
 }
 
 /// One with a usual name, else the one with the fewest different values, else the last.
-fn expected_column<'a>(dataset: &'a Dataset, values: &Values) -> Option<&'a str> {
-    let named = |name: &&str| dataset.columns.iter().find(|column| fold(column) == *name);
+fn expected_column<'a>(
+    dataset: &'a Dataset,
+    values: &Values,
+    inputs: &[String],
+) -> Option<&'a str> {
+    let columns = || dataset.columns.iter().filter(|it| !inputs.contains(it));
+    let named = |name: &&str| columns().find(|column| fold(column) == *name);
     let variety = |column: &&String| values.get(*column).map(BTreeMap::len).filter(|&it| it > 1);
-    let least_varied =
-        || dataset.columns.iter().rev().min_by_key(|it| variety(it).unwrap_or(usize::MAX));
+    let least_varied = || columns().rev().min_by_key(|it| variety(it).unwrap_or(usize::MAX));
     ANSWER_NAMES.iter().find_map(named).or_else(least_varied).map(String::as_str)
 }
 

@@ -88,6 +88,9 @@ pub async fn launch(
         () = signals.next() => return Ok(Exit::Interrupted),
     };
 
+    if args.following.check && job.goals.is_empty() {
+        display::log::warning("--check cannot fail, since the job has no [[goal]].");
+    }
     backend.drive(keys);
     let request = v1::CreateRunRequest {
         kind: v1::Kind::number(kind),

@@ -125,7 +125,7 @@ impl Header {
             ),
             _ if is_delimited && fields.len() < width => format!(
                 "the header has {width} fields and this row has {}; put a value that holds a line \
-                 break in double quotes, or add the missing fields",
+                 break in double quotes, add the missing fields, or delete a line of totals",
                 fields.len(),
             ),
             _ if width > 1 && fields.iter().map(|it| it.trim()).take(width).eq(&self.names) => {

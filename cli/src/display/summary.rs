@@ -58,7 +58,7 @@ fn optimization(search: &Optimization, is_over: bool) -> Page {
     // A search that was cut short may not have measured its best on all of them.
     let selection_rows = match baseline.rows == best.rows {
         true => number(best.rows),
-        false => format!("{}, {}", number(baseline.rows), number(best.rows)),
+        false => format!("{} (best: {})", number(baseline.rows), number(best.rows)),
     };
     let mut scores = vec![
         vec![inline(&search.measure), "rows".into(), "baseline".into(), "best".into()],
@@ -72,7 +72,10 @@ fn optimization(search: &Optimization, is_over: bool) -> Page {
             percent(test.best),
         ]);
     }
-    let mut findings = search.test.iter().flat_map(verdict).collect::<Vec<_>>();
+    let has_rivals =
+        search.rounds.iter().flat_map(|it| &it.candidates).any(|it| it.score.is_some());
+    let mut findings =
+        search.test.iter().flat_map(|test| verdict(test, has_rivals)).collect::<Vec<_>>();
     if !search.goals.is_empty() {
         let met = |is_met| if is_met { "met" } else { "not met" };
         let on_test = search.test.as_ref().map(|test| format!(", {} on test", met(test.goals_met)));
@@ -91,7 +94,7 @@ fn optimization(search: &Optimization, is_over: bool) -> Page {
     page
 }
 
-fn verdict(test: &Test) -> Vec<String> {
+fn verdict(test: &Test, has_rivals: bool) -> Vec<String> {
     let interval = test
         .low
         .zip(test.high)
@@ -105,6 +108,9 @@ fn verdict(test: &Test) -> Vec<String> {
         }
         Verdict::Worse => {
             (style("Worse:").red(), format!("{gain} on unseen rows. Keep the baseline."))
+        }
+        Verdict::Unchanged if !has_rivals => {
+            (style("Unchanged:"), "no candidate was measured.".into())
         }
         Verdict::Unchanged => (style("Unchanged:"), "no candidate beat the baseline.".into()),
         Verdict::Inconclusive | Verdict::Unspecified => (
@@ -176,7 +182,15 @@ fn next_steps(global: &Global, run: &Run) -> Vec<String> {
     };
     let mut lines =
         table("<<", &steps.into_iter().filter(|step| step.0).map(step).collect::<Vec<_>>());
-    if matches!(run.reason.as_deref(), Some("configuration" | "outage")) {
+    let may_be_the_jobs = [
+        "configuration",
+        "outage",
+        "invalid_reply",
+        "evaluation_invalid",
+        "output_too_large",
+        "window_exceeded",
+    ];
+    if may_be_the_jobs.contains(&run.reason()) {
         lines
             .push("A resume does not read the job file. If you change that, give it again.".into());
     }

@@ -17,10 +17,10 @@ use super::{
 };
 use crate::dataset::Layout;
 
-/// Whether the key's value is a path, or a list of them.
-pub fn takes_paths(key: &str) -> bool {
+/// Whether the key's value is a path.
+pub fn takes_path(key: &str) -> bool {
     matches!(key, "dataset.path" | "dataset.selection" | "dataset.test" | "prompt.file")
-        || matches!(key, "agent.directory" | "fusion.context_file" | "fusion.evidence")
+        || matches!(key, "agent.directory" | "fusion.context_file")
         || key.ends_with(".ca_file")
 }
 

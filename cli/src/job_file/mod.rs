@@ -49,6 +49,9 @@ impl JobFile {
             let line = line_at(&text, error.span().map_or(0, |span| span.start));
             let remedy = match path.extension().is_some_and(|it| it != "toml") && line == 1 {
                 true => ". If it is a dataset, `lathe init DATA` writes a job file for it",
+                false if error.message().starts_with("duplicate") => {
+                    ". This key or table stands above too; merge the two"
+                }
                 false => remedy(text.lines().nth(line - 1).unwrap_or_default()),
             };
             let (path, cause) = (path.display(), error.message());
@@ -99,16 +102,28 @@ impl JobFile {
     }
 }
 
-/// The layout that `overrides` give, and the lines that say the same under `[dataset]`.
-pub fn layout_of(overrides: &[String]) -> Result<(Layout, String)> {
+/// What `lathe init` is told of a dataset.
+pub struct Givens {
+    pub layout: Layout,
+    /// The lines that give the layout under `[dataset]`.
+    pub layout_lines: String,
+    pub expected: Option<String>,
+    pub inputs: Vec<String>,
+}
+
+pub fn givens(overrides: &[String]) -> Result<Givens> {
     let mut document = DocumentMut::new();
     for assignment in overrides {
         let misplaced = || Failure::input(format!("--set {assignment}: give a key of [dataset]"));
         set(&mut document, assignment.strip_prefix("dataset.").ok_or_else(misplaced)?)?;
     }
-    let layout = table::Table::read("dataset.".into(), document.as_table(), layout::layout);
-    let layout = layout.map_err(|invalid| Failure::input(format!("--set: {invalid}")))?;
-    Ok((layout, document.to_string()))
+    let read = table::Table::read("dataset.".into(), document.as_table(), |it| {
+        Ok((layout::layout(it)?, it.get("expected")?, it.get("inputs")?.unwrap_or_default()))
+    });
+    let (layout, expected, inputs) =
+        read.map_err(|invalid| Failure::input(format!("--set: {invalid}")))?;
+    document.retain(|key, _| !["expected", "inputs"].contains(&key));
+    Ok(Givens { layout, layout_lines: document.to_string(), expected, inputs })
 }
 
 /// For what Windows and word processors put into a line that is not TOML.
@@ -130,15 +145,13 @@ fn set(document: &mut DocumentMut, assignment: &str) -> Result<String> {
         || Failure::input(format!("--set {assignment}: write it like model.name=gpt-4o"));
     let (key, text) = assignment.split_once('=').ok_or_else(misshapen)?;
     let mut value = text.parse().unwrap_or_else(|_| Value::from(text));
-    if keys::takes_paths(key) {
-        let absolute = |path: &Value| {
-            let path = std::path::absolute(path.as_str().unwrap_or(text));
-            path.map(|it| Value::from(&*it.to_string_lossy())).map_err(|_| misshapen())
-        };
-        value = match value.as_array() {
-            Some(paths) => paths.iter().map(absolute).collect::<Result<_>>()?,
-            None => absolute(&value)?,
-        };
+    if key == "fusion.evidence" {
+        return Err(Failure::input(format!(
+            "--set {assignment}: use `lathe fuse --evidence PATH`"
+        )));
+    } else if keys::takes_path(key) {
+        let path = std::path::absolute(value.as_str().unwrap_or(text)).map_err(|_| misshapen())?;
+        value = path.to_string_lossy().as_ref().into();
     }
     let mut item = document.as_item_mut();
     for step in key.split('.') {
@@ -216,18 +229,18 @@ mod tests {
 
     #[test]
     fn a_path_in_set_is_relative_to_the_current_folder() {
-        let sets = ["agent.directory=bin", "agent.command=['a']", "fusion.evidence=['Cargo.toml']"];
+        let sets = ["agent.directory=bin", "agent.command=['a']"];
         let parsed =
             JobFile::parse("far/lathe.toml".as_ref(), String::new(), &sets.map(Into::into));
         let (job, here) = (parsed.unwrap().1, std::env::current_dir().unwrap());
         assert_eq!(Path::new(job.agent.unwrap().directory()), here.join("bin"));
-        assert_eq!(job.fusion.unwrap().evidence[0].name, "Cargo.toml");
     }
 
     #[test]
     fn a_layout_can_be_given_without_a_job_file() {
-        let (layout, lines) = layout_of(&["dataset.sheet=My data".into()]).unwrap();
+        let Givens { layout, layout_lines: lines, .. } =
+            givens(&["dataset.sheet=My data".into(), "dataset.expected=a".into()]).unwrap();
         assert_eq!((layout.sheet.as_deref(), &*lines), (Some("My data"), "sheet = \"My data\"\n"));
-        assert!(layout_of(&["model.name=a".into()]).is_err());
+        assert!(givens(&["model.name=a".into()]).is_err());
     }
 }

@@ -2,6 +2,11 @@
 
 use std::time::Duration;
 
+use lathe_domain::{
+    ledger::Amount,
+    run::{Cause, Reason},
+};
+use lathe_proto::{transport::Transport, v1, work::encode};
 use lathe_tests::{
     bill::{Bill, booked, dollars, priced},
     cluster::ENDLESS_LEASE,
@@ -126,22 +131,25 @@ async fn a_search_goes_on_after_two_of_its_experiments_abort_in_one_commit() {
     };
     it.provider.hold(is_candidates);
     let run = it.project().spawn("run --json");
-    it.provider.wait_for(|traffic| traffic.held == CONCURRENCY).await;
+    let (root, siblings) = lathe_tests::wait::eventually("two candidates", async || {
+        it.provider.wait_for(|traffic| traffic.held > 0).await;
+        let root = it.run().await;
+        let children = root["children"].as_array()?.iter().filter(|it| it["state"] == "running");
+        let running = Vec::from_iter(children.map(|child| child["id"].clone()));
+        (running.len() > 1).then(|| (root["id"].clone(), running))
+    })
+    .await;
 
-    // One answer's report waits for the coordinator, and the failures gather behind it.
-    it.cluster.coordinators[0].process().signal(Signal::STOP);
-    let first = it.provider.requests().iter().find(|it| is_candidates(it)).unwrap().number;
-    it.provider.hold(move |request| is_candidates(request) && request.number != first);
-    it.provider.wait_for(|traffic| traffic.in_flight < CONCURRENCY).await;
-    it.provider.answer_with(move |request| match is_candidates(request) {
-        true => Response::error(400, "Not this prompt"),
-        false => tickets::models(request),
-    });
+    // As a worker reports them when they fail together.
+    let abort = |run| {
+        let cause = Cause::new(Reason::CellFailed, "Not this prompt");
+        json!({"task": root, "run": run, "root": root, "recalled": Amount::default(), "abort": cause, "warnings": []})
+    };
+    let bookings = encode(&Vec::from_iter(siblings.iter().map(abort)));
+    let mut work = Transport::remote(&it.cluster.server, None).unwrap().work();
+    work.report(v1::ReportRequest { bookings, reservations: encode(&json!([])) }).await.unwrap();
     it.provider.release();
-    it.provider.wait_for(|traffic| traffic.in_flight == 0).await;
-    it.cluster.coordinators[0].process().signal(Signal::CONT);
     assert_eq!(run.finish().await.exits(1).json()["reason"], "cell_failed");
 
-    it.provider.answer_with(tickets::models);
     assert_eq!(it.project().json("run").await["state"], "completed");
 }

@@ -150,6 +150,8 @@ async fn a_comparison_that_cannot_be_fair_is_refused_before_any_call() {
         scene.write_job(&job);
         scene.run("compare").await.exits(2).says(cause);
     }
+    scene.write_job(&job(&scene).with("search.max_evaluations", 30));
+    scene.run("plan").await.exits(0).says("may end before it has measured a candidate");
     assert_eq!(scene.provider.calls(), 0);
 }
 

@@ -59,7 +59,7 @@ async fn a_second_ctrl_c_does_not_wait_for_them() {
     wait_for_run(&scene, "the stop", |run| run["state"] == "stopped").await;
     process.interrupt();
     let run = process.finish().await.exits(130).json();
-    assert_has(&scene.newest_run().await, json!({"state": "stopped", "reason": "interrupted"}));
+    assert_has(&run, json!({"state": "stopped", "reason": "interrupted"}));
 
     scene.provider.release();
     assert_has(&scene.json("eval").await, json!({"id": run["id"], "usage": {"calls": ROWS}}));

@@ -10,7 +10,7 @@ use lathe_tests::{
 };
 use serde_json::{Value, json};
 
-use crate::scene::{SELECTION, Scene, TRAIN, assert_contains, assert_has, by_round, id};
+use crate::scene::{SELECTION, Scene, TRAIN, assert_contains, assert_has, by_round, each, id};
 
 fn proposing(prompt: impl Into<Value>) -> Response {
     Response::json(json!({"prompt": prompt.into()}))
@@ -112,6 +112,15 @@ async fn under_auto_a_failing_optimizer_costs_only_its_own_candidates() {
     assert_has(&first["candidates"], json!([refused, refused, examples]));
     assert_has(&second["candidates"], json!([examples]));
     assert!(run["warnings"].to_string().contains("can only find a shorter prompt"));
+}
+
+#[tokio::test]
+async fn a_gain_is_tested_although_the_optimizer_then_only_repeats_itself() {
+    let only = format!("{}\n{}", BILLING.rule(), tickets::PROMPT);
+    let scene = Scene::replacing(Step::Revise, move |_| proposing(only.clone())).await;
+    let run = scene.optimise(scene.one_round().with("search.strategy", "revise")).await;
+    assert_eq!(each(&run["rounds"][0]["candidates"], "/standing"), json!(["better", "refused"]));
+    assert_has(&run["test"], json!({"baseline": 0.25, "best": 0.5}));
 }
 
 #[tokio::test]

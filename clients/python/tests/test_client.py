@@ -3,6 +3,7 @@
 import contextlib
 import re
 import subprocess
+import time
 
 import pytest
 from conftest import PROMPT, ROWS
@@ -16,12 +17,12 @@ from lathe.v1.run_pb2 import STATE_COMPLETED
 def served(project, *flags):
     """Gives the address of the control plane."""
     arguments = ["serve", "--listen", "127.0.0.1:0", *flags]
-    log = project.folder / "serve.log"
+    log, deadline = project.folder / "serve.log", time.monotonic() + 120
     with log.open("w") as errors, project.spawn(*arguments, stderr=errors) as server:
         try:
             while not (found := re.search(r"control plane at \w+://([\d.:]+)\s", log.read_text())):
-                with pytest.raises(subprocess.TimeoutExpired):
-                    server.wait(0.01)
+                assert server.poll() is None and time.monotonic() < deadline, log.read_text()
+                time.sleep(0.01)
             yield found[1]
         finally:
             server.terminate()
@@ -47,7 +48,7 @@ def test_runs_are_started_followed_and_read(client, job):
     experiment = client.wait(client.evaluate(job).id)
     assert sum(cell.grade == GRADE_CORRECT for cell in client.cells(experiment.id)) == 10
 
-    run = client.wait(client.compare(job | {"methods": [{"strategy": "STRATEGY_EXAMPLES"}]}).id)
+    run = client.wait(client.compare(job | {"methods": [{"strategy": "examples"}]}).id)
     (method,) = run.comparison.methods
     assert (run.state, method.over_baseline.gain) == (STATE_COMPLETED, 0.75)
     assert client.get_version(method.version).examples

@@ -34,7 +34,7 @@ impl Side {
         let run = unique("run", id, db.find_runs(id).await?)?;
         let Workflow::Experiment(experiment) = db.machine(run.id).await?.workflow else {
             let message = format!(
-                "{id} is no experiment. Give an optimisation alone to compare its baseline and \
+                "{id} is no experiment. Give an optimization alone to compare its baseline and \
                  best, or two experiments; `lathe show {id}` lists its children"
             );
             return Err(Invalid::new(field, message).into());
@@ -51,7 +51,7 @@ impl Side {
 }
 
 impl Pair {
-    /// With no candidate, `baseline` is an optimisation.
+    /// With no candidate, `baseline` is an optimization.
     pub async fn load(db: &mut Db, baseline: &str, candidate: &str) -> Result<Self> {
         let [baseline, candidate] = match candidate {
             "" => tested(db, baseline).await?,
@@ -122,7 +122,7 @@ impl Pair {
     }
 }
 
-/// The ids of an optimisation's two experiments on its test.
+/// The ids of an optimization's two experiments on its test.
 async fn tested(db: &mut Db, id: &str) -> Result<[String; 2]> {
     let run = unique("run", id, db.find_runs(id).await?)?;
     let message = match db.machine(run.id).await?.workflow {
@@ -130,10 +130,10 @@ async fn tested(db: &mut Db, id: &str) -> Result<[String; 2]> {
             (Some(it), _) => {
                 return Ok([it.baseline_experiment, it.best_experiment].map(|id| id.to_string()));
             }
-            (None, Some(_)) => "this optimisation has not reached its test; let it finish first",
-            (None, None) => "this optimisation holds out no test; give two of its experiments",
+            (None, Some(_)) => "this optimization has not reached its test; let it finish first",
+            (None, None) => "this optimization holds out no test; give two of its experiments",
         },
-        _ => "give the candidate's experiment too; only an optimisation can stand alone",
+        _ => "give the candidate's experiment too; only an optimization can stand alone",
     };
     Err(Invalid::new("candidate", message).into())
 }

@@ -128,9 +128,10 @@ impl Fields {
 /// Whether a column's name says that it only tells rows apart, and so would hide duplicates.
 pub fn is_bookkeeping(column: &str) -> bool {
     let name = fold(column).replace([' ', '-'], "_");
-    ["id", "uuid", "index", "idx", "timestamp"].contains(&name.as_str())
+    ["id", "uuid", "index", "idx", "timestamp", "ts", "created", "updated"].contains(&name.as_str())
         || name.ends_with("_id")
         || name.ends_with("_at")
+        || name.ends_with("_#")
 }
 
 impl Start {

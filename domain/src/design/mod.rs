@@ -127,6 +127,7 @@ impl Inputs<'_> {
                 let comparison = self.comparison(start.as_ref(), answer)?;
                 warnings.extend(weak_proof(&comparison.design, split));
                 warnings.extend(open_answers(job, &comparison.design));
+                warnings.extend(comparison.design.few_evaluations());
                 Workflow::Comparison(Box::new(comparison))
             }
             (Kind::External, _) => {
@@ -137,7 +138,8 @@ impl Inputs<'_> {
                 let design = self.design(start.as_ref(), answer)?;
                 design.check_evaluations()?;
                 warnings.extend(weak_proof(&design, split));
-                warnings.extend(open_answers(job, &design));
+                warnings
+                    .extend(open_answers(job, &design).into_iter().chain(design.few_evaluations()));
                 Workflow::Optimization(Box::new(Optimization::new(design)))
             }
         };

@@ -77,8 +77,10 @@ impl Forecast {
             let calls = Range::new(count.due, (all.round() - count.stored).max(count.due));
             let (name, model) = (judge.role(), &judge.model);
             let input = count.input() + Range::new(0.0, reply_tokens(&job.model));
-            let (output, seconds) =
-                (self.output(model), self.seconds(&name, model, count.seconds()));
+            let (output, seconds) = (
+                self.output(model),
+                self.seconds(&format!("judge {}", judge.name), model, count.seconds()),
+            );
             self.add(&name, Load { model, calls, input, output, seconds, batches: work.batches() });
         }
     }

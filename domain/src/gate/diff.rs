@@ -160,7 +160,9 @@ fn answer(cells: &RowCells) -> String {
 pub fn warn_of_ties(share: f64) -> Option<String> {
     let percent = share * 100.0;
     (MANY_TIES - TIE..1.0).contains(&share).then(|| {
-        format!("The arms tie on {percent:.0}% of the rows, so the lift rests on the rest alone.")
+        format!(
+            "Both score alike on {percent:.0}% of the rows, so the lift comes from the rest alone."
+        )
     })
 }
 

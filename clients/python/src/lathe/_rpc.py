@@ -2,7 +2,6 @@
 
 import contextlib
 import time
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import TypeVar
@@ -42,7 +41,8 @@ class Service:
     def __init__(
         self, name: str, urls: str, token: str | None = None, authorities: bytes | None = None
     ) -> None:
-        self._channels = deque(_channel(url.strip(), authorities) for url in urls.split(","))
+        self._channels = [_channel(url.strip(), authorities) for url in urls.split(",")]
+        self._current = 0
         self._prefix = f"/lathe.v1.{name}/"
         self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
 
@@ -80,13 +80,17 @@ class Service:
         """Makes a call that is safe to repeat until it is answered, or patience runs out."""
         give_up = None
         while True:
+            at, began = self._current, time.monotonic()
             try:
-                return send(self._channels[0])
+                return send(self._channels[at])
             except grpc.RpcError as error:
-                give_up = give_up or time.monotonic() + PATIENCE_SECONDS
-                if error.code() != grpc.StatusCode.UNAVAILABLE or time.monotonic() > give_up:
+                now = time.monotonic()
+                # A watch may have waited long for news, and then this is another absence.
+                if give_up is None or now - began > PATIENCE_SECONDS:
+                    give_up = now + PATIENCE_SECONDS
+                if error.code() != grpc.StatusCode.UNAVAILABLE or now > give_up:
                     raise _ERRORS.get(error.code(), LatheError)(error.details()) from None
-            self._channels.rotate(-1)
+            self._current = (at + 1) % len(self._channels)
             time.sleep(RETRY_AFTER_SECONDS)
 
 

@@ -84,7 +84,9 @@ class Client:
 
     def start(self, kind: Kind, job: JobLike, *, fresh: bool = False) -> Run:
         try:
-            message = job if isinstance(job, Job) else ParseDict(job, Job())
+            message = (
+                job if isinstance(job, Job) else ParseDict(_spelt_out(job, Job.DESCRIPTOR), Job())
+            )
         except ParseError as error:
             raise InvalidRequest(str(error)) from None
         request = lifecycle.CreateRunRequest(
@@ -138,3 +140,21 @@ class Client:
             if not page.next_page_token:
                 return
             request.page_token = page.next_page_token
+
+
+def _spelt_out(message: Any, descriptor: Any) -> Any:
+    """Turns the job file's words, such as "examples", into their enums' names."""
+    if isinstance(message, list):
+        return [_spelt_out(item, descriptor) for item in message]
+    if not isinstance(message, dict):
+        return message
+    spelt = dict(message)
+    for field in (field for field in descriptor.fields if field.name in message):
+        if field.message_type and not field.message_type.GetOptions().map_entry:
+            spelt[field.name] = _spelt_out(message[field.name], field.message_type)
+        elif field.enum_type:
+            prefix = field.enum_type.values[0].name.removesuffix("UNSPECIFIED")
+            name = prefix + str(message[field.name]).upper()
+            if name in field.enum_type.values_by_name:
+                spelt[field.name] = name
+    return spelt

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::Value;
 
-use self::warnings::Sightings;
+use self::warnings::{Glimpse, Sightings};
 use crate::{
     dataset::{
         Row, expected, group,
@@ -31,6 +31,7 @@ pub struct Survey<'a> {
     types: HashSet<FieldType>,
     unlabelled: Sightings,
     without_input: Sightings,
+    glimpses: Vec<Glimpse>,
 }
 
 struct Class {
@@ -58,9 +59,9 @@ pub struct Labels {
 impl<'a> Survey<'a> {
     /// With room for so many rows.
     pub fn new(data: &'a Data, fields: &'a Fields, rows: u32) -> Self {
-        let (classes, types, unlabelled, without_input) = Default::default();
+        let (classes, types, unlabelled, without_input, glimpses) = Default::default();
         let members = Vec::with_capacity(rows as usize);
-        Self { data, fields, members, classes, types, unlabelled, without_input }
+        Self { data, fields, members, classes, types, unlabelled, without_input, glimpses }
     }
 
     /// `file` is the part that the row's file was given for, `Train` for the main file.
@@ -77,6 +78,7 @@ impl<'a> Survey<'a> {
         if self.fields.identifying.iter().all(is_blank) {
             self.without_input.add(file, number);
         }
+        self.glimpse(row);
         let group = group(row, &self.fields.identifying);
         self.members.push(Member { group, stratum, row: number, file, part: file });
     }

@@ -4,10 +4,25 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Class, Survey};
 use crate::{
-    dataset::split::Part,
+    dataset::{Row, expected, split::Part},
     invalid::listed,
-    text::{count, normalise, shown},
+    text::{clip, count, fold, normalise, shown},
 };
+
+/// So many rows are searched for their own answers, in so much of each input.
+const GLIMPSES: usize = 200;
+const GLIMPSE_CHARS: usize = 2_000;
+/// With fewer, or with shorter labels, a match may be chance.
+const FEWEST_GLIMPSES: usize = 20;
+const SHORTEST_LABEL: usize = 3;
+/// A class of one row stands out if the others have this many on average.
+const USUAL_CLASS_ROWS: usize = 10;
+
+/// A row's class and what the prompt reads of it, folded.
+pub struct Glimpse {
+    class: String,
+    inputs: Vec<String>,
+}
 
 /// Rows that have some flaw.
 #[derive(Default)]
@@ -20,9 +35,60 @@ impl Survey<'_> {
     pub(super) fn warnings(&mut self) -> Vec<String> {
         // In place, since a second list would add much to the memory that a large file takes.
         self.members.sort_unstable_by_key(|member| (member.group, member.file, member.row));
-        let all = [self.gaps(), self.blanks(), self.conflicts(), self.cases(), self.lookalikes()];
+        let all = [
+            self.gaps(),
+            self.blanks(),
+            self.conflicts(),
+            self.cases(),
+            self.lookalikes(),
+            self.strays(),
+            self.leaks(),
+        ];
         self.members.sort_unstable_by_key(|member| (member.file, member.row));
         all.into_iter().flatten().collect()
+    }
+
+    pub(super) fn glimpse(&mut self, row: &Row) {
+        if self.glimpses.len() < GLIMPSES
+            && let Some(answer) = expected(row, self.fields.expected.as_deref())
+        {
+            let text = |field| row.get(field).map(|it| fold(&clip(&shown(it), GLIMPSE_CHARS)));
+            let inputs = self.fields.identifying.iter().map(|it| text(it).unwrap_or_default());
+            self.glimpses.push(Glimpse { class: fold(&shown(answer)), inputs: inputs.collect() });
+        }
+    }
+
+    /// An input that names other classes too may only be offering the choices.
+    fn leaks(&self) -> Option<String> {
+        let is_leak = |&(at, _): &(usize, &String)| {
+            let tells = |Glimpse { class, inputs }: &&Glimpse| {
+                let is_rival = |it: &String| inputs[at].contains(it) && !class.contains(it);
+                class.len() >= SHORTEST_LABEL
+                    && inputs[at].contains(class)
+                    && !self.classes.keys().any(is_rival)
+            };
+            10 * self.glimpses.iter().filter(tells).count() >= 9 * self.glimpses.len()
+        };
+        let can_tell = self.are_classes() && self.glimpses.len() >= FEWEST_GLIMPSES;
+        let (_, column) =
+            self.fields.identifying.iter().enumerate().filter(|_| can_tell).find(is_leak)?;
+        Some(format!(
+            "The input \"{column}\" nearly always holds its row's answer. If it would not in real \
+             use, take it out of the prompt, or every score is too high."
+        ))
+    }
+
+    fn strays(&self) -> Option<String> {
+        let stands_out = self.members.len() >= USUAL_CLASS_ROWS * self.classes.len();
+        let classes = self.classes.values().filter(|_| stands_out && self.are_classes());
+        let lone = classes.filter(|class| matches!(class.spellings[..], [(_, 1)]));
+        let names: Vec<_> = lone.flat_map(Class::spelled).collect();
+        (!names.is_empty()).then(|| {
+            format!(
+                "Only one row has each of these labels, which may be slips: {}.",
+                listed(&names)
+            )
+        })
     }
 
     fn gaps(&self) -> Option<String> {
@@ -191,6 +257,22 @@ mod tests {
         let rows = [("a", "Card"), ("b", "card "), ("c", "card")];
         assert_warns(&rows, r#"count as one class: "Card", "card""#);
         assert_eq!(split(&rows).labels.all, Some(vec![json!("card")]));
+    }
+
+    #[test]
+    fn a_stray_label_and_an_input_that_tells_the_answer_are_named() {
+        let rows = |text: fn(usize, &str) -> String, last| {
+            let labels = ["Card", "loan"].into_iter().cycle().take(40).chain([last]);
+            Vec::from_iter(labels.enumerate().map(|(at, label)| (text(at, label), label)))
+        };
+        let warnings = |rows: Vec<(String, &str)>| {
+            split(&Vec::from_iter(rows.iter().map(|(text, label)| (&**text, *label)))).warnings
+        };
+        let stray = warnings(rows(|at, _| at.to_string(), "#N/A"));
+        assert!(matches!(&stray[..], [only] if only.ends_with("slips: \"#N/A\".")), "{stray:?}");
+        let leak = warnings(rows(|at, label| format!("{at}: sent to {label}"), "loan"));
+        assert!(matches!(&leak[..], [only] if only.contains("\"text\" nearly")), "{leak:?}");
+        assert_eq!(warnings(rows(|at, _| format!("{at}: card or loan?"), "loan")), [""; 0]);
     }
 
     #[test]

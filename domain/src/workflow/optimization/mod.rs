@@ -34,6 +34,7 @@ use crate::{
     design::Design,
     digest::to_json,
     id::VersionId,
+    job::Strategy,
     prompt::version::Version,
     run::{Cause, Reason},
     scoring::metrics::Metrics,
@@ -230,11 +231,19 @@ impl Optimization {
             Reason::AllRowsFailed | Reason::User | Reason::NoExamples | Reason::MaxEvaluations => {
                 true
             }
+            Reason::InvalidReply if self.has_gain_to_prove() => true,
             Reason::InvalidReply | Reason::CallFailed | Reason::Lost => {
                 has_others || self.is_mixed()
             }
             _ => false,
         }
+    }
+
+    /// An optimizer that has nothing more to add must not keep a gain from its test. Only `reflect`
+    /// fails instead, since a resume saves it a whole analysis.
+    fn has_gain_to_prove(&self) -> bool {
+        self.design.search.strategy != Strategy::Reflect
+            && self.best.as_ref().is_some_and(|best| best.round > 0)
     }
 
     /// The experiment of a version over a span. A scope has only one, whoever asks.

@@ -19,6 +19,15 @@ impl Design {
             _ => Ok(()),
         }
     }
+
+    pub fn few_evaluations(&self) -> Option<String> {
+        let baseline = cells(self, self.selection.len());
+        let limit = self.search.max_evaluations.filter(|&limit| limit < 3 * baseline)?;
+        Some(format!(
+            "search.max_evaluations is {limit}, and the baseline alone takes {baseline}, so a \
+             search may end before it has measured a candidate."
+        ))
+    }
 }
 
 impl Optimization {
