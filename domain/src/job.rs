@@ -14,7 +14,7 @@ use crate::{
     id::DatasetId,
     invalid::Invalid,
     ledger::Budget,
-    model::{Model, Role, Settings},
+    model::{Model, Role},
     prompt::{Language, components::Composition, output::FieldType, template::Template},
     run::Kind,
     scoring::{goal::Goals, judge::Judge, judgment::Judgment},
@@ -278,7 +278,7 @@ impl Job {
         (job.budget, job.tags) = Default::default();
         job.methods.retain(|_| kind == Kind::Comparison);
         job.methods.iter_mut().for_each(Method::forget_directory);
-        job.models_mut().for_each(|model| model.settings = Settings::default());
+        job.models_mut().for_each(Model::keep_only_identity);
         Digest::of(&(kind, job)).uuid()
     }
 }

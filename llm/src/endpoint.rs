@@ -233,8 +233,10 @@ impl Endpoint {
         let body: Value = serde_json::from_slice(&response.body).unwrap_or_default();
         let reply = self.protocol().reply(&body).filter(|_| response.is_success());
         let reply = reply.ok_or_else(|| response.fault())?;
-        let reported =
-            self.protocol().tokens(&body["usage"]).filter(|it| it.input > 0 || it.output > 0);
+        let reported = self
+            .protocol()
+            .tokens(&body["usage"])
+            .filter(|it| it.is_believable() && it.input + it.output > 0);
         let tokens = reported.unwrap_or_else(|| protocol::estimated_tokens(request, &reply));
         Ok(Answer { reply, tokens, cost: None, latency })
     }

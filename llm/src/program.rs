@@ -20,6 +20,9 @@ use crate::{
     process,
 };
 
+/// In dollars. What is reported beyond it counts as not reported.
+const MAX_COST: f64 = 1e6;
+
 impl Endpoint {
     /// The cell's id names all that the program is sent, so it can serve as an idempotency key.
     pub(crate) fn program_input(&self, request: &Request, payload: &Value) -> String {
@@ -49,7 +52,9 @@ impl Endpoint {
             output: count("output_tokens"),
             ..Tokens::default()
         };
-        let cost = usage["cost_usd"].as_f64().filter(|cost| *cost >= 0.0).map(billionths);
+        let tokens = Some(tokens).filter(Tokens::is_believable).unwrap_or_default();
+        let cost =
+            usage["cost_usd"].as_f64().filter(|it| (0.0..=MAX_COST).contains(it)).map(billionths);
         match program.expect_usage {
             _ if cost.is_some() || tokens != Tokens::default() => {}
             ExpectUsage::Off => {}

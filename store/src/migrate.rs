@@ -32,3 +32,10 @@ impl Db {
         self.one("SELECT COALESCE(max(format), 0) FROM formats", params![], Columns::get).await
     }
 }
+
+#[test]
+fn every_file_is_a_script() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/migrations");
+    let files = (1..).map_while(|n| std::fs::read_to_string(format!("{folder}/{n}.sql")).ok());
+    assert!(files.eq(SCRIPTS.iter().copied()), "add the new file to SCRIPTS");
+}

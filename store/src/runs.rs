@@ -3,7 +3,7 @@
 use lathe_domain::{
     Timestamp,
     access::Project,
-    id::RunId,
+    id::{DatasetId, RunId},
     job::Job,
     ledger::{Amount, Spending},
     model::call::Usage,
@@ -248,6 +248,14 @@ impl Db {
             Some(id) => self.run(id).await.map(Some),
             None => Ok(None),
         }
+    }
+
+    /// The newest optimization or comparison that has used the dataset.
+    pub async fn search_over(&mut self, dataset: DatasetId) -> Result<Option<RunId>> {
+        let sql = "SELECT run FROM uses JOIN runs ON runs.id = run
+                   WHERE dataset = ? AND kind IN ('optimization', 'comparison')
+                   ORDER BY seq DESC LIMIT 1";
+        self.first(sql, params![dataset], Columns::get).await
     }
 
     /// The run that a client's request got, when it was first made.

@@ -31,11 +31,13 @@ struct Sitting<'a> {
     /// How often the seat has been asked, and how many calls the latest asking has taken.
     askings: u32,
     turns: u32,
+    /// In the conversation under way.
+    has_spoken: bool,
 }
 
 /// Returns the text to pass on.
 pub async fn sit(attempt: &Attempt<'_>, step: &Step) -> Result<String, Setback> {
-    let mut sitting = Sitting { attempt, step, askings: 0, turns: 0 };
+    let mut sitting = Sitting { attempt, step, askings: 0, turns: 0, has_spoken: false };
     // Each resume after a failure earns one more conversation. The earlier ones replay for free.
     let conversations = async {
         let mut result = sitting.converse().await?;
@@ -56,7 +58,10 @@ pub async fn sit(attempt: &Attempt<'_>, step: &Step) -> Result<String, Setback> 
     attempt.hold.permission.abort(Duration::ZERO);
     conversations.await.map_err(|setback| match setback {
         Setback::Released => {
-            let (model, remedy) = (&attempt.model.name, "raise fusion.timeout_seconds");
+            let (model, remedy) = (
+                &attempt.model.name,
+                "resume to try again, or raise fusion.timeout_seconds, which starts anew",
+            );
             let message = format!("{model} was not done in {seconds} s; {remedy}");
             Cause::new(Reason::CallFailed, message).into()
         }
@@ -65,8 +70,18 @@ pub async fn sit(attempt: &Attempt<'_>, step: &Step) -> Result<String, Setback> 
 }
 
 impl Sitting<'_> {
-    /// The inner error is the model's own, and asking anew may cure it.
+    /// The inner error comes of what the model has said, so asking anew may cure it.
     async fn converse(&mut self) -> Result<Result<String, Cause>, Setback> {
+        self.has_spoken = false;
+        match self.answer().await {
+            Err(Setback::Failed(
+                cause @ Cause { reason: Reason::WindowExceeded | Reason::CallFailed, .. },
+            )) if self.has_spoken => Ok(Err(cause)),
+            other => other,
+        }
+    }
+
+    async fn answer(&mut self) -> Result<Result<String, Cause>, Setback> {
         let step = self.step;
         let (turns, reply) = self.inspect().await?;
         let errors = match step.read(&reply) {
@@ -153,6 +168,7 @@ impl Sitting<'_> {
         let key = format!("{}/{}.{}", attempt.key, self.askings, self.turns);
         let wanted = attempt.name(&key, request);
         let reply = attempt.ask(key, request).await?;
+        self.has_spoken = true;
 
         let recorded = attempt.recall(&[wanted], false).await?.pop().flatten();
         let tokens = recorded.map(|it| it.tokens).unwrap_or_default();

@@ -23,7 +23,7 @@ use std::{
     path::Path,
 };
 
-use lathe_domain::dataset::{Dataset, Intake, Row};
+use lathe_domain::dataset::{Dataset, Intake, MAX_NESTING, Row};
 pub use options::{Layout, Options};
 
 use self::{columns::Columns, format::Format};
@@ -33,8 +33,6 @@ use crate::{
 };
 
 const MAX_FILE_BYTES: u64 = 4 << 30;
-/// Of lists and objects within one value.
-const MAX_NESTING: usize = 64;
 
 /// What a reader has to say of a file that it could read.
 #[derive(Debug, Default)]

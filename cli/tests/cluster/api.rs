@@ -93,6 +93,11 @@ fn rows() -> Vec<String> {
     tickets::rows(120).map(|row| row.to_string()).collect()
 }
 
+/// It can be read as it is, but not once it is stored within something else.
+fn too_deep() -> String {
+    format!("{{\"a\": {}{}}}", "[".repeat(125), "]".repeat(125))
+}
+
 #[track_caller]
 fn refused_field<T>(result: Result<T, Status>) -> String {
     let status = result.err().unwrap();
@@ -205,6 +210,11 @@ async fn a_refusal_names_its_field_or_its_state() {
         refused_field(it.create(v1::Job { search, ..job.clone() }, "").await),
         "search.strategy"
     );
+    let model = job.model.clone().map(|it| v1::Model { extra_body: Some(too_deep()), ..it });
+    assert_eq!(
+        refused_field(it.create(v1::Job { model, ..job.clone() }, "").await),
+        "model.extra_body"
+    );
     assert_eq!(refused_field(it.create(v1::Job { dataset: None, ..job }, "").await), "dataset.id");
     let request = v1::ListRunsRequest { page_size: -1, ..Default::default() };
     assert_eq!(refused_field(it.client.list_runs(request).await), "page_size");
@@ -251,6 +261,7 @@ async fn a_bad_upload_is_refused_and_leaves_no_dataset() {
     assert_eq!(refused_field(it.upload(vec![row(3 << 20)], true).await), "rows");
     assert_eq!(refused_field(it.upload(vec![row(1 << 20); 5], true).await), "rows");
     assert_eq!(refused_field(it.upload(vec!["[1]".into()], true).await), "rows");
+    assert_eq!(refused_field(it.upload(vec![too_deep()], true).await), "rows");
     assert_eq!(refused_field(it.upload(vec![], true).await), "rows");
     assert_eq!(refused_field(it.upload(rows(), false).await), "last");
 

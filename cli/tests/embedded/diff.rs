@@ -105,6 +105,12 @@ async fn a_gain_that_costs_a_critical_dimension_is_held() {
 
     let diff = diff_of(&scene, judged(scene.job(), "Be kind."), candidate).await;
     assert!(scene.run(&diff).await.exits(2).stderr.contains("the same [[judge]] tables"));
+
+    let knowing = judged(scene.job(), "Judge it.")
+        .with("dataset.inputs", json!(["text", "note"]))
+        .without("dataset.analysis_only");
+    let diff = diff_of(&scene, knowing, judged(taught(&scene, &[BILLING]), "Judge it.")).await;
+    scene.run(&diff).await.exits(2).says("the same dataset.inputs");
 }
 
 #[tokio::test]
@@ -182,6 +188,19 @@ async fn a_placebo_is_scored_once_and_holds_a_gain_that_length_explains() {
 }
 
 #[tokio::test]
+async fn a_change_that_adds_no_text_is_its_own_placebo_at_no_cost() {
+    let scene = Scene::new().await;
+    let baseline = scene.evaluate(taught(&scene, &[BILLING])).await;
+    scene.write_job(&scene.job().with("gate.placebo", true));
+    let diff = format!("diff {} {}", id(&baseline), id(&scene.json("eval --fresh").await));
+    assert_has(
+        &checked(&scene, &diff, 3).await["gates"][1],
+        json!({"gate": "placebo", "verdict": "hold"}),
+    );
+    assert_eq!(scene.provider.calls(), 2 * ROWS);
+}
+
+#[tokio::test]
 async fn a_placebo_spends_only_what_the_candidates_budget_has_left() {
     let scene = Scene::new().await;
     let candidate = taught(&scene, &[BILLING]).with("gate.placebo", true);
@@ -213,4 +232,9 @@ async fn an_optimisation_is_gated_on_its_test_and_never_on_rows_that_it_saw() {
     let test = run["test"]["best_experiment"].as_str().unwrap();
     let error = scene.run(&format!("diff {baseline} {test}")).await.exits(2).stderr;
     assert!(error.contains("one has 24 (selection), and the other 24 (test)"), "{error}");
+
+    let found =
+        scene.job().without("prompt").with("prompt.version", run["best"]["version"].clone());
+    let diff = diff_of(&scene, scene.job(), found).await;
+    scene.run(&diff).await.says(&format!("The search {} has seen", id(&run)));
 }

@@ -12,7 +12,7 @@ use lathe_domain::{
         verdict,
     },
     invalid::Invalid,
-    run::State,
+    run::{Kind, State},
     workflow::Workflow,
 };
 use lathe_proto::{v1, word::Word};
@@ -67,13 +67,15 @@ impl Coordinator {
             ..v1::Diff::default()
         };
         let Some(trial) = diff.trial() else { return Ok(view) };
+        let gate = job.gate.unwrap_or_default();
+        let is_own_placebo = gate.placebo && placebo.is_none() && !pair.is_unchanged();
+        let blanked = if is_own_placebo { &view.candidate } else { &view.placebo };
         let trial = Trial {
-            placebo: view.placebo.as_ref().and_then(|arm| arm.score),
+            placebo: blanked.as_ref().and_then(|arm| arm.score),
             is_unchanged: pair.is_unchanged(),
             is_seen: baseline.is_seen() || candidate.is_seen(),
             ..trial
         };
-        let gate = job.gate.unwrap_or_default();
         let Some((lift, rulings)) = gate.rule(&trial) else { return Ok(view) };
 
         view.warnings.extend(warn_of_ties(lift.ties()));
@@ -100,6 +102,15 @@ async fn caveats(db: &mut Db, candidate: &Side) -> Result<Vec<String>> {
              the scores known."
                 .into(),
         );
+    }
+    if candidate.root.kind == Kind::Experiment
+        && let Some(dataset) = candidate.job.data.main
+        && let Some(search) = db.search_over(dataset).await?
+    {
+        caveats.push(format!(
+            "The search {search} has seen some of these rows. If the candidate comes from it, the \
+             lift is optimistic: diff that search alone, which goes by its test."
+        ));
     }
     if let Workflow::Optimization(search) = db.machine(candidate.root.id).await?.workflow
         && let Some(looks @ 2..) = search.test.map(|test| test.looks)

@@ -1,7 +1,10 @@
 //! The two experiments that a diff names, and whether they can be compared.
 
+use std::collections::BTreeSet;
+
 use lathe_domain::{
     dataset::split::Part,
+    gate::placebo,
     invalid::Invalid,
     job::Job,
     prompt::Prompt,
@@ -44,6 +47,11 @@ impl Side {
         Ok(Self { run, experiment: *experiment, prompt, job, root })
     }
 
+    fn shown_to_judges(&self) -> [BTreeSet<&String>; 2] {
+        let scoring = &self.experiment.scoring;
+        [&scoring.inputs, &scoring.analysis_only].map(BTreeSet::from_iter)
+    }
+
     /// Whether a search made or chose versions by its rows.
     pub fn is_seen(&self) -> bool {
         self.root.kind != Kind::Experiment && self.experiment.span.part != Part::Test
@@ -82,6 +90,13 @@ impl Pair {
             && baseline.job.model.behaviour() == candidate.job.model.behaviour()
     }
 
+    /// Then the candidate is its own placebo.
+    pub fn adds_no_text(&self) -> bool {
+        let candidate = &self.candidate.prompt;
+        let blanked = placebo(&self.baseline.prompt, candidate);
+        Prompt { frozen: candidate.frozen.clone(), ..blanked } == *candidate
+    }
+
     async fn other_rows(&self, db: &mut Db) -> Result<Option<String>> {
         let sides = [&self.baseline, &self.candidate];
         let [ours, theirs] = sides.map(|it| it.experiment.span);
@@ -116,8 +131,11 @@ impl Pair {
             Some("dataset.expected")
         } else if a.prompt.judgment != b.prompt.judgment {
             Some("output.judge")
+        } else if judges(a) != judges(b) {
+            Some("[[judge]] tables")
         } else {
-            (judges(a) != judges(b)).then_some("[[judge]] tables")
+            (!a.job.judges.is_empty() && a.shown_to_judges() != b.shown_to_judges())
+                .then_some("dataset.inputs and dataset.analysis_only")
         }
     }
 }

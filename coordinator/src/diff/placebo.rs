@@ -34,7 +34,7 @@ impl Placebo {
     /// None unless the candidate's gate has one, and there is a change to blank out.
     pub fn of(pair: &Pair) -> Option<Self> {
         let Pair { baseline, candidate } = pair;
-        candidate.job.gate.filter(|gate| gate.placebo && !pair.is_unchanged())?;
+        candidate.job.gate.filter(|gate| gate.placebo && !pair.adds_no_text())?;
         // A series of its own, lest it be taken for the prompt's newest version.
         let name = format!("{} · placebo", clip(&candidate.job.name, 150));
         let prompt = placebo(&baseline.prompt, &candidate.prompt);
@@ -58,7 +58,7 @@ impl Coordinator {
         let pair = Pair::load(&mut db, baseline, candidate).await?;
         let Some(Placebo { identity, mut submission, version }) = Placebo::of(&pair) else {
             let message =
-                "there is no placebo to score: it takes gate.placebo = true, and a change";
+                "there is no placebo to score: it takes gate.placebo = true, and new text";
             return Err(Invalid::new("candidate", message).into());
         };
         let used: Usage = db.tree(pair.candidate.root.id).await?.iter().map(|it| it.usage()).sum();

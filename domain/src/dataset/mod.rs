@@ -22,6 +22,8 @@ pub const MAX_ROWS: u32 = 10_000_000;
 pub const MAX_COLUMNS: usize = 2_000;
 /// Of a row as JSON.
 pub const MAX_ROW_BYTES: usize = 2 << 20;
+/// Within a field. JSON is read to 128 levels, and what is stored adds its own around a user's.
+pub const MAX_NESTING: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Dataset {
@@ -39,6 +41,8 @@ pub enum Oversized {
     Columns,
     #[error("the row is larger than {} MiB; shorten or remove it", MAX_ROW_BYTES >> 20)]
     Row,
+    #[error("a field is nested more than {MAX_NESTING} levels deep; flatten it")]
+    Nesting,
 }
 
 /// Takes rows one by one, holding them to the limits and deriving the dataset's id.
@@ -53,6 +57,9 @@ pub struct Intake {
 impl Intake {
     /// Returns the row as it is stored and sent.
     pub fn push(&mut self, row: Row) -> Result<String, Oversized> {
+        if is_too_deep(&row) {
+            return Err(Oversized::Nesting);
+        }
         for column in row.keys() {
             if !self.seen.contains(column) {
                 self.seen.insert(column.clone());
@@ -75,6 +82,17 @@ impl Intake {
     pub fn finish(self) -> Dataset {
         Dataset { id: DatasetId(self.digest.uuid()), columns: self.columns, rows: self.rows }
     }
+}
+
+pub fn is_too_deep(row: &Row) -> bool {
+    fn depth(value: &Value) -> usize {
+        match value {
+            Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+            Value::Object(members) => 1 + members.values().map(depth).max().unwrap_or(0),
+            _ => 0,
+        }
+    }
+    row.values().any(|value| depth(value) > MAX_NESTING)
 }
 
 /// The row's answer, unless it is missing or blank.

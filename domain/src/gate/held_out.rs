@@ -40,11 +40,26 @@ pub(super) fn rule(gate: &Gate, lift: &Lift) -> Ruling {
             let Lift { wins, losses, .. } = lift;
             (GateVerdict::Hold, format!("{wins} fixed against {losses} broken could be luck."))
         }
+        Some(_) if let Some(needed) = rows_to_rule_out_a_loss(gate, lift) => {
+            let reason =
+                format!("So few rows could hide a loss of {threshold}; it takes {needed}.");
+            (GateVerdict::NeedMoreWork, reason)
+        }
         Some((low, _)) => {
             (GateVerdict::Ship, format!("The lift is at least {}, above {threshold}.", points(low)))
         }
     };
     Ruling { gate: GateKind::HeldOut, verdict, reason, figures }
+}
+
+/// Set if there are fewer. A resample cannot show a loss that no row happens to have, so unless the
+/// candidate is plainly better, it must be unlikely that all of the rows escaped one.
+fn rows_to_rule_out_a_loss(gate: &Gate, lift: &Lift) -> Option<u32> {
+    let chance = gate.alpha / 2.0;
+    let needed = (chance.ln() / gate.threshold.ln_1p()).ceil() as u32;
+    let is_in_doubt =
+        gate.threshold < 0.0 && lift.is_binary && sign_test(lift.wins, lift.losses) > chance;
+    (is_in_doubt && lift.distinct < needed).then_some(needed)
 }
 
 pub(super) fn critical(name: &str, lift: &Lift) -> Ruling {

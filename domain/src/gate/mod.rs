@@ -154,6 +154,13 @@ mod tests {
     }
 
     #[test]
+    fn a_tie_ships_under_a_negative_threshold_only_on_enough_rows() {
+        let at = |rows| of(Gate { threshold: -0.05, ..Gate::default() }, trial(&[(rows, SAME)]));
+        assert_eq!([71, 72].map(at), [NeedMoreWork, Ship]);
+        assert_eq!(of(Gate { threshold: -0.01, ..Gate::default() }, clear_gain()), Ship);
+    }
+
+    #[test]
     fn other_scores_must_vary() {
         assert_eq!(of(Gate::default(), trial(&[(50, (0.5, 0.7))])), NeedMoreWork);
         assert_eq!(of(Gate::default(), trial(&[(25, (0.5, 0.7)), (25, (0.5, 0.6))])), Ship);

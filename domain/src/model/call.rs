@@ -148,6 +148,14 @@ pub struct Tokens {
     pub estimated: bool,
 }
 
+impl Tokens {
+    /// A larger count is a server's fault, and sums of such would overflow.
+    pub fn is_believable(&self) -> bool {
+        let counts = [self.input, self.output, self.reasoning, self.cache_read, self.cache_write];
+        counts.iter().all(|&count| count <= 1_000_000_000)
+    }
+}
+
 /// A paid call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Call {

@@ -134,10 +134,22 @@ impl Model {
             self.name,
             self.temperature,
             self.max_output_tokens,
-            self.extra_body,
+            self.sorted_body(),
             self.headers,
             self.program.as_ref().map(|program| (&program.command, &program.revision)),
         ])
+    }
+
+    fn sorted_body(&self) -> Value {
+        let mut body = Value::Object(self.extra_body.clone());
+        body.sort_all_objects();
+        body
+    }
+
+    /// Leaves what a job's identity covers. The body becomes text, as a digest would drop its nulls.
+    pub(crate) fn keep_only_identity(&mut self) {
+        self.settings = Settings::default();
+        self.extra_body = Map::from_iter([(String::new(), self.sorted_body().to_string().into())]);
     }
 
     /// The key that it lacks for the cost of a call to have a known bound.

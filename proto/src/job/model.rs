@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, num::NonZeroU32};
 use http::{HeaderName, HeaderValue};
 use lathe_domain::{
     dataset::image::ImageCapability,
+    dataset::{Oversized, is_too_deep},
     invalid::Invalid,
     model::{
         Model, Prices, Route, Settings,
@@ -149,7 +150,9 @@ fn extra_body(json: Option<String>) -> Result<Map<String, Value>, Invalid> {
     let body: Map<_, _> = serde_json::from_str(&json).map_err(|error| {
         Invalid::new("extra_body", format!("this must be a JSON object: {error}"))
     })?;
-    if body.get("stream") == Some(&true.into()) || body.get("n").is_some_and(|n| *n != 1) {
+    if is_too_deep(&body) {
+        return Err(Invalid::new("extra_body", Oversized::Nesting));
+    } else if body.get("stream") == Some(&true.into()) || body.get("n").is_some_and(|n| *n != 1) {
         return Err(Invalid::new(
             "extra_body",
             "lathe reads one whole reply a call; remove stream and n",

@@ -20,8 +20,33 @@ async fn derived_ids_and_orders_never_change() {
     assert_listed("ids.txt", pinned.map(|(name, value)| format!("{name}: {value}")));
 }
 
+#[test]
+fn a_job_and_its_requests_agree_on_what_an_extra_body_changes() {
+    let ids = |body: &str| {
+        let model = v1::Model {
+            name: Some("m".into()),
+            extra_body: Some(body.into()),
+            ..Default::default()
+        };
+        let job = v1::Job { name: "a".into(), model: Some(model), ..Default::default() };
+        let job = Job::try_from(job).unwrap();
+        (job.identity(Kind::Experiment), Request::default().fingerprint(&job.model))
+    };
+    assert_eq!(
+        ids(r#"{"a": 1, "b": {"c": 2, "d": 3}}"#),
+        ids(r#"{"b": {"d": 3, "c": 2}, "a": 1}"#)
+    );
+    let (null, empty) = (ids(r#"{"stop": null}"#), ids("{}"));
+    assert!(null.0 != empty.0 && null.1 != empty.1);
+}
+
 fn of_requests() -> Vec<(&'static str, Value)> {
-    let model = v1::Model { name: Some("m".into()), temperature: Some(0.5), ..Default::default() };
+    let model = v1::Model {
+        name: Some("m".into()),
+        temperature: Some(0.5),
+        extra_body: Some(r#"{"b": null, "a": 1}"#.into()),
+        ..Default::default()
+    };
     let job = Job::try_from(v1::Job {
         name: "pinned".into(),
         dataset: Some(v1::DatasetSpec { id: ID.into(), ..Default::default() }),

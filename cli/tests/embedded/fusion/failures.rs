@@ -93,6 +93,19 @@ async fn an_invalid_evaluation_gets_one_repair_and_a_resume_asks_anew() {
 }
 
 #[tokio::test]
+async fn a_resume_asks_anew_if_the_repair_itself_is_refused() {
+    let refusing = |first: fn(&Request) -> Response| {
+        except(EVALUATOR, move |request| {
+            if is_repair(request) { Response::error(400, "No") } else { first(request) }
+        })
+    };
+    let scene = scene(refusing(scored), |job| job).await;
+    assert_eq!(scene.run(&format!("{FUSE} --json")).await.exits(1).json()["reason"], "call_failed");
+    scene.provider.answer_with(refusing(council::models));
+    assert_eq!(scene.json(FUSE).await["answer"], ANSWER);
+}
+
+#[tokio::test]
 async fn an_oversized_draft_is_kept_whole_and_never_passed_on() {
     // Fifty bytes, and over a hundred as a JSON string.
     let long = "\"".repeat(50);

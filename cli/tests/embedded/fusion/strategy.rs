@@ -46,6 +46,23 @@ async fn the_merge_and_every_draft_are_measured_and_the_best_wins() {
 }
 
 #[tokio::test]
+async fn components_take_turns_from_round_to_round() {
+    let scene = Scene::scripted(|request| {
+        match council::slot(request).is_some() || request.model() == MERGER {
+            true => prompt(&format!("Try {}.", request.number)),
+            false if request.model() == EVALUATOR => council::models(request),
+            false => tickets::models(request),
+        }
+    })
+    .await;
+    let job =
+        fusing(&scene).with("search.max_rounds", 2).with("prompt.text", "{{a}} {{b}}\n\n{{text}}");
+    let run =
+        scene.optimise(job.with("prompt.components", json!({"a": "Sort.", "b": "Do."}))).await;
+    assert_eq!(crate::scene::by_round(&run, "component"), json!(["a", "b"]));
+}
+
+#[tokio::test]
 async fn a_tie_goes_to_the_merge_although_a_draft_is_shorter() {
     let scene = Scene::scripted(rewriters([BILLING, REFUND, SHIPPING], &[SHIPPING])).await;
     let run = scene.optimise(fusing(&scene)).await;

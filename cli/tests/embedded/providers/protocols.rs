@@ -144,6 +144,19 @@ async fn cached_tokens_are_priced_inside_openais_count_and_beside_anthropics() {
 }
 
 #[tokio::test]
+async fn a_count_of_tokens_beyond_belief_is_estimated_instead() {
+    let boastful = |_: &Request| {
+        let usage = json!({"prompt_tokens": i64::MAX, "completion_tokens": 1});
+        Response::raw(
+            200,
+            json!({"choices": [{"message": {"content": "account"}}], "usage": usage}),
+        )
+    };
+    let usage = scene(boastful, priced).await.json("eval").await["usage"].take();
+    assert!(usage["estimated"] == true && usage["cost_usd"].as_f64().unwrap() < 1.0, "{usage}");
+}
+
+#[tokio::test]
 async fn a_long_prefix_is_marked_for_caching_and_written_by_one_call() {
     let lead = "Think about the topic. ".repeat(200);
     let prompt = format!("{lead}{{{{text}}}}");

@@ -231,7 +231,14 @@ impl Optimization {
             Reason::AllRowsFailed | Reason::User | Reason::NoExamples | Reason::MaxEvaluations => {
                 true
             }
-            Reason::InvalidReply if self.has_gain_to_prove() => true,
+            Reason::InvalidReply
+            | Reason::EvaluationInvalid
+            | Reason::OutputTooLarge
+            | Reason::WindowExceeded
+                if self.has_gain_to_prove() =>
+            {
+                true
+            }
             Reason::InvalidReply | Reason::CallFailed | Reason::Lost => {
                 has_others || self.is_mixed()
             }

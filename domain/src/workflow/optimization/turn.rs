@@ -82,7 +82,11 @@ impl Turn<'_> {
 
     /// The component that a candidate is to rewrite. They take turns.
     pub fn component(&self, parent: &Prompt, candidate: &Candidate) -> String {
-        let earlier = self.search.past().filter(|(_, it)| it.component.is_some()).count();
+        // A fusion's four authors all rewrite one.
+        let took_a_turn = |it: &Candidate| {
+            it.component.is_some() && (it.strategy != Strategy::Fusion || it.place == 0)
+        };
+        let earlier = self.search.past().filter(|(_, it)| took_a_turn(it)).count();
         let mut names: Vec<_> = parent.components().into_keys().collect();
         names.swap_remove((earlier + candidate.place as usize) % names.len())
     }
