@@ -250,12 +250,12 @@ impl Db {
         }
     }
 
-    /// The newest optimization or comparison that has used the dataset.
-    pub async fn search_over(&mut self, dataset: DatasetId) -> Result<Option<RunId>> {
+    /// The latest optimizations and comparisons that have used the dataset, newest first.
+    pub async fn searches_over(&mut self, dataset: DatasetId) -> Result<Vec<RunId>> {
         let sql = "SELECT run FROM uses JOIN runs ON runs.id = run
                    WHERE dataset = ? AND kind IN ('optimization', 'comparison')
-                   ORDER BY seq DESC LIMIT 1";
-        self.first(sql, params![dataset], Columns::get).await
+                   ORDER BY seq DESC LIMIT 100";
+        self.all(sql, params![dataset], Columns::get).await
     }
 
     /// The run that a client's request got, when it was first made.

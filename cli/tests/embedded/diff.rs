@@ -190,8 +190,10 @@ async fn a_placebo_is_scored_once_and_holds_a_gain_that_length_explains() {
 #[tokio::test]
 async fn a_change_that_adds_no_text_is_its_own_placebo_at_no_cost() {
     let scene = Scene::new().await;
-    let baseline = scene.evaluate(taught(&scene, &[BILLING])).await;
-    scene.write_job(&scene.job().with("gate.placebo", true));
+    let spaced = PROMPT.replace("{{text}}", "{{ text }}");
+    let baseline = scene.job().with("prompt.text", format!("{}\n{spaced}", BILLING.rule()));
+    let baseline = scene.evaluate(baseline).await;
+    scene.write_job(&scene.job().with("prompt.text", spaced).with("gate.placebo", true));
     let diff = format!("diff {} {}", id(&baseline), id(&scene.json("eval --fresh").await));
     assert_has(
         &checked(&scene, &diff, 3).await["gates"][1],

@@ -11,6 +11,7 @@ use lathe_domain::{
         diff::{Diff, warn_of_ties},
         verdict,
     },
+    id::{DatasetId, RunId},
     invalid::Invalid,
     run::{Kind, State},
     workflow::Workflow,
@@ -105,7 +106,7 @@ async fn caveats(db: &mut Db, candidate: &Side) -> Result<Vec<String>> {
     }
     if candidate.root.kind == Kind::Experiment
         && let Some(dataset) = candidate.job.data.main
-        && let Some(search) = db.search_over(dataset).await?
+        && let Some(search) = search_that_saw(db, dataset).await?
     {
         caveats.push(format!(
             "The search {search} has seen some of these rows. If the candidate comes from it, the \
@@ -121,4 +122,15 @@ async fn caveats(db: &mut Db, candidate: &Side) -> Result<Vec<String>> {
         ));
     }
     Ok(caveats)
+}
+
+/// A file that a search only tested on has taught it nothing.
+async fn search_that_saw(db: &mut Db, dataset: DatasetId) -> Result<Option<RunId>> {
+    for search in db.searches_over(dataset).await? {
+        let data = db.job(search).await?.data;
+        if [data.main, data.selection].contains(&Some(dataset)) {
+            return Ok(Some(search));
+        }
+    }
+    Ok(None)
 }

@@ -93,8 +93,7 @@ impl Pair {
     /// Then the candidate is its own placebo.
     pub fn adds_no_text(&self) -> bool {
         let candidate = &self.candidate.prompt;
-        let blanked = placebo(&self.baseline.prompt, candidate);
-        Prompt { frozen: candidate.frozen.clone(), ..blanked } == *candidate
+        placebo(&self.baseline.prompt, candidate) == placebo(candidate, candidate)
     }
 
     async fn other_rows(&self, db: &mut Db) -> Result<Option<String>> {

@@ -72,11 +72,11 @@ class Service:
             messages = rpc(request, metadata=self._metadata)
             return chain(list(islice(messages, 1)), messages)
 
-        messages = self._insist(begin)
+        messages = self._insist(begin, awaits_news=True)
         with contextlib.suppress(grpc.RpcError):
             yield from messages
 
-    def _insist(self, send: Callable[[grpc.Channel], T]) -> T:
+    def _insist(self, send: Callable[[grpc.Channel], T], awaits_news: bool = False) -> T:
         """Makes a call that is safe to repeat until it is answered, or patience runs out."""
         give_up = None
         while True:
@@ -86,7 +86,7 @@ class Service:
             except grpc.RpcError as error:
                 now = time.monotonic()
                 # A watch may have waited long for news, and then this is another absence.
-                if give_up is None or now - began > PATIENCE_SECONDS:
+                if give_up is None or (awaits_news and now - began > PATIENCE_SECONDS):
                     give_up = now + PATIENCE_SECONDS
                 if error.code() != grpc.StatusCode.UNAVAILABLE or now > give_up:
                     raise _ERRORS.get(error.code(), LatheError)(error.details()) from None

@@ -78,7 +78,7 @@ impl<'a> Survey<'a> {
         if self.fields.identifying.iter().all(is_blank) {
             self.without_input.add(file, number);
         }
-        self.glimpse(row);
+        self.glimpse(stratum, row);
         let group = group(row, &self.fields.identifying);
         self.members.push(Member { group, stratum, row: number, file, part: file });
     }

@@ -9,8 +9,10 @@ use crate::{
     text::{clip, count, fold, normalise, shown},
 };
 
-/// So many rows are searched for their own answers, in so much of each input.
+/// So many rows are searched for their own answers.
 const GLIMPSES: usize = 200;
+/// So that a file which is sorted by class shows several.
+const GLIMPSES_A_CLASS: usize = 20;
 const GLIMPSE_CHARS: usize = 2_000;
 /// With fewer, or with shorter labels, a match may be chance.
 const FEWEST_GLIMPSES: usize = 20;
@@ -20,6 +22,7 @@ const USUAL_CLASS_ROWS: usize = 10;
 
 /// A row's class and what the prompt reads of it, folded.
 pub struct Glimpse {
+    stratum: u32,
     class: String,
     inputs: Vec<String>,
 }
@@ -48,20 +51,25 @@ impl Survey<'_> {
         all.into_iter().flatten().collect()
     }
 
-    pub(super) fn glimpse(&mut self, row: &Row) {
+    pub(super) fn glimpse(&mut self, stratum: u32, row: &Row) {
         if self.glimpses.len() < GLIMPSES
+            && self.glimpses.iter().filter(|it| it.stratum == stratum).count() < GLIMPSES_A_CLASS
             && let Some(answer) = expected(row, self.fields.expected.as_deref())
         {
             let text = |field| row.get(field).map(|it| fold(&clip(&shown(it), GLIMPSE_CHARS)));
             let inputs = self.fields.identifying.iter().map(|it| text(it).unwrap_or_default());
-            self.glimpses.push(Glimpse { class: fold(&shown(answer)), inputs: inputs.collect() });
+            self.glimpses.push(Glimpse {
+                stratum,
+                class: fold(&shown(answer)),
+                inputs: inputs.collect(),
+            });
         }
     }
 
     /// An input that names other classes too may only be offering the choices.
     fn leaks(&self) -> Option<String> {
         let is_leak = |&(at, _): &(usize, &String)| {
-            let tells = |Glimpse { class, inputs }: &&Glimpse| {
+            let tells = |Glimpse { class, inputs, .. }: &&Glimpse| {
                 let is_rival = |it: &String| inputs[at].contains(it) && !class.contains(it);
                 class.len() >= SHORTEST_LABEL
                     && inputs[at].contains(class)
@@ -273,6 +281,11 @@ mod tests {
         let leak = warnings(rows(|at, label| format!("{at}: sent to {label}"), "loan"));
         assert!(matches!(&leak[..], [only] if only.contains("\"text\" nearly")), "{leak:?}");
         assert_eq!(warnings(rows(|at, _| format!("{at}: card or loan?"), "loan")), [""; 0]);
+        let sorted = (0..400).map(|at| match at {
+            ..200 => (format!("{at}: a refund, please"), "refund"),
+            _ => (format!("{at}: where is it?"), "shipping"),
+        });
+        assert_eq!(warnings(sorted.collect()), [""; 0]);
     }
 
     #[test]

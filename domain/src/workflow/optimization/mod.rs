@@ -179,6 +179,9 @@ impl Optimization {
         let mut meter = std::mem::take(&mut self.meter);
         let flow = match self.try_heat(cx, &mut heat, &scope, &mut meter) {
             Err(Break::Fail(cause)) if self.can_get_over(&cause, false) => {
+                if cause.reason == Reason::WindowExceeded {
+                    cx.warn(format!("Round {round} made no candidate: {}", cause.message));
+                }
                 let open = heat.iter_mut().filter(|it| it.standing.is_none());
                 open.for_each(|candidate| candidate.give_up(&cause, cx.now));
                 Ok(())
