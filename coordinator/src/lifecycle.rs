@@ -65,9 +65,10 @@ impl Coordinator {
 
         match wish {
             Wish::Stop(reason) => transition.stop(&reason.into()).await?,
-            Wish::Resume(None) => transition.resume().await?,
-            Wish::Resume(Some(budget)) => {
-                transition.set_budget(&root, budget).await?;
+            Wish::Resume(budget) => {
+                if let Some(budget) = budget {
+                    transition.set_budget(&root, budget).await?;
+                }
                 transition.resume().await?
             }
             Wish::Cancel => {

@@ -204,7 +204,10 @@ pub fn check_keys(
     job: &Job,
     keys: &Keys,
 ) -> std::result::Result<(), Invalid> {
-    for (table, model) in job.models(kind).into_iter().filter(|_| global.server().is_none()) {
+    if global.server().is_some() {
+        return Ok(());
+    }
+    for (table, model) in job.models(kind) {
         keys.credentials(model).map_err(|invalid| invalid.within(&table))?;
     }
     Ok(())

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use lathe_domain::{
     dataset::split::Part,
-    gate::placebo,
     invalid::Invalid,
     job::Job,
     prompt::Prompt,
@@ -88,12 +87,6 @@ impl Pair {
         let Self { baseline, candidate } = self;
         baseline.prompt == candidate.prompt
             && baseline.job.model.behaviour() == candidate.job.model.behaviour()
-    }
-
-    /// Then the candidate is its own placebo.
-    pub fn adds_no_text(&self) -> bool {
-        let candidate = &self.candidate.prompt;
-        placebo(&self.baseline.prompt, candidate) == placebo(candidate, candidate)
     }
 
     async fn other_rows(&self, db: &mut Db) -> Result<Option<String>> {

@@ -34,10 +34,14 @@ impl Placebo {
     /// None unless the candidate's gate has one, and there is a change to blank out.
     pub fn of(pair: &Pair) -> Option<Self> {
         let Pair { baseline, candidate } = pair;
-        candidate.job.gate.filter(|gate| gate.placebo && !pair.adds_no_text())?;
+        candidate.job.gate.filter(|gate| gate.placebo)?;
+        let prompt = placebo(&baseline.prompt, &candidate.prompt);
+        // A candidate that adds no text is its own placebo.
+        if prompt == placebo(&candidate.prompt, &candidate.prompt) {
+            return None;
+        }
         // A series of its own, lest it be taken for the prompt's newest version.
         let name = format!("{} · placebo", clip(&candidate.job.name, 150));
-        let prompt = placebo(&baseline.prompt, &candidate.prompt);
         let identity = Digest::of(&("placebo", candidate.run.id, &prompt)).uuid();
         let version = Version::first(&name, prompt, Notes::default());
         let start = Start::Version(version.id.to_string());

@@ -2,7 +2,7 @@
 
 use lathe_domain::{
     dataset::split::{Part, Span},
-    id::RunId,
+    id::{RunId, VersionId},
     invalid::{Invalid, in_range},
     prompt::version::Version,
     run::State,
@@ -13,7 +13,7 @@ use lathe_domain::{
     },
 };
 use lathe_proto::{error::ErrorReason, v1};
-use lathe_store::Placed;
+use lathe_store::{Db, Placed};
 
 use super::{Hearing, entries};
 use crate::{
@@ -87,9 +87,8 @@ impl Hearing {
     /// An experiment under way that has some of these cells. Side by side, both would pay for them.
     async fn sharing_rows(&mut self, version: &Version, sorted: &[RowId]) -> Result<Option<RunId>> {
         for key in self.search.evaluations_of(version.id) {
-            let entry = self.transition.tx.logged(self.run, key).await?;
-            if let Some(Ok(Happening::EvaluationRequested { rows, experiment, .. })) =
-                entry.map(|entry| serde_json::from_value(entry.event))
+            if let Some((_, rows, experiment)) =
+                requested(&mut self.transition.tx, self.run, key).await?
                 && rows.iter().any(|row| sorted.binary_search(row).is_ok())
             {
                 return Ok(Some(experiment));
@@ -107,9 +106,7 @@ impl Hearing {
     ) -> Result<Option<RunId>> {
         let tx = &mut self.transition.tx;
         for &run in [self.run].iter().chain(&self.search.forebears) {
-            let entry = tx.logged(run, &evaluation_key(id)).await?;
-            let Some(Ok(Happening::EvaluationRequested { version, rows, experiment })) =
-                entry.map(|entry| serde_json::from_value(entry.event))
+            let Some((version, rows, experiment)) = requested(tx, run, &evaluation_key(id)).await?
             else {
                 continue;
             };
@@ -149,6 +146,20 @@ impl Hearing {
         }
         Ok(placed)
     }
+}
+
+/// An evaluation as a search's log has it: its version, its rows and its experiment.
+async fn requested(
+    db: &mut Db,
+    run: RunId,
+    key: &str,
+) -> Result<Option<(VersionId, Vec<RowId>, RunId)>> {
+    Ok(match db.logged(run, key).await?.map(|entry| serde_json::from_value(entry.event)) {
+        Some(Ok(Happening::EvaluationRequested { version, rows, experiment })) => {
+            Some((version, rows, experiment))
+        }
+        _ => None,
+    })
 }
 
 impl Coordinator {
