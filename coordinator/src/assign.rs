@@ -27,6 +27,8 @@ impl Coordinator {
         let Some(StoredTask { run, key, retries, halts, task, .. }) = task else { return Ok(None) };
 
         let mut db = self.store.read().await?;
+        // Read before the job, so that a role which counts as settled has its adaptations there.
+        let settled = db.adaptations(root).await?.into_keys().collect();
         let job = match self.armed_job(&mut db, root).await? {
             Ok(job) => job,
             Err(cause) => {
@@ -51,7 +53,19 @@ impl Coordinator {
                 Work::Cells(Box::new(batch(&mut db, slice, job.judges, cells).await?))
             }
         };
-        Ok(Some(Assignment { lease, run, root, key, retries, halts, model, account, budget, work }))
+        Ok(Some(Assignment {
+            lease,
+            run,
+            root,
+            key,
+            retries,
+            halts,
+            model,
+            settled,
+            account,
+            budget,
+            work,
+        }))
     }
 }
 

@@ -141,8 +141,9 @@ async fn record(tx: &mut Db, root: RunId, bookings: Vec<Booking>) -> Result<()> 
     tasks.sort_unstable();
     tasks.dedup();
     let mut runs = BTreeMap::<_, (Vec<_>, Vec<_>, Amount)>::new();
-    let (mut all_warnings, mut all_released) = (Vec::new(), Vec::new());
-    for Booking { run, call, cell, released, recalled, warnings, .. } in bookings {
+    let (mut all_warnings, mut all_released, mut waits) = (Vec::new(), Vec::new(), Vec::new());
+    for Booking { task, run, call, cell, released, recalled, warnings, waiting, .. } in bookings {
+        waits.extend(waiting.map(|why| (task, why)));
         all_warnings.extend(warnings);
         all_released.extend(released);
         let (calls, cells, worth) = runs.entry(run).or_default();
@@ -157,6 +158,9 @@ async fn record(tx: &mut Db, root: RunId, bookings: Vec<Booking>) -> Result<()> 
         tx.note_recalled(run, worth).await?;
     }
     tx.note_progress(&tasks).await?;
+    for (task, why) in waits {
+        tx.note_waiting(task, &why).await?;
+    }
     if !all_warnings.is_empty() {
         let mut machine = tx.machine(root).await?;
         if machine.warn(all_warnings) {

@@ -21,7 +21,7 @@ use lathe_store::{Db, NewRun, Run};
 use uuid::Uuid;
 
 use crate::{
-    Coordinator,
+    Coordinator, adaptations,
     error::{Error, Result, unique},
     query::PAGE,
     transition::Transition,
@@ -96,6 +96,7 @@ impl Coordinator {
         identity: Uuid,
         mut prepared: Option<Prepared>,
     ) -> Result<(RunId, bool)> {
+        let mut job = submission.job.clone();
         loop {
             let mut tx = self.store.begin().await?;
             tx.take_turn(&identity.to_string()).await?;
@@ -108,12 +109,17 @@ impl Coordinator {
                 // Reading every row takes too long to hold a lock for, so look again afterwards.
                 (None, None) => {
                     drop(tx);
-                    prepared = Some(prepare(&mut self.store.read().await?, submission).await?);
+                    let db = &mut self.store.read().await?;
+                    let new = prepare(db, submission).await?;
+                    if !submission.fresh {
+                        adaptations::inherit(db, &mut job, new.start.as_ref()).await?;
+                    }
+                    prepared = Some(new);
                     continue;
                 }
             };
 
-            let job = &submission.job;
+            let job = &job;
             // Its workers would not know of the limit until their tasks had ended.
             if new.is_none()
                 && job.budget.adds_to(tx.budget(root).await?.0)
@@ -234,7 +240,7 @@ async fn starting_version(db: &mut Db, job: &Job) -> Result<Option<Version>> {
                 _ if theirs.data.main != job.data.main => {
                     "it ran on another dataset; give its version in prompt.version instead"
                 }
-                _ if theirs.model.behaviour() != job.model.behaviour() => {
+                _ if theirs.model.unadapted().behaviour() != job.model.behaviour() => {
                     "it ran on another model; give its version in prompt.version instead"
                 }
                 Workflow::Experiment(it) => return Ok(Some(db.version(it.version).await?)),

@@ -2,6 +2,7 @@
 //! plane. It keeps nothing that matters in memory, so replicas are alike and any may die.
 
 mod access;
+mod adaptations;
 mod admin;
 mod artifacts;
 mod assign;

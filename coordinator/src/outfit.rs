@@ -96,7 +96,14 @@ impl Coordinator {
         let project = db.enter(root).await?;
         let (kind, mut job) = (db.run(root).await?.kind, db.job(root).await?);
         match self.outfit(db, kind, &mut job).await {
-            Ok(outfit) => outfit.arm(&mut job, &project),
+            Ok(outfit) => {
+                outfit.arm(&mut job, &project);
+                if let Some(sharing) = &self.rules.sharing {
+                    let models =
+                        job.models_mut().filter(|model| !model.settings.warrant.is_managed);
+                    models.for_each(|model| sharing.policy.confine_api(model));
+                }
+            }
             Err(Error::Invalid(why)) => {
                 return Ok(Err(Cause::new(Reason::Configuration, why.to_string())));
             }

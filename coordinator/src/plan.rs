@@ -25,7 +25,7 @@ use lathe_store::Db;
 use uuid::Uuid;
 
 use crate::{
-    Coordinator,
+    Coordinator, adaptations,
     create::{Prepared, Submission, files, prepare},
     error::Result,
     query::PAGE,
@@ -42,6 +42,9 @@ impl Coordinator {
         let db = &mut self.store.read().await?;
         let identity = self.pin(db, &mut submission).await?;
         let Prepared { split, start, machine } = prepare(db, &submission).await?;
+        if !submission.fresh {
+            adaptations::inherit(db, &mut submission.job, start.as_ref()).await?;
+        }
         let (job, workflow) = (&submission.job, &machine.workflow);
         let (mut split, scoring, opening, test) = match (workflow, split) {
             (Workflow::Experiment(it), Some(split)) => (split, &it.scoring, it.span, Some(it.span)),

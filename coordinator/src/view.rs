@@ -81,6 +81,7 @@ impl Coordinator {
             tags: job.tags,
             forecast_calls: Some(machine.workflow.forecast().into()),
             active_tasks: leased.len() as u32,
+            waiting: db.waiting(root).await?.filter(|_| run.state == State::Running),
             log_head: machine.log_head(),
             warnings: machine.warnings,
             children: tree.iter().filter(|it| it.parent() == Some(id)).map(child).collect(),

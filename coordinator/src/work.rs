@@ -109,6 +109,14 @@ impl WorkService for Coordinator {
         .await
     }
 
+    async fn settle(&self, request: Request<v1::SettleRequest>) -> Reply<v1::SettleResponse> {
+        respond(request, async |request| {
+            let settled = self.settle_adaptations(&decode("proposal", &request.proposal)?).await?;
+            Ok(v1::SettleResponse { adaptations: encode(&settled) })
+        })
+        .await
+    }
+
     async fn keep(&self, request: Request<v1::KeepRequest>) -> Reply<v1::KeepResponse> {
         respond(request, async |request| {
             self.deposit(decode("deposit", &request.deposit)?).await?;

@@ -245,11 +245,18 @@ impl Job {
         }
     }
 
-    /// Every one, whether or not it is called.
+    /// Every model, whether or not it is called.
     pub fn models_mut(&mut self) -> impl Iterator<Item = &mut Model> {
-        let judges = self.judges.iter_mut().map(|judge| &mut judge.model);
-        let seats = self.fusion.iter_mut().flat_map(|it| &mut it.models);
-        [&mut self.model, &mut self.optimizer].into_iter().chain(judges).chain(seats)
+        self.roles_mut().map(|(_, model)| model)
+    }
+
+    /// Every model, with the role that its calls are booked under.
+    pub fn roles_mut(&mut self) -> impl Iterator<Item = (String, &mut Model)> {
+        let own = [(Role::Task, &mut self.model), (Role::Optimizer, &mut self.optimizer)];
+        let seats = self.fusion.iter_mut().flat_map(|setup| &mut setup.models);
+        let seats = Seat::ALL.iter().map(|&seat| Role::Seat(seat)).zip(seats);
+        let judges = self.judges.iter_mut().map(|judge| (judge.role(), &mut judge.model));
+        own.into_iter().chain(seats).map(|(role, model)| (role.account(model), model)).chain(judges)
     }
 
     /// Refuses a cap that could not be kept, and an optimizer that there is not.

@@ -11,8 +11,6 @@ use crate::{
     task::Lease,
 };
 
-/// What a call is sent with if it has no output cap of its own, and its cost must have a bound.
-pub const IMPLIED_OUTPUT_CAP: u32 = 4_096;
 /// Test rows cost about what the others did, and this allows for the difference.
 const HOLD_BACK_PERCENT: u64 = 120;
 

@@ -14,6 +14,7 @@ use reqwest::{
     header::{HeaderMap, HeaderName, HeaderValue},
 };
 use secrecy::ExposeSecret;
+use tokio::time::Instant;
 use uuid::Uuid;
 
 use crate::{
@@ -74,6 +75,7 @@ impl Client {
             server,
             credentials,
             bucket,
+            created: Instant::now(),
             run,
         })
     }
@@ -90,8 +92,10 @@ impl Client {
 
 /// The job's own come after the protocol's, so that it can choose a version or a beta.
 fn headers(model: &Model, credentials: &Credentials) -> Result<HeaderMap, String> {
-    let required = protocol::of(model.provider)
-        .headers(credentials.key.as_ref().map(ExposeSecret::expose_secret));
+    let required = protocol::headers(
+        model.provider,
+        credentials.key.as_ref().map(ExposeSecret::expose_secret),
+    );
     let required = required.iter().map(|(name, value)| (*name, value.as_str()));
     let plain = model.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
     let secret =

@@ -8,13 +8,15 @@ use std::{
 
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::future::BoxFuture;
 use lathe_domain::{
     dataset::image::{Image, media_type},
     id::{ImageId, RunId},
-    ledger::IMPLIED_OUTPUT_CAP,
     model::{
         Model,
         call::{Request, Tokens},
+        cap::ANSWER_TOKENS,
+        provider::{Api, Provider},
         reply::Reply,
     },
     text::clip,
@@ -25,18 +27,21 @@ use tokio::{sync::OwnedMutexGuard, time::Instant};
 use uuid::Uuid;
 
 use crate::{
-    Permission,
-    fault::{Fault, Kind},
+    Permission, Rejection,
+    fault::Fault,
     health::Health,
     http::Server,
     keys::Credentials,
     limiter::{Demand, Limiter, Settlement, Slot},
-    protocol::{self, Draft, Inline, Protocol, Quirks, cached_prefix},
-    retry::{CallError, LONGEST_WAIT, Retries},
+    protocol::{self, Draft, Inline, prefix_to_write},
+    retry::{CallError, Retries, Wait},
 };
 
 /// The most that any provider charges for one image.
 const MAX_TOKENS_AN_IMAGE: u64 = 50_000;
+
+/// A shorter hold-up is not worth telling the run's user of.
+const NOTICEABLE_WAIT: Duration = Duration::from_secs(1);
 
 /// A model, ready to be called on behalf of one run.
 pub struct Endpoint {
@@ -48,6 +53,7 @@ pub struct Endpoint {
     pub(crate) credentials: Credentials,
     pub(crate) bucket: Uuid,
     pub(crate) run: RunId,
+    pub(crate) created: Instant,
     pub(crate) limiter: Arc<dyn Limiter>,
     pub(crate) health: Arc<Health>,
     /// Each with whether it has been taken.
@@ -69,6 +75,14 @@ pub trait Purse: Sync {
     async fn reserve(&self, bound: Tokens) -> bool;
 
     async fn lose(&self, may_be_charged: bool);
+
+    /// Set while the call must not be sent, to what ends that.
+    fn pause(&self) -> Option<BoxFuture<'_, ()>> {
+        None
+    }
+
+    /// Hears why the call has to wait for its provider.
+    async fn wait(&self, why: String);
 }
 
 /// How a call ended. Hold it until that is committed: its slot is what bounds the calls that a
@@ -87,23 +101,33 @@ pub struct Answer {
 }
 
 impl Endpoint {
+    /// `cap` is the cap on output tokens to send.
     pub async fn call(
         &self,
         request: &Request,
+        cap: Option<u32>,
         permission: &Permission,
         gallery: &dyn Gallery,
         purse: &dyn Purse,
     ) -> Exchange {
         // The cache can be read only once a first reply has begun. Until then every call would
         // pay to write it, so one attempt goes ahead alone.
-        let prefix =
-            self.protocol().charges_for_caching().then(|| cached_prefix(&self.model, request));
-        let lead = match prefix.flatten() {
+        let lead = match prefix_to_write(&self.model, request) {
             Some(prefix) => permission.during(self.health.is_cached(prefix).lock_owned()).await,
             None => None,
         };
         let lead = lead.filter(|is_cached| !**is_cached);
-        self.persist(request, permission, gallery, purse, lead).await
+        self.persist(request, cap, permission, gallery, purse, lead).await
+    }
+
+    /// The same, with a place of its own in the limiter's line, and so ahead of its run's rows.
+    pub fn out_of_turn(self) -> Self {
+        Self { run: self.run.child("out of turn"), ..self }
+    }
+
+    /// How a message names the model and its server.
+    pub fn title(&self) -> &str {
+        &self.title
     }
 
     /// What the run's user should know and has not been told through this endpoint.
@@ -119,28 +143,33 @@ impl Endpoint {
     async fn persist(
         &self,
         request: &Request,
+        cap: Option<u32>,
         permission: &Permission,
         gallery: &dyn Gallery,
         purse: &dyn Purse,
         mut lead: Option<OwnedMutexGuard<bool>>,
     ) -> Exchange {
-        let cap = u64::from(self.protocol().output_cap(&self.model, request).unwrap_or(0));
+        let most = u64::from(cap.unwrap_or(0));
         let (bucket, run, limits) = (self.bucket, self.run, self.model.settings.limits);
-        let demand = Demand { bucket, run, limits, tokens: request.estimated_tokens() + cap };
+        let demand = Demand { bucket, run, limits, tokens: request.estimated_tokens() + most };
         let withdrawn = Exchange { result: Err(CallError::Withdrawn), slot: None };
-        let mut retries = Retries::new(&self.model, &self.title, &self.health);
+        let mut retries = Retries::new(&self.model, &self.title, &self.health, self.created);
         loop {
             let asked = Instant::now();
             let Some(mut slot) = permission.during(self.limiter.admit(&demand)).await else {
                 return withdrawn;
             };
+            if let Some(pause) = purse.pause() {
+                drop(slot);
+                permission.during(pause).await;
+                continue;
+            }
             self.observe_admission(asked.elapsed());
             let Some(images) = permission.during(inline_images(request, gallery)).await else {
                 return withdrawn;
             };
-            let quirks = self.health.quirks(request);
             let draft = match images {
-                Ok(images) => Draft { model: &self.model, request, quirks, images },
+                Ok(images) => Draft { model: &self.model, request, cap, images },
                 Err(error) => {
                     return Exchange { result: Err(CallError::Failed(error)), slot: None };
                 }
@@ -154,29 +183,34 @@ impl Endpoint {
             if let Some(mut is_cached) = lead.take() {
                 *is_cached = attempt.is_ok();
             }
-            slot.settle(self.settlement(&attempt, cap)).await;
-            let next = match attempt {
+            let fault = match attempt {
                 Ok(answer) => {
+                    let tokens = draft.protocol().counted(answer.tokens, most);
+                    slot.settle(Settlement::Answered { tokens }).await;
                     self.health.succeeded();
-                    self.note(request, quirks, answer.tokens);
+                    self.note(&draft, answer.tokens);
                     return Exchange { result: Ok(answer), slot: Some(slot) };
                 }
-                Err(fault) => match quirks.diagnose(&self.model, request, &fault) {
-                    Some(quirk) => {
-                        self.health.learn(request, quirk);
-                        Ok(Duration::ZERO)
-                    }
-                    None => retries.next_attempt(self.made_fit_to_show(fault)),
-                },
+                Err(fault) => self.made_fit_to_show(fault),
             };
-            match next {
-                Ok(wait) => {
-                    drop(slot);
-                    if permission.during(tokio::time::sleep(wait)).await.is_none() {
-                        return withdrawn;
-                    }
-                }
+            let why = format!("{} turns calls away: {}", self.title, fault.message);
+            let next = match Rejection::of(&fault, &draft) {
+                Some(rejection) => Err(CallError::Rejected(rejection)),
+                None => retries.next_attempt(fault),
+            };
+            let Wait { own, shared } = match next {
+                Ok(wait) => wait,
                 Err(error) => return Exchange { result: Err(error), slot: Some(slot) },
+            };
+            if let Some(wait) = shared {
+                slot.settle(Settlement::Throttled { wait }).await;
+            }
+            drop(slot);
+            if shared >= Some(NOTICEABLE_WAIT) {
+                purse.wait(why).await;
+            }
+            if permission.during(tokio::time::sleep(own)).await.is_none() {
+                return withdrawn;
             }
         }
     }
@@ -199,7 +233,7 @@ impl Endpoint {
             purse.lose(false).await;
             return Err(CallError::Withdrawn);
         }
-        let attempt = permission.unless_aborted(self.attempt(draft.request, body)).await;
+        let attempt = permission.unless_aborted(self.attempt(draft, &body)).await;
         self.observe_attempt(attempt.as_ref());
         match &attempt {
             Some(Ok(_)) => {}
@@ -213,31 +247,35 @@ impl Endpoint {
     fn bound(&self, draft: &Draft, body: &str) -> Tokens {
         let inline: usize = draft.images.values().map(|image| image.base64.len()).sum();
         let images = draft.request.images().count() as u64 * MAX_TOKENS_AN_IMAGE;
-        let cap = self.protocol().output_cap(&self.model, draft.request);
         Tokens {
             input: body.len().saturating_sub(inline) as u64 + images,
-            output: cap.unwrap_or(IMPLIED_OUTPUT_CAP).into(),
+            output: draft.cap.unwrap_or(ANSWER_TOKENS).into(),
             estimated: true,
             ..Tokens::default()
         }
     }
 
-    async fn attempt(&self, request: &Request, body: String) -> Result<Answer, Fault> {
+    async fn attempt(&self, draft: &Draft<'_>, sent: &str) -> Result<Answer, Fault> {
         let (None, Some(server)) = (&self.model.program, &self.server) else {
-            return Box::pin(self.run_program(body)).await;
+            return Box::pin(self.run_program(sent)).await;
+        };
+        let is_openai = self.model.provider != Provider::Anthropic;
+        let server = match self.model.api_for(draft.request) {
+            Api::Responses if is_openai => {
+                &Server { url: Api::Responses.beside(&server.url), ..server.clone() }
+            }
+            _ => server,
         };
         let started = Instant::now();
-        let response = server.post(body, self.timeout()).await?;
+        let response = server.post(sent, self.timeout()).await?;
         let latency = started.elapsed();
 
         let body: Value = serde_json::from_slice(&response.body).unwrap_or_default();
-        let reply = self.protocol().reply(&body).filter(|_| response.is_success());
-        let reply = reply.ok_or_else(|| response.fault())?;
-        let reported = self
-            .protocol()
-            .tokens(&body["usage"])
-            .filter(|it| it.is_believable() && it.input + it.output > 0);
-        let tokens = reported.unwrap_or_else(|| protocol::estimated_tokens(request, &reply));
+        let reply = draft.protocol().reply(&body).filter(|_| response.is_success());
+        let reply = reply.ok_or_else(|| Fault::of_response(&response, sent))?;
+        let reported = draft.protocol().tokens(&body["usage"]);
+        let reported = reported.filter(|used| used.is_believable() && used.input + used.output > 0);
+        let tokens = reported.unwrap_or_else(|| protocol::estimated_tokens(draft.request, &reply));
         Ok(Answer { reply, tokens, cost: None, latency })
     }
 
@@ -245,20 +283,8 @@ impl Endpoint {
         Duration::from_secs(self.model.timeout_seconds.into())
     }
 
-    fn settlement(&self, attempt: &Result<Answer, Fault>, cap: u64) -> Settlement {
-        match attempt {
-            Ok(answer) => {
-                Settlement::Answered { tokens: self.protocol().counted(answer.tokens, cap) }
-            }
-            Err(Fault { kind: Kind::Throttled, wait, .. }) => {
-                Settlement::Throttled { wait: wait.filter(|wait| *wait <= LONGEST_WAIT) }
-            }
-            Err(_) => Settlement::Failed,
-        }
-    }
-
     /// Keeps what a successful call shows that its user would not expect.
-    fn note(&self, request: &Request, quirks: Quirks, tokens: Tokens) {
+    fn note(&self, draft: &Draft, tokens: Tokens) {
         let prices = self.model.settings.prices;
         let lacks_cache_price =
             prices.cost(Tokens::default()).is_some() && prices.cost(tokens).is_none();
@@ -268,12 +294,19 @@ impl Endpoint {
                 "reports cached tokens, so the cost is unknown without cache_read_price and cache_write_price",
             ),
             (
-                was_cut(request, tokens),
+                was_cut(draft.request, tokens),
                 "reports far fewer input tokens than were sent, so its server may be cutting long prompts without saying so; give it a larger context window",
             ),
+            (
+                draft.leaves_schema_out(),
+                "takes no schema with an open array or object, so the format is asked for in words",
+            ),
+            (
+                self.model.lowered_effort().is_some(),
+                "has no room to think under this max_output_tokens, so it is asked to think as little as it can; set reasoning_effort to choose",
+            ),
         ];
-        let findings = findings.into_iter().filter_map(|(holds, text)| holds.then_some(text));
-        quirks.iter().map(|quirk| quirk.notice()).chain(findings).for_each(|text| self.warn(text));
+        findings.into_iter().filter(|(holds, _)| *holds).for_each(|(_, text)| self.warn(text));
     }
 
     /// `text` follows the model's name.
@@ -284,10 +317,6 @@ impl Endpoint {
     /// The key goes before the message is shortened, so that no part of it can be left.
     fn made_fit_to_show(&self, fault: Fault) -> Fault {
         Fault { message: clip(&self.credentials.redact(&fault.message), 600), ..fault }
-    }
-
-    fn protocol(&self) -> &'static dyn Protocol {
-        protocol::of(self.model.provider)
     }
 }
 

@@ -1,23 +1,17 @@
-//! What all calls to one model have learnt about it. This is what tells a bad row, which fails
-//! alone, from an outage, which must never become a score.
+//! What all of a worker's calls to one model know of its state. This is what tells a bad row, which
+//! fails alone, from an outage, which must never become a score. Nothing here changes a request.
 
-use std::{
-    collections::{HashMap, VecDeque},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use lathe_domain::model::call::Request;
 use parking_lot::Mutex;
-use serde_json::Value;
 use tokio::{sync::Mutex as AsyncMutex, time::Instant};
 use uuid::Uuid;
 
-use crate::protocol::{Quirk, Quirks};
-
 /// How long a provider keeps a cached prefix that is not used.
 const CACHE_LIFETIME: Duration = Duration::from_secs(300);
-const MAX_SCHEMAS: usize = 256;
+/// A provider that has turned no call away for this long, beyond the wait that was due, is taken
+/// to have recovered, although no call was there to see it.
+const RECOVERY: Duration = Duration::from_secs(120);
 
 #[derive(Default)]
 pub struct Health(Mutex<Known>);
@@ -27,8 +21,8 @@ struct Known {
     successes: u64,
     /// Calls that have failed their first attempt since the last success, and when the first did.
     streak: Option<(u32, Instant)>,
-    quirks: Quirks,
-    refused_schemas: VecDeque<Value>,
+    /// When the provider began to turn every call away, and until when that is believed.
+    refusing: Option<(Instant, Instant)>,
     /// Each with when it was last used.
     prefixes: HashMap<Uuid, (Arc<AsyncMutex<bool>>, Instant)>,
 }
@@ -41,7 +35,17 @@ impl Health {
     pub fn succeeded(&self) {
         let mut known = self.0.lock();
         known.successes += 1;
-        known.streak = None;
+        (known.streak, known.refusing) = (None, None);
+    }
+
+    /// Notes that a call was told to come back after `wait`. Returns for how long the provider has
+    /// answered nothing else.
+    pub fn turned_away(&self, wait: Duration) -> Duration {
+        let (mut known, now) = (self.0.lock(), Instant::now());
+        let spell = known.refusing.filter(|&(_, until)| now < until);
+        let since = spell.map_or(now, |(since, _)| since);
+        known.refusing = Some((since, now + wait + RECOVERY));
+        now - since
     }
 
     /// Notes a call's first failure. Returns how many calls have had one since the last success,
@@ -56,29 +60,6 @@ impl Health {
     /// An outage has been reported, so whoever calls next starts with a clean slate.
     pub fn reported(&self) {
         self.0.lock().streak = None;
-    }
-
-    pub fn quirks(&self, request: &Request) -> Quirks {
-        let known = self.0.lock();
-        let mut quirks = known.quirks;
-        if request.schema.as_ref().is_some_and(|it| known.refused_schemas.contains(it)) {
-            quirks.insert(Quirk::NoSchema);
-        }
-        quirks
-    }
-
-    /// A server may refuse one schema and take the next. Dropping them all would change how
-    /// other requests are asked, halfway through their comparison.
-    pub fn learn(&self, request: &Request, quirk: Quirk) {
-        let mut known = self.0.lock();
-        match (quirk, &request.schema) {
-            (Quirk::NoSchema, Some(schema)) if known.refused_schemas.contains(schema) => {}
-            (Quirk::NoSchema, Some(schema)) => {
-                known.refused_schemas.truncate(MAX_SCHEMAS - 1);
-                known.refused_schemas.push_front(schema.clone());
-            }
-            _ => known.quirks.insert(quirk),
-        }
     }
 
     /// Whether a call with this prefix has been answered, and so has filled the provider's cache.

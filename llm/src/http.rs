@@ -46,6 +46,7 @@ impl Carrier for reqwest::Client {
 }
 
 /// Where requests are posted.
+#[derive(Clone)]
 pub struct Server {
     pub carrier: Arc<dyn Carrier>,
     pub url: Url,
@@ -53,18 +54,14 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn post(&self, body: String, timeout: Duration) -> Result<Response, Fault> {
-        self.carrier.post(self, body, timeout).await
+    pub async fn post(&self, body: &str, timeout: Duration) -> Result<Response, Fault> {
+        self.carrier.post(self, body.into(), timeout).await
     }
 }
 
 impl Response {
     pub fn is_success(&self) -> bool {
         (200..300).contains(&self.status)
-    }
-
-    pub fn fault(&self) -> Fault {
-        Fault::of_response(self.status, &self.headers, &self.body)
     }
 }
 
@@ -92,6 +89,9 @@ fn build(url: &Url, route: &Route) -> reqwest::Result<reqwest::Client> {
         .user_agent(concat!("promptlathe/", env!("CARGO_PKG_VERSION")))
         // A redirect could take the key to another host.
         .redirect(Policy::none())
+        // HTTP/2 would put every call on one connection, where those beyond the server's limit of
+        // streams wait, and their wait would count as the model's.
+        .http1_only()
         .connect_timeout(CONNECT_TIMEOUT);
     // The system's certificates are slow to load, and a small container may have none.
     let builder = match url.scheme() == "http" && route.proxy.is_none() {

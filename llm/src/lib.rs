@@ -12,6 +12,7 @@ mod permission;
 pub mod process;
 mod program;
 mod protocol;
+mod rejection;
 mod retry;
 
 pub use client::Client;
@@ -19,4 +20,5 @@ pub use endpoint::{Answer, Endpoint, Exchange, Gallery, Purse};
 pub use http::allow_many_connections;
 pub use keys::Keys;
 pub use permission::Permission;
+pub use rejection::Rejection;
 pub use retry::CallError;

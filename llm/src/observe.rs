@@ -21,10 +21,10 @@ impl Endpoint {
             None => CallEnding::Dropped,
             Some(Ok(_)) => CallEnding::Answered,
             Some(Err(fault)) => match fault.kind {
-                Kind::Unreachable | Kind::Transient => CallEnding::Unavailable,
+                Kind::Unreachable | Kind::Transient | Kind::Overloaded => CallEnding::Unavailable,
                 Kind::TimedOut => CallEnding::TimedOut,
                 Kind::Throttled => CallEnding::Throttled,
-                Kind::TooLong | Kind::Filtered | Kind::Rejected => CallEnding::Rejected,
+                Kind::Flawed(_) | Kind::Rejected => CallEnding::Rejected,
                 Kind::Quota | Kind::Configuration => CallEnding::Blocked,
             },
         };

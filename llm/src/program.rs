@@ -31,7 +31,7 @@ impl Endpoint {
         format!("{input}\n")
     }
 
-    pub(crate) async fn run_program(&self, input: String) -> Result<Answer, Fault> {
+    pub(crate) async fn run_program(&self, input: &str) -> Result<Answer, Fault> {
         let program = self.model.program.as_ref();
         let program =
             program.ok_or_else(|| Fault::new(Kind::Configuration, "it has no address"))?;
@@ -39,9 +39,9 @@ impl Endpoint {
         let output = match &self.server {
             Some(server) => match server.post(input, self.timeout()).await? {
                 response if response.is_success() => response.body,
-                response => return Err(not_the_prompts(response.fault())),
+                response => return Err(as_a_programs(Fault::of_response(&response, input))),
             },
-            None => self.run_command(program, &input).await?,
+            None => self.run_command(program, input).await?,
         };
         let latency = started.elapsed();
 
@@ -85,10 +85,11 @@ fn rejected(message: impl Into<String>) -> Fault {
     Fault::new(Kind::Rejected, message)
 }
 
-/// From a model, these would count against the prompt. From a program, an error is never a score.
-fn not_the_prompts(fault: Fault) -> Fault {
+/// A program's error is never a score, and its 503 is as likely to be a crash on this row.
+fn as_a_programs(fault: Fault) -> Fault {
     match fault.kind {
-        Kind::TooLong | Kind::Filtered => Fault { kind: Kind::Rejected, ..fault },
+        Kind::Flawed(_) => Fault { kind: Kind::Rejected, ..fault },
+        Kind::Overloaded => Fault { kind: Kind::Transient, is_uncertain: true, ..fault },
         _ => fault,
     }
 }

@@ -57,6 +57,7 @@ macro_rules! words {
 
 words! {
     Analysis "ANALYSIS_" = job::Diagnosis,
+    Api "API_" = model::provider::Api,
     Capability "CAPABILITY_" = fusion::Capability,
     ExpectUsage "EXPECT_USAGE_" = model::program::ExpectUsage,
     FieldType "FIELD_TYPE_" = prompt::output::FieldType,
@@ -72,6 +73,7 @@ words! {
     Profile "PROFILE_" = fusion::Profile,
     Provider "PROVIDER_" = model::provider::Provider,
     GateVerdict "GATE_VERDICT_" = gate::GateVerdict,
+    ReasoningEffort "REASONING_EFFORT_" = model::Effort,
     ResumePolicy "RESUME_POLICY_" = search::method::Resume,
     Role "ROLE_" = access::Role,
     Standing "STANDING_" = optimization::Standing,

@@ -13,6 +13,7 @@ pub const QUESTION: &str = "How do I get to the station?";
 /// A broken optimizer says nothing that can be used.
 pub fn reply(request: &Request, is_optimizer_broken: bool) -> String {
     let response = match request.model() {
+        _ if request.is_probe() => Response::text("{}"),
         JUDGE => verdict(request),
         OPTIMIZER if is_optimizer_broken => Response::text("Who knows?"),
         OPTIMIZER if section(request, "tried_rows").is_some() => revision(request),

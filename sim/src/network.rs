@@ -159,6 +159,10 @@ impl WorkService for Network {
         self.carry("report", Presented::default(), it, |to, it| to.report(it)).await
     }
 
+    async fn settle(&self, it: Request<v1::SettleRequest>) -> Reply<v1::SettleResponse> {
+        self.carry("proposal", Presented::default(), it, |to, it| to.settle(it)).await
+    }
+
     async fn keep(&self, it: Request<v1::KeepRequest>) -> Reply<v1::KeepResponse> {
         self.carry("artifact", Presented::default(), it, |to, it| to.keep(it)).await
     }

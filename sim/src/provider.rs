@@ -1,7 +1,7 @@
 //! A provider in memory. It charges for a call as it arrives, and nearly as much as it may, so that
 //! one call too many passes a cap.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use http::{HeaderMap, HeaderValue};
@@ -46,13 +46,8 @@ impl Carrier for Provider {
         timeout: Duration,
     ) -> Result<Response, Failure> {
         let job = to.url.path_segments().and_then(|mut path| path.next()?.parse().ok());
-        let request = Request {
-            number: 0,
-            arrived: Instant::now(),
-            uri: Default::default(),
-            headers: Default::default(),
-            body: serde_json::from_str(&body).unwrap_or_default(),
-        };
+        let json = serde_json::from_str(&body).unwrap_or_default();
+        let request = Request::new(0, Default::default(), Default::default(), json);
         let fault = self.fault(request.model());
         let latency = millis(self.world.get().rng.i64(LATENCY));
         if let Some(refusal) = fault.and_then(refusal) {

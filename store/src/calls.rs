@@ -31,7 +31,7 @@ pub struct BookedCall {
 
 /// What [`call`] reads.
 const CALL: &str = "calls.id, receipt, fingerprint, calls.key, role, phase, model, answered,
-    reply, reasoning, flaw, tool_calls, replayable, input_tokens, output_tokens, reasoning_tokens,
+    reply, reasoning, flaw, tool_calls, verbatim, replayable, input_tokens, output_tokens, reasoning_tokens,
     cache_read, cache_write, estimated, cost, reserved, latency_ms";
 
 impl Db {
@@ -93,6 +93,7 @@ impl Db {
                 reply.reasoning,
                 reply.flaw,
                 to_json(&reply.tool_calls).to_string(),
+                (!reply.verbatim.is_null()).then(|| reply.verbatim.to_string()),
                 call.tokens.input,
                 call.tokens.output,
                 call.tokens.reasoning,
@@ -105,7 +106,7 @@ impl Db {
             ]
         };
         let sql = "INSERT INTO calls (fingerprint, receipt, id, root, run, key, role, phase, model,
-                       answered, replayable, reply, reasoning, flaw, tool_calls, input_tokens,
+                       answered, replayable, reply, reasoning, flaw, tool_calls, verbatim, input_tokens,
                        output_tokens, reasoning_tokens, cache_read, cache_write, estimated, cost,
                        reserved, latency_ms)
                    VALUES {rows} ON CONFLICT DO NOTHING RETURNING receipt";
@@ -130,7 +131,7 @@ impl Db {
             list(&wanted.iter().map(|it| it.fingerprint.0).collect::<Vec<_>>());
         params.insert(0, root.into());
         let sql = format!(
-            "SELECT fingerprint, id, receipt, reply, reasoning, flaw, tool_calls, input_tokens,
+            "SELECT fingerprint, id, receipt, reply, reasoning, flaw, tool_calls, verbatim, input_tokens,
                     output_tokens, reasoning_tokens, cache_read, cache_write, estimated, latency_ms,
                     CAST(CASE WHEN root = (SELECT seq FROM runs WHERE id = ?) THEN 0 ELSE 1 END AS BIGINT)
              FROM calls WHERE fingerprint IN ({marks}) AND replayable = 1 ORDER BY seq"
@@ -217,6 +218,7 @@ fn reply(row: &mut Columns) -> Result<Reply> {
         reasoning: row.get()?,
         flaw: row.get()?,
         tool_calls: row.json()?,
+        verbatim: row.json()?,
     })
 }
 

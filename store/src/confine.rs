@@ -22,6 +22,7 @@ pub enum Tie {
 }
 
 pub const TABLES: &[(&str, Tie)] = &[
+    ("adaptations", Tie::Run("run")),
     ("artifacts", Tie::Run("run")),
     ("calls", Tie::RunSeq("root")),
     ("cells", Tie::Indirect),

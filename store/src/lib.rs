@@ -2,6 +2,7 @@
 //!
 //! Every query is a method of [`Db`], written once for both, and confined to one project.
 
+mod adaptations;
 mod artifacts;
 mod backup;
 mod calls;
@@ -52,7 +53,7 @@ pub use versions::NumberedVersion;
 pub enum Error {
     #[error("the database failed: {0}")]
     Sqlite(rusqlite::Error),
-    #[error("the database failed: {0}{advice}", advice = advice(.0))]
+    #[error("the database failed: {}", driver::postgres::explain(.0))]
     Postgres(sqlx::Error),
     #[error(transparent)]
     Trouble(#[from] Trouble),
@@ -67,14 +68,6 @@ pub enum Error {
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
-
-/// The pool keeps a refused connection to itself, and says only that it waited.
-fn advice(error: &sqlx::Error) -> &'static str {
-    match error {
-        sqlx::Error::PoolTimedOut => "; PostgreSQL is overloaded, down, or not at --database-url",
-        _ => "",
-    }
-}
 
 impl Error {
     /// Whether trying again later can help.

@@ -6,7 +6,8 @@ use crate::{
 };
 
 /// The nth script takes a database to format n. A released one never changes.
-pub const SCRIPTS: &[&str] = &[include_str!("../migrations/1.sql")];
+pub const SCRIPTS: &[&str] =
+    &[include_str!("../migrations/1.sql"), include_str!("../migrations/2.sql")];
 const KNOWN: u32 = SCRIPTS.len() as u32;
 
 /// All in one transaction, and one process at a time, so that replicas can start together.

@@ -222,8 +222,17 @@ impl Db {
         self.execute(sql, params![json(machine)?, id]).await.map(drop)
     }
 
+    /// With its models as they have been adapted.
     pub async fn job(&mut self, root: RunId) -> Result<Job> {
-        self.one("SELECT job FROM jobs WHERE run = ?", params![root], Columns::json).await
+        let sql = "SELECT job FROM jobs WHERE run = ?";
+        let mut job: Job = self.one(sql, params![root], Columns::json).await?;
+        let mut settled = self.adaptations(root).await?;
+        for (role, model) in job.roles_mut() {
+            if let Some(adaptations) = settled.remove(&role) {
+                model.adaptations = adaptations;
+            }
+        }
+        Ok(job)
     }
 
     /// A job that is given again may bring a new name and new settings.

@@ -62,7 +62,7 @@ impl Scope {
 }
 
 const RELEASED: &str = "attempt = attempt + 1, holder = NULL, lease_until = NULL, publishes = 0,
-                        outdated = 0, free_at = {now}";
+                        outdated = 0, waiting = NULL, free_at = {now}";
 
 /// To its holder, a withdrawn task is like one of a cancelled run, and an outdated one like one of
 /// a stopped run.
@@ -271,12 +271,25 @@ impl Db {
         self.execute("UPDATE tasks SET halts = halts + 1 WHERE id = ?", params![id]).await.map(drop)
     }
 
+    pub async fn note_waiting(&mut self, id: TaskId, why: &str) -> Result<()> {
+        let sql = "UPDATE tasks SET waiting = ? WHERE id = ? AND holder IS NOT NULL";
+        self.execute(sql, params![why, id]).await.map(drop)
+    }
+
+    /// Why some calls of the tree wait for their provider, if any do.
+    pub async fn waiting(&mut self, root: RunId) -> Result<Option<String>> {
+        let sql =
+            "SELECT waiting FROM tasks WHERE root = ? AND waiting IS NOT NULL ORDER BY id LIMIT 1";
+        self.first(sql, params![root], Columns::get).await
+    }
+
     /// A task that has made progress is not to blame for its earlier trouble.
     pub async fn note_progress(&mut self, ids: &[TaskId]) -> Result<()> {
         let (marks, params) = list(ids);
         let sql = format!(
-            "UPDATE tasks SET losses = 0, halts = 0 WHERE id IN
-                 (SELECT id FROM tasks WHERE id IN ({marks}) AND losses + halts > 0 {{skip_locked}})"
+            "UPDATE tasks SET losses = 0, halts = 0, waiting = NULL WHERE id IN
+                 (SELECT id FROM tasks WHERE id IN ({marks})
+                  AND (losses + halts > 0 OR waiting IS NOT NULL) {{skip_locked}})"
         );
         self.execute(&sql, params).await.map(drop)
     }

@@ -40,7 +40,9 @@ pub fn models(request: &Request) -> Response {
 pub fn reviewers(request: &Request) -> Response {
     let findings = [("minor", "No docstring."), ("critical", "Divides by zero.")];
     match slot(request) {
-        Some(_) if has_tools(request) && tool_results(request).is_empty() => tool_calls(&[READ]),
+        Some(_) if has_tools(request) && tool_results(request).is_empty() => {
+            Response::tool_calls(&[READ])
+        }
         Some(slot) => Response::json(review(&findings[slot.min(1)..])),
         None => models(request),
     }
@@ -135,17 +137,6 @@ pub fn review(findings: &[(&str, &str)]) -> Value {
         })
     };
     json!({"findings": Value::from_iter(findings.iter().map(finding)), "verified": [], "limitations": []})
-}
-
-/// A reply that calls tools, each a name and its arguments.
-pub fn tool_calls(calls: &[(&str, &str)]) -> Response {
-    let call = |(at, &(name, arguments)): (usize, &(&str, &str))| {
-        let function = json!({"name": name, "arguments": arguments});
-        json!({"id": format!("c{at}"), "type": "function", "function": function})
-    };
-    let calls = Value::from_iter(calls.iter().enumerate().map(call));
-    let message = json!({"role": "assistant", "content": null, "tool_calls": calls});
-    Response::raw(200, json!({"choices": [{"message": message, "finish_reason": "tool_calls"}]}))
 }
 
 pub fn has_tools(request: &Request) -> bool {

@@ -15,5 +15,6 @@ pub mod rehearsal;
 pub mod services;
 pub mod snapshot;
 pub mod tickets;
+pub mod vendors;
 pub mod wait;
 pub mod web;

@@ -45,8 +45,9 @@ pub struct Cell {
 }
 
 pub fn pages() -> Vec<Page> {
-    let mut names =
-        ["README.md", "ARCHITECTURE.md", "clients/python/README.md"].map(String::from).to_vec();
+    let mut names = ["README.md", "CHANGELOG.md", "ARCHITECTURE.md", "clients/python/README.md"]
+        .map(String::from)
+        .to_vec();
     for folder in ["docs", "docs/how-to", "docs/reference", "examples"] {
         for entry in fs::read_dir(Path::new(CHECKOUT).join(folder)).expect("a folder") {
             names.push(format!("{folder}/{}", entry.expect("an entry").file_name().display()));

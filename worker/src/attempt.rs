@@ -1,23 +1,27 @@
 //! One attempt at a task, and what any step may do in it.
 
+use std::sync::{Arc, atomic::AtomicBool};
+
 use lathe_domain::{
-    id::RunId,
-    ledger::{Account, Amount, Budget, IMPLIED_OUTPUT_CAP},
+    digest::Digest,
+    id::{CallId, RunId},
+    ledger::{Account, Amount, Budget},
     model::{
         Model,
-        call::{Call, Request},
-        reply::Reply,
+        adaptation::{Adaptation, Adaptations},
+        call::{Call, Request, Tokens},
+        reply::{Flaw, Reply},
     },
     run::{Cause, Reason},
     scoring::cell::Cell,
     task::{Assignment, Booking, Exit, Lease, Recalled, Wanted, Work},
     workflow::artifact::{Artifact, Deposit},
 };
-use lathe_llm::{CallError, Endpoint};
+use lathe_llm::{CallError, Endpoint, Rejection};
 use lathe_telemetry::metrics::METRICS;
 use tonic::Status;
 
-use crate::{Shared, cells, fusion, holds::Hold, method, optimizer};
+use crate::{Shared, adapt::Adapter, cells, fusion, holds::Hold, method, optimizer};
 
 /// How often a question to the optimizer may stop its run, before it counts as failed.
 const MAX_HALTS: u32 = 3;
@@ -35,6 +39,13 @@ pub struct Attempt<'a> {
     pub key: String,
     pub retries: u32,
     pub halts: u32,
+    pub adapter: Arc<Adapter>,
+    /// The roles whose adaptations were settled when the task was claimed.
+    pub settled: &'a [String],
+    /// Its replies become scores.
+    pub is_scored: bool,
+    /// The run's user has been told that its calls wait, and none has been answered since.
+    pub is_waiting: AtomicBool,
     /// Its workflow may get by without its model, so it fails where others would stop the run.
     is_expendable: bool,
 }
@@ -44,8 +55,17 @@ pub enum Setback {
     /// It was told to leave off, or has stopped its run.
     Released,
     Failed(Cause),
+    /// Its model now has these adaptations, and its requests must be made anew.
+    Adapted(Adaptations),
     /// The coordinator refuses to hear from it.
     Unheard(Status),
+}
+
+/// A reply, whether it was paid for just now or came from the record.
+pub struct Answered {
+    pub call: CallId,
+    pub reply: Reply,
+    pub tokens: Tokens,
 }
 
 impl From<Status> for Setback {
@@ -61,14 +81,18 @@ impl From<Cause> for Setback {
 }
 
 pub async fn perform(shared: &Shared, hold: &Hold, assignment: Assignment) -> Result<Exit, Status> {
-    let Assignment { lease, run, root, key, retries, halts, model, account, budget, work } =
+    let Assignment { lease, run, root, key, retries, halts, model, settled, account, budget, work } =
         assignment;
-    let endpoint = match endpoint(shared, &model, budget, root) {
+    let endpoint = match shared.client.endpoint(&model, root) {
         Ok(endpoint) => endpoint,
         Err(cause) => return shared.link.halt(lease, &cause).await.map(|()| Exit::Released),
     };
     let is_expendable = matches!(&work, Work::Fusion(step) if step.seat().is_slot());
     let attempt = Attempt {
+        adapter: adapter(shared, root, &account, &model),
+        settled: &settled,
+        is_scored: matches!(work, Work::Cells(_)),
+        is_waiting: AtomicBool::new(false),
         shared,
         hold,
         endpoint,
@@ -92,37 +116,35 @@ pub async fn perform(shared: &Shared, hold: &Hold, assignment: Assignment) -> Re
     match result {
         Ok(result) => Ok(Exit::Done(result)),
         Err(Setback::Failed(cause)) => Ok(Exit::Failed(cause)),
-        Err(Setback::Released) => {
+        Err(Setback::Released | Setback::Adapted(_)) => {
             Ok(hold.unaffordable.get().cloned().map_or(Exit::Released, Exit::Unaffordable))
         }
         Err(Setback::Unheard(status)) => Err(status),
     }
 }
 
-/// An implied cap is no part of a call's name, so setting a budget wastes no stored reply.
-fn endpoint(
-    shared: &Shared,
-    model: &Model,
-    budget: Budget,
-    root: RunId,
-) -> Result<Endpoint, Cause> {
-    let implied = budget.max_cost.filter(|_| model.program.is_none()).map(|_| IMPLIED_OUTPUT_CAP);
-    let implied = implied.map(|cap| cap.min(model.context_window.map_or(cap, |window| window / 4)));
-    let written = ["max_tokens", "max_completion_tokens"].map(|key| model.extra_body.get(key));
-    let written = written.into_iter().find_map(|cap| cap?.as_u64()?.try_into().ok());
-    let max_output_tokens = model.max_output_tokens.or(implied.map(|cap| written.unwrap_or(cap)));
-    shared.client.endpoint(&Model { max_output_tokens, ..model.clone() }, root)
+fn adapter(shared: &Shared, root: RunId, account: &Account, model: &Model) -> Arc<Adapter> {
+    let key = Digest::of(&(root, &account.role, &model.adaptations)).uuid();
+    shared.adapters.get_or_insert_with(key, Adapter::default)
 }
 
 impl Attempt<'_> {
     /// The same attempt, calling another model.
     pub async fn with(&self, role: String, model: &Model) -> Result<Self, Setback> {
-        let endpoint = match endpoint(self.shared, model, self.budget, self.root) {
+        let endpoint = match self.shared.client.endpoint(model, self.root) {
             Ok(endpoint) => endpoint,
             Err(cause) => return Err(self.halt(&cause).await),
         };
         let account = Account { role, ..self.account.clone() };
-        Ok(Self { endpoint, account, model: model.clone(), key: self.key.clone(), ..*self })
+        Ok(Self {
+            adapter: adapter(self.shared, self.root, &account, model),
+            is_waiting: AtomicBool::new(false),
+            endpoint,
+            account,
+            model: model.clone(),
+            key: self.key.clone(),
+            ..*self
+        })
     }
 
     /// Names a call. The name is the same whenever the same step sends the same request.
@@ -155,6 +177,7 @@ impl Attempt<'_> {
             recalled: Amount::default(),
             abort: None,
             warnings,
+            waiting: None,
         }
     }
 
@@ -185,26 +208,48 @@ impl Attempt<'_> {
     }
 
     /// The reply to a request: from the record if it is there, else paid for and recorded first.
-    pub async fn ask(&self, key: String, request: &Request) -> Result<Reply, Setback> {
+    pub async fn ask(&self, key: String, request: &Request) -> Result<Answered, Setback> {
+        match self.ask_as_is(key.clone(), request).await {
+            // Without tools the step itself is another, so its task starts again.
+            Err(Setback::Adapted(adaptations)) if !adaptations.has(Adaptation::NoTools) => {
+                let adapted = self.model.adapted(adaptations);
+                Box::pin(self.with(self.account.role.clone(), &adapted).await?.ask(key, request))
+                    .await
+            }
+            result => result,
+        }
+    }
+
+    async fn ask_as_is(&self, key: String, request: &Request) -> Result<Answered, Setback> {
+        if let Some(adaptations) = self.adapter.successor.get() {
+            return Err(Setback::Adapted(adaptations.clone()));
+        }
         let wanted = self.name(&key, request);
+        let answered = |reply, tokens| Ok(Answered { call: wanted.id, reply, tokens });
         if let Some(Some(recalled)) = self.recall(&[wanted], false).await?.pop() {
-            return Ok(recalled.reply);
+            return answered(recalled.reply, recalled.tokens);
         }
         let payment = self.pay(key, wanted, request).await?;
         match payment.result {
             Ok(call) => {
-                let reply = call.reply.clone().unwrap_or_default();
+                let (reply, tokens) = (call.reply.clone().unwrap_or_default(), call.tokens);
                 self.commit(vec![self.booking(Some(call), None)]).await?;
-                Ok(reply)
+                answered(reply, tokens)
+            }
+            // The model has answered badly, which its caller knows how to meet.
+            Err(CallError::Flawed(flaw @ (Flaw::CutOff | Flaw::NotJson), _)) => {
+                answered(Reply { flaw: Some(flaw), ..Reply::default() }, Tokens::default())
             }
             Err(CallError::Withdrawn | CallError::Dropped) => Err(Setback::Released),
             // Resume after resume has not helped, so it may be this request that is at fault.
             Err(CallError::Unanswered(cause)) if self.halts >= MAX_HALTS => {
                 Err(Setback::Failed(Cause { reason: Reason::CallFailed, ..cause }))
             }
-            Err(CallError::Flawed(_, message) | CallError::Failed(message)) => {
-                Err(Setback::Failed(Cause::new(Reason::CallFailed, message)))
-            }
+            Err(
+                CallError::Flawed(_, message)
+                | CallError::Failed(message)
+                | CallError::Rejected(Rejection { message, .. }),
+            ) => Err(Setback::Failed(Cause::new(Reason::CallFailed, message))),
             Err(CallError::Unanswered(cause) | CallError::Blocked(cause)) => {
                 Err(self.halt(&cause).await)
             }

@@ -10,6 +10,7 @@ use lathe_domain::{
         window::{BYTES_A_TOKEN, forecast},
     },
     model::{
+        adaptation::Adaptation,
         call::Request,
         reply::Reply,
         tool::{ToolCall, ToolResult, Turn},
@@ -20,7 +21,7 @@ use lathe_domain::{
 };
 use serde_json::{Value, json};
 
-use crate::attempt::{Attempt, Setback};
+use crate::attempt::{Answered, Attempt, Setback};
 
 /// Of a slot's window, kept free for what surrounds a tool's result.
 const FRAMING_BYTES: u64 = 512;
@@ -37,6 +38,8 @@ struct Sitting<'a> {
 
 /// Returns the text to pass on.
 pub async fn sit(attempt: &Attempt<'_>, step: &Step) -> Result<String, Setback> {
+    let takes_tools = !attempt.model.adaptations.has(Adaptation::NoTools);
+    let step = if takes_tools { step } else { &step.without_tools() };
     let mut sitting = Sitting { attempt, step, askings: 0, turns: 0, has_spoken: false };
     // Each resume after a failure earns one more conversation. The earlier ones replay for free.
     let conversations = async {
@@ -121,8 +124,8 @@ impl Sitting<'_> {
                 return Ok((request.tooling.turns, reply));
             }
 
-            let (mut log, said) = (Vec::new(), reply.text);
-            request.tooling.turns.push(Turn { said, uses: Vec::new() });
+            let (mut log, said, verbatim) = (Vec::new(), reply.text, reply.verbatim);
+            request.tooling.turns.push(Turn { said, verbatim, uses: Vec::new() });
             for call in reply.tool_calls {
                 let Some(room) = self.room(&request, used) else { break };
                 let started = Instant::now();
@@ -166,13 +169,10 @@ impl Sitting<'_> {
         step.allowance.check(forecast).map_err(|it| Cause::new(Reason::WindowExceeded, it))?;
         self.turns += 1;
         let key = format!("{}/{}.{}", attempt.key, self.askings, self.turns);
-        let wanted = attempt.name(&key, request);
-        let reply = attempt.ask(key, request).await?;
+        let Answered { call, reply, tokens } = attempt.ask(key, request).await?;
         self.has_spoken = true;
 
-        let recorded = attempt.recall(&[wanted], false).await?.pop().flatten();
-        let tokens = recorded.map(|it| it.tokens).unwrap_or_default();
-        let response = json!({"call": wanted.id, "reply": reply, "tokens": tokens});
+        let response = json!({"call": call, "reply": reply, "tokens": tokens});
         self.keep(&format!("response-{:02}.json", self.turns), &response, None).await?;
         if (self.askings, self.turns) == (1, 1) && !tokens.estimated && tokens.input > forecast {
             self.note_violation(request, forecast, tokens.input).await;

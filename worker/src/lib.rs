@@ -1,6 +1,7 @@
 //! The worker: it trades tickets for tasks, makes their model calls and reports each booking.
 //! It holds no state and no database credentials.
 
+mod adapt;
 mod attempt;
 mod cells;
 mod fusion;
@@ -11,11 +12,15 @@ mod optimizer;
 mod payment;
 mod reporter;
 mod spans;
+mod weak_map;
 
 use std::{sync::Arc, time::Duration};
 
 use futures::StreamExt;
-use lathe_domain::task::{Lease, ticket::TaskKind};
+use lathe_domain::{
+    id::RunId,
+    task::{Lease, ticket::TaskKind},
+};
 use lathe_llm::{Client, Keys, limiter::Limiter};
 use lathe_proto::{
     transport::Transport,
@@ -26,8 +31,9 @@ use tokio::sync::{Semaphore, watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tonic::Status;
 use tracing::Instrument;
+use uuid::Uuid;
 
-use crate::{cells::Lanes, holds::Holds, link::Link, reporter::Reporter};
+use crate::{adapt::Adapter, holds::Holds, link::Link, reporter::Reporter, weak_map::WeakMap};
 
 /// Tasks held at once. Most of them only wait for the limiter, which decides who goes first.
 const MAX_TASKS: usize = 1024;
@@ -40,7 +46,11 @@ struct Shared {
     client: Client,
     reporter: Reporter,
     holds: Holds,
-    lanes: Lanes,
+    /// Room for an experiment's cells that are under way, by their number, which a resume may
+    /// change. The limiter bounds their calls; this bounds those that wait for it, and take memory.
+    lanes: WeakMap<(RunId, u32), Semaphore>,
+    /// By a digest of the tree, the role and its model.
+    adapters: WeakMap<Uuid, Adapter>,
     /// The latest error that trying again cannot cure.
     fault: watch::Sender<Option<Status>>,
 }
@@ -73,7 +83,8 @@ impl Worker {
             link,
             client,
             holds: Holds::default(),
-            lanes: Lanes::default(),
+            lanes: WeakMap::default(),
+            adapters: WeakMap::default(),
             fault: watch::Sender::default(),
         }))
     }

@@ -6,6 +6,7 @@ use std::{collections::HashMap, time::Duration};
 use lathe_domain::{
     id::{CallId, ImageId, RunId},
     ledger::{Admission, Reservation},
+    model::adaptation::{Adaptations, Proposal},
     run::Cause,
     task::{Assignment, Booking, Exit, Lease, Recalled, Wanted},
     workflow::artifact::Deposit,
@@ -66,6 +67,13 @@ impl Link {
             v1::ReportRequest { bookings: encode(&bookings), reservations: encode(&reservations) };
         let response = insist!(self.0, work.report, request).await?;
         decode("admissions", &response.admissions).map_err(|it| invalid(&it))
+    }
+
+    /// Returns the adaptations that the role now has.
+    pub async fn settle(&self, proposal: &Proposal) -> Result<Adaptations, Status> {
+        let request = v1::SettleRequest { proposal: encode(proposal) };
+        let response = insist!(self.0, work.settle, request).await?;
+        decode("adaptations", &response.adaptations).map_err(|it| invalid(&it))
     }
 
     pub async fn keep(&self, deposit: &Deposit) -> Result<(), Status> {

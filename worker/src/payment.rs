@@ -1,11 +1,13 @@
 //! The one way in which any step pays for a call: reserve its maximum, send it, and settle.
 
-use std::{pin::pin, time::Duration};
+use std::{pin::pin, sync::atomic::Ordering::Relaxed, time::Duration};
 
+use futures::future::BoxFuture;
 use lathe_domain::{
     ledger::{Admission, Amount, Budget, Reservation},
     model::{
         call::{Call, Request, Tokens},
+        cap::OutputCap,
         reply::Flaw,
     },
     task::{Booking, Recalled, Wanted},
@@ -16,18 +18,25 @@ use parking_lot::Mutex;
 use tonic::Status;
 use uuid::Uuid;
 
-use crate::{attempt::Attempt, link::Images, spans};
+use crate::{
+    attempt::{Attempt, Setback},
+    link::Images,
+    spans,
+};
 
 /// How soon a call asks again when only open reservations are in its way.
 const ASK_AGAIN: Duration = Duration::from_millis(25);
+
+/// The key that a probe is booked under.
+const PROBE: &str = "probe";
 
 /// Hold it until its call is committed: its slot is what bounds the calls that a crash can repeat.
 pub struct Payment {
     /// Committing the call settles its reservation.
     pub result: Result<Call, CallError>,
-    /// Attempts that may have been charged for, and are booked already.
-    pub unanswered: Vec<Call>,
-    _slot: Option<Box<dyn Slot>>,
+    /// Earlier attempts that were or may have been charged for. They are booked already.
+    pub earlier: Vec<Call>,
+    slot: Option<Box<dyn Slot>>,
 }
 
 /// The account of one call, over its attempts.
@@ -46,11 +55,85 @@ struct Entries {
 }
 
 impl Attempt<'_> {
+    /// A rejection in the result is this request's own fault.
     pub async fn pay(
         &self,
         key: String,
         wanted: Wanted,
         request: &Request,
+    ) -> Result<Payment, Setback> {
+        let cap = self.output_cap(request);
+        let mut payment = self.send(key.clone(), wanted, request, cap.first).await?;
+        if cap.second.is_some() && has_run_out_thinking(&payment.result) {
+            payment = Box::pin(self.send_again(payment, key, wanted, request, cap.second)).await?;
+        }
+        match &payment.result {
+            Ok(_) | Err(CallError::Flawed(..)) => {
+                self.is_waiting.store(false, Relaxed);
+                if let Err(setback) = self.accept_reply(request.schema.as_ref()).await {
+                    Box::pin(self.commit(vec![self.booking(payment.result.ok(), None)])).await?;
+                    return Err(setback);
+                }
+            }
+            Err(CallError::Rejected(rejection)) => {
+                Box::pin(self.examine(rejection, request, &mut payment.slot)).await?;
+            }
+            Err(_) => {}
+        }
+        Ok(payment)
+    }
+
+    /// A probe asks how the server is now, so it is booked and never replayed.
+    pub async fn send_probe(&self, probe: &Request) -> Result<Result<(), CallError>, Status> {
+        let cap = self.output_cap(probe).first;
+        let payment = self.send(PROBE.into(), self.name(PROBE, probe), probe, cap).await?;
+        if let Ok(call) = &payment.result {
+            self.book_unused(call.clone()).await?;
+        }
+        Ok(payment.result.map(drop))
+    }
+
+    fn output_cap(&self, request: &Request) -> OutputCap {
+        OutputCap::of(&self.model, request, self.budget.max_cost.is_some())
+    }
+
+    /// Sends a request whose reply was cut off once more, under a larger cap.
+    async fn send_again(
+        &self,
+        mut first: Payment,
+        key: String,
+        wanted: Wanted,
+        request: &Request,
+        cap: Option<u32>,
+    ) -> Result<Payment, Status> {
+        self.endpoint.warn(
+            "thinks for longer than lathe's default cap allows, so some calls are made twice; set \
+             its max_output_tokens or its reasoning_effort",
+        );
+        if let Ok(call) = first.result {
+            self.book_unused(call.clone()).await?;
+            first.earlier.push(call);
+        }
+        drop(first.slot);
+        let mut second = self.send(key, wanted, request, cap).await?;
+        second.earlier.extend(first.earlier);
+        // The larger cap is more than the model or its window takes.
+        if let Err(CallError::Rejected(_) | CallError::Flawed(Flaw::TooLong, _)) = second.result {
+            second.result = Err(CallError::Flawed(Flaw::CutOff, String::new()));
+        }
+        Ok(second)
+    }
+
+    async fn book_unused(&self, call: Call) -> Result<(), Status> {
+        self.commit(vec![self.booking(Some(Call { is_replayable: false, ..call }), None)]).await
+    }
+
+    async fn send(
+        &self,
+        key: String,
+        wanted: Wanted,
+        request: &Request,
+        cap: Option<u32>,
     ) -> Result<Payment, Status> {
         let blank = Call {
             id: wanted.id,
@@ -69,13 +152,13 @@ impl Attempt<'_> {
         let tab = Tab { attempt: self, blank, entries: Mutex::default() };
         let images = Images(&self.shared.link, self.root);
         let Exchange { result, slot } = {
-            let call = pin!(self.endpoint.call(request, &self.hold.permission, &images, &tab));
+            let call = pin!(self.endpoint.call(request, cap, &self.hold.permission, &images, &tab));
             spans::call(wanted.id, &self.model, call).await
         };
         let Entries { open, unanswered, unheard } = std::mem::take(&mut *tab.entries.lock());
         let result = result.map(|answer| self.settled(request, open.unwrap_or(tab.blank), answer));
         result.iter().chain(&unanswered).for_each(|call| METRICS.book(&self.model, call));
-        unheard.map_or(Ok(Payment { result, unanswered, _slot: slot }), Err)
+        unheard.map_or(Ok(Payment { result, earlier: unanswered, slot }), Err)
     }
 
     /// What a reply from the record would cost now.
@@ -115,6 +198,18 @@ impl Attempt<'_> {
                 .warn("charged more for a call than was reserved, so the budget can be passed");
         }
         call
+    }
+}
+
+/// A model that only rambles gets no second attempt, which would be as long and as useless.
+fn has_run_out_thinking(result: &Result<Call, CallError>) -> bool {
+    match result {
+        Ok(Call { reply: Some(reply), tokens, .. }) => {
+            let has_thought =
+                tokens.reasoning > 0 || reply.reasoning.is_some() || reply.text.trim().is_empty();
+            reply.flaw == Some(Flaw::CutOff) && has_thought
+        }
+        other => matches!(other, Err(CallError::Flawed(Flaw::CutOff, _))),
     }
 }
 
@@ -173,6 +268,19 @@ impl Purse for Tab<'_> {
         self.entries.lock().unanswered.extend(booking.call.clone());
         if let Err(status) = self.attempt.commit(vec![booking]).await {
             self.go_unheard(status);
+        }
+    }
+
+    fn pause(&self) -> Option<BoxFuture<'_, ()>> {
+        self.attempt.adapter.probing().filter(|_| self.blank.key != PROBE)
+    }
+
+    async fn wait(&self, why: String) {
+        if !self.attempt.is_waiting.swap(true, Relaxed) {
+            let booking = Booking { waiting: Some(why), ..self.attempt.booking(None, None) };
+            if let Err(status) = self.attempt.commit(vec![booking]).await {
+                self.go_unheard(status);
+            }
         }
     }
 }

@@ -50,7 +50,9 @@ pub async fn call(id: CallId, model: &Model, call: impl Future<Output = Exchange
             .record("gen_ai.usage.input_tokens", answer.tokens.input)
             .record("gen_ai.usage.output_tokens", answer.tokens.output),
         Err(CallError::Withdrawn | CallError::Dropped) => &span,
-        Err(CallError::Flawed(..) | CallError::Failed(_)) => span.record("error.type", "failed"),
+        Err(CallError::Flawed(..) | CallError::Rejected(_) | CallError::Failed(_)) => {
+            span.record("error.type", "failed")
+        }
         Err(CallError::Unanswered(cause) | CallError::Blocked(cause)) => {
             span.record("error.type", cause.reason.as_str())
         }

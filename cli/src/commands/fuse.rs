@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use lathe_domain::model::catalog::SMALL;
 use lathe_domain::{
     fusion::{Capability, Profile},
     invalid::listed,
@@ -99,9 +100,10 @@ fn job(args: &Args, path: &Path, question: String) -> Result<(JobFile, v1::Job)>
     let (file, job, _) = match args.job.is_some() || path.exists() {
         true => JobFile::load(path, &args.set)?,
         false if args.set.is_empty() => {
-            let message = "there is no lathe.toml to name a model; give --job FILE, or --set \
-                           model.name=gpt-4o-mini";
-            return Err(Failure::input(message));
+            return Err(Failure::input(format!(
+                "there is no lathe.toml to name a model; give --job FILE, or --set model.name={}",
+                SMALL.name
+            )));
         }
         false => JobFile::parse(path, String::new(), &args.set)?,
     };

@@ -11,6 +11,7 @@ use lathe_domain::{
     dataset::{Dataset, Row},
     design::is_bookkeeping,
     invalid::listed,
+    model::catalog::{LARGE, SMALL},
     prompt::template::{can_name, placeholder},
     text::{count, fold, shown},
 };
@@ -194,6 +195,12 @@ fn job_text(
         "expected" => Value::from(expected).to_string(),
         "prompt" => Value::from(&prompt).to_string(),
         "field" => Value::from(if labels.is_some() { "label" } else { "answer" }).to_string(),
+        "small.name" => Value::from(SMALL.name).to_string(),
+        "small.input_price" => format!("{:.2}", SMALL.input_price),
+        "small.output_price" => format!("{:.2}", SMALL.output_price),
+        "large.name" => Value::from(LARGE.name).to_string(),
+        "large.input_price" => format!("{:.2}", LARGE.input_price),
+        "large.output_price" => format!("{:.2}", LARGE.output_price),
         _ => (if labels.is_some() { "" } else { "# " }).into(),
     };
     // The template alternates between its own text and `@key@`.

@@ -30,7 +30,7 @@ pub struct JobArgs {
     /// The job file
     #[arg(default_value = "lathe.toml", value_name = "JOB")]
     pub path: PathBuf,
-    /// Set a key of the job file, as in model.name=gpt-4o; a path is relative to this folder
+    /// Set a key of the job file, as in search.max_rounds=3; a path is relative to this folder
     #[arg(long, value_name = "KEY=VALUE")]
     pub set: Vec<String>,
     /// Take the job as new: go on with no earlier run, and reuse no reply

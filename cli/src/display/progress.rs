@@ -13,6 +13,7 @@ use super::{
 };
 
 const PIPED_EVERY: Duration = Duration::from_secs(15);
+const WAITS_EVERY: Duration = Duration::from_secs(60);
 const COUNTING: &str = "{msg:<22} {bar:24.cyan/dim} {human_pos}/{human_len}  {pace}";
 const WAITING: &str = "{msg} {spinner:.cyan} {elapsed}";
 
@@ -23,13 +24,20 @@ pub struct Progress {
     entries: usize,
     /// The lines of a fusion's seats, which end in any order.
     seats: Vec<String>,
+    /// When the user was last told that the run waits for its provider.
+    told_of_wait: Option<Instant>,
 }
 
 impl Progress {
     pub fn start(run: &v1::Run) -> Self {
         log::line(&opening(run));
-        let mut progress =
-            Self { current: None, last_line: Instant::now(), entries: 0, seats: Vec::new() };
+        let mut progress = Self {
+            current: None,
+            last_line: Instant::now(),
+            entries: 0,
+            seats: Vec::new(),
+            told_of_wait: None,
+        };
         progress.update(run);
         progress
     }
@@ -38,6 +46,12 @@ impl Progress {
         // Those that come with the result are shown with the result.
         if run.state() == State::Running {
             run.warnings.iter().for_each(|warning| log::warning(warning));
+        }
+        if let Some(why) = &run.waiting
+            && self.told_of_wait.is_none_or(|told| told.elapsed() >= WAITS_EVERY)
+        {
+            log::note(&format!("Waiting, since {}", inline(why)));
+            self.told_of_wait = Some(Instant::now());
         }
         let entries = match &run.details {
             Some(Details::Optimization(search)) => rounds::entries(search),
@@ -53,6 +67,7 @@ impl Progress {
         }
 
         let (label, cells) = activity(run);
+        let label = if run.waiting.is_some() { "Waiting for the provider".into() } else { label };
         let done = cells.map_or(0, |cells| u64::from(cells.total - cells.pending));
         if self.current.as_ref().is_none_or(|(shown, _)| *shown != label) {
             self.clear();

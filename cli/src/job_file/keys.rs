@@ -168,6 +168,12 @@ pub fn model(table: &mut Table, folder: &Path) -> Result<v1::Model, Invalid> {
         headers_env: table.get("headers_env")?.unwrap_or_default(),
         proxy: table.get("proxy")?,
         ca_pem: contents(table, "ca_file", folder)?,
+        api: table.word::<v1::Api>("api")?,
+        reasoning_effort: table.word::<v1::ReasoningEffort>("reasoning_effort")?,
+        max_wait_seconds: table.get("max_wait_seconds")?,
+        long_context_tokens: table.get("long_context_tokens")?,
+        long_context_input_price: table.get("long_context_input_price")?,
+        long_context_output_price: table.get("long_context_output_price")?,
     })
 }
 

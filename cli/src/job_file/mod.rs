@@ -142,7 +142,7 @@ fn remedy(line: &str) -> &'static str {
 /// Applies one `--set`, and returns its key. A value that is not TOML is taken as text.
 fn set(document: &mut DocumentMut, assignment: &str) -> Result<String> {
     let misshapen =
-        || Failure::input(format!("--set {assignment}: write it like model.name=gpt-4o"));
+        || Failure::input(format!("--set {assignment}: write it like search.max_rounds=3"));
     let (key, text) = assignment.split_once('=').ok_or_else(misshapen)?;
     let mut value = text.parse().unwrap_or_else(|_| Value::from(text));
     if key == "fusion.evidence" {

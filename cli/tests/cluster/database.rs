@@ -1,8 +1,11 @@
-//! A PostgreSQL that takes no writes, or that a later version has migrated.
+//! A PostgreSQL that is behind a pooler, takes no writes, or has been migrated by a later version.
 
-use lathe_tests::{cluster::ENDLESS_LEASE, services::Postgres};
+use lathe_tests::{
+    cluster::{Cluster, ENDLESS_LEASE, Urls},
+    services::{PgBouncer, Postgres, Redis},
+};
 
-use crate::{CONCURRENCY, Fixture};
+use crate::{CONCURRENCY, Fixture, lathe};
 
 async fn fixture() -> (Fixture, impl AsyncFn(&str)) {
     let mut url = String::new();
@@ -48,4 +51,37 @@ async fn a_coordinator_leaves_a_newer_format_whether_it_runs_or_starts() {
     coordinator.exit().await.exits(1).says("format 99").says("upgrade lathe");
     coordinator.start_again(&it.cluster.project);
     coordinator.exit().await.exits(1).says("format 99").says("upgrade lathe");
+}
+
+#[tokio::test]
+#[ignore = "needs pgbouncer; see scripts/install-services"]
+async fn a_search_runs_through_pgbouncer_and_leaves_its_sessions_as_they_were() {
+    let postgres = Postgres::shared().await;
+    for (pool_mode, option) in [("session", ""), ("transaction", "?statement-cache-capacity=0")] {
+        let pooler = PgBouncer::start(&postgres.new_database().await, pool_mode).await;
+        let it =
+            Fixture::on(|urls| urls.database = pooler.url() + option, ENDLESS_LEASE, 1, 1).await;
+        let run = it.project().json("run --set search.max_rounds=1").await;
+        assert_eq!(run["best"]["score"], 0.5, "{pool_mode}");
+
+        let show = ["--tuples-only", "--command", "SHOW idle_in_transaction_session_timeout"];
+        let limit = postgres.tool("psql", &[&[&*pooler.url()], &show[..]].concat()).await;
+        assert_eq!(limit.trim(), "0", "{pool_mode}");
+    }
+}
+
+#[tokio::test]
+async fn a_role_that_may_not_create_tables_is_told_the_grant() {
+    let (redis, postgres) = (Redis::start().await, Postgres::shared().await);
+    let mut urls = Urls::shared(&redis).await;
+    let owner = urls.database.clone();
+    let execute = async |sql| postgres.tool("psql", &[&owner, "--command", sql]).await;
+    execute("CREATE ROLE guest LOGIN; REVOKE CREATE ON SCHEMA public FROM PUBLIC").await;
+    urls.database = owner.replace("lathe@", "guest@");
+    let cluster = Cluster::launch(lathe(), urls, ENDLESS_LEASE, 1, 1);
+    let why = cluster.coordinators[0].wait_for("/readyz", 503).await;
+    assert!(why.contains("GRANT ALL ON SCHEMA public"), "{why}");
+
+    execute("GRANT ALL ON SCHEMA public TO guest").await;
+    cluster.ready().await;
 }

@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
-use lathe_tests::{cluster::ENDLESS_LEASE, project::Project, tickets, wait::eventually};
+use lathe_tests::{
+    cluster::ENDLESS_LEASE, project::Project, provider::Response, tickets, vendors::openai_error,
+    wait::eventually,
+};
 use serde_json::{Value, json};
 
-use crate::{CONCURRENCY, Fixture, furnish, id, job, lathe};
+use crate::{CONCURRENCY, Fixture, ROWS, furnish, id, job, lathe};
 
 /// All of an optimisation that does not depend on where or when it ran.
 fn result(run: &Value) -> Value {
@@ -29,6 +32,32 @@ async fn one_job_gives_the_same_versions_and_scores_embedded_and_on_three_worker
         assert_eq!(embedded["test"]["verdict"], "improved");
         assert_eq!(result(&clustered), result(&embedded), "{strategy}");
     }
+}
+
+#[tokio::test]
+async fn three_workers_settle_on_one_form_of_request_although_the_server_wavers() {
+    let it = Fixture::new(ENDLESS_LEASE, 1, 3).await;
+    // It takes a temperature with some rows, as a router does that has several upstreams.
+    it.provider.answer_with(|request| match request.body.get("temperature") {
+        Some(_) if tickets::asked(request) % 100 != 9 => {
+            openai_error(400, "Unsupported value.", Some("temperature"), None)
+        }
+        Some(_) => Response::text("cold"),
+        None => tickets::models(request),
+    });
+    it.provider.hold(|request| tickets::asked(request) % 100 == 9);
+    let eval = it.project().spawn("eval --json --set model.temperature=0");
+    let is_adapted = async || {
+        let runs = it.project().json("list").await;
+        runs.to_string().contains("refuses a temperature").then_some(())
+    };
+    eventually("the adaptation", is_adapted).await;
+    it.provider.release();
+
+    let run = eval.finish().await.exits(0).json();
+    assert_eq!([&run["cells"]["correct"], &run["cells"]["failed"]], [ROWS / 4, 0]);
+    let cells = it.project().run(&format!("export {} --format jsonl", id(&run))).await;
+    assert!(!cells.exits(0).stdout.contains("cold"));
 }
 
 #[tokio::test]

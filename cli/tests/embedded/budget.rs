@@ -144,7 +144,7 @@ async fn a_cap_needs_the_price_of_every_model_that_is_called() {
 async fn a_rejection_is_free_and_an_uncertain_call_is_booked_at_its_maximum() {
     let (scene, bill) = billed(|request| match (asked(request), request.number) {
         (_, 1) => Response::error(429, "Slow down").header("retry-after-ms", "1"),
-        (_, 2) => Response::error(503, "Try again"),
+        (_, 2) => Response::error(502, "Try again"),
         (20, _) => Response::error(400, "Never"),
         (21, _) => Response::raw(200, json!({"choices": [{"message": {"content": "account"}}]})),
         _ => tickets::models(request),

@@ -47,7 +47,7 @@ async fn an_unreachable_server_stops_the_run() {
 
 #[tokio::test]
 async fn an_outage_stops_the_run_and_the_same_command_finishes_it() {
-    let scene = Scene::scripted(failing(503, |_| true)).await;
+    let scene = Scene::scripted(failing(502, |_| true)).await;
     scene.write_job(&scene.job().with("model.retries", 1));
     for _ in 0..2 {
         let run = scene.run("eval --json").await.exits(4).says("This one is trouble.").json();
@@ -194,7 +194,7 @@ async fn low_coverage_stops_a_search_before_it_decides_anything() {
 
 #[tokio::test]
 async fn a_baseline_whose_calls_all_fail_fails_the_search_until_it_is_resumed() {
-    let scene = Scene::scripted(failing(422, |_| true)).await;
+    let scene = Scene::scripted(failing(422, |ticket| ticket > 0)).await;
     scene.write_job(&scene.one_round());
     let run = scene.run("run --json").await.exits(1).says("This one is trouble.").json();
     assert_has(&run, json!({"state": "failed", "reason": "all_rows_failed"}));
@@ -230,37 +230,6 @@ async fn an_optimizer_that_is_away_stops_the_search_with_its_baseline_kept() {
 
     scene.provider.answer_with(tickets::models);
     assert_eq!(by_round(&scene.json("run").await, "score"), json!([0.5]));
-}
-
-#[tokio::test]
-async fn a_server_that_refuses_schemas_is_asked_in_words() {
-    let scene = Scene::scripted(|request| match request.schema() {
-        Some(_) => Response::error(400, "response_format json_schema is not supported."),
-        None => tickets::models(request),
-    })
-    .await;
-    let run = scene.optimise(scene.one_round().with("output.field", "label")).await;
-    assert_has(&run, json!({"baseline": {"score": 0.25}, "best": {"score": 0.5}}));
-    let is_refused = |it: &Request| it.model() == tickets::TASK_MODEL && it.schema().is_some();
-    let refused = scene.provider.requests().iter().filter(|it| is_refused(it)).count();
-    assert!((1..=CONCURRENCY).contains(&refused), "{refused} refusals, where one should teach");
-}
-
-#[tokio::test]
-async fn one_refused_schema_does_not_cost_the_others() {
-    let scene = Scene::scripted(|request| match request.schema() {
-        Some(schema) if schema["properties"].get("prompt").is_some() => {
-            Response::error(400, "Invalid schema.")
-        }
-        // One model plays both parts, so that all its calls share what is learnt.
-        _ if request.body.get("max_tokens").is_some() => {
-            Response::json(tickets::optimizer::reply(request))
-        }
-        _ => tickets::task_model(request),
-    })
-    .await;
-    scene.optimise(scene.one_round().without("optimizer").with("output.field", "label")).await;
-    assert!(scene.provider.requests().pop().unwrap().schema().is_some());
 }
 
 #[tokio::test]

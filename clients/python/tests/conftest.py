@@ -76,7 +76,10 @@ class Handler(BaseHTTPRequestHandler):
         }
         self.send_response(200 if text is not None else 400)
         self.end_headers()
-        self.wfile.write(json.dumps(reply if text is not None else {"error": "no"}).encode())
+        error = {
+            "error": {"message": "no", "param": "temperature" if "temperature" in body else None}
+        }
+        self.wfile.write(json.dumps(reply if text is not None else error).encode())
 
     def log_message(self, *_):
         pass

@@ -144,6 +144,42 @@ def test_the_proxy_meters_what_it_passes_on_and_refuses_the_rest(project):
     assert (charge["calls"], charge["cost_usd"], charge["exact"]) == (2, 0.0004, False)
 
 
+def test_the_proxy_passes_on_json_mode_and_reports_usage(project):
+    method = project.script(
+        """
+        import openai
+        client = openai.OpenAI(base_url=session.base_url, api_key=session.token)
+        reply = client.chat.completions.create(
+            model="master", messages=[dict(role="user", content="Some json")], max_tokens=100,
+            response_format=dict(type="json_object"))
+        assert (reply.usage.prompt_tokens, reply.usage.total_tokens) == (100, 110)
+        session.choose(Candidate())
+        """
+    )
+    project.compare(method)
+    sent = [request for request in project.provider.requests if request["model"] == "master"]
+    assert [request["response_format"] for request in sent] == [{"type": "json_object"}]
+
+
+def test_a_method_is_not_restarted_when_its_optimizer_is_adapted_to(project):
+    answer = project.provider.script
+    project.provider.script = lambda body: None if "temperature" in body else answer(body)
+    project.job["optimizer"]["temperature"] = 0.5
+    method = project.script(
+        """
+        import openai
+        open("started", "x")
+        client = openai.OpenAI(base_url=session.base_url, api_key=session.token)
+        for _ in range(3):
+            client.chat.completions.create(
+                model="master", messages=[dict(role="user", content="Hi")], max_tokens=100)
+        session.choose(Candidate())
+        """
+    )
+    assert "refuses a temperature" in str(project.compare(method)["warnings"])
+    assert sum("temperature" in request for request in project.provider.requests) == 2
+
+
 def test_a_method_that_dies_ends_with_the_cause_and_its_paid_work_is_kept(project):
     method = project.script("""
         session.evaluate(Candidate(), session.train)

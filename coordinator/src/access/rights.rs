@@ -21,6 +21,7 @@ pub fn of(path: &str) -> Option<Right> {
 
         ("WorkService", "Claim" | "FetchImage" | "Finish" | "Halt" | "Heartbeat") => Work,
         ("WorkService", "CountChat" | "Keep" | "Listen" | "Recall" | "Report") => Work,
+        ("WorkService", "Settle") => Work,
         // An optimiser's own token ends at its worker, which passes its calls on.
         ("MethodService", "Begin" | "Choose" | "Evaluate" | "GetRows" | "SaveState") => Work,
         _ => return None,

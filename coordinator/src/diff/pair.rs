@@ -78,6 +78,11 @@ impl Pair {
                 "the experiments were judged differently, so their scores cannot be compared. \
                  Give both jobs the same {keys}; stored replies are judged anew, not asked for again"
             ),
+            (None, None) if pair.is_adapted_otherwise() => {
+                "their server took different requests from them, as their warnings say, so a \
+                 change of prompt is not all that lies between them. Measure both again with --fresh"
+                    .into()
+            }
             (None, None) => return Ok(pair),
         };
         Err(Invalid::new("candidate", message).into())
@@ -87,6 +92,15 @@ impl Pair {
         let Self { baseline, candidate } = self;
         baseline.prompt == candidate.prompt
             && baseline.job.model.behaviour() == candidate.job.model.behaviour()
+    }
+
+    /// Whether one model, asked for one form of reply, was sent different parameters.
+    fn is_adapted_otherwise(&self) -> bool {
+        let sides = [&self.baseline, &self.candidate];
+        let [ours, theirs] =
+            sides.map(|side| side.job.model.adaptation_key(side.prompt.schema().as_ref()));
+        ours == theirs
+            && self.baseline.job.model.behaviour() != self.candidate.job.model.behaviour()
     }
 
     async fn other_rows(&self, db: &mut Db) -> Result<Option<String>> {

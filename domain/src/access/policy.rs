@@ -7,7 +7,11 @@ use url::Url;
 use crate::{
     invalid::Invalid,
     job::Job,
-    model::{Model, provider::http_url, registration::Registration},
+    model::{
+        Model,
+        provider::{Api, http_url},
+        registration::Registration,
+    },
     run::Kind,
     search::method::Approach,
 };
@@ -92,6 +96,15 @@ impl Policy {
                 Err(refusal("proxy", &format!("the proxy {proxy}"), "--allow-proxies"))
             }
             _ => Ok(()),
+        }
+    }
+
+    /// Holds a model to chat if its URL is allowed and the Responses API beside it is not.
+    pub fn confine_api(&self, model: &mut Model) {
+        let Ok(url) = Url::parse(&model.url) else { return };
+        let beside = Model { url: Api::Responses.beside(&url).into(), ..model.clone() };
+        if self.check(&beside).is_err() {
+            model.api.get_or_insert(Api::Chat);
         }
     }
 

@@ -72,7 +72,10 @@ impl Load<'_> {
         let cost = match model.program {
             _ if calls.most == 0.0 => Some(Range::default()),
             Some(_) => prices.max_call.map(|most| calls * Range::new(0.0, dollars(most))),
-            None => cost(prices, input, output),
+            None => {
+                let at = |tokens: f64| cost(prices.for_input(tokens as u64), input, output);
+                at(self.input.least).zip(at(self.input.most)).map(|(short, long)| short.or(long))
+            }
         };
         Estimate { calls, input, output, cost, seconds }
     }

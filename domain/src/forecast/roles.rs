@@ -8,6 +8,7 @@ use crate::{ledger::Spending, model::Model, workflow::Optimization};
 
 /// For a model that has no output cap.
 const REPLY_TOKENS: f64 = 1_000.0;
+const THINKING_TOKENS: f64 = 3_000.0;
 /// What rewriting may add to a prompt.
 const GROWTH_TOKENS: f64 = 1_000.0;
 /// An optimizer's request holds a few prompts and some dozens of rows, beside its own wording.
@@ -90,7 +91,7 @@ impl Forecast {
         let input = BRIEF_TOKENS + Range::new(0.0, ROWS_A_BRIEF * inventory.target.input().most);
         let estimate = |model: &Model| {
             let cap = model.max_output_tokens.map_or(OPTIMIZER_REPLY_TOKENS, f64::from);
-            let output = Range::new(1.0, cap);
+            let output = Range::new(1.0, cap + thinking_tokens(model));
             Load { model, calls, input, output, seconds, batches: calls.most }.estimate()
         };
         // Any of the calls may go to any seat of a fusion.
@@ -127,12 +128,13 @@ impl Forecast {
     }
 
     fn output(&mut self, model: &Model) -> Range {
+        let most = reply_tokens(model) + thinking_tokens(model);
         if model.max_output_tokens.is_none() && model.program.is_none() {
             self.assume(format!(
-                "A reply has up to {REPLY_TOKENS} tokens, thinking included; max_output_tokens narrows that."
+                "A reply has up to {most} tokens, thinking included; max_output_tokens narrows that."
             ));
         }
-        Range::new(1.0, reply_tokens(model))
+        Range::new(1.0, most)
     }
 
     fn seconds(&mut self, role: &str, model: &Model, stored: Option<f64>) -> Range {
@@ -149,4 +151,9 @@ impl Forecast {
 
 fn reply_tokens(model: &Model) -> f64 {
     model.max_output_tokens.map_or(REPLY_TOKENS, f64::from)
+}
+
+/// What thinking adds to a reply, unless the user's cap covers both.
+fn thinking_tokens(model: &Model) -> f64 {
+    if model.thinks() && model.users_cap().is_none() { THINKING_TOKENS } else { 0.0 }
 }

@@ -18,6 +18,9 @@ use crate::{
     run::{Cause, Reason},
 };
 
+/// Fewer than usual text has, so that a reply which keeps to its size in bytes is not cut off.
+const BYTES_A_TOKEN: u32 = 3;
+
 macro_rules! prompt {
     ($name:literal) => {
         include_str!(concat!("../../prompts/fusion/", $name, ".md")).trim_end()
@@ -136,6 +139,16 @@ impl Step {
         Self { retries, ..self }
     }
 
+    /// The same step for a model that takes no tools, with the evidence in its prompt.
+    pub fn without_tools(&self) -> Self {
+        if self.evidence.is_empty() {
+            return self.clone();
+        }
+        let content =
+            format!("<data>{}</data>\n\n{}", json!({"evidence": self.evidence}), self.content);
+        Self { content, evidence: Vec::new(), ..self.clone() }
+    }
+
     pub fn seat(&self) -> Seat {
         self.allowance.seat
     }
@@ -176,8 +189,8 @@ impl Step {
     }
 
     fn request(&self, about_tools: Option<&str>, content: String) -> Request {
-        let (schema, (_, limit)) = (self.schema(), self.rules.output_limit(self.seat()));
-        let limit = format!("Keep your reply under {limit} bytes.");
+        let (schema, (_, bytes)) = (self.schema(), self.rules.output_limit(self.seat()));
+        let limit = format!("Keep your reply under {bytes} bytes.");
         let form = schema.as_ref().map(|schema| {
             format!(
                 "Reply with one bare JSON object that follows this schema. Every key is required, \
@@ -187,7 +200,12 @@ impl Step {
         let parts = [Some(&*self.instruction), about_tools, Some(prompt!("data")), Some(&limit)];
         let system: Vec<_> = parts.into_iter().chain([form.as_deref()]).flatten().collect();
         let messages = vec![Message::system(system.join("\n\n")), Message::user(content)];
-        Request { messages, schema, ..Request::default() }
+        Request {
+            messages,
+            schema,
+            answer_tokens: Some(bytes / BYTES_A_TOKEN),
+            ..Request::default()
+        }
     }
 
     fn schema(&self) -> Option<Value> {
@@ -240,8 +258,11 @@ impl Step {
 
 fn what_is_wrong(flaw: Flaw) -> &'static str {
     match flaw {
-        Flaw::CutOff => "was cut off by max_output_tokens",
+        Flaw::CutOff => {
+            "was cut off; give its seat a larger max_output_tokens or a lower reasoning_effort"
+        }
         Flaw::Refused => "is a refusal",
+        Flaw::NotJson => "does not follow its schema",
         _ => "is empty",
     }
 }

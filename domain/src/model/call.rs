@@ -24,6 +24,8 @@ crate::words! {
 
 /// What an image is taken to cost, before the provider has said.
 const TOKENS_AN_IMAGE: u64 = 1_000;
+/// The shortest prefix that any provider caches.
+pub const CACHEABLE_TOKENS: u64 = 512;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Message {
@@ -80,6 +82,8 @@ pub struct Request {
     pub tooling: Tooling,
     /// Takes the place of the model's own cap.
     pub max_output_tokens: Option<u32>,
+    /// How long the answer may be, for a [cap](super::cap) that is sent only where one is needed.
+    pub answer_tokens: Option<u32>,
     /// If the other rows' requests start alike: all messages but the last, and this many bytes of
     /// the last. That is what a provider can cache.
     pub shared_bytes: Option<usize>,
@@ -115,12 +119,13 @@ impl Request {
         Fingerprint(digest(&self.messages).with(settings.to_string() + &self.tooling.text()).uuid())
     }
 
-    /// The name and estimated tokens of what other requests have in common with this one.
-    pub fn shared_prefix(&self) -> Option<(Uuid, u64)> {
+    /// Names what other requests have in common with this one, if that is long enough to cache.
+    pub fn cacheable_prefix(&self) -> Option<Uuid> {
         let (last, earlier) = self.messages.split_last()?;
         let lead = last.content.get(..self.shared_bytes?)?;
         let tokens = earlier.iter().map(Message::estimated_tokens).sum::<u64>();
-        Some((digest(earlier).with(lead).uuid(), tokens + estimate_tokens(lead.chars().count())))
+        let tokens = tokens + estimate_tokens(lead.chars().count());
+        (tokens >= CACHEABLE_TOKENS).then(|| digest(earlier).with(lead).uuid())
     }
 }
 

@@ -1,7 +1,12 @@
 //! A model: where it is served, how it is asked and what it costs.
 
+pub mod adaptation;
 pub mod call;
+pub mod cap;
+pub mod catalog;
+mod effort;
 pub mod limits;
+mod prices;
 pub mod program;
 pub mod provider;
 pub mod registration;
@@ -9,16 +14,25 @@ pub mod reply;
 pub mod schema;
 pub mod tool;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+pub use self::{
+    effort::Effort,
+    prices::{LongContext, Prices},
+};
 use crate::{
     access::quota::Pace,
     dataset::image::ImageCapability,
     fusion::Seat,
-    model::{call::Tokens, limits::Limits, program::Program, provider::Provider},
+    model::{
+        adaptation::Adaptations,
+        limits::Limits,
+        program::Program,
+        provider::{Api, Provider},
+    },
 };
 
 /// Which of a job's models a task calls.
@@ -27,6 +41,17 @@ pub enum Role {
     Task,
     Optimizer,
     Seat(Seat),
+}
+
+impl Role {
+    /// What the calls to `model` in this role are booked under.
+    pub fn account(self, model: &Model) -> String {
+        match self {
+            _ if model.program.is_some() => "agent".into(),
+            Self::Seat(seat) => seat.to_string(),
+            role => role.to_string(),
+        }
+    }
 }
 
 /// Its table in the job file.
@@ -46,7 +71,11 @@ pub struct Model {
     pub name: String,
     /// The whole URL that requests are posted to.
     pub url: String,
+    /// Unset, each request goes to the one that [suits it](Self::api_for).
+    pub api: Option<Api>,
     pub temperature: Option<f64>,
+    /// As the user has set it. See [`Self::effort`] for what is sent.
+    pub reasoning_effort: Option<Effort>,
     pub max_output_tokens: Option<u32>,
     pub context_window: Option<u32>,
     pub timeout_seconds: u32,
@@ -60,6 +89,9 @@ pub struct Model {
     pub program: Option<Program>,
     /// An attempt that runs out of time is not made again.
     pub deadline_is_final: bool,
+    /// What its server has been found to demand in this tree of runs.
+    #[serde(default, skip_serializing_if = "Adaptations::is_empty")]
+    pub adaptations: Adaptations,
     /// Left out when blank, as in a job's identity, which a new setting thus cannot change.
     #[serde(default, skip_serializing_if = "is_default")]
     pub settings: Settings,
@@ -77,6 +109,11 @@ pub struct Settings {
     pub prices: Prices,
     /// Ask the provider to cache what requests have in common.
     pub prompt_cache: bool,
+    /// How long to wait for a provider that is overloaded or throttles. See [`Model::patience`].
+    pub max_wait_seconds: Option<u32>,
+    /// `max_output_tokens` is lathe's default and not the user's choice, so thinking may pass it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_default_cap: bool,
     /// Where a program's command runs.
     pub directory: Option<String>,
     /// The registered model that it is, by name.
@@ -105,17 +142,6 @@ pub struct Route {
     pub ca_pem: Option<String>,
 }
 
-/// US dollars a million tokens.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Prices {
-    pub input: Option<f64>,
-    pub output: Option<f64>,
-    pub cache_read: Option<f64>,
-    pub cache_write: Option<f64>,
-    /// For a program: the most that one call can cost, in billionths of a dollar.
-    pub max_call: Option<u64>,
-}
-
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
@@ -126,9 +152,9 @@ impl Model {
         if self.program.is_some() { "program" } else { &self.name }
     }
 
-    /// Its dispatch reference: all of its own that can change a reply, and no secret.
+    /// All of the model's settings that can change a reply, and no secret.
     pub fn behaviour(&self) -> Value {
-        serde_json::json!([
+        let mut parts = serde_json::json!([
             self.provider,
             self.url,
             self.name,
@@ -137,7 +163,20 @@ impl Model {
             self.sorted_body(),
             self.headers,
             self.program.as_ref().map(|program| (&program.command, &program.revision)),
-        ])
+        ]);
+        // A model that has neither keeps the fingerprints of the replies that are stored for it.
+        let (effort, adaptations) = (self.effort(), self.adaptations.that_change_replies());
+        if let Some(parts) =
+            parts.as_array_mut().filter(|_| effort.is_some() || !adaptations.is_empty())
+        {
+            parts.push(serde_json::json!([effort, adaptations]));
+        }
+        parts
+    }
+
+    /// How long its provider may turn every call away before the run stops.
+    pub fn patience(&self) -> Duration {
+        Duration::from_secs(self.settings.max_wait_seconds.unwrap_or(600).into())
     }
 
     fn sorted_body(&self) -> Value {
@@ -148,7 +187,7 @@ impl Model {
 
     /// Leaves what a job's identity covers. The body becomes text, as a digest would drop its nulls.
     pub(crate) fn keep_only_identity(&mut self) {
-        self.settings = Settings::default();
+        (self.settings, self.adaptations) = Default::default();
         self.extra_body = Map::from_iter([(String::new(), self.sorted_body().to_string().into())]);
     }
 
@@ -161,34 +200,5 @@ impl Model {
             None if input.is_none() => Some("input_price"),
             None => output.is_none().then_some("output_price"),
         }
-    }
-}
-
-impl Prices {
-    /// The same, with a cache's price that is unset taken at the most that providers ask.
-    pub fn at_worst(self) -> Self {
-        let cache_write = self.cache_write.or(self.input.map(|price| 2.0 * price));
-        Self { cache_read: self.cache_read.or(self.input), cache_write, ..self }
-    }
-
-    /// The most that so many tokens can cost, whether or not they are cached.
-    pub fn bound(&self, input: u64, output: u64) -> Option<u64> {
-        let input_price = self.input?.max(self.cache_write.unwrap_or(0.0));
-        Some(((input as f64 * input_price + output as f64 * self.output?) * 1e3).ceil() as u64)
-    }
-
-    /// In billionths of a dollar. Unknown if some of the tokens have no price.
-    pub fn cost(&self, tokens: Tokens) -> Option<u64> {
-        let Tokens { input, output, cache_read, cache_write, .. } = tokens;
-        let cached = |tokens: u64, price: Option<f64>| match (tokens, self.input) {
-            (0, _) | (_, Some(0.0)) => Some(0.0),
-            _ => Some(tokens as f64 * price?),
-        };
-        let micro_dollars = input.saturating_sub(cache_read).saturating_sub(cache_write) as f64
-            * self.input?
-            + output as f64 * self.output?
-            + cached(cache_read, self.cache_read)?
-            + cached(cache_write, self.cache_write)?;
-        Some((micro_dollars * 1e3).round() as u64)
     }
 }

@@ -23,13 +23,20 @@ impl Registration {
         let stored = self.model.clone();
         Model {
             temperature: own.temperature.or(stored.temperature),
+            reasoning_effort: own.reasoning_effort.or(stored.reasoning_effort),
             max_output_tokens: own.max_output_tokens.or(stored.max_output_tokens),
             context_window: own.context_window.or(stored.context_window),
             timeout_seconds: own.timeout_seconds,
             retries: own.retries,
             deadline_is_final: own.deadline_is_final,
             extra_body: own.extra_body.clone().into_iter().chain(stored.extra_body).collect(),
-            settings: Settings { registered: Some(self.name.clone()), ..stored.settings },
+            adaptations: own.adaptations.clone(),
+            settings: Settings {
+                registered: Some(self.name.clone()),
+                max_wait_seconds: own.settings.max_wait_seconds,
+                has_default_cap: own.settings.has_default_cap,
+                ..stored.settings
+            },
             ..stored
         }
     }

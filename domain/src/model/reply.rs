@@ -14,6 +14,10 @@ pub struct Reply {
     pub flaw: Option<Flaw>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tool_calls: Vec<ToolCall>,
+    /// With tool calls: what the provider wants back in the next turn, untouched, such as its
+    /// signed reasoning. Only the protocol that wrote it can read it.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub verbatim: Value,
 }
 
 crate::words! {
@@ -37,7 +41,8 @@ impl Flaw {
     pub fn remedy(self) -> &'static str {
         match self {
             Self::CutOff => {
-                "raise model.max_output_tokens, which a model's reasoning counts against"
+                "raise model.max_output_tokens, which thinking counts against, or lower \
+                 model.reasoning_effort"
             }
             Self::Refused => "reword the prompt, or see to the provider's content filter",
             Self::TooLong => "shorten the prompt or the rows, or lower model.max_output_tokens",
@@ -62,12 +67,12 @@ impl Reply {
             None if trimmed.starts_with("<think>") => (trimmed, "", flaw.or(Some(Flaw::CutOff))),
             _ => {
                 let reasoning = reasoning.filter(|it| !it.is_empty());
-                return Self { text, reasoning, flaw, tool_calls: Vec::new() };
+                return Self { text, reasoning, flaw, ..Self::default() };
             }
         };
         let thought = thought.trim_start_matches("<think>").trim().to_owned();
         let reasoning = reasoning.into_iter().chain([thought]).find(|it| !it.is_empty());
-        Self { text: answer.into(), reasoning, flaw, tool_calls: Vec::new() }
+        Self { text: answer.into(), reasoning, flaw, ..Self::default() }
     }
 
     pub fn answer(&self) -> Result<&str, Flaw> {

@@ -25,6 +25,9 @@ pub struct Tool {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Turn {
     pub said: String,
+    /// The reply's [own](super::reply::Reply::verbatim).
+    #[serde(skip_serializing_if = "Value::is_null")]
+    pub verbatim: Value,
     pub uses: Vec<(ToolCall, ToolResult)>,
 }
 
@@ -34,7 +37,7 @@ pub struct ToolCall {
     pub name: String,
     /// As the model wrote them, which need not be JSON.
     pub arguments: String,
-    /// What the provider wants back with the call, untouched, such as signed reasoning.
+    /// What the provider wants back with this call, untouched: Gemini's thought signature.
     pub seal: Value,
 }
 

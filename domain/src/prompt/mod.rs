@@ -92,10 +92,15 @@ impl Prompt {
             && self.system.iter().all(|system| system.variables().is_empty());
         Request {
             messages: self.messages(others, row),
-            schema: self.output.as_ref().map(Schema::to_json_schema),
+            schema: self.schema(),
             shared_bytes: is_usual.then(|| self.template.lead()),
             ..Request::default()
         }
+    }
+
+    /// The JSON Schema of the reply.
+    pub fn schema(&self) -> Option<Value> {
+        self.output.as_ref().map(Schema::to_json_schema)
     }
 
     /// The request with its placeholders left in: what users take away.

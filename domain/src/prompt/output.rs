@@ -91,8 +91,15 @@ impl Schema {
     }
 
     /// A schema that may add, reorder and describe fields. Whoever reads the old replies can read
-    /// the new ones, so every field keeps its type and its allowed values.
+    /// the new ones, so every field keeps its type and its allowed values. An added array or object
+    /// becomes text: providers would stop enforcing the schema, for the candidate alone.
     pub fn evolve(&self, mut fields: Vec<Field>) -> Result<Self, BadSchema> {
+        for field in &mut fields {
+            let is_added = self.fields.iter().all(|old| old.key != field.key);
+            if is_added && matches!(field.kind, FieldType::Array | FieldType::Object) {
+                field.kind = FieldType::String;
+            }
+        }
         for old in &self.fields {
             let new = fields.iter_mut().find(|new| new.key == old.key);
             let new = new.ok_or_else(|| BadSchema::Missing(old.key.clone()))?;
@@ -187,5 +194,13 @@ mod tests {
             label().in_words(Language::English, "order or color").ends_with(r#"{"label": string}"#)
         );
         assert!(label().in_words(Language::Chinese, "").contains("json"));
+    }
+
+    #[test]
+    fn an_added_field_leaves_no_part_of_the_reply_open() {
+        let label = || field("label", FieldType::String, &[]);
+        let schema = Schema::new(vec![label()], "label").unwrap();
+        let evolved = schema.evolve(vec![field("cues", FieldType::Array, &[]), label()]).unwrap();
+        assert_eq!(evolved.fields()[0].kind, FieldType::String);
     }
 }

@@ -83,12 +83,7 @@ impl Task {
 
     /// What its calls are booked under.
     pub fn account(&self, model: &Model) -> Account {
-        let role = match self.role() {
-            _ if model.program.is_some() => "agent".into(),
-            Role::Seat(seat) => seat.to_string(),
-            role => role.to_string(),
-        };
-        Account { role, phase: self.phase().into() }
+        Account { role: self.role().account(model), phase: self.phase().into() }
     }
 
     pub fn phase(&self) -> &'static str {
@@ -127,6 +122,8 @@ pub struct Assignment {
     /// How often this task has stopped its run since it last made progress.
     pub halts: u32,
     pub model: Model,
+    /// The roles whose adaptations are settled in this tree.
+    pub settled: Vec<String>,
     pub account: Account,
     pub budget: Budget,
     pub work: Work,
@@ -193,8 +190,10 @@ pub struct Booking {
     pub recalled: Amount,
     /// Fails the run, unless something else has ended it first.
     pub abort: Option<Cause>,
-    /// What the run's user should know, such as how the requests had to be adapted.
+    /// What the run's user should know, such as that a price is missing.
     pub warnings: Vec<String>,
+    /// Why the task's calls have begun to wait for their provider. It holds until one is answered.
+    pub waiting: Option<String>,
 }
 
 /// How an attempt ends.

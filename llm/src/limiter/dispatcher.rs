@@ -192,10 +192,7 @@ impl Slot for Place {
                 }
                 Feedback::Answered { estimate: self.call.tokens, tokens }
             }
-            Settlement::Throttled { wait } => {
-                Feedback::Throttled { wait: wait.unwrap_or_default().min(MEMORY) }
-            }
-            Settlement::Failed => return,
+            Settlement::Throttled { wait } => Feedback::Throttled { wait: wait.min(MEMORY) },
         };
         // With no tokens to correct it can wait, which spares the call a round trip.
         if matches!(feedback, Feedback::Answered { .. }) && self.call.limits.tpm.is_none() {

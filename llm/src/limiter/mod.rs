@@ -35,15 +35,13 @@ pub struct Demand {
     pub tokens: u64,
 }
 
-/// How an admitted attempt went.
+/// How an admitted attempt went. After any other failure its estimate stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Settlement {
     /// The provider counted this many tokens against its limit.
     Answered { tokens: u64 },
-    /// The provider said to slow down, and perhaps for how long.
-    Throttled { wait: Option<Duration> },
-    /// Any other failure. The estimate stands.
-    Failed,
+    /// The provider turned it away, so every call that shares the bucket waits this long.
+    Throttled { wait: Duration },
 }
 
 #[async_trait]

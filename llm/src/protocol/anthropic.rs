@@ -3,8 +3,8 @@
 use lathe_domain::{
     dataset::image::Image,
     model::{
-        Model,
-        call::{Message, Request, Segment, Speaker, Tokens},
+        Effort,
+        call::{Segment, Speaker, Tokens},
         reply::{Flaw, Reply},
         tool::{Tool, ToolCall, Turn},
     },
@@ -12,47 +12,50 @@ use lathe_domain::{
 };
 use serde_json::{Value, json};
 
-use super::{Draft, Inline, Protocol, arguments, cached_prefix, is_closed, joined};
-
-/// The protocol demands a cap. Every model takes this one, and what goes unused is not counted.
-const USUAL_CAP: u32 = 4_096;
+use super::{Draft, Inline, Protocol, arguments, caching::Content, joined};
 
 pub struct Anthropic;
 
 impl Protocol for Anthropic {
-    fn headers(&self, key: Option<&str>) -> Vec<(&'static str, String)> {
-        let key = key.map(|key| ("x-api-key", key.into()));
-        [("anthropic-version", "2023-06-01".into())].into_iter().chain(key).collect()
-    }
-
     fn body(&self, draft: &Draft) -> Value {
-        let Draft { model, request, .. } = draft;
-        let mut contents: Vec<_> = request.messages.iter().map(|it| blocks(draft, it)).collect();
-        if cached_prefix(model, request).is_some() {
-            mark_for_caching(&mut contents, request.shared_bytes.unwrap_or(0));
-        }
-
-        let mut body = json!({"model": model.name, "max_tokens": self.output_cap(model, request)});
-        let mut turns = Vec::new();
-        for (message, blocks) in request.messages.iter().zip(contents) {
-            // Plain text goes as a string, which is all that some gateways take.
-            let is_plain = matches!(&blocks[..], [only] if only["text"].is_string() && only["cache_control"].is_null());
-            let content = if is_plain { json!(message.content) } else { blocks.into() };
-            match message.role {
-                Speaker::System => body["system"] = content,
-                role => turns.push(Value::from_iter([("role", json!(role)), ("content", content)])),
+        let mut body = json!({"model": draft.model.name, "max_tokens": draft.cap});
+        let (systems, turns): (Vec<_>, Vec<_>) = draft
+            .contents(|_| true)
+            .into_iter()
+            .partition(|content| content.message.role == Speaker::System);
+        // The protocol has one place for the system's words, wherever they stood.
+        match &systems[..] {
+            [] => {}
+            [only] => body["system"] = blocks(draft, only),
+            several => {
+                let listed = several.iter().flat_map(|content| match blocks(draft, content) {
+                    Value::Array(blocks) => blocks,
+                    _ => vec![text(&content.message.content)],
+                });
+                body["system"] = listed.collect();
             }
         }
-        turns.extend(request.tooling.turns.iter().flat_map(turn));
-        body["messages"] = turns.into();
-        if !request.tooling.offered.is_empty() {
-            body["tools"] = request.tooling.offered.iter().map(tool).collect();
+        let turns = turns.iter().map(|content| {
+            Value::from_iter([
+                ("role", json!(content.message.role)),
+                ("content", blocks(draft, content)),
+            ])
+        });
+        body["messages"] = turns.chain(draft.request.tooling.turns.iter().flat_map(turn)).collect();
+        if !draft.tools().is_empty() {
+            body["tools"] = draft.tools().iter().map(tool).collect();
         }
         if let Some(temperature) = draft.temperature() {
             body["temperature"] = json!(temperature);
         }
-        if let Some(schema) = draft.schema().filter(|schema| is_closed(schema)) {
-            body["output_config"] = json!({"format": {"type": "json_schema", "schema": schema}});
+        match draft.model.effort() {
+            None => {}
+            Some(Effort::None) => body["thinking"] = json!({"type": "disabled"}),
+            // Anthropic has no lower one.
+            Some(effort) => body["output_config"]["effort"] = json!(effort.max(Effort::Low)),
+        }
+        if let Some(schema) = draft.schema().filter(|_| !draft.leaves_schema_out()) {
+            body["output_config"]["format"] = json!({"type": "json_schema", "schema": schema});
         }
         body
     }
@@ -64,11 +67,19 @@ impl Protocol for Anthropic {
                 Some(Flaw::CutOff)
             }
             Some("refusal") => Some(Flaw::Refused),
+            // Anthropic says to discard such a reply, and to run none of its tool calls.
+            Some("schema_enforcement_failed") => Some(Flaw::NotJson),
             _ => None,
         };
         let (text, thinking) =
             (joined(blocks, "text", "text"), joined(blocks, "thinking", "thinking"));
-        Some(Reply { tool_calls: tool_calls(blocks), ..Reply::new(text, Some(thinking), flaw) })
+        let mut reply = Reply::new(text, Some(thinking), flaw);
+        let calls = blocks.iter().filter(|block| block["type"] == "tool_use" && flaw.is_none());
+        reply.tool_calls = calls.map(tool_call).collect();
+        if !reply.tool_calls.is_empty() {
+            reply.verbatim = body["content"].clone();
+        }
+        Some(reply)
     }
 
     /// Cached tokens are counted beside the input's.
@@ -82,29 +93,21 @@ impl Protocol for Anthropic {
                 .saturating_add(cache_read)
                 .saturating_add(cache_write),
             output: usage["output_tokens"].as_u64()?,
-            reasoning: 0,
+            reasoning: usage["output_tokens_details"]["thinking_tokens"].as_u64().unwrap_or(0),
             cache_read,
             cache_write,
             estimated: false,
         })
     }
 
-    fn output_cap(&self, model: &Model, request: &Request) -> Option<u32> {
-        request.output_cap(model).or(Some(USUAL_CAP))
-    }
-
     /// Neither cache reads nor the unused cap count.
     fn counted(&self, tokens: Tokens, _cap: u64) -> u64 {
         (tokens.input - tokens.cache_read).saturating_add(tokens.output)
     }
-
-    fn charges_for_caching(&self) -> bool {
-        true
-    }
 }
 
-fn blocks(draft: &Draft, message: &Message) -> Vec<Value> {
-    let block = |part| match part {
+fn blocks(draft: &Draft, content: &Content) -> Value {
+    let block = |part: Segment| match part {
         Segment::Text(words) => text(words),
         Segment::Image(Image::Url(url)) => {
             json!({"type": "image", "source": {"type": "url", "url": url}})
@@ -114,7 +117,7 @@ fn blocks(draft: &Draft, message: &Message) -> Vec<Value> {
             json!({"type": "image", "source": {"type": "base64", "media_type": media_type, "data": base64}})
         }
     };
-    message.parts().into_iter().map(block).collect()
+    content.to_json(block, ("cache_control", json!({"type": "ephemeral"})))
 }
 
 fn text(text: &str) -> Value {
@@ -125,51 +128,49 @@ fn tool(Tool { name, description, parameters }: &Tool) -> Value {
     json!({"name": name, "description": description, "input_schema": parameters})
 }
 
-/// The thinking blocks must come back untouched, so the first call carries them.
-fn tool_calls(blocks: &[Value]) -> Vec<ToolCall> {
-    let is_thought = |it: &&Value| it["type"] == "thinking" || it["type"] == "redacted_thinking";
-    let mut thoughts = blocks.iter().filter(is_thought).cloned();
-    let call = |block: &Value| ToolCall {
-        id: shown(&block["id"]).into(),
-        name: shown(&block["name"]).into(),
-        arguments: block["input"].to_string(),
-        seal: thoughts.by_ref().collect(),
-    };
-    blocks.iter().filter(|block| block["type"] == "tool_use").map(call).collect()
+fn tool_call(block: &Value) -> ToolCall {
+    let [id, name] = ["id", "name"].map(|key| shown(&block[key]).into());
+    ToolCall { id, name, arguments: block["input"].to_string(), seal: Value::Null }
 }
 
-fn turn(Turn { said, uses }: &Turn) -> [Value; 2] {
-    let thoughts = uses.iter().filter_map(|(call, _)| call.seal.as_array()).flatten().cloned();
-    let mut asked: Vec<_> = thoughts.chain((!said.trim().is_empty()).then(|| text(said))).collect();
-    let mut results = Vec::new();
-    for (call @ ToolCall { id, name, .. }, result) in uses {
-        asked.push(json!({"type": "tool_use", "id": id, "name": name, "input": arguments(call)}));
+/// The reply's own blocks, which must come back whole and in their order, and then the results.
+fn turn(Turn { said, verbatim, uses }: &Turn) -> [Value; 2] {
+    let asked = verbatim.as_array().cloned().unwrap_or_else(|| {
+        let calls = uses.iter().map(|(call @ ToolCall { id, name, .. }, _)| {
+            json!({"type": "tool_use", "id": id, "name": name, "input": arguments(call)})
+        });
+        (!said.trim().is_empty()).then(|| text(said)).into_iter().chain(calls).collect()
+    });
+    let results = Value::from_iter(uses.iter().map(|(call, result)| {
         let (Ok(content) | Err(content)) = result;
-        results.push(json!({
+        json!({
             "type": "tool_result",
-            "tool_use_id": id,
+            "tool_use_id": call.id,
             "content": content,
             "is_error": result.is_err(),
-        }));
-    }
+        })
+    }));
     [json!({"role": "assistant", "content": asked}), json!({"role": "user", "content": results})]
 }
 
-/// Marks the last block that other requests share. That is the lead of the last message, split
-/// off for the purpose, unless that would leave a blank block, which is refused.
-fn mark_for_caching(contents: &mut [Vec<Value>], shared_bytes: usize) {
-    let Some((last, earlier)) = contents.split_last_mut() else { return };
-    let halves =
-        last.first().and_then(|block| block["text"].as_str()?.split_at_checked(shared_bytes));
-    let halves = halves.filter(|(lead, rest)| !lead.trim().is_empty() && !rest.trim().is_empty());
-    let shared = match halves.map(|(lead, rest)| [text(lead), text(rest)]) {
-        Some(split) => {
-            last.splice(..1, split);
-            last.first_mut()
-        }
-        None => earlier.last_mut().and_then(|blocks| blocks.last_mut()),
+#[cfg(test)]
+mod tests {
+    use lathe_domain::{
+        job::Job,
+        model::call::{Message, Request},
     };
-    if let Some(block) = shared {
-        block["cache_control"] = json!({"type": "ephemeral"});
+    use lathe_proto::v1;
+
+    use super::*;
+
+    #[test]
+    fn every_system_message_is_sent() {
+        let provider = v1::Provider::Anthropic.into();
+        let model = Some(v1::Model { name: Some("m".into()), provider, ..Default::default() });
+        let job = Job::try_from(v1::Job { name: "job".into(), model, ..Default::default() });
+        let messages = vec![Message::system("One."), Message::user("Hi"), Message::system("Two.")];
+        let request = &Request { messages, ..Request::default() };
+        let draft = Draft { model: &job.unwrap().model, request, cap: None, images: [].into() };
+        assert_eq!(draft.body()["system"], json!([text("One."), text("Two.")]));
     }
 }

@@ -1,33 +1,36 @@
 //! Between a [`Request`] and each provider's JSON.
 
 mod anthropic;
+mod caching;
+mod chat;
 mod openai;
-mod quirks;
+mod responses;
+mod schema;
 
 use std::collections::HashMap;
 
 use lathe_domain::{
+    dataset::image::Image,
     id::ImageId,
     model::{
         Model,
+        adaptation::Adaptation,
         call::{Request, Tokens},
-        provider::Provider,
+        provider::{Api, Provider},
         reply::Reply,
-        tool::ToolCall,
+        tool::{Tool, ToolCall},
     },
     text::estimate_tokens,
 };
-pub use quirks::{Quirk, Quirks};
 use serde_json::Value;
 
-/// The shortest prefix that any provider caches.
-const CACHEABLE_TOKENS: u64 = 512;
+pub use self::caching::prefix_to_write;
 
 /// All that goes into one attempt's body.
 pub struct Draft<'a> {
     pub model: &'a Model,
     pub request: &'a Request,
-    pub quirks: Quirks,
+    pub cap: Option<u32>,
     pub images: HashMap<ImageId, Inline>,
 }
 
@@ -38,9 +41,6 @@ pub struct Inline {
 }
 
 pub trait Protocol: Sync {
-    /// Those that every request needs, the key's among them.
-    fn headers(&self, key: Option<&str>) -> Vec<(&'static str, String)>;
-
     fn body(&self, draft: &Draft) -> Value;
 
     /// `None` if the body holds an error, or no reply at all.
@@ -49,55 +49,79 @@ pub trait Protocol: Sync {
     /// `None` if the provider has not said.
     fn tokens(&self, usage: &Value) -> Option<Tokens>;
 
-    /// The cap that a request is sent with.
-    fn output_cap(&self, model: &Model, request: &Request) -> Option<u32> {
-        request.output_cap(model)
-    }
-
-    /// What the provider counts against its limit on tokens a minute.
-    fn counted(&self, tokens: Tokens, cap: u64) -> u64;
-
-    /// Whether writing to the cache costs extra, so that one call should do it for all.
-    fn charges_for_caching(&self) -> bool {
-        false
+    /// What the provider counts against its limit on tokens a minute. By default that is the whole
+    /// cap, of which nothing is refunded.
+    fn counted(&self, tokens: Tokens, cap: u64) -> u64 {
+        tokens.input.saturating_add(tokens.output.max(cap))
     }
 }
 
-pub fn of(provider: Provider) -> &'static dyn Protocol {
-    match provider {
-        Provider::OpenAi => &openai::OpenAi { is_azure: false },
-        Provider::Azure => &openai::OpenAi { is_azure: true },
-        Provider::Anthropic => &anthropic::Anthropic,
-    }
+/// The headers that every request to the provider needs, the key's among them.
+pub fn headers(provider: Provider, key: Option<&str>) -> Vec<(&'static str, String)> {
+    let key = key.map(|key| match provider {
+        Provider::OpenAi => ("authorization", format!("Bearer {key}")),
+        Provider::Azure => ("api-key", key.into()),
+        Provider::Anthropic => ("x-api-key", key.into()),
+    });
+    let version = ("anthropic-version", "2023-06-01".into());
+    (provider == Provider::Anthropic).then_some(version).into_iter().chain(key).collect()
 }
 
 impl Draft<'_> {
+    pub fn protocol(&self) -> &'static dyn Protocol {
+        match self.model.provider {
+            Provider::Anthropic => &anthropic::Anthropic,
+            Provider::OpenAi | Provider::Azure => match self.model.api_for(self.request) {
+                Api::Chat => &chat::Chat,
+                Api::Responses => &responses::Responses,
+            },
+        }
+    }
+
     /// With the model's extra body merged in.
     pub fn body(&self) -> Value {
         let mut body = Value::Object(self.model.extra_body.clone());
-        overlay(&mut body, of(self.model.provider).body(self));
+        overlay(&mut body, self.protocol().body(self));
         body
     }
 
-    fn temperature(&self) -> Option<f64> {
-        self.model.temperature.filter(|_| !self.quirks.has(Quirk::NoTemperature))
+    /// The reply is to follow a schema that the provider cannot be sent.
+    pub fn leaves_schema_out(&self) -> bool {
+        let is_open = |schema| !schema::is_closed(schema);
+        self.model.provider == Provider::Anthropic && self.schema().is_some_and(is_open)
     }
 
+    fn is_adapted(&self, adaptation: Adaptation) -> bool {
+        self.model.adaptations.has(adaptation)
+    }
+
+    fn temperature(&self) -> Option<f64> {
+        self.model.temperature.filter(|_| !self.is_adapted(Adaptation::NoTemperature))
+    }
+
+    /// A schema that allows any object asks for no more than JSON mode.
     fn schema(&self) -> Option<&Value> {
-        self.request.schema.as_ref().filter(|_| !self.quirks.has(Quirk::NoSchema))
+        let schema = self.request.schema.as_ref().filter(|schema| !schema::is_any_object(schema));
+        schema.filter(|_| !self.is_adapted(Adaptation::NoSchema))
+    }
+
+    fn tools(&self) -> &[Tool] {
+        if self.is_adapted(Adaptation::NoTools) { &[] } else { &self.request.tooling.offered }
     }
 
     fn inline(&self, id: &ImageId) -> Inline {
         self.images.get(id).cloned().unwrap_or_default()
     }
-}
 
-/// The name of the request's shared prefix, if that is to be cached.
-pub fn cached_prefix(model: &Model, request: &Request) -> Option<uuid::Uuid> {
-    let is_worth_a_look =
-        model.settings.prompt_cache && request.estimated_tokens() >= CACHEABLE_TOKENS;
-    let (name, tokens) = is_worth_a_look.then(|| request.shared_prefix())??;
-    (tokens >= CACHEABLE_TOKENS).then_some(name)
+    fn image_url(&self, image: &Image) -> String {
+        match image {
+            Image::Url(url) => url.clone(),
+            Image::Stored(id) => {
+                let Inline { media_type, base64 } = self.inline(id);
+                format!("data:{media_type};base64,{base64}")
+            }
+        }
+    }
 }
 
 /// Never zero, which would pass for a free call.
@@ -124,15 +148,8 @@ fn overlay(under: &mut Value, over: Value) {
     }
 }
 
-/// Providers enforce only schemas that leave no part of the reply open.
-fn is_closed(schema: &Value) -> bool {
-    match schema["type"].as_str() {
-        Some("object") => {
-            schema["properties"].as_object().is_some_and(|it| it.values().all(is_closed))
-        }
-        Some("array") => is_closed(&schema["items"]),
-        other => other.is_some(),
-    }
+fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// The `field` of every block of this type, joined.

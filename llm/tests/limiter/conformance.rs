@@ -166,7 +166,7 @@ async fn extra_tokens_are_charged(a: &Worker, b: &Worker) {
 
 async fn a_failed_call_keeps_its_estimate(a: &Worker, b: &Worker) {
     let call = demand(tpm(TPM));
-    admit(a, &sized(HUGE, &call)).await.settle(Settlement::Failed).await;
+    drop(admit(a, &sized(HUGE, &call)).await);
     must_wait(b, &call).await;
 }
 
@@ -261,8 +261,8 @@ async fn a_providers_wait_holds_back_the_bucket(a: &Worker, b: &Worker) {
     let wait = Duration::from_millis(600);
     let mut slots = admit_many(a, &demand(concurrency(100)), 2).await;
     let start = Instant::now();
-    slots[0].settle(Settlement::Throttled { wait: Some(wait) }).await;
-    slots[1].settle(Settlement::Throttled { wait: Some(Duration::ZERO) }).await;
+    slots[0].settle(Settlement::Throttled { wait }).await;
+    slots[1].settle(Settlement::Throttled { wait: Duration::ZERO }).await;
 
     admit(b, &demand(concurrency(100))).await;
     assert!(start.elapsed() >= wait);
@@ -271,7 +271,7 @@ async fn a_providers_wait_holds_back_the_bucket(a: &Worker, b: &Worker) {
 async fn throttling_halves_the_slots_and_answers_restore_them(a: &Worker, b: &Worker) {
     let call = demand(concurrency(8));
     let mut throttled = admit(a, &call).await;
-    throttled.settle(Settlement::Throttled { wait: None }).await;
+    throttled.settle(Settlement::Throttled { wait: Duration::ZERO }).await;
     let _slots = admit_many(b, &call, 3).await;
     let waiter = must_wait(b, &call).await;
 

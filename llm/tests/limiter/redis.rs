@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use lathe_domain::model::limits::Limits;
-use lathe_llm::limiter::{RedisLimiter, Settlement};
+use lathe_llm::limiter::{Demand, RedisLimiter, Settlement};
 use lathe_tests::services::Redis;
 use tokio::{
     net::TcpListener,
@@ -11,6 +11,7 @@ use tokio::{
     task::spawn_blocking,
     time::{Instant, sleep},
 };
+use uuid::Uuid;
 
 use crate::{
     LONG_LEASE, Worker, admit, admit_many, concurrency, demand, eventually, must_wait, rpm, tpm,
@@ -31,6 +32,33 @@ fn scripts_run(redis: &Redis) -> u32 {
     let stats: String = redis::cmd("INFO").arg("commandstats").query(&mut client).unwrap();
     let calls = stats.split_once("cmdstat_evalsha:calls=").and_then(|(_, it)| it.split_once(','));
     calls.unwrap().0.parse().unwrap()
+}
+
+#[tokio::test]
+async fn a_user_without_channels_is_not_ready_and_is_told_which_it_needs() {
+    let redis = Redis::start().await;
+    redis.order("ACL SETUSER lathe on >secret ~lathe:* resetchannels +@all").await;
+    let url = redis.url().replace("//", "//lathe:secret@");
+    let limiter = RedisLimiter::new(&url, LONG_LEASE).unwrap();
+    let refusal = limiter.check().await.unwrap_err().to_string();
+    assert!(refusal.contains("&lathe:*"), "{refusal}");
+
+    redis.order("ACL SETUSER lathe &lathe:*").await;
+    limiter.check().await.unwrap();
+}
+
+#[tokio::test]
+async fn workers_at_different_nodes_of_a_cluster_share_every_bucket() {
+    let nodes = Redis::cluster().await;
+    let [a, b] = nodes.each_ref().map(|node| worker(node, LONG_LEASE));
+    // A worker on its own would take only a quarter of the slots.
+    for bucket in 0..4 {
+        let call = Demand { bucket: Uuid::from_u128(bucket), ..demand(concurrency(8)) };
+        let mut slots = admit_many(&a, &call, 8).await;
+        let waiter = must_wait(&b, &call).await;
+        slots.pop();
+        waiter.admitted().await;
+    }
 }
 
 #[tokio::test]
@@ -138,7 +166,7 @@ async fn an_outage_forgets_neither_slots_nor_waiters() {
 async fn an_outage_does_not_cut_a_providers_wait_short() {
     let mut redis = Redis::start().await;
     let (worker, call) = (worker(&redis, LONG_LEASE), demand(concurrency(100)));
-    admit(&worker, &call).await.settle(Settlement::Throttled { wait: Some(Duration::MAX) }).await;
+    admit(&worker, &call).await.settle(Settlement::Throttled { wait: Duration::MAX }).await;
 
     redis.stop().await;
     must_wait(&worker, &call).await;

@@ -2,7 +2,7 @@
 
 use lathe_domain::{
     invalid::{Invalid, listed},
-    model::Model,
+    model::{Model, Settings},
     scoring::{
         judge::{Dimension, Judge, NOTES},
         metrics::Metric,
@@ -20,6 +20,7 @@ use crate::v1;
 
 const MAX_JUDGES: usize = 10;
 const MAX_DIMENSIONS: usize = 20;
+/// For the verdict alone. A model that thinks gets room for that on top.
 const VERDICT_TOKENS: u32 = 800;
 
 /// `usual` is the model of a judge that names none.
@@ -73,8 +74,11 @@ fn judge(spec: v1::JudgeSpec, usual: &v1::Model) -> Result<Judge, Invalid> {
 
 fn grader(mut own: v1::Model, usual: &v1::Model) -> Result<Model, Invalid> {
     own.timeout_seconds.get_or_insert(JUDGE_SECONDS);
+    let has_default_cap = own.max_output_tokens.is_none();
     own.max_output_tokens.get_or_insert(VERDICT_TOKENS);
-    Ok(Model { deadline_is_final: true, ..model(inherit(own, usual.clone()))? })
+    let model = model(inherit(own, usual.clone()))?;
+    let settings = Settings { has_default_cap, ..model.settings };
+    Ok(Model { deadline_is_final: true, settings, ..model })
 }
 
 fn dimensions(mut specs: Vec<v1::Dimension>) -> Result<Vec<Dimension>, Invalid> {

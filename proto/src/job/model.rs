@@ -8,12 +8,14 @@ use lathe_domain::{
     dataset::{Oversized, is_too_deep},
     invalid::Invalid,
     model::{
-        Model, Prices, Route, Settings,
+        LongContext, Model, Prices, Route, Settings,
+        catalog::{Family, SMALL},
         limits::Limits,
-        provider::{Provider, http_url, usual_key_variable},
+        provider::{Api, Provider, http_url, usual_key_variable},
     },
 };
 use serde_json::{Map, Value};
+use url::Url;
 
 use super::{number, program, registered::placeholder, text, within};
 use crate::{v1, word::Word};
@@ -23,13 +25,16 @@ pub fn model(mut spec: v1::Model) -> Result<Model, Invalid> {
         return placeholder(name, spec);
     }
     let name = text("name", spec.name.clone(), 500)?;
-    let name =
-        name.ok_or_else(|| Invalid::new("name", "name the model, such as \"gpt-4o-mini\""))?;
+    let unnamed = || Invalid::new("name", format!("name the model, such as \"{}\"", SMALL.name));
+    let name = name.ok_or_else(unnamed)?;
     let provider = v1::Provider::read("provider", spec.provider)?.unwrap_or(Provider::OpenAi);
     let url = provider.url(spec.base_url.as_deref()).map_err(|it| Invalid::new("base_url", it))?;
+    let (api, url) = api(provider, v1::Api::read("api", spec.api)?, url)?;
     Ok(Model {
         provider,
-        name,
+        api,
+        reasoning_effort: v1::ReasoningEffort::read("reasoning_effort", spec.reasoning_effort)?,
+        adaptations: Default::default(),
         temperature: number("temperature", spec.temperature, 0.0..=2.0)?,
         max_output_tokens: number("max_output_tokens", spec.max_output_tokens, 1..=1_000_000)?,
         context_window: number("context_window", spec.context_window, 256..=100_000_000)?,
@@ -43,13 +48,62 @@ pub fn model(mut spec: v1::Model) -> Result<Model, Invalid> {
         deadline_is_final: false,
         settings: settings(spec, usual_key_variable(&url))?,
         url: url.into(),
+        name,
+    })
+}
+
+/// The protocol that the job has chosen, by its key or by a whole URL, and the URL for that.
+fn api(provider: Provider, chosen: Option<Api>, url: Url) -> Result<(Option<Api>, Url), Invalid> {
+    let refuse = |message| Err(Invalid::new("api", message));
+    match (provider, chosen, Api::of(&url)) {
+        (Provider::Anthropic, None, _) => Ok((None, url)),
+        (Provider::Anthropic, Some(_), _) => refuse("Anthropic has one protocol; remove this"),
+        (_, Some(Api::Chat), Some(Api::Responses)) => {
+            refuse("base_url is that of the Responses API; remove this, or shorten base_url")
+        }
+        (_, Some(Api::Responses), _) | (_, None, Some(Api::Responses)) => {
+            Ok((Some(Api::Responses), Api::Responses.beside(&url)))
+        }
+        _ => Ok((chosen, url)),
+    }
+}
+
+/// What the job leaves out follows from its input price, for a model that lathe knows.
+fn prices(spec: &v1::Model) -> Result<Prices, Invalid> {
+    let price = |field, value| number(field, value, 0.0..=1e6);
+    let (input, output) =
+        (price("input_price", spec.input_price)?, price("output_price", spec.output_price)?);
+    let family = Family::of(spec.name());
+    let cache = family.cache_factors.zip(input);
+    let (read, write) = cache.map(|((read, write), input)| (read * input, write * input)).unzip();
+    let long_context = match (
+        number("long_context_tokens", spec.long_context_tokens, 1..=100_000_000)?,
+        price("long_context_input_price", spec.long_context_input_price)?,
+        price("long_context_output_price", spec.long_context_output_price)?,
+    ) {
+        (Some(tokens), Some(input), Some(output)) => Some(LongContext { tokens, input, output }),
+        (None, None, None) => family.long_context.and_then(|(tokens, on_input, on_output)| {
+            Some(LongContext { tokens, input: on_input * input?, output: on_output * output? })
+        }),
+        _ => {
+            let message = "give this with long_context_input_price and long_context_output_price";
+            return Err(Invalid::new("long_context_tokens", message));
+        }
+    };
+    Ok(Prices {
+        input,
+        output,
+        cache_read: price("cache_read_price", spec.cache_read_price)?.or(read),
+        cache_write: price("cache_write_price", spec.cache_write_price)?.or(write),
+        long_context,
+        max_call: None,
     })
 }
 
 fn settings(spec: v1::Model, usual_key_variable: Option<&str>) -> Result<Settings, Invalid> {
     let rate = |field, value| Ok(number(field, value, 1..=u32::MAX)?.and_then(NonZeroU32::new));
     let concurrency = number("concurrency", spec.concurrency, 1..=999)?;
-    let price = |field, value| number(field, value, 0.0..=1e6);
+    let prices = prices(&spec)?;
     spec.api_key_env.iter().try_for_each(|name| variable("api_key_env", name))?;
     for (header, name) in &spec.headers_env {
         sendable("headers_env", header, "")?;
@@ -73,13 +127,8 @@ fn settings(spec: v1::Model, usual_key_variable: Option<&str>) -> Result<Setting
             tpm: rate("tpm", spec.tpm)?,
             concurrency: concurrency.unwrap_or(Limits::default().concurrency),
         },
-        prices: Prices {
-            input: price("input_price", spec.input_price)?,
-            output: price("output_price", spec.output_price)?,
-            cache_read: price("cache_read_price", spec.cache_read_price)?,
-            cache_write: price("cache_write_price", spec.cache_write_price)?,
-            max_call: None,
-        },
+        prices,
+        max_wait_seconds: number("max_wait_seconds", spec.max_wait_seconds, 0..=86_400)?,
         prompt_cache: spec.prompt_cache.unwrap_or(true),
         ..Settings::default()
     })
@@ -132,6 +181,11 @@ pub fn inherit(mut own: v1::Model, task: v1::Model) -> v1::Model {
         own.concurrency = own.concurrency.or(task.concurrency);
         own.timeout_seconds = own.timeout_seconds.or(task.timeout_seconds);
         own.retries = own.retries.or(task.retries);
+        own.max_wait_seconds = own.max_wait_seconds.or(task.max_wait_seconds);
+        own.prompt_cache = own.prompt_cache.or(task.prompt_cache);
+        if own.api == 0 {
+            own.api = task.api;
+        }
         if own.name.is_none() || own.name == task.name {
             own.context_window = own.context_window.or(task.context_window);
             own.extra_body = own.extra_body.or(task.extra_body);
@@ -139,6 +193,11 @@ pub fn inherit(mut own: v1::Model, task: v1::Model) -> v1::Model {
             own.output_price = own.output_price.or(task.output_price);
             own.cache_read_price = own.cache_read_price.or(task.cache_read_price);
             own.cache_write_price = own.cache_write_price.or(task.cache_write_price);
+            own.long_context_tokens = own.long_context_tokens.or(task.long_context_tokens);
+            own.long_context_input_price =
+                own.long_context_input_price.or(task.long_context_input_price);
+            own.long_context_output_price =
+                own.long_context_output_price.or(task.long_context_output_price);
         }
     }
     own.name = own.name.or(task.name);

@@ -7,6 +7,7 @@ mod session;
 
 use async_trait::async_trait;
 use futures::{StreamExt, stream::BoxStream};
+use lapin::uri::AMQPUri;
 use lathe_domain::task::ticket::{TaskKind, Ticket};
 
 use self::{publisher::Publisher, session::Broker};
@@ -32,7 +33,11 @@ impl RabbitQueue {
 
     /// For `amqps://`, `ca_pem` holds authorities to trust beside the system's.
     pub fn trusting(url: &str, ca_pem: Option<&str>) -> Result<Self, MalformedUrl> {
-        let uri = url.parse().map_err(MalformedUrl)?;
+        let mut uri: AMQPUri = url.parse().map_err(MalformedUrl)?;
+        // A URL that ends in a slash names the empty virtual host, which RabbitMQ cannot have.
+        if uri.vhost.is_empty() {
+            uri.vhost = "/".into();
+        }
         let broker = Broker { uri, ca_pem: ca_pem.map(Into::into) };
         Ok(Self { publisher: Publisher::new(broker.clone()), broker })
     }

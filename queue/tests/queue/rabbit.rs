@@ -35,6 +35,12 @@ async fn until_ready(queue: &RabbitQueue) {
     .await;
 }
 
+#[tokio::test]
+async fn a_url_that_ends_in_a_slash_means_the_default_virtual_host() {
+    let url = RabbitMq::shared().await.url();
+    ready(url.strip_suffix("%2f").unwrap()).await;
+}
+
 /// One story, because a broker takes seconds to start.
 #[tokio::test]
 async fn a_broker_may_be_purged_run_short_of_memory_and_crash() {

@@ -7,7 +7,7 @@ use sqlx::{
     AssertSqlSafe, Either, Executor, PgConnection, PgPool, PgTransaction, Postgres, Row, TypeInfo,
     ValueRef,
     pool::PoolConnection,
-    postgres::{PgPoolOptions, PgRow},
+    postgres::{PgConnectOptions, PgPoolOptions, PgRow},
 };
 
 use super::{Purpose, Response};
@@ -19,15 +19,24 @@ use crate::{
 const WRITERS: u32 = 12;
 const READERS: u32 = 6;
 /// A coordinator that freezes or is cut off would otherwise keep its trees locked until it is back.
-const LIMIT_SILENCE: &str = "SET idle_in_transaction_session_timeout = '15s'";
+/// The limit is the transaction's own, since behind a pooler the session is shared with others.
+const BEGIN_WRITING: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '15s'";
 
 #[derive(Clone)]
 pub struct Pool {
     writers: PgPool,
     readers: PgPool,
+    /// Unset for a pooler that gives each transaction another connection, and loses what was
+    /// prepared on the last.
+    keeps_statements: bool,
 }
 
-pub enum Link {
+pub struct Link {
+    session: Session,
+    keeps_statements: bool,
+}
+
+enum Session {
     Connection(PoolConnection<Postgres>),
     Transaction(PgTransaction<'static>),
 }
@@ -44,38 +53,43 @@ impl Pool {
         if let Some(path) = ca_file.filter(|_| !has_own) {
             url.query_pairs_mut().append_pair("sslrootcert", &path.to_string_lossy());
         }
+        // PgBouncer refuses a connection that sets this, and no query of ours reads a float.
+        let options = url.as_str().parse::<PgConnectOptions>()?.extra_float_digits(None);
         let pool = |connections| {
             PgPoolOptions::new()
                 .max_connections(connections)
                 .acquire_timeout(Duration::from_secs(5))
                 .test_before_acquire(false)
+                .connect_lazy_with(options.clone())
         };
-        let writers = pool(WRITERS).after_connect(|connection, _| {
-            Box::pin(async move { connection.execute(LIMIT_SILENCE).await.map(drop) })
-        });
-        Ok(Self {
-            writers: writers.connect_lazy(url.as_str())?,
-            readers: pool(READERS).connect_lazy(url.as_str())?,
-        })
+        let keeps_statements = !url
+            .query_pairs()
+            .any(|(key, value)| key == "statement-cache-capacity" && value == "0");
+        Ok(Self { writers: pool(WRITERS), readers: pool(READERS), keeps_statements })
     }
 
     pub async fn link(&self, purpose: Purpose) -> Result<Link> {
+        let link = |session| Link { session, keeps_statements: self.keeps_statements };
         let (pool, begin) = match purpose {
-            Purpose::Read => return Ok(Link::Connection(self.readers.acquire().await?)),
+            Purpose::Read if self.keeps_statements => {
+                return Ok(link(Session::Connection(self.readers.acquire().await?)));
+            }
+            // A statement is prepared and run in two exchanges, which must reach one connection.
+            Purpose::Read => (&self.readers, "BEGIN READ ONLY"),
             Purpose::Snapshot => (&self.readers, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"),
-            Purpose::Write => (&self.writers, "BEGIN"),
+            Purpose::Write => (&self.writers, BEGIN_WRITING),
         };
         // A BEGIN that is abandoned halfway would leave its connection inside a transaction, so it
         // runs on a task of its own.
         let pool = pool.clone();
         let begun = tokio::spawn(async move { pool.begin_with(begin).await }).await;
-        Ok(Link::Transaction(begun.map_err(|_| sqlx::Error::PoolClosed)??))
+        Ok(link(Session::Transaction(begun.map_err(|_| sqlx::Error::PoolClosed)??)))
     }
 }
 
 impl Link {
     pub async fn run(&mut self, sql: &str, params: Vec<Param>) -> Result<Response> {
-        let query = sqlx::query(AssertSqlSafe(sql));
+        let query = sqlx::query(AssertSqlSafe(sql)).persistent(self.keeps_statements);
         let query = params.into_iter().fold(query, |query, param| match param {
             Param::Integer(value) => query.bind(value),
             Param::Text(value) => query.bind(value),
@@ -100,16 +114,16 @@ impl Link {
     }
 
     pub async fn commit(self) -> Result<()> {
-        if let Self::Transaction(transaction) = self {
+        if let Session::Transaction(transaction) = self.session {
             transaction.commit().await?;
         }
         Ok(())
     }
 
     fn connection(&mut self) -> &mut PgConnection {
-        match self {
-            Self::Connection(connection) => connection,
-            Self::Transaction(transaction) => transaction,
+        match &mut self.session {
+            Session::Connection(connection) => connection,
+            Session::Transaction(transaction) => transaction,
         }
     }
 }
@@ -125,6 +139,28 @@ impl From<sqlx::Error> for Error {
             _ => Self::Postgres(error),
         }
     }
+}
+
+/// The error's own words, with the remedy where they do not suggest one.
+pub fn explain(error: &sqlx::Error) -> String {
+    let database = error.as_database_error();
+    let advice = match database.and_then(|error| error.code()).as_deref() {
+        // The pool keeps a refused connection to itself, and says only that it waited.
+        None if matches!(error, sqlx::Error::PoolTimedOut) => {
+            "; PostgreSQL is overloaded, down, or not at --database-url"
+        }
+        Some("42501") => {
+            "; make lathe's role the database's owner, or run GRANT ALL ON SCHEMA public TO that role"
+        }
+        Some("42P05" | "26000") => {
+            "; behind a pooler in transaction mode, add ?statement-cache-capacity=0 to --database-url"
+        }
+        _ => "",
+    };
+    format!(
+        "{}{advice}",
+        database.map_or_else(|| error.to_string(), |error| error.message().into())
+    )
 }
 
 pub fn is_transient(error: &sqlx::Error) -> bool {

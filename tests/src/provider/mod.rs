@@ -1,12 +1,12 @@
 //! A model provider on loopback, which answers as a closure tells it to and remembers its calls.
 
+mod completion;
 mod request;
 mod response;
 
 use std::{
     net::SocketAddr,
     sync::{Arc, Mutex, MutexGuard},
-    time::Instant,
 };
 
 use axum::{
@@ -19,7 +19,8 @@ use serde_json::Value;
 use tokio::{net::TcpListener, sync::watch, task::JoinHandle};
 
 pub use self::{
-    request::{Message, Request},
+    completion::Completion,
+    request::{Message, Protocol, Request},
     response::Response,
 };
 use crate::wait::PATIENCE;
@@ -153,7 +154,7 @@ impl Shared {
             traffic.peak_in_flight = traffic.peak_in_flight.max(traffic.in_flight);
             number = traffic.calls;
         });
-        let request = Arc::new(Request { number, arrived: Instant::now(), uri, headers, body });
+        let request = Arc::new(Request::new(number, uri, headers, body));
         log.iter_mut().for_each(|log| log.push(request.clone()));
         (request, in_flight)
     }

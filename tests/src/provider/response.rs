@@ -8,30 +8,25 @@ use axum::{
 };
 use serde_json::{Value, json};
 
-use super::Request;
+use super::{Completion, Request};
 
 #[derive(Clone, Debug)]
 pub struct Response {
     status: StatusCode,
     headers: HeaderMap,
     body: Body,
-    reasoning: Option<String>,
     delay: Duration,
 }
 
 #[derive(Clone, Debug)]
 enum Body {
-    /// The model's words, which the protocol wraps.
-    Reply {
-        text: String,
-        is_cut_off: bool,
-    },
+    Reply(Completion),
     Raw(String),
 }
 
 impl Response {
     pub fn text(text: impl Into<String>) -> Self {
-        Self::new(200, Body::Reply { text: text.into(), is_cut_off: false })
+        Self::new(200, Body::Reply(Completion { text: text.into(), ..Completion::default() }))
     }
 
     /// A reply whose text is this JSON.
@@ -41,7 +36,7 @@ impl Response {
 
     /// A reply that ran into the output cap.
     pub fn cut_off(text: impl Into<String>) -> Self {
-        Self::new(200, Body::Reply { text: text.into(), is_cut_off: true })
+        Self::text(text).changed(|reply| reply.is_cut_off = true)
     }
 
     pub fn error(status: u16, message: &str) -> Self {
@@ -63,13 +58,27 @@ impl Response {
 
     /// What a reply says that the model thought on the way.
     pub fn reasoning(self, reasoning: String) -> Self {
-        Self { reasoning: Some(reasoning), ..self }
+        self.changed(|reply| reply.reasoning = Some(reasoning))
+    }
+
+    /// A reply that calls tools, each a name and its arguments.
+    pub fn tool_calls(calls: &[(&str, &str)]) -> Self {
+        let calls = calls.iter().map(|&(name, arguments)| (name.into(), arguments.into()));
+        Self::text("").changed(|reply| reply.tool_calls = calls.collect())
+    }
+
+    /// Changes a reply, and leaves an error as it is.
+    pub fn changed(mut self, change: impl FnOnce(&mut Completion)) -> Self {
+        if let Body::Reply(reply) = &mut self.body {
+            change(reply);
+        }
+        self
     }
 
     /// What the model says, if this is a reply.
     pub fn words(&self) -> Option<&str> {
         match &self.body {
-            Body::Reply { text, .. } => Some(text),
+            Body::Reply(reply) => Some(&reply.text),
             Body::Raw(_) => None,
         }
     }
@@ -82,7 +91,7 @@ impl Response {
     fn new(status: u16, body: Body) -> Self {
         let status = StatusCode::from_u16(status).expect("a status");
         let (headers, delay) = (HeaderMap::new(), Duration::ZERO);
-        let response = Self { status, headers, body, reasoning: None, delay };
+        let response = Self { status, headers, body, delay };
         response.header("content-type", "application/json")
     }
 
@@ -92,28 +101,9 @@ impl Response {
             tokio::time::sleep(self.delay).await;
         }
         let body = match self.body {
-            Body::Reply { text, is_cut_off } => {
-                let mut completion = completion(request, &text, is_cut_off);
-                if let Some(reasoning) = self.reasoning {
-                    completion["choices"][0]["message"]["reasoning"] = reasoning.into();
-                }
-                completion.to_string()
-            }
+            Body::Reply(reply) => reply.to_json(request).to_string(),
             Body::Raw(body) => body,
         };
         (self.status, self.headers, body).into_response()
     }
-}
-
-fn completion(request: &Request, text: &str, is_cut_off: bool) -> Value {
-    json!({
-        "choices": [{
-            "message": {"role": "assistant", "content": text},
-            "finish_reason": if is_cut_off { "length" } else { "stop" },
-        }],
-        "usage": {
-            "prompt_tokens": request.input_tokens(),
-            "completion_tokens": text.len().div_ceil(4),
-        },
-    })
 }

@@ -45,7 +45,7 @@ fn debian_folders() -> Vec<PathBuf> {
     let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
     let mut folders: Vec<_> = versions.map(|version| version.path().join("bin")).collect();
     folders.sort_by(|a, b| b.cmp(a));
-    folders.push("/usr/lib/rabbitmq/bin".into());
+    folders.extend(["/usr/lib/rabbitmq/bin", "/usr/sbin"].map(PathBuf::from));
     folders
 }
 

@@ -7,6 +7,7 @@
 mod frozen;
 mod installation;
 mod kubernetes;
+mod pgbouncer;
 mod postgres;
 mod prometheus;
 mod rabbitmq;
@@ -16,6 +17,7 @@ mod sandbox;
 pub use self::{
     frozen::Frozen,
     kubernetes::ApiServer,
+    pgbouncer::PgBouncer,
     postgres::Postgres,
     prometheus::Prometheus,
     rabbitmq::RabbitMq,

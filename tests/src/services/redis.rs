@@ -12,6 +12,7 @@ use super::{
     installation::Installation,
     sandbox::{Identity, Sandbox, Server, free_port},
 };
+use crate::wait::eventually;
 
 /// Starts in milliseconds, so every test can have its own.
 pub struct Redis {
@@ -21,6 +22,8 @@ pub struct Redis {
     port: u16,
     /// A further port, with its certificate and key.
     tls: Option<(u16, [String; 2])>,
+    /// The port on which it talks to the other nodes, if it is one of a cluster.
+    bus: Option<u16>,
 }
 
 impl Redis {
@@ -30,6 +33,30 @@ impl Redis {
 
     /// With an identity, its [URL](Self::url) is of a port that speaks only TLS.
     pub async fn start_with(identity: Option<&Identity>) -> Self {
+        Self::launch(identity, None).await
+    }
+
+    /// The two nodes of a Redis Cluster, each with half of the slots.
+    pub async fn cluster() -> [Self; 2] {
+        let nodes = [
+            Self::launch(None, Some(free_port())).await,
+            Self::launch(None, Some(free_port())).await,
+        ];
+        let meet =
+            format!("CLUSTER MEET 127.0.0.1 {} {}", nodes[0].port, nodes[0].bus.expect("a bus"));
+        nodes[0].order("CLUSTER ADDSLOTSRANGE 0 8191").await;
+        nodes[1].order("CLUSTER ADDSLOTSRANGE 8192 16383").await;
+        nodes[1].order(&meet).await;
+        for node in &nodes {
+            let is_up = async || {
+                node.ask("GET any").await.ok().filter(|answer| !answer.contains("CLUSTERDOWN"))
+            };
+            eventually("the cluster", is_up).await;
+        }
+        nodes
+    }
+
+    async fn launch(identity: Option<&Identity>, bus: Option<u16>) -> Self {
         let sandbox = Sandbox::new("redis");
         let mut redis = Self {
             server: None,
@@ -37,6 +64,7 @@ impl Redis {
             tls: identity.map(|it| (free_port(), sandbox.install(it))),
             sandbox,
             port: free_port(),
+            bus,
         };
         redis.restart().await;
         redis
@@ -51,9 +79,13 @@ impl Redis {
 
     /// Forgets every key and script.
     pub async fn flush(&self) {
-        for command in ["FLUSHALL", "SCRIPT FLUSH"] {
-            assert_eq!(self.ask(command).await.expect("an answer from Redis"), "+OK");
-        }
+        self.order("FLUSHALL").await;
+        self.order("SCRIPT FLUSH").await;
+    }
+
+    /// Gives a command that must be answered with OK.
+    pub async fn order(&self, command: &str) {
+        assert_eq!(self.ask(command).await.expect("an answer from Redis"), "+OK");
     }
 
     pub fn process(&self) -> u32 {
@@ -81,6 +113,9 @@ impl Redis {
         if let Some((port, [certificate, key])) = &self.tls {
             redis.args(["--tls-port", &port.to_string(), "--tls-auth-clients", "no"]);
             redis.args(["--tls-cert-file", certificate, "--tls-key-file", key]);
+        }
+        if let Some(bus) = self.bus {
+            redis.args(["--cluster-enabled", "yes", "--cluster-port", &bus.to_string()]);
         }
         let ready = || async { self.ask("PING").await.is_ok_and(|answer| answer == "+PONG") };
         self.server = Some(self.sandbox.serve(redis, "TERM", ready).await);

@@ -65,9 +65,10 @@ pub fn mentioned(text: &str) -> impl Iterator<Item = usize> {
     text.split('#').skip(1).filter_map(number)
 }
 
-/// The ticket that the task model is asked about.
+/// The ticket that the task model is asked about. A probe is about ticket 0, which no dataset has.
 pub fn asked(request: &Request) -> usize {
-    mentioned(request.question()).last().expect("a question about a ticket")
+    let ticket = mentioned(request.question()).last().or(request.is_probe().then_some(0));
+    ticket.expect("a question about a ticket")
 }
 
 /// Rewrites [`PROMPT`] until accuracy reaches 90%, which takes three rounds.
@@ -87,6 +88,7 @@ pub fn job(provider: &Provider) -> Job {
 /// The script for a provider that serves both models.
 pub fn models(request: &Request) -> Response {
     match request.model() {
+        _ if request.is_probe() => Response::text("{}"),
         OPTIMIZER => Response::json(optimizer::reply(request)),
         _ => task_model(request),
     }
@@ -104,7 +106,7 @@ pub fn task_model(request: &Request) -> Response {
 
 /// The topic's label, in the form that the request asks for.
 pub fn answer(request: &Request, topic: Topic) -> Response {
-    match request.body.get("response_format") {
+    match request.format() {
         Some(_) => Response::json(json!({"label": topic.label})),
         None => Response::text(topic.label),
     }

@@ -20,7 +20,7 @@ use lathe_domain::{
     task::{Booking, PendingRow, Recalled, Wanted},
     workflow::is_covered,
 };
-use lathe_llm::CallError;
+use lathe_llm::{CallError, Rejection};
 use serde_json::Value;
 
 use super::Bench;
@@ -179,6 +179,7 @@ impl<'a> Course<'a> {
         if let Some(Some(recalled)) = attempt.recall(&[wanted], batch.slice.reuse).await?.pop()
             && let Ok(score) = judge.read(&recalled.reply)
         {
+            attempt.accept_reply(request.schema.as_ref()).await?;
             self.cite(attempt, &recalled);
             return Ok(score);
         }
@@ -198,7 +199,7 @@ impl<'a> Course<'a> {
         request: &Request,
     ) -> Result<(Reply, Option<u32>), Miss> {
         let payment = attempt.pay(key, wanted, request).await?;
-        for call in payment.unanswered.iter().chain(&payment.result) {
+        for call in payment.earlier.iter().chain(&payment.result) {
             self.spent += Usage::of(call);
             self.cell.receipts.push(call.receipt);
         }
@@ -211,7 +212,9 @@ impl<'a> Course<'a> {
             }
             Err(CallError::Dropped) if self.aborts() => Err(Miss::Cancelled),
             Err(CallError::Withdrawn | CallError::Dropped) => Err(Setback::Released.into()),
-            Err(CallError::Failed(message)) => Err(Miss::Failed(message.clone())),
+            Err(CallError::Failed(message) | CallError::Rejected(Rejection { message, .. })) => {
+                Err(Miss::Failed(message.clone()))
+            }
             Err(CallError::Unanswered(cause)) if self.is_the_rows_fault() => {
                 Err(Miss::Failed(cause.message.clone()))
             }

@@ -1,14 +1,17 @@
 //! The `experiment` step: record each cell that a slice still lacks.
 
 mod course;
-mod lanes;
 
 use futures::{StreamExt, stream::FuturesUnordered};
 use lathe_domain::{scoring::judge::Judge, task::Batch};
+use tokio::sync::Semaphore;
 
 use self::course::Course;
-pub use self::lanes::Lanes;
 use crate::attempt::{Attempt, Setback};
+
+/// Cells under way beyond the calls in flight. It is two of the largest slices, so that one always
+/// waits.
+const SPARE_LANES: u32 = 256;
 
 /// What all the cells of a slice share.
 pub struct Bench<'a> {
@@ -26,6 +29,9 @@ pub async fn record<'a>(target: &'a Attempt<'a>, batch: &'a Batch) -> Result<(),
     let courses: Vec<_> = batch.rows.iter().flat_map(|row| Course::all(bench, row)).collect();
     let wanted: Vec<_> = courses.iter().map(Course::dispatch_name).collect();
     let recalled = target.recall(&wanted, batch.slice.reuse).await?;
+    if recalled.iter().any(Option::is_some) {
+        target.accept_reply(batch.prompt.schema().as_ref()).await?;
+    }
 
     let (mut free, mut rest) = (Vec::new(), Vec::new());
     for ((mut course, wanted), recalled) in courses.into_iter().zip(wanted).zip(recalled) {
@@ -47,7 +53,11 @@ pub async fn record<'a>(target: &'a Attempt<'a>, batch: &'a Batch) -> Result<(),
 
     let concurrency = |attempt: &Attempt| attempt.model.settings.limits.concurrency;
     let of_judges: u32 = bench.judges.iter().map(|(_, attempt)| concurrency(attempt)).sum();
-    let all = target.shared.lanes.of(target.run, concurrency(target) + of_judges);
+    let width = concurrency(target) + of_judges + SPARE_LANES;
+    let all = target
+        .shared
+        .lanes
+        .get_or_insert_with((target.run, width), || Semaphore::new(width as usize));
     let wanted = all.acquire_many(concurrency(target).max(16).min(rest.len() as u32));
     let Some(Ok(mut lanes)) = target.hold.permission.during(wanted).await else {
         return Err(Setback::Released);

@@ -16,7 +16,7 @@ use std::{
 use axum::http::StatusCode;
 use futures::{StreamExt, stream};
 use lathe_domain::{
-    model::{call::Request, reply::Reply},
+    model::call::Request,
     run::{Cause, Reason},
     workflow::external::Launch,
 };
@@ -33,7 +33,7 @@ use self::{
     gateway::Gateway,
     proxy::{Chat, Refusal},
 };
-use crate::attempt::{Attempt, Setback};
+use crate::attempt::{Answered, Attempt, Setback};
 
 /// All that a command gets of the worker's environment, where the keys are.
 const INHERITED: [&str; 7] = ["PATH", "HOME", "USER", "LANG", "LC_ALL", "TMPDIR", "TZ"];
@@ -110,7 +110,7 @@ async fn serve_chats(
     chats.for_each_concurrent(None, serve).await;
 }
 
-async fn chat(attempt: &Attempt<'_>, key: String, request: &Request) -> Result<Reply, Refusal> {
+async fn chat(attempt: &Attempt<'_>, key: String, request: &Request) -> Result<Answered, Refusal> {
     let counted =
         attempt.shared.link.count_chat(attempt.lease, attempt.name(&key, request).id).await;
     counted.map_err(|status| match status.code() {
@@ -119,7 +119,7 @@ async fn chat(attempt: &Attempt<'_>, key: String, request: &Request) -> Result<R
     })?;
     attempt.ask(key, request).await.map_err(|setback| match setback {
         Setback::Failed(cause) => Refusal(StatusCode::BAD_GATEWAY, cause.message),
-        Setback::Released | Setback::Unheard(_) => {
+        Setback::Released | Setback::Adapted(_) | Setback::Unheard(_) => {
             // The command ends here, and the task is handed back.
             attempt.hold.permission.revoke();
             Refusal::stopped()

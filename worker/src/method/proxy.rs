@@ -14,7 +14,7 @@ use lathe_domain::{
     model::{
         Model,
         call::{Message, Request},
-        reply::{Flaw, Reply},
+        reply::Flaw,
     },
     search::method::DEFAULT_OUTPUT_CAP,
 };
@@ -22,11 +22,12 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
 use super::gateway::{BAD_TOKEN, Gateway};
+use crate::attempt::Answered;
 
 const MAX_REQUEST_BYTES: usize = 4 << 20;
 
 /// A request on its way to the attempt, which alone can pay for it.
-pub type Chat = (Request, oneshot::Sender<Result<Reply, Refusal>>);
+pub type Chat = (Request, oneshot::Sender<Result<Answered, Refusal>>);
 
 #[derive(Debug, PartialEq)]
 pub struct Refusal(pub StatusCode, pub String);
@@ -65,7 +66,7 @@ async fn complete(
 
     let (sender, answer) = oneshot::channel();
     gateway.chats.send((request, sender)).map_err(|_| Refusal::stopped())?;
-    let reply = answer.await.map_err(|_| Refusal::stopped())??;
+    let Answered { reply, tokens, .. } = answer.await.map_err(|_| Refusal::stopped())??;
     let finish_reason = match reply.flaw {
         Some(Flaw::CutOff) => "length",
         Some(Flaw::Refused) => "content_filter",
@@ -78,6 +79,11 @@ async fn complete(
         "created": 0,
         "model": gateway.model.name,
         "choices": [{"index": 0, "message": message, "finish_reason": finish_reason}],
+        "usage": {
+            "prompt_tokens": tokens.input,
+            "completion_tokens": tokens.output,
+            "total_tokens": tokens.input + tokens.output,
+        },
     })))
 }
 
@@ -99,9 +105,11 @@ fn read(body: &Value, model: &Model) -> Result<Request, String> {
 
     let messages = body["messages"].as_array().filter(|messages| !messages.is_empty());
     let messages = messages.and_then(|all| all.iter().map(message).collect());
+    let format = &body["response_format"];
+    let any_object = || (format["type"] == "json_object").then(|| json!({"type": "object"}));
     Ok(Request {
         messages: messages.ok_or("give messages of text, from system, user or assistant")?,
-        schema: body["response_format"]["json_schema"].get("schema").cloned(),
+        schema: format["json_schema"].get("schema").cloned().or_else(any_object),
         max_output_tokens: Some(limit as u32),
         ..Request::default()
     })

@@ -69,7 +69,7 @@ pub async fn converse<T>(
         let (mut request, mut refusals, mut repairs) = (opening.clone(), 0, 0);
         while refusals < MAX_REFUSALS {
             let key = format!("{}/{topic}/{conversation}.{}", attempt.key, refusals + repairs);
-            let reply = attempt.ask(key, &request).await?;
+            let reply = attempt.ask(key, &request).await?.reply;
             last = match reply.object().map(|object| read(&object.into(), repairs < MAX_REPAIRS)) {
                 Ok(Ok(result)) => return Ok(result),
                 Ok(Err(objection)) => objection,

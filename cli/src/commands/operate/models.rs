@@ -2,7 +2,10 @@
 
 use std::{io, path::PathBuf};
 
-use lathe_domain::model::provider::Provider;
+use lathe_domain::{
+    dataset::image::ImageCapability,
+    model::provider::{Api, Provider},
+};
 use lathe_proto::{error::as_invalid, v1, word::Word};
 use serde_json::{Value, json};
 
@@ -84,6 +87,27 @@ pub struct Set {
     /// US dollars a million tokens written to that cache
     #[arg(long, value_name = "USD")]
     cache_write_price: Option<Change<f64>>,
+    /// The input tokens above which a call has the two prices that follow
+    #[arg(long, value_name = "N")]
+    long_context_tokens: Option<Change<u32>>,
+    /// US dollars a million input tokens of such a call
+    #[arg(long, value_name = "USD")]
+    long_context_input_price: Option<Change<f64>>,
+    /// US dollars a million output tokens of such a call
+    #[arg(long, value_name = "USD")]
+    long_context_output_price: Option<Change<f64>>,
+    /// chat or responses [default: whichever suits a request]
+    #[arg(long)]
+    api: Option<Change<Api>>,
+    /// Ask the provider to cache what requests have in common [default: true]
+    #[arg(long, value_name = "BOOL")]
+    prompt_cache: Option<Change<bool>>,
+    /// How it takes images: both, url, base64 or none [default: both]
+    #[arg(long, value_name = "WAY")]
+    image_input: Option<ImageCapability>,
+    /// A JSON object of headers to send, none of them secret
+    #[arg(long, value_name = "JSON")]
+    headers: Option<Change<String>>,
     /// A JSON object to merge into every request
     #[arg(long, value_name = "JSON")]
     extra_body: Option<Change<String>>,
@@ -136,6 +160,11 @@ impl Set {
         let key = self.key()?;
         let read = |path: PathBuf| pem("--model-ca-file", &path, "CERTIFICATE");
         let ca_pem = self.model_ca_file.map(|it| it.0.map(read).transpose().map(Change));
+        let headers = self.headers.map(|Change(json)| {
+            let example = r#"--headers: write it like {"X-Title": "support"}"#;
+            serde_json::from_str(json.as_deref().unwrap_or("{}"))
+                .map_err(|_| Failure::input(example))
+        });
         let model = v1::Model {
             provider: self.provider.map_or(old.provider, v1::Provider::number),
             name: self.model.or(old.name).or(Some(self.named.name.clone())),
@@ -148,6 +177,19 @@ impl Set {
             output_price: changed(old.output_price, self.output_price),
             cache_read_price: changed(old.cache_read_price, self.cache_read_price),
             cache_write_price: changed(old.cache_write_price, self.cache_write_price),
+            long_context_tokens: changed(old.long_context_tokens, self.long_context_tokens),
+            long_context_input_price: changed(
+                old.long_context_input_price,
+                self.long_context_input_price,
+            ),
+            long_context_output_price: changed(
+                old.long_context_output_price,
+                self.long_context_output_price,
+            ),
+            api: self.api.map_or(old.api, |api| api.0.map_or(0, v1::Api::number)),
+            prompt_cache: changed(old.prompt_cache, self.prompt_cache),
+            image_input: self.image_input.map_or(old.image_input, v1::ImageInput::number),
+            headers: headers.transpose()?.unwrap_or(old.headers),
             extra_body: changed(old.extra_body, self.extra_body),
             proxy: changed(old.proxy, self.proxy),
             ca_pem: changed(old.ca_pem, ca_pem.transpose()?),
@@ -181,6 +223,11 @@ fn view(it: &v1::RegisteredModel) -> Value {
         "context_window": model.context_window, "extra_body": extra_body,
         "input_price": model.input_price, "output_price": model.output_price,
         "cache_read_price": model.cache_read_price, "cache_write_price": model.cache_write_price,
+        "long_context_tokens": model.long_context_tokens,
+        "long_context_input_price": model.long_context_input_price,
+        "long_context_output_price": model.long_context_output_price,
+        "api": model.api().word(), "prompt_cache": model.prompt_cache,
+        "image_input": model.image_input().word(), "headers": model.headers,
         "disabled": it.disabled, "managed": it.managed,
     })
 }

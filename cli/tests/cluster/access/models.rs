@@ -119,3 +119,22 @@ async fn without_a_server_a_key_needs_the_master_key_that_it_was_stored_under() 
     folder.set_env("LATHE_MASTER_KEY", MASTER_KEY);
     assert_eq!(folder.json("eval").await["usage"]["calls"], ROWS);
 }
+
+#[tokio::test]
+async fn a_registered_model_has_its_protocol_headers_and_caching_and_the_job_its_effort() {
+    let (folder, provider) = (Project::new(lathe()), Provider::start(tickets::models).await);
+    folder.write_rows(tickets::FILE, tickets::rows(1));
+    let job = tickets::job(&provider).without("model").without("optimizer");
+    let job = job.with("prompt.system", "Think about the topic. ".repeat(200));
+    folder.write_job(&job.with("model.registered", "m").with("model.reasoning_effort", "low"));
+    let settings =
+        r#"--api responses --prompt-cache false --image-input url --headers {"X-Title":"a"}"#;
+    let set = format!("model set m --model gpt-6-luna --base-url {} {settings}", provider.url());
+    assert_eq!(folder.json(&set).await["image_input"], "url");
+
+    folder.json("eval").await;
+    let request = provider.requests().pop().unwrap();
+    assert_eq!(request.uri.path(), "/v1/responses");
+    assert_eq!([request.header("x-title"), request.effort()], [Some("a"), Some("low")]);
+    assert!(!request.body.to_string().contains("prompt_cache"));
+}

@@ -49,6 +49,17 @@ async fn endpoints_variables_proxies_and_commands_are_refused_until_they_are_all
 }
 
 #[tokio::test]
+async fn the_responses_api_is_not_called_beside_an_allowed_chat_url() {
+    let server = Server::single().await;
+    let (red, url) = (server.team("red").await, server.provider.url());
+    let server = server.started(&format!("--allow-endpoints {url}/chat/completions")).await;
+    red.write_job(&tickets::job(&server.provider).with("model.name", "gpt-5.5-pro"));
+    red.run("eval --set model.api=responses").await.exits(2).says("--allow-endpoints");
+    red.json("eval").await;
+    assert!(server.provider.requests().iter().all(|it| it.uri.path() == "/v1/chat/completions"));
+}
+
+#[tokio::test]
 async fn a_projects_own_model_has_its_own_limits_and_goes_with_the_allowance() {
     let server = Server::unstarted(None).await;
     let url = server.provider.url();

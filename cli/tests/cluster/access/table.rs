@@ -79,6 +79,7 @@ const RPCS: &[(&str, &str, Reach)] = &[
     ("WorkService/Recall", WORKERS, Own),
     ("WorkService/FetchImage", WORKERS, Own),
     ("WorkService/Report", WORKERS, Own),
+    ("WorkService/Settle", WORKERS, Own),
     ("WorkService/Keep", WORKERS, Own),
     ("WorkService/CountChat", WORKERS, Own),
     ("WorkService/Halt", WORKERS, Own),

@@ -41,6 +41,19 @@ async fn postgres_of_every_format() {
     check(Database::Postgres, "postgres").await;
 }
 
+#[tokio::test]
+async fn a_reply_that_format_1_got_without_its_temperature_is_not_reused() {
+    let folder = snapshot::folder().join("format-1");
+    let dump = fs::read_to_string(folder.join("sqlite.sql")).unwrap();
+    let warning = r#""warnings":["apprentice refuses a temperature, so none is sent.""#;
+    let adapted = dump.replace(r#""warnings":[]"#, &format!("{warning}]"));
+    for (dump, is_reused) in [(dump, true), (adapted, false)] {
+        let site = restore(Database::Sqlite, &folder.join("jobs"), &dump).await;
+        let plan = site.project.json("plan --eval experiment.toml --set dataset.seed=1").await;
+        assert_eq!(plan["cells_stored"] != 0, is_reused, "{plan}");
+    }
+}
+
 async fn check(database: Database, name: &str) {
     let migrations = concat!(env!("CARGO_MANIFEST_DIR"), "/../store/migrations");
     let newest = fs::read_dir(migrations).unwrap().count();

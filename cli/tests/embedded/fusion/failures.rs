@@ -51,7 +51,7 @@ async fn a_quorum_of_two_goes_on_without_one_slot_but_not_without_two() {
         scene(council::models, |job| job.with("fusion.quorum", 2).with("model.retries", 0)).await;
     for (failure, error) in [
         (Response::error(401, "Unknown key."), "Unknown key."),
-        (Response::error(503, "Away."), "Away."),
+        (Response::error(502, "Away."), "Away."),
         (Response::cut_off("Take the"), "cut off"),
         (Response::text(" "), "is empty"),
     ] {

@@ -2,9 +2,7 @@
 
 use lathe_domain::digest::sha256;
 use lathe_tests::{
-    council::{
-        self, ANSWER, EVALUATOR, MERGER, SLOTS, has_tools, review, tool_calls, tool_results,
-    },
+    council::{self, ANSWER, EVALUATOR, MERGER, SLOTS, has_tools, review, tool_results},
     provider::{Request, Response},
 };
 use serde_json::{Value, json};
@@ -93,7 +91,7 @@ async fn a_bad_call_is_a_tool_error_and_only_the_evidence_can_be_read() {
     let absolute = json!({"name": scene.path("diary.txt")}).to_string();
     scene.provider.answer_with(except(SLOTS[0], move |request| {
         match tool_results(request).len() {
-            0 => tool_calls(&[
+            0 => Response::tool_calls(&[
                 ("list", "{}"),
                 ("read", r#"{"name": "diary.txt"}"#),
                 ("read", r#"{"name": "src/../diary.txt"}"#),
@@ -118,7 +116,7 @@ async fn a_bad_call_is_a_tool_error_and_only_the_evidence_can_be_read() {
 #[tokio::test]
 async fn at_any_limit_the_tools_are_withdrawn() {
     let tireless = except(SLOTS[0], |request| match has_tools(request) {
-        true => tool_calls(&[("read", r#"{"name": "long.txt"}"#); 2]),
+        true => Response::tool_calls(&[("read", r#"{"name": "long.txt"}"#); 2]),
         false => council::models(request),
     });
     let scene = scene(tireless, |job| job).await;
@@ -144,7 +142,7 @@ async fn anthropic_is_offered_tools_and_gets_its_thinking_back() {
     let asking = json!([thinking, call("t1", "pay.txt"), call("t2", "other.py")]);
     let content = asking.clone();
     let claude = except(SLOTS[0], move |request| {
-        let content = match request.messages().count() {
+        let content = match request.items().len() {
             1 => content.clone(),
             _ => json!([{"type": "text", "text": "Mend it."}]),
         };

@@ -3,9 +3,7 @@
 use std::collections::BTreeSet;
 
 use lathe_tests::{
-    council::{
-        self, EVALUATOR, MERGER, SLOTS, prompt, review, rewriters, tool_calls, tool_results,
-    },
+    council::{self, EVALUATOR, MERGER, SLOTS, prompt, review, rewriters, tool_results},
     project::Job,
     provider::{Request, Response},
     tickets::{
@@ -137,7 +135,7 @@ async fn a_fusion_shares_the_budget_of_its_search() {
 /// Reads all that there is, and blames the first error and a row that it was not shown.
 fn reviewer(request: &Request) -> Response {
     let [errors, ..] = tool_results(request)[..] else {
-        return tool_calls(&[
+        return Response::tool_calls(&[
             ("read", r#"{"name": "errors.jsonl"}"#),
             ("read", r#"{"name": "rows.jsonl"}"#),
             ("search", r#"{"pattern": "."}"#),

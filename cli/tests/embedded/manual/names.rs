@@ -5,10 +5,12 @@ use std::{
     fs,
 };
 
+use lathe_domain::model::catalog::SUGGESTIONS;
 use lathe_tests::{
-    manual::{Page, pages},
+    manual::{CHECKOUT, Page, pages},
     snapshot,
 };
+use regex::Regex;
 
 const MODELS: [&str; 5] =
     ["optimizer.", "judge.model.", "fusion.slot.", "fusion.evaluator.", "fusion.merger."];
@@ -72,4 +74,32 @@ fn every_variable_is_in_the_manual() {
     let listed = listed("variables.txt");
     let missing = Vec::from_iter(listed.lines().filter(|name| !words.contains(name)));
     assert!(missing.is_empty(), "{missing:?}");
+}
+
+/// The changelog alone may name a model that has retired.
+#[test]
+fn the_manual_names_only_the_suggested_models_and_at_their_prices() {
+    let examples = fs::read_dir(format!("{CHECKOUT}/examples")).unwrap();
+    let jobs = examples
+        .filter_map(|folder| fs::read_to_string(folder.ok()?.path().join("lathe.toml")).ok());
+    let pages = pages().into_iter().filter(|page| page.name != "CHANGELOG.md");
+    let pages = pages.map(|page| fs::read_to_string(page.path()).unwrap());
+    let name_or_price =
+        Regex::new(r"(?<name>\b(gpt|claude|gemini|deepseek)-[\w.-]*\w)|(?<side>in|out)put[_-]price[ =]+(?<price>[\d.]+\d)").unwrap();
+    let mut prices = 0;
+    for text in pages.chain(jobs) {
+        let mut model = None;
+        for found in name_or_price.captures_iter(&text) {
+            if let Some(name) = found.name("name") {
+                model = SUGGESTIONS.iter().find(|model| model.name == name.as_str());
+                assert!(model.is_some(), "{} is not in the catalog", name.as_str());
+            } else if let Some(model) = model {
+                let price =
+                    if &found["side"] == "in" { model.input_price } else { model.output_price };
+                assert_eq!(found["price"].parse(), Ok(price), "{}", model.name);
+                prices += 1;
+            }
+        }
+    }
+    assert!(prices > 0);
 }

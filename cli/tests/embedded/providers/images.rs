@@ -4,8 +4,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use lathe_tests::project::Job;
 use serde_json::json;
 
-use super::{scene, vendors};
+use super::scene;
 use crate::scene::Scene;
+use lathe_tests::{
+    provider::{Request, Response},
+    vendors,
+};
 
 const URL: &str = "https://example.com/b.png";
 
@@ -20,11 +24,16 @@ fn write_photos(scene: &Scene) -> String {
     BASE64_STANDARD.encode(std::fs::read(scene.path("a.png")).unwrap())
 }
 
+fn account(_: &Request) -> Response {
+    Response::text("account")
+}
+
 #[tokio::test]
 async fn each_protocol_gets_the_image_where_its_placeholder_stood() {
-    let openai = scene(vendors::openai, looking).await;
+    let openai = scene(vendors::openai(account), looking).await;
     let anthropic =
-        scene(vendors::anthropic, |job| looking(job).with("model.provider", "anthropic")).await;
+        scene(vendors::anthropic(account), |job| looking(job).with("model.provider", "anthropic"))
+            .await;
     let data = write_photos(&openai);
     write_photos(&anthropic);
     let urls = [format!("data:image/png;base64,{data}"), URL.into()];
@@ -54,7 +63,7 @@ async fn each_protocol_gets_the_image_where_its_placeholder_stood() {
 
 #[tokio::test]
 async fn a_changed_image_is_a_changed_job() {
-    let scene = scene(vendors::openai, looking).await;
+    let scene = scene(vendors::openai(account), looking).await;
     write_photos(&scene);
     scene.json("eval").await;
     image::RgbImage::new(5, 5).save(scene.path("a.png")).unwrap();
@@ -64,7 +73,7 @@ async fn a_changed_image_is_a_changed_job() {
 
 #[tokio::test]
 async fn an_image_that_cannot_be_sent_is_refused_before_any_call() {
-    let scene = scene(vendors::openai, looking).await;
+    let scene = scene(vendors::openai(account), looking).await;
     write_photos(&scene);
     scene.run("eval --set model.image_input=url").await.exits(2).says("row 1, column \"photo\"");
     scene.run("eval --set model.image_input=base64").await.exits(2).says("row 2, column \"photo\"");

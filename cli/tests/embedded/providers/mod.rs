@@ -1,20 +1,24 @@
 //! Providers as they really behave. No fault of theirs may become a score.
 
+mod adapting;
+mod caching;
+mod errors;
 mod images;
 mod protocols;
 mod replies;
 mod routes;
-mod vendors;
+mod thinking;
+mod tools;
+mod waiting;
 
 use lathe_tests::{
     project::{Job, Output},
     provider::{Request, Response},
+    vendors::KEY,
 };
 use serde_json::{Value, json};
 
 use crate::scene::{ROWS, Scene};
-
-const KEY: &str = "sk-test-0123456789";
 
 /// A scene whose job evaluates the tickets with a key, after `change`.
 async fn scene(
@@ -49,4 +53,17 @@ fn assert_stopped(output: Output, reason: &str, done: usize) {
 fn completion(message: Value, finish_reason: &str, usage: Value) -> Response {
     let choice = json!({"message": message, "finish_reason": finish_reason});
     Response::raw(200, json!({"choices": [choice], "usage": usage}))
+}
+
+fn on_anthropic(job: Job) -> Job {
+    job.with("model.provider", "anthropic")
+}
+
+/// Asks for a label by a schema.
+fn labelling(job: Job) -> Job {
+    job.with("output.field", "label").with("output.values", "dataset")
+}
+
+fn warnings(run: &Value) -> String {
+    run["warnings"].to_string()
 }

@@ -2,74 +2,24 @@
 
 use lathe_tests::{
     project::Job,
-    provider::{Request, Response},
-    tickets::{self, optimizer},
+    provider::{Protocol, Provider, Request, Response},
+    tickets,
+    vendors::{self, KEY, any_part},
 };
 use serde_json::{Value, json};
 
-use super::{KEY, assert_usual_score, cells, completion, scene, vendors};
-use crate::scene::{CONCURRENCY, ROWS, each};
+use super::{assert_usual_score, cells, labelling, on_anthropic, scene, warnings};
+use crate::scene::{ROWS, assert_has, each};
 
-fn demanding(job: Job) -> Job {
-    job.with("prompt.system", "Be exact.")
-        .with("output.field", "label")
-        .with("output.values", "dataset")
-        .with("model.temperature", 0)
-        .with("model.max_output_tokens", 64)
-}
-
-fn priced(job: Job) -> Job {
-    job.with("model.input_price", 3)
-        .with("model.cache_write_price", 3.75)
-        .with("model.cache_read_price", 0.3)
-        .with("model.output_price", 15)
-}
-
-fn on_anthropic(job: Job) -> Job {
-    job.with("model.provider", "anthropic")
-}
-
-#[tokio::test]
-async fn a_refused_parameter_is_adapted_to_once_and_reported() {
-    type Vendor = fn(&Request) -> Response;
-    let vendors: [(_, Vendor, _); 3] = [
-        ("openai", vendors::openai, 2),
-        ("azure", vendors::azure, 1),
-        ("anthropic", vendors::anthropic, 1),
-    ];
-    for (provider, vendor, adaptations) in vendors {
-        let scene = scene(vendor, |job| job).await;
-        let root = scene.provider.url().replace("/v1", "");
-        let job = scene.job().with("model.provider", provider).with("model.base_url", root);
-        scene.write_job(&demanding(job.with("model.api_key_env", "TEST_KEY")));
-
-        let run = scene.run("eval --json").await.exits(0).says("refuses a temperature").json();
-        assert_usual_score(&run);
-        assert_eq!(run["warnings"].as_array().unwrap().len(), adaptations, "{provider}: {run}");
-        assert!(scene.provider.calls() <= ROWS + adaptations * CONCURRENCY, "{provider}");
-        let last = scene.provider.requests().pop().unwrap().body.to_string();
-        assert!(last.contains("json_schema") && last.contains("Be exact."), "{last}");
-    }
+fn anthropic_saying(content: Value, stop_reason: &str) -> Response {
+    let usage = json!({"input_tokens": 9, "output_tokens": 1});
+    Response::raw(200, json!({"content": content, "stop_reason": stop_reason, "usage": usage}))
 }
 
 #[tokio::test]
 async fn the_optimizers_schemas_and_conversations_suit_anthropic() {
-    let script = |request: &Request| {
-        let mut body = request.body.clone();
-        // The scripted optimizer reads OpenAI's form.
-        body["response_format"]["json_schema"] = request.body["output_config"]["format"].clone();
-        let (uri, headers) = (request.uri.clone(), request.headers.clone());
-        let text = optimizer::reply(&Request { body, uri, headers, ..*request }).to_string();
-        let usage = json!({"input_tokens": 9_000, "output_tokens": 9});
-        vendors::anthropic_saying(
-            request,
-            json!([{"type": "text", "text": text}]),
-            "end_turn",
-            usage,
-        )
-    };
     let scene = scene(tickets::models, |job| job).await;
-    let optimizer = lathe_tests::provider::Provider::start(script).await;
+    let optimizer = Provider::start(vendors::anthropic(any_part)).await;
     let job = scene
         .job()
         .with("optimizer.provider", "anthropic")
@@ -77,70 +27,116 @@ async fn the_optimizers_schemas_and_conversations_suit_anthropic() {
     scene.write_job(&job.with("optimizer.api_key_env", "TEST_KEY"));
 
     let run = scene.json("run").await;
-    assert_eq!(
-        (&run["reason"], &run["warnings"].as_array().unwrap().len()),
-        (&json!("goals_met"), &1),
-        "{run}"
-    );
+    assert_eq!(run["reason"], "goals_met", "{run}");
+    assert!(optimizer.requests().iter().all(|request| request.schema().is_some()));
     assert!(scene.provider.requests().iter().all(|it| !format!("{:?}", it.headers).contains(KEY)));
 }
 
 #[tokio::test]
-async fn thinking_is_kept_apart_and_a_bad_stop_is_unparsed() {
+async fn anthropics_thinking_is_kept_apart_and_a_bad_stop_is_unparsed() {
     let script = |request: &Request| {
         let thinking = json!({"type": "thinking", "thinking": "maybe billing"});
-        let (content, stop_reason) = match tickets::asked(request) {
-            1 => (json!([thinking]), "max_tokens"),
-            2 => (json!([]), "refusal"),
-            3 => (json!([]), "end_turn"),
-            _ => (json!([thinking, {"type": "text", "text": "account"}]), "end_turn"),
-        };
-        vendors::anthropic_saying(
-            request,
-            content,
-            stop_reason,
-            json!({"input_tokens": 9, "output_tokens": 1}),
-        )
+        let answer = json!({"type": "text", "text": "account"});
+        match tickets::asked(request) {
+            1 => anthropic_saying(json!([thinking]), "max_tokens"),
+            2 => anthropic_saying(json!([]), "refusal"),
+            3 => anthropic_saying(json!([]), "end_turn"),
+            4 => anthropic_saying(json!([answer]), "schema_enforcement_failed"),
+            _ => anthropic_saying(json!([thinking, answer]), "end_turn"),
+        }
     };
-    let scene = scene(script, on_anthropic).await;
+    let scene = scene(vendors::anthropic(script), on_anthropic).await;
     let cells = cells(&scene, &scene.json("eval").await).await;
-    assert_eq!(each(&json!(cells[..3]), "/cause"), json!(["cut_off", "refused", "empty"]));
-    assert_eq!([&cells[3]["grade"], &cells[3]["reasoning"]], ["correct", "maybe billing"]);
+    let causes = json!(["cut_off", "refused", "empty", "not_json"]);
+    assert_eq!(each(&json!(cells[..4]), "/cause"), causes);
+    assert_eq!([&cells[7]["grade"], &cells[7]["reasoning"]], ["correct", "maybe billing"]);
 }
 
 #[tokio::test]
-async fn cached_tokens_are_priced_inside_openais_count_and_beside_anthropics() {
-    let anthropic = |request: &Request| {
-        let usage = json!({"input_tokens": 10, "cache_creation_input_tokens": 10_000, "output_tokens": 500});
-        vendors::anthropic_saying(
-            request,
-            json!([{"type": "text", "text": "a"}]),
-            "end_turn",
-            usage,
+async fn the_responses_api_is_used_when_the_key_the_url_or_the_model_asks_for_it() {
+    let scene = scene(vendors::openai(any_part), labelling).await;
+    let whole_url = format!("model.base_url={}/responses", scene.provider.url());
+    for choice in ["model.api=responses", &whole_url, "model.name=gpt-5.5-pro"] {
+        let before = scene.provider.calls();
+        let command = format!("eval --fresh --set {choice} --set model.reasoning_effort=high");
+        assert_usual_score(&scene.json(&command).await);
+        assert_eq!(scene.provider.calls() - before, ROWS, "{choice}");
+        let request = scene.provider.requests().pop().unwrap();
+        assert_eq!(request.protocol(), Protocol::Responses, "{choice}");
+        let format = json!({"format": {"type": "json_schema", "strict": true}});
+        assert_has(
+            &request.body,
+            json!({"store": false, "reasoning": {"effort": "high"}, "text": format}),
+        );
+    }
+    let contradiction = format!("eval --set {whole_url} --set model.api=chat");
+    scene.run(&contradiction).await.exits(2).says("model.api");
+    let no_choice = "eval --set model.provider=anthropic --set model.api=chat";
+    scene.run(no_choice).await.exits(2).says("model.api");
+}
+
+#[tokio::test]
+async fn a_response_that_is_incomplete_refused_or_failed_is_no_answer() {
+    let script = |request: &Request| {
+        let message = |phase: &str, part: Value| json!({"type": "message", "phase": phase, "content": [part]});
+        let said = |phase, text: &str| message(phase, json!({"type": "output_text", "text": text}));
+        let answer = said("final_answer", "account");
+        let incomplete = |reason: &str| json!({"status": "incomplete", "incomplete_details": {"reason": reason}, "output": [answer]});
+        let refusal = message("final_answer", json!({"type": "refusal", "refusal": "No."}));
+        let error = json!({"code": "invalid_prompt", "message": "Flagged."});
+        Response::raw(
+            200,
+            match tickets::asked(request) {
+                1 => incomplete("max_output_tokens"),
+                2 => incomplete("content_filter"),
+                3 => json!({"status": "completed", "output": [refusal]}),
+                4 => json!({"status": "failed", "error": error, "output": []}),
+                _ => json!({"status": "completed", "output": [said("commentary", "Hm."), answer]}),
+            },
         )
     };
-    let openai = |details: Value| {
-        let usage = json!({"prompt_tokens": 10_010, "prompt_tokens_details": details, "completion_tokens": 500});
-        move |_: &Request| completion(json!({"content": "a"}), "stop", usage.clone())
+    let scene = scene(script, |job| job.with("model.api", "responses")).await;
+    let cells = cells(&scene, &scene.json("eval").await).await;
+    let causes = json!(["cut_off", "refused", "refused", "refused"]);
+    assert_eq!(each(&json!(cells[..4]), "/cause"), causes);
+    assert_eq!([&cells[7]["grade"], &cells[7]["reasoning"]], ["correct", "Hm."]);
+}
+
+#[tokio::test]
+async fn a_schema_that_strict_mode_would_refuse_is_sent_without_it() {
+    let values = json!(["account", "billing", "refund", "shipping", "two\nlines"]);
+    let scene =
+        scene(vendors::openai(any_part), |job| labelling(job).with("output.values", values)).await;
+    assert_usual_score(&scene.json("eval").await);
+    assert_eq!(scene.provider.calls(), ROWS);
+    assert_eq!(scene.provider.requests()[0].format().unwrap()["json_schema"]["strict"], false);
+}
+
+#[tokio::test]
+async fn a_schema_that_anthropic_cannot_be_sent_is_warned_of() {
+    let listing = |job| {
+        on_anthropic(job)
+            .with("output", json!({"field": "label", "type": "array", "judge": "equals"}))
     };
-    for (scene, cost) in [
-        (scene(anthropic, |job| priced(on_anthropic(job))).await, json!(0.04503)),
-        (scene(openai(json!({"cache_write_tokens": 10_000})), priced).await, json!(0.04503)),
-        (scene(openai(json!({"cached_tokens": 10_000})), priced).await, json!(0.01053)),
-        (
-            scene(anthropic, |job| priced(on_anthropic(job)).without("model.cache_write_price"))
-                .await,
-            Value::Null,
-        ),
-    ] {
-        scene.write_rows(tickets::FILE, tickets::rows(1));
-        let run = scene.json("eval").await;
-        assert_eq!(
-            [&run["usage"]["cost_usd"], &run["usage"]["input_tokens"]],
-            [&cost, &json!(10_010)]
-        );
-        assert_eq!(run["warnings"].to_string().contains("cache_write_price"), cost.is_null());
-    }
+    let scene = scene(vendors::anthropic(any_part), listing).await;
+    scene.write_rows(tickets::FILE, [json!({"text": "Ticket #4", "label": ["account"]})]);
+    assert!(warnings(&scene.json("eval").await).contains("takes no schema with an open array"));
+}
+
+#[tokio::test]
+async fn openrouter_is_told_to_route_only_to_upstreams_that_take_the_schema() {
+    let scene = scene(any_part, labelling).await;
+    // The fake is the job's proxy, so nothing leaves this machine.
+    let proxy = scene.provider.url().replace("/v1", "");
+    let eval =
+        format!("eval --set model.base_url=http://openrouter.ai/api/v1 --set model.proxy={proxy}");
+    let routing = || scene.provider.requests().pop().unwrap().body["provider"].clone();
+    scene.json(&eval).await;
+    assert_eq!(routing(), json!({"require_parameters": true}));
+    scene.json(&format!("{eval} --set model.extra_body.provider.require_parameters=false")).await;
+    assert_eq!(routing(), json!({"require_parameters": false}));
+    scene.json("eval").await;
+    assert_eq!(routing(), Value::Null);
 }
 
 #[tokio::test]
@@ -152,57 +148,9 @@ async fn a_count_of_tokens_beyond_belief_is_estimated_instead() {
             json!({"choices": [{"message": {"content": "account"}}], "usage": usage}),
         )
     };
+    let priced = |job: Job| job.with("model.input_price", 3).with("model.output_price", 15);
     let usage = scene(boastful, priced).await.json("eval").await["usage"].take();
     assert!(usage["estimated"] == true && usage["cost_usd"].as_f64().unwrap() < 1.0, "{usage}");
-}
-
-#[tokio::test]
-async fn a_long_prefix_is_marked_for_caching_and_written_by_one_call() {
-    let lead = "Think about the topic. ".repeat(200);
-    let prompt = format!("{lead}{{{{text}}}}");
-    let scene =
-        scene(vendors::anthropic, |job| on_anthropic(job).with("prompt.text", prompt)).await;
-    scene.provider.answer_with(|request| {
-        let pause = std::time::Duration::from_millis(if request.number == 1 { 300 } else { 0 });
-        vendors::anthropic(request).after(pause)
-    });
-    assert_usual_score(&scene.json("eval").await);
-
-    let requests = scene.provider.requests();
-    assert!((requests[1].arrived - requests[0].arrived).as_millis() >= 300);
-    let blocks = &requests[1].body["messages"][0]["content"];
-    assert_eq!(
-        blocks[0],
-        json!({"type": "text", "text": lead, "cache_control": {"type": "ephemeral"}})
-    );
-    assert!(blocks[1]["text"].as_str().unwrap().starts_with("Ticket #"));
-
-    scene.json("eval --fresh --set model.prompt_cache=false").await;
-    assert!(!scene.provider.requests().pop().unwrap().body.to_string().contains("cache_control"));
-}
-
-#[tokio::test]
-async fn a_bad_row_that_was_to_fill_the_cache_fails_alone() {
-    let prompt = format!("{}{{{{text}}}}", "Think about the topic. ".repeat(200));
-    let job = |job| on_anthropic(job).with("prompt.text", prompt).with("model.retries", 1);
-    let scene = scene(vendors::anthropic, job).await;
-    scene.provider.hold_after(0);
-    let eval = scene.spawn("eval --json");
-    scene.provider.wait_for(|traffic| traffic.held == 1).await;
-    let bad = scene.provider.requests()[0].body.clone();
-    let is_bad = move |request: &Request| request.body == bad;
-    scene.provider.answer_with({
-        let is_bad = is_bad.clone();
-        move |request| match is_bad(request) {
-            true => Response::error(500, "Not this row"),
-            false => vendors::anthropic(request),
-        }
-    });
-    // Its retry is held until every other row has been sent.
-    scene.provider.hold(move |request| request.number > 1 && is_bad(request));
-    scene.provider.wait_for(|traffic| traffic.calls > ROWS).await;
-    scene.provider.release();
-    assert_eq!(eval.finish().await.exits(0).json()["cells"]["failed"], 1);
 }
 
 #[tokio::test]
@@ -215,7 +163,7 @@ async fn extra_body_and_headers_are_sent_and_ours_win() {
         .with("model.headers", json!({"X-Title": "lathe"}))
         .with("model.headers_env", json!({"X-Gateway-Key": "TEST_KEY"}))
     };
-    let scene = scene(vendors::openai, extras).await;
+    let scene = scene(vendors::openai(any_part), extras).await;
     assert_usual_score(&scene.json("eval").await);
     let request = scene.provider.requests().pop().unwrap();
     assert_eq!(
@@ -233,7 +181,7 @@ async fn extra_body_and_headers_are_sent_and_ours_win() {
 
 #[tokio::test]
 async fn a_key_may_come_from_an_env_file_beside_the_job_also_on_resume() {
-    let scene = scene(vendors::openai, |job| job).await;
+    let scene = scene(vendors::openai(any_part), |job| job).await;
     std::fs::create_dir(scene.path("job")).unwrap();
     let job = scene.job().with("dataset.path", format!("../{}", tickets::FILE));
     scene.write("job/lathe.toml", job.with("model.api_key_env", "FILE_KEY").to_string());

@@ -18,6 +18,7 @@ use tokio_rustls::{
 };
 
 use super::{assert_stopped, assert_usual_score, scene};
+use crate::scene::Scene;
 
 /// Hands each connection to `handle`, and returns the port.
 async fn serve<F: Future<Output: Send> + Send + 'static>(
@@ -78,31 +79,51 @@ async fn calls_go_through_the_jobs_proxy_and_loopback_skips_the_environments() {
     assert_usual_score(&scene.json("eval").await);
 }
 
-#[tokio::test]
-async fn a_private_authority_is_trusted_only_when_it_is_named() {
-    let scene = scene(tickets::models, |job| job.with("model.retries", 0)).await;
+/// Puts TLS in front of the scene's provider, and writes its certificate to `ca.pem`. Returns the
+/// port. It offers HTTP/2 first, which the provider behind it does not speak.
+async fn behind_tls(scene: &Scene) -> u16 {
     let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    scene.write("ca.pem", identity.cert.pem());
     let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
-    let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+    let mut config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
         .with_safe_default_protocol_versions()
         .unwrap()
         .with_no_client_auth()
-        .with_single_cert(vec![identity.cert.der().clone()], key.into());
-    let acceptor = TlsAcceptor::from(Arc::new(config.unwrap()));
+        .with_single_cert(vec![identity.cert.der().clone()], key.into())
+        .unwrap();
+    config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+    let acceptor = TlsAcceptor::from(Arc::new(config));
     let behind = scene.provider.url().replace("http://", "").replace("/v1", "");
-    let port = serve(move |stream| {
+    serve(move |stream| {
         let (acceptor, behind) = (acceptor.clone(), behind.clone());
         async move {
-            copy_bidirectional(
-                &mut acceptor.accept(stream).await?,
-                &mut TcpStream::connect(behind).await?,
-            )
-            .await
+            let mut secured = acceptor.accept(stream).await?;
+            assert_eq!(secured.get_ref().1.alpn_protocol(), Some(&b"http/1.1"[..]));
+            copy_bidirectional(&mut secured, &mut TcpStream::connect(behind).await?).await
         }
-    });
+    })
+    .await
+}
 
-    let command = format!("eval --set model.base_url=https://127.0.0.1:{}", port.await);
+#[tokio::test]
+async fn a_private_authority_is_trusted_only_when_it_is_named() {
+    let scene = scene(tickets::models, |job| job.with("model.retries", 0)).await;
+    let command =
+        format!("eval --set model.base_url=https://127.0.0.1:{}", behind_tls(&scene).await);
     assert_stopped(scene.run(&format!("{command} --json")).await.says("certificate"), "outage", 0);
-    scene.write("ca.pem", identity.cert.pem());
     assert_usual_score(&scene.json(&format!("{command} --set model.ca_file=ca.pem")).await);
+}
+
+/// Over HTTP/2 they would share one connection, on which servers allow about 100 at a time.
+#[tokio::test]
+async fn every_call_in_flight_reaches_a_server_that_offers_http2() {
+    let wide = |job: Job| job.with("model.concurrency", 150).with("model.ca_file", "ca.pem");
+    let scene = scene(tickets::models, wide).await;
+    scene.write_rows(tickets::FILE, tickets::rows(200));
+    scene.provider.hold_after(0);
+    let url = format!("https://127.0.0.1:{}", behind_tls(&scene).await);
+    let eval = scene.spawn(&format!("eval --set model.base_url={url}"));
+    scene.provider.wait_for(|traffic| traffic.held == 150).await;
+    scene.provider.release();
+    eval.finish().await.exits(0);
 }

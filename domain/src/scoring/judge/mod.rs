@@ -13,7 +13,7 @@ use crate::{
     model::{
         Model,
         call::{Message, Request},
-        reply::Reply,
+        reply::{Flaw, Reply},
         schema::{object, string},
     },
     prompt::Language,
@@ -95,20 +95,30 @@ impl Judge {
         let system = format!(
             "{preamble}\n<rubric>\n{rubric}\n</rubric>\n\n<dimensions>\n{dimensions}</dimensions>"
         );
-        let numbers = self.dimensions.iter().map(|it| (&*it.name, json!({"type": "number"})));
-        let members = [(NOTES, string())].into_iter().chain(numbers);
         Request {
             messages: vec![Message::system(system), Message::user(case.to_string())],
-            schema: Some(object(members)),
+            schema: Some(self.schema()),
             shared_bytes: Some(0),
             ..Request::default()
         }
     }
 
+    /// The JSON Schema of a model's verdict.
+    pub fn schema(&self) -> Value {
+        let numbers = self.dimensions.iter().map(|it| (&*it.name, json!({"type": "number"})));
+        object([(NOTES, string())].into_iter().chain(numbers))
+    }
+
     /// Nothing is guessed or clamped: a verdict that is not whole is no verdict.
     pub fn read(&self, reply: &Reply) -> Result<Score, String> {
-        let unreadable =
-            |flaw| format!("its verdict is unreadable ({flaw}): {}", clip(&reply.text, 200));
+        let unreadable = |flaw| match flaw {
+            Flaw::CutOff => {
+                "its verdict was cut off; raise max_output_tokens in the judge's model, \
+                             or lower its reasoning_effort"
+                    .into()
+            }
+            _ => format!("its verdict is unreadable ({flaw}): {}", clip(&reply.text, 200)),
+        };
         let verdict: Map<_, _> = reply.object().map_err(unreadable)?;
         let scale = f64::from(self.scale);
         let number = |key: &str| match verdict.get(key).map(|value| (value, value.as_f64())) {

@@ -2,12 +2,14 @@
 
 use std::{num::NonZeroU32, sync::Arc, time::Duration};
 
-use deadpool_redis::Connection;
 use lathe_domain::model::limits::Limits;
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::{RedisError, session::Session};
+use super::{
+    RedisError,
+    session::{Connection, Session},
+};
 use crate::limiter::{
     dispatcher::{Bucket, Feedback},
     line::Line,

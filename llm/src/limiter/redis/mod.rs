@@ -59,7 +59,7 @@ impl RedisLimiter {
 
     /// Whether Redis can be used right now.
     pub async fn check(&self) -> Result<(), RedisError> {
-        self.session.check().await
+        self.session.check().await.map(drop)
     }
 }
 

@@ -2,11 +2,14 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use deadpool_redis::{Connection, Manager, Pool};
+use deadpool_redis::{Manager, Pool};
 use futures::StreamExt;
-use redis::{AsyncConnectionConfig, Client, Msg, Script, TlsCertificates};
+use redis::{
+    AsyncConnectionConfig, Client, Msg, Script, TlsCertificates, aio::PubSub,
+    cluster::ClusterClient, cluster_async::ClusterConnection,
+};
 use tokio::{
-    sync::watch,
+    sync::{OnceCell, watch},
     time::{Instant, interval, sleep, timeout},
 };
 use uuid::Uuid;
@@ -35,18 +38,30 @@ pub struct Session {
     worker: Uuid,
     client: Client,
     pool: Pool,
+    /// `None` for a URL that no cluster can have, such as that of a socket.
+    cluster_client: Option<ClusterClient>,
+    /// Set once the server has turned out to be a node of a Redis Cluster. Messages still come
+    /// through that node, since a cluster passes each to all of its nodes.
+    cluster: OnceCell<ClusterConnection>,
     script: Script,
     away: watch::Sender<bool>,
 }
 
+pub enum Connection {
+    Single(deadpool_redis::Connection),
+    Cluster(ClusterConnection),
+}
+
 impl Session {
     pub fn new(url: &str, ca_pem: Option<&str>, lease: Duration) -> Result<Self, RedisError> {
-        let client = match ca_pem.filter(|_| url.starts_with("rediss://")) {
+        // A report must not be repeated, so the cluster's client makes no second attempt.
+        let cluster_client = ClusterClient::builder([url]).retries(0);
+        let (client, cluster_client) = match ca_pem.filter(|_| url.starts_with("rediss://")) {
             Some(pem) => {
                 let trusted = TlsCertificates { client_tls: None, root_cert: Some(pem.into()) };
-                Client::build_with_tls(url, trusted)
+                (Client::build_with_tls(url, trusted.clone()), cluster_client.certs(trusted))
             }
-            None => Client::open(url),
+            None => (Client::open(url), cluster_client),
         };
         let client = client.map_err(RedisError::malformed_url)?;
         // Every request has one timeout, that of `in_time`.
@@ -60,13 +75,18 @@ impl Session {
             worker: Uuid::new_v4(),
             client,
             pool: pool.map_err(RedisError::unavailable)?,
+            cluster_client: cluster_client.build().ok(),
+            cluster: OnceCell::new(),
             script: Script::new(include_str!("admit.lua")),
             away: watch::Sender::new(false),
         })
     }
 
     pub async fn connection(&self) -> Result<Connection, RedisError> {
-        in_time(self.pool.get()).await
+        match self.cluster.get() {
+            Some(cluster) => Ok(Connection::Cluster(cluster.clone())),
+            None => in_time(self.pool.get()).await.map(Connection::Single),
+        }
     }
 
     /// Must not be repeated after a failure: the script may have run, and counted the feedback.
@@ -81,13 +101,37 @@ impl Session {
         let report = serde_json::to_string(&report).map_err(RedisError::unavailable)?;
         let mut script = self.script.key(format!("{BUCKETS}{bucket}"));
         script.arg(report).arg(CHANNELS).arg(bucket.to_string());
-        in_time(script.invoke_async(connection)).await
+        in_time(async {
+            let single = match connection {
+                Connection::Single(single) => script.invoke_async(single).await,
+                Connection::Cluster(cluster) => return script.invoke_async(cluster).await,
+            };
+            match (single, &self.cluster_client) {
+                // Another node has the bucket, and this one has not run the script.
+                (Err(error), Some(client)) if error.redirect_node().is_some() => {
+                    let connect = || client.get_async_connection();
+                    let mut cluster = self.cluster.get_or_try_init(connect).await?.clone();
+                    *connection = Connection::Cluster(cluster.clone());
+                    script.invoke_async(&mut cluster).await
+                }
+                (result, _) => result,
+            }
+        })
+        .await
     }
 
-    /// Runs the script on a bucket of no one's: a full or read-only Redis would still answer a ping.
-    pub async fn check(&self) -> Result<(), RedisError> {
+    /// Does all that a worker needs to, and returns the subscription to its turns. The script runs
+    /// on a bucket of no one's, since a full or read-only Redis would still answer a ping.
+    pub async fn check(&self) -> Result<PubSub, RedisError> {
+        let mut turns = in_time(self.client.get_async_pubsub()).await?;
+        let subscribed = turns.subscribe(format!("{CHANNELS}{}", self.worker));
+        let explain = |error: redis::RedisError| match error.code() {
+            Some("NOPERM") => format!("{error}; give lathe's Redis user the channels &lathe:*"),
+            _ => error.to_string(),
+        };
+        in_time(async { subscribed.await.map_err(explain) }).await?;
         self.report(&mut self.connection().await?, Uuid::max(), &Line::default(), &[]).await?;
-        Ok(())
+        Ok(turns)
     }
 
     pub fn is_away(&self) -> bool {
@@ -112,9 +156,7 @@ impl Session {
     }
 
     async fn listen_until_lost(&self, dispatchers: &Dispatchers) -> Result<Infallible, RedisError> {
-        let (mut requests, mut messages) = in_time(self.client.get_async_pubsub()).await?.split();
-        in_time(requests.subscribe(format!("{CHANNELS}{}", self.worker))).await?;
-        self.check().await?;
+        let (mut requests, mut messages) = self.check().await?.split();
         if self.away.send_replace(false) {
             tracing::info!("Redis is back, and limits are shared again");
         }
