@@ -23,6 +23,7 @@ const PRINTED: &[&str] = &[
     "GetBreakdownResponse",
     "Plan",
     "Project",
+    "Prompt",
     "Run",
     "SearchRowsResponse",
     "Token",

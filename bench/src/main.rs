@@ -6,6 +6,7 @@
 mod bare;
 mod crowd;
 mod gaps;
+mod grouping;
 mod latency;
 mod limits;
 mod peers;
@@ -28,8 +29,8 @@ use lathe_tests::{
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const USAGE: &str = "usage: lathe-bench LATHE PYTHON [BENCHMARK...]";
-const ALL: [&str; 8] =
-    ["embedded", "cluster", "latency", "gaps", "scale", "crowd", "limits", "stop"];
+const ALL: [&str; 9] =
+    ["embedded", "cluster", "latency", "gaps", "scale", "grouping", "crowd", "limits", "stop"];
 
 /// The programs to measure.
 pub struct Bench {
@@ -66,6 +67,7 @@ async fn main() {
             "latency" => latency::measure(bench).await,
             "gaps" => gaps::measure(bench).await,
             "scale" => scale::measure(bench).await,
+            "grouping" => grouping::measure(),
             "crowd" => crowd::measure(bench).await,
             "limits" => limits::measure(&bench.cluster(3).await.0).await,
             "stop" => stop::measure(&bench.cluster(3).await.0).await,

@@ -40,10 +40,10 @@ pub fn read(global: &Global, path: &Path) -> Result<Keys> {
     Ok(variables.into_iter().flatten().collect())
 }
 
-/// Notes the file's place, never its keys, since `lathe resume` is given no job file.
+/// Notes the file's place, never its keys, since `lathe resume` is given no job file. That
+/// is the job's folder, whether or not the file is there.
 pub fn remember(global: &Global, run: &str, path: &Path) {
     if global.server().is_none()
-        && path.is_file()
         && let Ok(path) = std::path::absolute(path)
     {
         let folder = global.data_dir.join("env-files");
@@ -53,8 +53,13 @@ pub fn remember(global: &Global, run: &str, path: &Path) {
     }
 }
 
-/// The file that a run was last started with, else the one in this folder.
-pub fn of_run(global: &Global, run: &str) -> PathBuf {
+/// The place that was noted for a run, else the one in this folder.
+pub fn noted(global: &Global, run: &str) -> PathBuf {
     let noted = fs::read(global.data_dir.join("env-files").join(run));
     noted.map_or(".env".into(), |bytes| std::ffi::OsStr::from_bytes(&bytes).into())
+}
+
+/// The file that a run was last started with, else the one in this folder.
+pub fn of_run(global: &Global, run: &str) -> PathBuf {
+    Some(noted(global, run)).filter(|path| path.is_file()).unwrap_or(".env".into())
 }

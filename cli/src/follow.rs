@@ -1,5 +1,7 @@
 //! Following a run to its end, and what Ctrl-C does on the way.
 
+use std::path::PathBuf;
+
 use lathe_domain::run::Reason;
 use lathe_proto::{
     caller::RETRY_AFTER,
@@ -15,7 +17,9 @@ use crate::{
     client::{Client, call},
     commands::report,
     display::{self, progress::Progress},
+    failure::Failure,
     failure::{Exit, Result},
+    seen_file,
     signals::Signals,
 };
 
@@ -26,6 +30,8 @@ pub struct Follower<'a> {
     /// Ctrl-C stops the run, rather than only look away from it.
     pub is_in_charge: bool,
     pub check: bool,
+    /// Where to note what a search's result has seen.
+    pub seen_file: Option<PathBuf>,
 }
 
 impl Follower<'_> {
@@ -36,13 +42,21 @@ impl Follower<'_> {
         let run = latest.borrow().clone();
         let printed = display::run(self.global, &run);
         if self.is_in_charge && matches!(ended, Ok(Ended::ByItself)) {
+            let client = &self.backend.client;
+            let leave_files = async {
+                if let Some(path) = &self.seen_file {
+                    seen_file::update(client, &run, path).await;
+                }
+                report::leave(self.global, client, &run).await;
+            };
             tokio::select! {
-                () = report::leave(self.global, &self.backend.client, &run) => {}
+                () = leave_files => {}
                 () = self.signals.next() => {}
             }
         }
+        ensure_checkable(self.check, &run)?;
         let exit = match ended?.exit(&run) {
-            Exit::Done if self.check && misses_a_goal(&run) => Exit::GoalUnmet,
+            Exit::Done if self.check && goals_met(&run) == Some(false) => Exit::GoalUnmet,
             exit => exit,
         };
         match printed {
@@ -162,15 +176,28 @@ async fn watch(
     }
 }
 
-fn misses_a_goal(run: &v1::Run) -> bool {
-    match &run.details {
-        Some(Details::Optimization(it)) => {
-            !it.goals.is_empty() && !it.test.as_ref().map_or(it.goals_met, |test| test.goals_met)
+/// `None` if it has no goals.
+fn goals_met(run: &v1::Run) -> Option<bool> {
+    match run.details.as_ref()? {
+        Details::Optimization(search) => {
+            let are_met = search.test.as_ref().map_or(search.goals_met, |test| test.goals_met);
+            (!search.goals.is_empty()).then_some(are_met)
         }
-        Some(Details::Experiment(it)) => it.goals_met == Some(false),
-        Some(Details::Comparison(it)) => {
-            it.test.as_ref().is_some_and(|test| test.goals_met == Some(false))
-        }
-        Some(Details::Fusion(_) | Details::External(_)) | None => false,
+        Details::Experiment(experiment) => experiment.goals_met,
+        Details::Comparison(comparison) => comparison.test.as_ref()?.goals_met,
+        Details::Fusion(_) | Details::External(_) => None,
     }
+}
+
+/// Refuses `--check` for a run that could not fail it. A comparison shows its goals only once it is
+/// tested, so it is asked again at its end.
+pub fn ensure_checkable(check: bool, run: &v1::Run) -> Result<()> {
+    let is_known = run.kind() != v1::Kind::Comparison || run.state() == State::Completed;
+    if check && is_known && goals_met(run).is_none() { Err(nothing_to_check()) } else { Ok(()) }
+}
+
+pub fn nothing_to_check() -> Failure {
+    Failure::input(
+        "--check could never fail, since the job has no [[goal]]; add one, or leave --check out",
+    )
 }

@@ -18,6 +18,7 @@ mod job_file;
 #[cfg(test)]
 mod manual;
 mod roles;
+mod seen_file;
 mod signals;
 mod telemetry;
 mod trust;

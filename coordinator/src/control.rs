@@ -134,6 +134,37 @@ impl ControlService for Coordinator {
         .await
     }
 
+    async fn choose_version(
+        &self,
+        request: Request<v1::ChooseVersionRequest>,
+    ) -> Reply<v1::ChooseVersionResponse> {
+        respond(request, async |request| {
+            let mut tx = self.store.begin().await?;
+            let found = unique("version", &request.id, tx.find_versions(&request.id).await?)?;
+            tx.choose(&found.version).await?;
+            tx.commit().await?;
+            Ok(v1::ChooseVersionResponse {
+                version: Some(lathe_proto::version(found.number, found.version)),
+            })
+        })
+        .await
+    }
+
+    async fn list_seen_rows(
+        &self,
+        request: Request<v1::ListSeenRowsRequest>,
+    ) -> Reply<v1::ListSeenRowsResponse> {
+        Ok(Response::new(self.seen_records(request.into_inner()).await?))
+    }
+
+    async fn add_seen_rows(
+        &self,
+        request: Request<v1::AddSeenRowsRequest>,
+    ) -> Reply<v1::AddSeenRowsResponse> {
+        self.add_seen_record(request.into_inner().record.unwrap_or_default()).await?;
+        Ok(Response::new(v1::AddSeenRowsResponse {}))
+    }
+
     async fn plan_run(&self, request: Request<v1::PlanRunRequest>) -> Reply<v1::PlanRunResponse> {
         respond(request, async |v1::PlanRunRequest { kind, job, fresh, list_cells }| {
             let plan = self.plan(Submission::new(kind, job, fresh)?, list_cells).await?;

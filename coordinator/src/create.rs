@@ -4,6 +4,7 @@ use lathe_domain::{
     Timestamp,
     dataset::{
         Dataset,
+        seen::Mark,
         split::Part,
         survey::{Split, Survey},
     },
@@ -11,12 +12,12 @@ use lathe_domain::{
     digest::Digest,
     id::RunId,
     invalid::Invalid,
-    job::{Job, Start},
+    job::{Job, REVISION, Start},
     prompt::version::Version,
     run::{Kind, State},
     workflow::{Machine, Workflow},
 };
-use lathe_proto::{v1, word::Word};
+use lathe_proto::{command_files, v1, word::Word};
 use lathe_store::{Db, NewRun, Run};
 use uuid::Uuid;
 
@@ -24,6 +25,7 @@ use crate::{
     Coordinator, adaptations,
     error::{Error, Result, unique},
     query::PAGE,
+    seen::{Seen, sample},
     transition::Transition,
 };
 
@@ -57,8 +59,32 @@ impl Submission {
 
     /// The run that it would go on with.
     pub async fn run(&self, db: &mut Db, identity: Uuid) -> Result<Option<Run>> {
-        let newest = db.newest_run_of(identity).await?;
-        Ok(newest.filter(|run| !self.fresh && run.state != State::Cancelled))
+        let files = self.job.files(self.kind);
+        for id in db.runs_of(identity).await?.into_iter().filter(|_| !self.fresh) {
+            let (run, theirs) = (db.run(id).await?, db.job(id).await?.files(self.kind));
+            let is_over = match run.state {
+                // A run may have stopped for want of a file that is here now.
+                _ if theirs.iter().any(|(name, digest)| files.get(name) != Some(digest)) => {
+                    continue;
+                }
+                State::Completed if theirs != files => continue,
+                State::Completed => self.has_outgrown(db, &run).await?,
+                State::Cancelled => true,
+                State::Running | State::Stopped | State::Failed => false,
+            };
+            return Ok((!is_over).then_some(run));
+        }
+        Ok(None)
+    }
+
+    /// Whether the job would now start elsewhere than its completed run did, or be scored otherwise.
+    async fn has_outgrown(&self, db: &mut Db, run: &Run) -> Result<bool> {
+        if self.kind != Kind::Fusion && db.revision_of(run.id).await? < REVISION {
+            return Ok(true);
+        }
+        let Start::Series(name) = &self.job.start else { return Ok(false) };
+        let (chosen, workflow) = (db.chosen(name).await?, db.machine(run.id).await?.workflow);
+        Ok(![workflow.baseline(), workflow.result()].contains(&chosen.map(|version| version.id)))
     }
 }
 
@@ -73,12 +99,17 @@ impl Coordinator {
     pub(crate) async fn pin(&self, db: &mut Db, submission: &mut Submission) -> Result<Uuid> {
         let (kind, job) = (submission.kind, &mut submission.job);
         self.outfit(db, kind, job).await?;
-        // A newer version is another thing to measure. A search adds versions itself, and must
+        // Another choice is another thing to measure. A search chooses its winner itself, and must
         // still be the same job afterwards.
         if let (Kind::Experiment, Start::Series(name)) = (kind, &job.start)
-            && let Some(newest) = db.series(name, None, 1).await?.pop()
+            && let Some(chosen) = db.chosen(name).await?
         {
-            job.start = Start::Version(newest.version.id.to_string());
+            job.start = Start::Version(chosen.id.to_string());
+        }
+        for (command, directory, files) in job.commands_mut() {
+            if files.is_empty() {
+                *files = command_files::digests(command, directory);
+            }
         }
         Ok(job.identity(kind))
     }
@@ -134,6 +165,9 @@ impl Coordinator {
                 if let Some(split) = split {
                     tx.save_split(split, &job.data).await?;
                 }
+                if let Some(split) = split.as_ref().filter(|_| submission.kind.searches()) {
+                    remember_search(&mut tx, root, job, split, start.as_ref()).await?;
+                }
                 if let Some(version) = start {
                     tx.freeze(version).await?;
                 }
@@ -154,6 +188,22 @@ impl Coordinator {
             return Ok((root, new.is_some()));
         }
     }
+}
+
+/// Notes each row's part, and all that the search's versions will have seen.
+async fn remember_search(
+    tx: &mut Db,
+    root: RunId,
+    job: &Job,
+    split: &Split,
+    start: Option<&Version>,
+) -> Result<()> {
+    let own = [Mark::of_search(root)].into();
+    tx.remember_parts(&split.members).await?;
+    for record in &split.seen {
+        tx.add_seen_rows(record, &job.data.datasets(), &own).await?;
+    }
+    Ok(tx.hand_down(&start.map(Version::marks).unwrap_or_default(), &own).await?)
 }
 
 async fn precedent(
@@ -186,19 +236,33 @@ pub async fn prepare(db: &mut Db, submission: &Submission) -> Result<Prepared> {
     let fields = Fields::resolve(kind, job, &files, prompt)?;
     let check = RowCheck::new(job, &fields, prompt)?;
 
-    let mut survey = Survey::new(&job.data, &fields, files.iter().map(|(_, it)| it.rows).sum());
+    let seen = match start.as_ref().filter(|_| kind.searches()) {
+        Some(start) => Seen::by_version(db, start, &files, &fields).await?,
+        None => None,
+    };
+    let grouper = sample(db, &files, &fields.likeness()).await?.into_grouper();
+    let rows = files.iter().map(|(_, dataset)| dataset.rows).sum();
+    let mut survey = Survey::new(&job.data, &fields, grouper, rows);
     for (part, dataset) in &files {
         for after in (0..dataset.rows).step_by(PAGE as usize) {
             let mut images = Vec::new();
             for (number, row) in db.dataset_rows(dataset.id, after, PAGE).await? {
                 images.extend(check.check(number, &row)?);
-                survey.push(*part, number, &row);
+                survey.push(
+                    *part,
+                    number,
+                    &row,
+                    seen.as_ref().is_some_and(|seen| seen.holds(&row)),
+                );
             }
             if let Some(id) = db.missing_images(&images).await?.pop() {
                 let message = format!("there is no image {id}; upload it first");
                 return Err(Invalid::new("dataset.images", message).into());
             }
         }
+    }
+    if kind.searches() {
+        db.recall_parts(survey.members_mut()).await?;
     }
     let split = survey.finish(kind)?;
     let inputs = Inputs { kind, job, fields, split: &split, start, reuse: !fresh };
@@ -226,7 +290,7 @@ async fn starting_version(db: &mut Db, job: &Job) -> Result<Option<Version>> {
     Ok(Some(match &job.start {
         Start::Text { .. } | Start::Dataset => return Ok(written_version(job)),
         Start::Version(id) => unique("version", id, db.find_versions(id).await?)?.version,
-        Start::Series(name) => unique("prompt", name, db.series(name, None, 1).await?)?.version,
+        Start::Series(name) => unique("prompt", name, Vec::from_iter(db.chosen(name).await?))?,
         Start::Experiment(id) => {
             let run = unique("experiment", id, db.find_runs(id).await?)?;
             let theirs = db.job(run.root).await?;

@@ -26,6 +26,7 @@ mod page;
 mod plan;
 mod query;
 mod rows;
+mod seen;
 mod spent;
 mod transition;
 mod upload;

@@ -1,10 +1,13 @@
 //! How stop, resume, cancel and a run's own end pass through a tree, the same for every workflow.
 
 use lathe_domain::{
+    invalid::Invalid,
+    job::Job,
     ledger::Budget,
     run::{Cause, Command, Reason, State},
     workflow::Event,
 };
+use lathe_proto::command_files;
 use lathe_store::{Run, Scope};
 use serde_json::Value;
 
@@ -66,6 +69,7 @@ impl Coordinator {
         match wish {
             Wish::Stop(reason) => transition.stop(&reason.into()).await?,
             Wish::Resume(budget) => {
+                check_files(transition.tx.job(root.id).await?)?;
                 if let Some(budget) = budget {
                     transition.set_budget(&root, budget).await?;
                 }
@@ -156,6 +160,23 @@ impl Transition {
         self.report(run, answer);
         Ok(())
     }
+}
+
+/// Refuses to add the replies of new code to those of the old.
+fn check_files(mut job: Job) -> Result<()> {
+    for (_, directory, files) in job.commands_mut() {
+        let has_changed = |(name, old): &(&String, &String)| {
+            command_files::digest(name, directory).is_some_and(|new| new != **old)
+        };
+        if let Some((name, _)) = files.iter().find(has_changed) {
+            let message = format!(
+                "{name} has changed since this run began; give the job again for a new run, or \
+                 undo the change"
+            );
+            return Err(Invalid::new("id", message).into());
+        }
+    }
+    Ok(())
 }
 
 fn cancelled(run: &Run) -> Cause {

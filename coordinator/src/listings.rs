@@ -24,9 +24,13 @@ impl Coordinator {
     ) -> Result<v1::ListPromptsResponse> {
         let page = Page::<String>::new(it.page_size, &it.page_token, OF_SMALL_ITEMS)?;
         let after = page.after.as_deref().unwrap_or_default();
-        let series = self.store.read().await?.all_series(after, page.limit()).await?;
-        let prompt = |(name, versions): (String, _)| (name.clone(), v1::Prompt { name, versions });
-        let (prompts, next_page_token) = page.fill(series.into_iter().map(prompt));
+        let (mut db, mut prompts) = (self.store.read().await?, Vec::new());
+        for (name, versions) in db.all_series(after, page.limit()).await? {
+            let chosen =
+                db.chosen(&name).await?.map(|version| version.id.to_string()).unwrap_or_default();
+            prompts.push((name.clone(), v1::Prompt { name, versions, chosen }));
+        }
+        let (prompts, next_page_token) = page.fill(prompts);
         Ok(v1::ListPromptsResponse { prompts, next_page_token })
     }
 

@@ -7,6 +7,7 @@ use lathe_domain::{
         Row,
         split::{Member, Part},
     },
+    design::TOO_FEW_ROWS,
     forecast::{Forecast, Inventory, Stored},
     id::{CallId, Fingerprint, RunId},
     invalid::Invalid,
@@ -86,7 +87,8 @@ impl Coordinator {
         });
         let mut warnings = machine.warnings.clone();
         warnings.extend(forecast.shortfalls(job.budget, spent.total()));
-        warnings.extend(power.and_then(|it| it.rows_needed).map(|rows| {
+        let is_said = warnings.iter().any(|warning| warning.starts_with(TOO_FEW_ROWS));
+        warnings.extend(power.and_then(|it| it.rows_needed).filter(|_| !is_said).map(|rows| {
             format!(
                 "No prompt could gain as much as these rows need to show it; about {rows} would do."
             )

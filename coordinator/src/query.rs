@@ -1,13 +1,15 @@
 //! Answers workflows' queries from the store.
 
 use lathe_domain::{
-    dataset::split::Span,
+    dataset::{Dataset, Row, split::Span},
     digest::to_json,
     id::RunId,
-    workflow::query::{Query, Record, Scan},
+    workflow::query::{Query, Question, Record, Scan},
 };
-use lathe_store::{Db, Result};
+use lathe_store::Db;
 use serde_json::{Map, Value};
+
+use crate::{error::Result, seen::Seen};
 
 /// Rows held in memory at once.
 pub const PAGE: u32 = 512;
@@ -30,7 +32,17 @@ pub async fn answer(db: &mut Db, query: Query) -> Result<Value> {
 
 pub async fn scan(db: &mut Db, Scan { span, experiments, question }: &Scan) -> Result<Value> {
     let mut fold = question.fold();
-    visit(db, *span, experiments, question.reads_rows(), |record| fold.push(record)).await?;
+    // A search can arrive at the very text that another has tuned on these rows.
+    let seen = match question {
+        Question::Gain { .. } => Seen::by_arms(db, experiments).await?,
+        _ => None,
+    };
+    let each = |record: Record| {
+        if !seen.as_ref().is_some_and(|seen| seen.holds(record.row)) {
+            fold.push(record);
+        }
+    };
+    visit(db, *span, experiments, question.reads_rows() || seen.is_some(), each).await?;
     Ok(fold.finish())
 }
 
@@ -52,6 +64,21 @@ pub async fn visit(
             let (number, group, row) = (placed.number, placed.group, &placed.row);
             each(Record { number, group, row, cells: &cells });
         }
+    }
+    Ok(())
+}
+
+/// Goes through a dataset's rows, with their numbers.
+pub async fn each_row(
+    db: &mut Db,
+    dataset: &Dataset,
+    mut each: impl FnMut(u32, &Row),
+) -> Result<()> {
+    for after in (0..dataset.rows).step_by(PAGE as usize) {
+        db.dataset_rows(dataset.id, after, PAGE)
+            .await?
+            .iter()
+            .for_each(|(number, row)| each(*number, row));
     }
     Ok(())
 }

@@ -5,7 +5,9 @@ use std::collections::VecDeque;
 
 use lathe_domain::{
     Timestamp,
+    dataset::split::Part,
     id::RunId,
+    prompt::version::Version,
     run::{Cause, State},
     scoring::cell::Cell,
     task::trace::Trace,
@@ -111,6 +113,10 @@ impl Transition {
         let mut events = VecDeque::from([event]);
         while let Some(event) = events.pop_front() {
             for effect in machine.handle(id, &run.name, self.now, event) {
+                let completes = matches!(effect, Effect::End { state: State::Completed, .. });
+                if completes && id == self.root {
+                    self.tx.choose_result(&machine.workflow).await?;
+                }
                 events.extend(self.apply(&run, effect).await?);
             }
         }
@@ -142,7 +148,10 @@ impl Transition {
                 self.tx.drop_needless_tasks(root).await?;
                 self.states_changed = true;
             }
-            Effect::Freeze(version) => self.tx.freeze(&version).await?,
+            Effect::Freeze(version) => self.freeze(&version).await?,
+            Effect::DiscardTestReplies => {
+                self.tx.discard_replies(root, Part::Test.as_str()).await?
+            }
             Effect::Log { id, entry } => self.tx.append_to_log(id, &entry).await?,
             Effect::Keep(artifact) => self.tx.keep(run.id, &artifact).await?,
             Effect::Note(note) => self.log(run.id, EventKind::Noted, &note).await?,
@@ -159,6 +168,17 @@ impl Transition {
             Effect::End { state, cause, result } => self.end(run, state, cause, result).await?,
         }
         Ok(None)
+    }
+
+    /// Stores a version that the tree's search has made. A first version that the optimizer has
+    /// just written is not yet the stored search's baseline, so all of it counts as learnt.
+    async fn freeze(&mut self, version: &Version) -> Result<()> {
+        self.tx.freeze(version).await?;
+        let baseline = match self.tx.machine(self.root).await?.workflow.baseline() {
+            Some(id) => Some(self.tx.version(id).await?),
+            None => None,
+        };
+        Ok(self.tx.note_learnt(self.root, baseline.as_ref(), version).await?)
     }
 
     pub async fn start(&mut self, run: RunId, name: &str) -> Result<()> {

@@ -82,6 +82,7 @@ impl Coordinator {
             forecast_calls: Some(machine.workflow.forecast().into()),
             active_tasks: leased.len() as u32,
             waiting: db.waiting(root).await?.filter(|_| run.state == State::Running),
+            result_version: machine.workflow.result().map(|id| id.to_string()),
             log_head: machine.log_head(),
             warnings: machine.warnings,
             children: tree.iter().filter(|it| it.parent() == Some(id)).map(child).collect(),
@@ -162,6 +163,7 @@ async fn experiment(
         repetitions: run.repetitions,
         spreads: summary.spreads.iter().map(|(name, it)| (name.clone(), it.into())).collect(),
         metrics: Some((&summary.metrics).into()),
+        reported_models: summary.models.into_iter().collect(),
         latency: summary.latency.map(Into::into),
         goals_met: (!goals.listed.is_empty()).then_some(is_met),
     })

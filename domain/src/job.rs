@@ -14,12 +14,16 @@ use crate::{
     id::DatasetId,
     invalid::Invalid,
     ledger::Budget,
-    model::{Model, Role},
+    model::{Model, Role, program::FileDigests},
     prompt::{Language, components::Composition, output::FieldType, template::Template},
     run::Kind,
     scoring::{goal::Goals, judge::Judge, judgment::Judgment},
     search::method::{Approach, Invocation, Method},
 };
+
+/// Rises whenever the same job and replies would be divided or scored otherwise. A run that was
+/// completed under an earlier one is not the job's any more, but its replies are still reused.
+pub const REVISION: u32 = 2;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
@@ -51,7 +55,7 @@ pub struct Job {
 pub struct Design {
     pub repetitions: u32,
     pub abort_on_error: bool,
-    /// The column whose value decides a row's seeds. Without one, its inputs do.
+    /// The column whose value decides a row's seeds. Without one, its group or its inputs do.
     pub seed_group: Option<String>,
 }
 
@@ -74,10 +78,18 @@ pub struct Data {
     pub images: Vec<String>,
     /// Folded. If there are any, rows of other classes are left out.
     pub classes: Vec<String>,
+    /// Rows with one value in this column stay in one part, and count once.
+    pub group: Option<String>,
     /// Without shares, the search learns from and is judged on every row.
     pub shares: Option<Shares>,
     pub overlap: Overlap,
     pub seed: u64,
+}
+
+impl Data {
+    pub fn datasets(&self) -> Vec<DatasetId> {
+        [self.main, self.selection, self.test].into_iter().flatten().collect()
+    }
 }
 
 crate::words! {
@@ -101,7 +113,7 @@ pub enum Start {
     },
     /// An id or a unique prefix of one.
     Version(String),
-    /// The newest version in the named series.
+    /// The version that is chosen in the named series.
     Series(String),
     /// The version of a completed experiment, whose replies are reused.
     Experiment(String),
@@ -259,6 +271,33 @@ impl Job {
         own.into_iter().chain(seats).map(|(role, model)| (role.account(model), model)).chain(judges)
     }
 
+    /// Every command of the user's, with where it runs and the digests of the files that it names.
+    pub fn commands_mut(&mut self) -> Vec<(&[String], Option<&str>, &mut FileDigests)> {
+        let judges = self.judges.iter_mut().map(|judge| &mut judge.model);
+        let programs = judges.chain([&mut self.model]).filter_map(|model| {
+            let program = model.program.as_mut()?;
+            Some((&program.command[..], model.settings.directory.as_deref(), &mut program.files))
+        });
+        let methods = self.methods.iter_mut().filter_map(|method| match &mut method.approach {
+            Approach::External(own) => {
+                Some((&own.command[..], own.directory.as_deref(), &mut own.files))
+            }
+            Approach::Native(_) => None,
+        });
+        programs.chain(methods).collect()
+    }
+
+    /// The digests of the files that a run of this kind depends on, by command and name.
+    pub fn files(&self, kind: Kind) -> BTreeMap<(usize, String), String> {
+        let mut job = self.clone();
+        job.methods.retain(|_| kind == Kind::Comparison);
+        let commands = job.commands_mut().into_iter().enumerate();
+        let own = |(at, (.., files)): (usize, (_, _, &mut FileDigests))| {
+            std::mem::take(files).into_iter().map(move |(name, digest)| ((at, name), digest))
+        };
+        commands.flat_map(own).collect()
+    }
+
     /// Refuses a cap that could not be kept, and an optimizer that there is not.
     pub fn check_models(&self, kind: Kind) -> Result<(), Invalid> {
         for (table, model) in self.models(kind) {
@@ -278,13 +317,15 @@ impl Job {
         Ok(())
     }
 
-    /// Equal for jobs that would send the same requests and draw the same conclusions.
+    /// Equal for jobs that would send the same requests and draw the same conclusions, given the
+    /// same [files](Self::files). Those are compared apart, since one may have been missing.
     pub fn identity(&self, kind: Kind) -> Uuid {
         let mut job = self.clone();
         job.name.clear();
         (job.budget, job.tags) = Default::default();
         job.methods.retain(|_| kind == Kind::Comparison);
         job.methods.iter_mut().for_each(Method::forget_directory);
+        job.commands_mut().into_iter().for_each(|(.., files)| files.clear());
         job.models_mut().for_each(Model::keep_only_identity);
         Digest::of(&(kind, job)).uuid()
     }

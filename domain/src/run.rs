@@ -52,6 +52,8 @@ crate::words! {
         Quota = "quota",
         /// The provider refused the key, or does not know the model.
         Configuration = "configuration",
+        /// The model behind a name changed while the test was being measured.
+        ModelChanged = "model_changed",
         LowCoverage = "low_coverage",
         AllRowsFailed = "all_rows_failed",
         /// The optimizer gave no reply that could be used.

@@ -67,6 +67,13 @@ pub fn percent(share: Option<f64>) -> String {
     share.map_or("–".into(), |share| format!("{:.1}%", share * 100.0))
 }
 
+/// "95%", "98.75%", "99.9995%": with enough digits that it never reads as certainty.
+pub fn confidence(share: f64) -> String {
+    let digits = (-(1.0 - share).log10()).ceil().clamp(2.0, 12.0) as usize;
+    let text = format!("{:.digits$}", share * 100.0);
+    format!("{}%", text.trim_end_matches('0').trim_end_matches('.'))
+}
+
 /// A difference between two shares, out of 100. One that rounds to nothing has no sign.
 pub fn points(difference: f64) -> String {
     match format!("{:+.1}", difference * 100.0) {
@@ -89,6 +96,7 @@ mod tests {
         assert_eq!([0u32, 999, 1_000, 12_003_040].map(number), ["0", "999", "1,000", "12,003,040"]);
         assert_eq!([1u32, 1_200].map(|it| count(it, "row")), ["1 row", "1,200 rows"]);
         assert_eq!([0.378, -0.05, -0.0001].map(points), ["+37.8", "-5.0", "0.0"]);
+        assert_eq!([0.9, 0.9875, 0.999_995].map(confidence), ["90%", "98.75%", "99.9995%"]);
     }
 
     #[test]

@@ -272,7 +272,9 @@ impl Endpoint {
 
         let body: Value = serde_json::from_slice(&response.body).unwrap_or_default();
         let reply = draft.protocol().reply(&body).filter(|_| response.is_success());
-        let reply = reply.ok_or_else(|| Fault::of_response(&response, sent))?;
+        let mut reply = reply.ok_or_else(|| Fault::of_response(&response, sent))?;
+        reply.model =
+            body["model"].as_str().filter(|name| !name.is_empty()).map(|name| clip(name, 200));
         let reported = draft.protocol().tokens(&body["usage"]);
         let reported = reported.filter(|used| used.is_believable() && used.input + used.output > 0);
         let tokens = reported.unwrap_or_else(|| protocol::estimated_tokens(draft.request, &reply));
@@ -292,10 +294,6 @@ impl Endpoint {
             (
                 lacks_cache_price,
                 "reports cached tokens, so the cost is unknown without cache_read_price and cache_write_price",
-            ),
-            (
-                was_cut(draft.request, tokens),
-                "reports far fewer input tokens than were sent, so its server may be cutting long prompts without saying so; give it a larger context window",
             ),
             (
                 draft.leaves_schema_out(),
@@ -333,15 +331,4 @@ async fn inline_images(
         }
     }
     Ok(images)
-}
-
-/// Estimates are rough, so it takes either half the prompt gone, or a count that stops at the
-/// size of a usual window.
-fn was_cut(request: &Request, tokens: Tokens) -> bool {
-    let sent = request.estimated_tokens();
-    let window = tokens.input.checked_next_power_of_two().unwrap_or(u64::MAX);
-    let fills_a_window = window >= 1_024 && window - tokens.input <= window / 100;
-    request.images().next().is_none()
-        && sent > tokens.input.saturating_add(256)
-        && (sent > 2 * tokens.input || fills_a_window)
 }

@@ -2,7 +2,7 @@
 
 use lathe_domain::{
     money::{Dollars, billionths},
-    text::{clip, count, number, percent, points, shown},
+    text::{clip, confidence, count, number, percent, points, shown},
 };
 use minijinja::{Environment, value::Value as Any};
 use prost_types::Timestamp;
@@ -13,6 +13,7 @@ const UNKNOWN: &str = "–";
 
 pub fn add_to(environment: &mut Environment) {
     environment.add_filter("percent", percent);
+    environment.add_filter("confidence", confidence);
     environment.add_filter("points", |gain: Option<f64>| {
         gain.map_or(UNKNOWN.into(), |gain| points(gain).replace('-', "−"))
     });

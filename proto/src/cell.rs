@@ -25,7 +25,7 @@ impl v1::Cell {
 }
 
 impl From<Score> for v1::Score {
-    fn from(Score { judge, composite, dimensions, notes }: Score) -> Self {
+    fn from(Score { judge, composite, dimensions, notes, .. }: Score) -> Self {
         Self { judge, composite, dimensions, notes }
     }
 }

@@ -73,6 +73,7 @@ impl v1::Call {
             cost_usd: call.cost.map(dollars),
             reserved_usd: call.reserved.filter(|_| call.cost.is_some()).map(dollars),
             latency_ms: call.latency_ms,
+            reported_model: reply.model,
             overran,
             unanswered,
         }

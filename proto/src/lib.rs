@@ -2,6 +2,7 @@
 
 pub mod caller;
 mod cell;
+pub mod command_files;
 mod comparison;
 mod diff;
 pub mod error;
@@ -12,6 +13,7 @@ pub mod method;
 mod plan;
 mod quota;
 mod run;
+mod seen;
 pub mod transport;
 mod version;
 pub mod word;

@@ -99,7 +99,8 @@ impl v1::Test {
             high,
             verdict: v1::Verdict::number(test.gain.verdict),
             looks: test.looks,
-            goals_met: goals.are_met(&contrast.challenger),
+            goals_met: test.goals_met(goals),
+            confidence: test.gain.confidence,
             baseline_experiment: test.baseline_experiment.to_string(),
             best_experiment: test.best_experiment.to_string(),
         }
@@ -128,7 +129,8 @@ impl From<&Step> for v1::Step {
 
 impl From<&Metrics> for v1::Metrics {
     fn from(metrics: &Metrics) -> Self {
-        let Metrics { accuracy, precision, recall, f1, score, ref classes, ref judges } = *metrics;
+        let Metrics { accuracy, precision, recall, f1, score, ref classes, ref judges, .. } =
+            *metrics;
         let class = |(name, &ClassMetrics { precision, recall, f1, support }): (&String, _)| {
             (name.clone(), v1::ClassMetrics { precision, recall, f1, support })
         };

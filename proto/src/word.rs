@@ -49,7 +49,9 @@ macro_rules! words {
             use lathe_domain::{workflow::optimization, *};
             $(
                 let words: Vec<_> = <$domain>::ALL.iter().map(ToString::to_string).collect();
-                assert_eq!(v1::$name::words()[..words.len()], words);
+                // A cell that is yet to come has no grade in the domain.
+                let extra = (stringify!($name) == "Grade").then(|| "pending".into());
+                assert_eq!(v1::$name::words(), Vec::from_iter(words.into_iter().chain(extra)));
             )*
         }
     };

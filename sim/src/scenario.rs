@@ -222,7 +222,11 @@ pub fn result(run: &v1::Run) -> Value {
         };
         match value {
             Value::Object(members) => {
-                members.retain(|key, _| !may_differ(key));
+                // A test that a spent budget brought on is one more look, which asks more of the last.
+                let is_test = members.contains_key("looks");
+                let follows_looks =
+                    |key: &str| is_test && ["confidence", "low", "high", "verdict"].contains(&key);
+                members.retain(|key, _| !may_differ(key) && !follows_looks(key));
                 members.values_mut().for_each(strip);
             }
             Value::Array(items) => items.iter_mut().for_each(strip),

@@ -21,3 +21,55 @@ ALTER TABLE calls ADD COLUMN verbatim TEXT;
 
 -- Why its calls wait for their provider.
 ALTER TABLE tasks ADD COLUMN waiting TEXT;
+
+-- The model that a reply says it is from.
+ALTER TABLE calls ADD COLUMN reported_model TEXT;
+ALTER TABLE cells ADD COLUMN reported_model TEXT;
+
+-- Format 1 kept the replies to prompts that their server had cut, and only warned of it.
+UPDATE calls SET replayable = 0 WHERE root IN
+    (SELECT seq FROM runs JOIN machines ON machines.run = runs.id
+     WHERE machine LIKE '% may be cutting long prompts without saying so%');
+
+-- The revision of splitting and scoring that gives the run its result.
+ALTER TABLE jobs ADD COLUMN revision BIGINT NOT NULL DEFAULT 2;
+UPDATE jobs SET revision = 1 WHERE run IN (SELECT id FROM runs WHERE state = 'completed');
+
+-- From here on grp is shared by near-duplicates too. This is the row's own key where that is
+-- another, and it is by its key that `looks` and `parts` know a row.
+ALTER TABLE members ADD COLUMN key BIGINT;
+
+-- The part that a row was last given, in whichever dataset it stood.
+CREATE TABLE parts (
+    project TEXT NOT NULL,
+    key     BIGINT NOT NULL,
+    part    TEXT NOT NULL,
+    PRIMARY KEY (project, key)
+) {clustered};
+
+-- Rows that a search learnt from or selected on. They outlast the search, as its versions do.
+CREATE TABLE seen_rows (
+    seq      {serial},
+    project  TEXT NOT NULL,
+    id       {bytes} NOT NULL,
+    columns  TEXT NOT NULL,
+    keys     {bytes} NOT NULL, -- 8 bytes each
+    sources  TEXT NOT NULL, -- the datasets that held the rows, if they were in this store
+    UNIQUE (project, id)
+);
+
+-- Who has seen them: a search, a version, or any prompt with some text.
+CREATE TABLE seen_by (
+    project TEXT NOT NULL,
+    mark    BIGINT NOT NULL,
+    record  BIGINT NOT NULL, -- seen_rows.seq
+    PRIMARY KEY (project, mark, record)
+) {clustered};
+
+-- The version that a prompt's name stands for.
+CREATE TABLE choices (
+    project TEXT NOT NULL,
+    series  TEXT NOT NULL,
+    version TEXT NOT NULL,
+    PRIMARY KEY (project, series)
+);

@@ -31,7 +31,7 @@ pub struct BookedCall {
 
 /// What [`call`] reads.
 const CALL: &str = "calls.id, receipt, fingerprint, calls.key, role, phase, model, answered,
-    reply, reasoning, flaw, tool_calls, verbatim, replayable, input_tokens, output_tokens, reasoning_tokens,
+    reply, reasoning, flaw, tool_calls, verbatim, reported_model, replayable, input_tokens, output_tokens, reasoning_tokens,
     cache_read, cache_write, estimated, cost, reserved, latency_ms";
 
 impl Db {
@@ -94,6 +94,7 @@ impl Db {
                 reply.flaw,
                 to_json(&reply.tool_calls).to_string(),
                 (!reply.verbatim.is_null()).then(|| reply.verbatim.to_string()),
+                reply.model,
                 call.tokens.input,
                 call.tokens.output,
                 call.tokens.reasoning,
@@ -106,7 +107,7 @@ impl Db {
             ]
         };
         let sql = "INSERT INTO calls (fingerprint, receipt, id, root, run, key, role, phase, model,
-                       answered, replayable, reply, reasoning, flaw, tool_calls, verbatim, input_tokens,
+                       answered, replayable, reply, reasoning, flaw, tool_calls, verbatim, reported_model, input_tokens,
                        output_tokens, reasoning_tokens, cache_read, cache_write, estimated, cost,
                        reserved, latency_ms)
                    VALUES {rows} ON CONFLICT DO NOTHING RETURNING receipt";
@@ -117,6 +118,13 @@ impl Db {
             }
         }
         Ok(())
+    }
+
+    /// Keeps the replies of one phase of a tree from being recalled, by it or by any other.
+    pub async fn discard_replies(&mut self, root: RunId, phase: &str) -> Result<()> {
+        let sql = "UPDATE calls SET replayable = 0
+                   WHERE root = (SELECT seq FROM runs WHERE id = ?) AND phase = ?";
+        self.execute(sql, params![root, phase]).await.map(drop)
     }
 
     /// For each wanted call, the first reply under its id. Failing that, and if `reuse` allows,
@@ -131,7 +139,7 @@ impl Db {
             list(&wanted.iter().map(|it| it.fingerprint.0).collect::<Vec<_>>());
         params.insert(0, root.into());
         let sql = format!(
-            "SELECT fingerprint, id, receipt, reply, reasoning, flaw, tool_calls, verbatim, input_tokens,
+            "SELECT fingerprint, id, receipt, reply, reasoning, flaw, tool_calls, verbatim, reported_model, input_tokens,
                     output_tokens, reasoning_tokens, cache_read, cache_write, estimated, latency_ms,
                     CAST(CASE WHEN root = (SELECT seq FROM runs WHERE id = ?) THEN 0 ELSE 1 END AS BIGINT)
              FROM calls WHERE fingerprint IN ({marks}) AND replayable = 1 ORDER BY seq"
@@ -219,6 +227,7 @@ fn reply(row: &mut Columns) -> Result<Reply> {
         flaw: row.get()?,
         tool_calls: row.json()?,
         verbatim: row.json()?,
+        model: row.get()?,
     })
 }
 

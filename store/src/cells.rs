@@ -31,6 +31,7 @@ fn read(row: &mut Columns) -> Result<Cell> {
         reused: row.get()?,
         receipts: receipts(row.get()?),
         failure: row.json()?,
+        model: row.get()?,
     })
 }
 
@@ -39,7 +40,7 @@ impl Db {
     pub async fn cells(&mut self, run: RunId, span: Span) -> Result<Vec<RowCells>> {
         let Run { seq, repetitions, .. } = self.run(run).await?;
         let sql = "SELECT position, repetition, grade, scores, class, decision, cause, reply,
-                       reasoning, latency_ms, reused, receipts, failure
+                       reasoning, latency_ms, reused, receipts, failure, reported_model
                    FROM cells WHERE run = ? AND position >= ? AND position < ?";
         let mut rows = vec![RowCells(vec![None; repetitions as usize]); span.len() as usize];
         for cell in self.all(sql, params![seq, span.start, span.end], read).await? {
@@ -101,5 +102,6 @@ fn row(run: i64, cell: &Cell) -> Result<Vec<Param>> {
         receipts.as_slice(),
         cell.failure.as_ref().map(json).transpose()?,
         cell.score().map(|score| (score * 1e6).round() as i64),
+        cell.model.clone(),
     ])
 }

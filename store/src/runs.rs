@@ -3,8 +3,8 @@
 use lathe_domain::{
     Timestamp,
     access::Project,
-    id::{DatasetId, RunId},
-    job::Job,
+    id::RunId,
+    job::{Job, REVISION},
     ledger::{Amount, Spending},
     model::call::Usage,
     run::{Cause, Kind, State},
@@ -237,11 +237,14 @@ impl Db {
 
     /// A job that is given again may bring a new name and new settings.
     pub async fn set_job(&mut self, root: RunId, identity: Uuid, job: &Job) -> Result<()> {
-        let sql = "INSERT INTO jobs (run, identity, budget, job) VALUES (?, ?, ?, ?)
+        let sql = "INSERT INTO jobs (run, identity, budget, job, revision) VALUES (?, ?, ?, ?, ?)
                    ON CONFLICT (run) DO UPDATE SET budget = excluded.budget, job = excluded.job";
-        self.execute(sql, params![root, identity.to_string(), json(&job.budget)?, json(job)?])
-            .await?;
-        for dataset in [job.data.main, job.data.selection, job.data.test].into_iter().flatten() {
+        self.execute(
+            sql,
+            params![root, identity.to_string(), json(&job.budget)?, json(job)?, REVISION],
+        )
+        .await?;
+        for dataset in job.data.datasets() {
             let sql = "INSERT INTO uses VALUES (?, ?) ON CONFLICT DO NOTHING";
             self.execute(sql, params![root, dataset]).await?;
         }
@@ -249,22 +252,17 @@ impl Db {
         self.execute(sql, params![job.name.as_str(), root]).await.map(drop)
     }
 
-    /// In two steps, since PostgreSQL plans a join as a walk through all of the project's runs.
-    pub async fn newest_run_of(&mut self, identity: Uuid) -> Result<Option<Run>> {
+    /// The latest hundred runs with this identity, newest first.
+    pub async fn runs_of(&mut self, identity: Uuid) -> Result<Vec<RunId>> {
+        // With no join, which PostgreSQL would plan as a walk through all of the project's runs.
         let sql = "SELECT run FROM jobs WHERE identity = ?
-                   ORDER BY (SELECT seq FROM runs WHERE id = jobs.run) DESC LIMIT 1";
-        match self.first(sql, params![identity.to_string()], Columns::get::<RunId>).await? {
-            Some(id) => self.run(id).await.map(Some),
-            None => Ok(None),
-        }
+                   ORDER BY (SELECT seq FROM runs WHERE id = jobs.run) DESC LIMIT 100";
+        self.all(sql, params![identity.to_string()], Columns::get).await
     }
 
-    /// The latest optimizations and comparisons that have used the dataset, newest first.
-    pub async fn searches_over(&mut self, dataset: DatasetId) -> Result<Vec<RunId>> {
-        let sql = "SELECT run FROM uses JOIN runs ON runs.id = run
-                   WHERE dataset = ? AND kind IN ('optimization', 'comparison')
-                   ORDER BY seq DESC LIMIT 100";
-        self.all(sql, params![dataset], Columns::get).await
+    /// The [revision](REVISION) that gives a tree its result.
+    pub async fn revision_of(&mut self, root: RunId) -> Result<u32> {
+        self.one("SELECT revision FROM jobs WHERE run = ?", params![root], Columns::get).await
     }
 
     /// The run that a client's request got, when it was first made.

@@ -53,7 +53,8 @@ impl Db {
         let mut position = 0u32;
         for (index, member) in split.members.iter().enumerate() {
             let file = dataset(member.file);
-            rows.push(params![seq, member.part, position, file, member.row, member.group]);
+            let key = Some(member.key).filter(|&key| key != member.group);
+            rows.push(params![seq, member.part, position, file, member.row, member.group, key]);
             let next = split.members.get(index + 1);
             position =
                 if next.is_some_and(|next| next.part == member.part) { position + 1 } else { 0 };
@@ -76,7 +77,7 @@ impl Db {
                    RETURNING seq";
         if let Some(seq) = self.first(sql, params![split], Columns::get::<i64>).await? {
             let sql = format!(
-                "INSERT INTO members SELECT ?, ?, ?, dataset, number, grp FROM members WHERE {IN_SPAN}"
+                "INSERT INTO members SELECT ?, ?, ?, dataset, number, grp, key FROM members WHERE {IN_SPAN}"
             );
             for (at, &RowId { part: source, position }) in (0u32..).zip(rows) {
                 let params = params![seq, part, at, from, source, position, position + 1];
@@ -104,24 +105,6 @@ impl Db {
             Ok(Placed { position, number, group, row: row.ok_or(Error::RowsDeleted)? })
         })
         .await
-    }
-
-    /// Notes that these rows have judged one more search. Returns how many searches most of them
-    /// have judged, so that a few changed rows neither reset the count nor raise it.
-    pub async fn look(&mut self, span: Span) -> Result<u32> {
-        self.take_turn("looks").await?;
-        let sql = format!(
-            "INSERT INTO looks SELECT DISTINCT {{project}}, grp, 1 FROM members WHERE {IN_SPAN}
-             ON CONFLICT (project, grp) DO UPDATE SET times = looks.times + 1"
-        );
-        self.execute(&sql, span_params(span)).await?;
-        let sql = format!(
-            "SELECT times FROM members JOIN looks USING (grp) WHERE {IN_SPAN}
-             ORDER BY times LIMIT 1 OFFSET ?"
-        );
-        let mut params = span_params(span);
-        params.push((span.len() / 2).into());
-        self.one(&sql, params, Columns::get).await
     }
 }
 

@@ -1,6 +1,6 @@
-//! Versions, numbered within their series.
+//! Versions, numbered within their series, and which of each series is chosen.
 
-use lathe_domain::{id::VersionId, prompt::version::Version};
+use lathe_domain::{id::VersionId, prompt::version::Version, workflow::Workflow};
 
 use crate::{
     Db, Result,
@@ -49,6 +49,38 @@ impl Db {
         let sql = "SELECT number, version FROM versions WHERE series = ? AND number < ?
                    ORDER BY number DESC LIMIT ?";
         self.all(sql, params![name, before.unwrap_or(u32::MAX), limit], read).await
+    }
+
+    /// The version that a series' name stands for: the one that is chosen, or else its first.
+    pub async fn chosen(&mut self, series: &str) -> Result<Option<Version>> {
+        let sql = "SELECT version FROM versions WHERE series = ?
+                   AND (number = 1 OR id IN (SELECT version FROM choices WHERE series = ?))
+                   ORDER BY number DESC LIMIT 1";
+        self.first(sql, params![series, series], Columns::json).await
+    }
+
+    pub async fn choose(&mut self, version: &Version) -> Result<()> {
+        self.put_choice(version, "UPDATE SET version = excluded.version").await
+    }
+
+    /// Chooses a completed search's winner. One that found none leaves an earlier choice alone.
+    pub async fn choose_result(&mut self, search: &Workflow) -> Result<()> {
+        let Some((baseline, result)) = search.baseline().zip(search.result()) else {
+            return Ok(());
+        };
+        let version = self.version(result).await?;
+        if result == baseline {
+            self.put_choice(&version, "NOTHING").await
+        } else {
+            self.choose(&version).await
+        }
+    }
+
+    async fn put_choice(&mut self, version: &Version, otherwise: &str) -> Result<()> {
+        let sql = format!(
+            "INSERT INTO choices VALUES ({{project}}, ?, ?) ON CONFLICT (project, series) DO {otherwise}"
+        );
+        self.execute(&sql, params![version.series.as_str(), version.id]).await.map(drop)
     }
 
     /// Each series' name and length, by name, from the one after `after`.

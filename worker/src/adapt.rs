@@ -27,7 +27,10 @@ use lathe_llm::{CallError, Rejection, limiter::Slot};
 use serde_json::Value;
 use tokio::sync::{Mutex, OnceCell};
 
-use crate::attempt::{Attempt, Setback};
+use crate::{
+    attempt::{Attempt, Setback},
+    truncation::Window,
+};
 
 /// So many rejections in a row earn a probe, although none of them names a parameter.
 const SUSPICIOUS: u32 = 4;
@@ -47,6 +50,7 @@ pub struct Adapter {
     settled: OnceCell<Adaptations>,
     /// What the model has been adapted to since. Its tasks need not be rejected again to hear that.
     pub successor: OnceLock<Adaptations>,
+    pub window: Window,
 }
 
 impl Adapter {
@@ -145,8 +149,8 @@ impl Attempt<'_> {
             let mut prober = self.with(role, &model).await?;
             prober.endpoint = prober.endpoint.out_of_turn();
             match (prober.send_probe(probe).await?, &first_objection) {
-                (Ok(()) | Err(CallError::Flawed(..)), None) => return Ok(Finding::RequestsFault),
-                (Ok(()) | Err(CallError::Flawed(..)), Some(objection)) => {
+                (Ok(_) | Err(CallError::Flawed(..)), None) => return Ok(Finding::RequestsFault),
+                (Ok(_) | Err(CallError::Flawed(..)), Some(objection)) => {
                     return self.adopt(adaptations, probe, objection).await;
                 }
                 (Err(CallError::Rejected(Rejection { message, remedies, .. })), _) => {

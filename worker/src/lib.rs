@@ -12,6 +12,7 @@ mod optimizer;
 mod payment;
 mod reporter;
 mod spans;
+mod truncation;
 mod weak_map;
 
 use std::{sync::Arc, time::Duration};

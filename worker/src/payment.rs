@@ -22,6 +22,7 @@ use crate::{
     attempt::{Attempt, Setback},
     link::Images,
     spans,
+    truncation::looks_cut,
 };
 
 /// How soon a call asks again when only open reservations are in its way.
@@ -67,6 +68,11 @@ impl Attempt<'_> {
         if cap.second.is_some() && has_run_out_thinking(&payment.result) {
             payment = Box::pin(self.send_again(payment, key, wanted, request, cap.second)).await?;
         }
+        if let Ok(call) = &payment.result
+            && looks_cut(request, call.tokens)
+        {
+            Box::pin(self.refuse_if_cut(request, call, &mut payment.slot)).await?;
+        }
         match &payment.result {
             Ok(_) | Err(CallError::Flawed(..)) => {
                 self.is_waiting.store(false, Relaxed);
@@ -83,14 +89,29 @@ impl Attempt<'_> {
         Ok(payment)
     }
 
+    /// A reply that may be to a cut prompt is booked, and never used.
+    async fn refuse_if_cut(
+        &self,
+        request: &Request,
+        call: &Call,
+        slot: &mut Option<Box<dyn Slot>>,
+    ) -> Result<(), Setback> {
+        let Some(finding) = self.check_window(request, call.tokens.input, slot).await.transpose()
+        else {
+            return Ok(());
+        };
+        self.book_unused(call.clone()).await?;
+        Err(self.halt(&finding?).await)
+    }
+
     /// A probe asks how the server is now, so it is booked and never replayed.
-    pub async fn send_probe(&self, probe: &Request) -> Result<Result<(), CallError>, Status> {
+    pub async fn send_probe(&self, probe: &Request) -> Result<Result<Tokens, CallError>, Status> {
         let cap = self.output_cap(probe).first;
         let payment = self.send(PROBE.into(), self.name(PROBE, probe), probe, cap).await?;
         if let Ok(call) = &payment.result {
             self.book_unused(call.clone()).await?;
         }
-        Ok(payment.result.map(drop))
+        Ok(payment.result.map(|call| call.tokens))
     }
 
     fn output_cap(&self, request: &Request) -> OutputCap {
@@ -171,9 +192,10 @@ impl Attempt<'_> {
     /// Under a cap on cost, whatever is unknown is taken at its worst.
     fn settled(&self, request: &Request, reserved: Call, answer: Answer) -> Call {
         let (prices, is_capped) = (self.model.settings.prices, self.budget.max_cost.is_some());
-        let Answer { reply, mut tokens, cost: reported, latency } = answer;
+        let Answer { reply, mut tokens, cost: mut reported, latency } = answer;
         if is_capped && tokens.estimated {
             tokens = reserved.tokens;
+            reported = reported.or(reserved.cost);
         }
         let is_silent = self.model.program.is_some() && tokens == Tokens::default();
         let known = reported.or(prices.cost(tokens).filter(|_| !is_silent));
@@ -272,7 +294,8 @@ impl Purse for Tab<'_> {
     }
 
     fn pause(&self) -> Option<BoxFuture<'_, ()>> {
-        self.attempt.adapter.probing().filter(|_| self.blank.key != PROBE)
+        let adapter = &self.attempt.adapter;
+        adapter.probing().or_else(|| adapter.window.probing()).filter(|_| self.blank.key != PROBE)
     }
 
     async fn wait(&self, why: String) {

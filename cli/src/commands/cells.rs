@@ -10,7 +10,7 @@ use lathe_proto::{
 };
 use serde_json::{Value, json};
 
-use super::export::{Format, best};
+use super::export::{Format, no_result};
 use crate::{
     client::{Client, pages},
     display::line,
@@ -22,15 +22,40 @@ use crate::{
 const RESULTS: [&str; 8] =
     ["expected", "decision", "grade", "cause", "reply", "reasoning", "latency_ms", "reused"];
 
-/// For an optimisation, those of its best version: on selection, then on test.
-pub async fn export(client: &Client, run: &v1::Run, format: Format) -> Result<()> {
-    let experiments = match &run.details {
+/// The experiments of a run's result. A search's are on selection, and then on test.
+fn experiments(run: &v1::Run) -> Result<Vec<&String>> {
+    let result = run.result_version.as_ref().ok_or_else(no_result)?;
+    let found = match &run.details {
         Some(Details::Optimization(search)) => {
-            let test = search.test.iter().map(|test| &test.best_experiment);
-            [&best(run)?.experiment].into_iter().chain(test).collect()
+            let best = search.best.as_ref().filter(|best| best.version == *result);
+            let test = search.test.as_ref().map(|test| match best {
+                Some(_) => &test.best_experiment,
+                None => &test.baseline_experiment,
+            });
+            best.or(search.baseline.as_ref())
+                .map(|chosen| &chosen.experiment)
+                .into_iter()
+                .chain(test)
+                .collect()
         }
-        _ => vec![&run.id],
+        Some(Details::Comparison(comparison)) => {
+            let winner = comparison.methods.first().filter(|first| first.version() == result);
+            let baseline = comparison.test.as_ref().map(|test| &test.baseline_experiment);
+            Vec::from_iter(winner.and_then(|winner| winner.test_experiment.as_ref()).or(baseline))
+        }
+        Some(Details::Experiment(_)) => vec![&run.id],
+        _ => {
+            return Err(Failure::input(
+                "a method's search has no rows of its own; export its comparison, or one of the \
+                 experiments that `lathe show` lists",
+            ));
+        }
     };
+    Ok(found)
+}
+
+pub async fn export(client: &Client, run: &v1::Run, format: Format) -> Result<()> {
+    let experiments = experiments(run)?;
     let (mut out, mut needs_header) = (BufWriter::new(io::stdout()), format == Format::Csv);
     // Those of the first experiment, since CSV has one header.
     let mut figures = None;

@@ -9,7 +9,8 @@ use crate::{
     client::{call, request_id},
     display, env_file,
     failure::{Exit, Result},
-    follow::Follower,
+    follow::{self, Follower},
+    seen_file,
     signals::Signals,
 };
 
@@ -35,6 +36,7 @@ pub async fn resume(
     let mut backend = Backend::existing(global).await?;
     // The whole tree resumes, and leaving when one child ends would abandon the rest.
     let root = backend.client.root(&id).await?;
+    follow::ensure_checkable(following.check, &root)?;
     backend.drive(env_file::read(global, &env_file::of_run(global, &root.id))?);
     let signals = Signals::catch()?;
     let budget = Some(budget).filter(|it| *it != Default::default());
@@ -46,5 +48,8 @@ pub async fn resume(
         _ => backend.client.run(&root.id).await?,
     };
     let check = following.check;
-    Follower { global, backend: &backend, signals, is_in_charge: true, check }.follow(run).await
+    let seen_file = Some(seen_file::beside(&env_file::noted(global, &root.id)));
+    Follower { global, backend: &backend, signals, is_in_charge: true, check, seen_file }
+        .follow(run)
+        .await
 }

@@ -66,5 +66,7 @@ async fn score_placebo(global: &Global, backend: &mut Backend, diff: &v1::Diff) 
     let request = v1::ScorePlaceboRequest { baseline, candidate };
     let run = call!(backend.client, score_placebo, request.clone()).await?.run.unwrap_or_default();
     env_file::remember(global, &run.id, &env_file);
-    Follower { global, backend, signals, is_in_charge: true, check: false }.complete(run).await
+    Follower { global, backend, signals, is_in_charge: true, check: false, seen_file: None }
+        .complete(run)
+        .await
 }

@@ -18,16 +18,16 @@ use crate::{
     client::{Client, pages},
     display::{self, line, log::note},
     failure::{Exit, Failure, Result},
+    seen_file,
 };
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A run's id; for prompt, messages and version, also a prompt version's
+    /// A run's id; for prompt, messages, version and seen, also a prompt version's
     id: String,
-    /// What to write
-    #[arg(long, value_enum, default_value_t = Format::Prompt)]
-    #[arg(default_value_if("out", ArgPredicate::IsPresent, "artifacts"))]
-    format: Format,
+    /// What to write [default: prompt, unless that would leave out part of what a search found]
+    #[arg(long, value_enum, default_value_if("out", ArgPredicate::IsPresent, "artifacts"))]
+    format: Option<Format>,
     /// Write a fusion's artifacts as files, in this folder
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -41,6 +41,8 @@ pub enum Format {
     Messages,
     /// The whole version as JSON: messages, response schema, judgment and parent
     Version,
+    /// Digests of the rows that the version was tuned on, as lines of a lathe.seen file
+    Seen,
     /// Each row's inputs, reply and grade
     Csv,
     /// The same, a JSON object a line
@@ -61,7 +63,8 @@ pub async fn export(global: &Global, Args { id, format, out }: Args) -> Result<E
         Ok(Some(Details::Fusion(fusion))) => Some(fusion),
         _ => None,
     };
-    let format = match (format, fusion, &out) {
+    let is_chosen = format.is_some();
+    let format = match (format.unwrap_or(Format::Prompt), fusion, &out) {
         (Format::Artifacts, ..) | (Format::Jsonl, Some(_), None) => Format::Artifacts,
         (_, _, Some(_)) => {
             return Err(Failure::input(
@@ -73,14 +76,24 @@ pub async fn export(global: &Global, Args { id, format, out }: Args) -> Result<E
             return text(global, &answer.ok_or_else(|| Failure::input(unanswered))?)
                 .map(|()| Exit::Done);
         }
-        (Format::Calls, ..) | (_, None, _) => format,
+        (format @ Format::Calls, ..) | (format, None, _) => format,
         _ => return Err(Failure::input("this is a fusion; use --format artifacts")),
     };
     match format {
         Format::Artifacts => {
             artifacts::export(client, &client.run(&id).await?, out.as_deref()).await?
         }
-        Format::Prompt => prompt(global, &version(client, &id).await?)?,
+        Format::Prompt => {
+            let version = version(client, &id).await?;
+            if !is_chosen {
+                ensure_template_is_enough(client, &version).await?;
+            }
+            prompt(global, &version)?
+        }
+        Format::Seen => {
+            let text = seen_file::export(client, &version(client, &id).await?.id).await?;
+            text.lines().try_for_each(|text| line(&mut io::stdout(), text))?
+        }
         Format::Messages => {
             let version = version(client, &id).await?;
             display::json(&version.messages)?;
@@ -102,19 +115,10 @@ pub async fn export(global: &Global, Args { id, format, out }: Args) -> Result<E
     Ok(Exit::Done)
 }
 
-/// A search's best version, a comparison's winner, an experiment's, or the one with this id.
-async fn version(client: &Client, id: &str) -> Result<v1::Version> {
-    let unchosen = || Failure::input("the run has no result yet; resume it first");
+/// A run's result, or the version with this id.
+pub async fn version(client: &Client, id: &str) -> Result<v1::Version> {
     let version = match client.run(id).await {
-        Ok(run) => match run.details {
-            Some(Details::Experiment(experiment)) => experiment.version,
-            Some(Details::Comparison(it)) => {
-                let winner = it.methods.into_iter().find(|method| method.rank == Some(1));
-                winner.and_then(|method| method.version).ok_or_else(unchosen)?
-            }
-            Some(Details::External(search)) => search.best_version.ok_or_else(unchosen)?,
-            _ => best(&run)?.version.clone(),
-        },
+        Ok(run) => run.result_version.ok_or_else(no_result)?,
         Err(status) if status.code() == Code::NotFound => {
             let version = client.version(id).await;
             return Ok(version.map_err(|it| if it.code() == Code::NotFound { status } else { it })?);
@@ -124,11 +128,31 @@ async fn version(client: &Client, id: &str) -> Result<v1::Version> {
     Ok(client.version(&version).await?)
 }
 
-pub fn best(run: &v1::Run) -> Result<&v1::Contender> {
-    match &run.details {
-        Some(Details::Optimization(v1::Optimization { best: Some(best), .. })) => Ok(best),
-        _ => Err(Failure::input("the run has not measured its baseline yet; resume it first")),
+pub fn no_result() -> Failure {
+    Failure::input("the run has no result yet; resume it first")
+}
+
+/// Refuses a version of which more than the template has changed since its first ancestor.
+async fn ensure_template_is_enough(client: &Client, version: &v1::Version) -> Result<()> {
+    let mut first = version.clone();
+    while let Some(parent) = &first.parent {
+        first = client.version(parent).await?;
     }
+    let (part, format) = if version.output_schema != first.output_schema {
+        ("its response schema", "version")
+    } else if !version.examples.is_empty() {
+        ("its worked examples", "messages")
+    } else if version.system != first.system {
+        ("its system message", "messages")
+    } else if version.components != first.components && version.prompt == first.prompt {
+        ("its components", "version")
+    } else {
+        return Ok(());
+    };
+    Err(Failure::input(format!(
+        "this version's score rests on {part}, which the template alone would leave out; give \
+         --format {format} for all of it"
+    )))
 }
 
 fn prompt(global: &Global, version: &v1::Version) -> Result<()> {

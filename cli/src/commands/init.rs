@@ -8,7 +8,7 @@ use std::{
 };
 
 use lathe_domain::{
-    dataset::{Dataset, Row},
+    dataset::{Dataset, Row, leaks::LeakFinder},
     design::is_bookkeeping,
     invalid::listed,
     model::catalog::{LARGE, SMALL},
@@ -74,12 +74,10 @@ pub fn init(global: &Global, args: &Args) -> Result<Exit> {
     let mut values = Values::new();
     let Givens { layout, layout_lines, expected, inputs } = job_file::givens(&args.set)?;
     let columns = Vec::from_iter(expected.iter().chain(&inputs).cloned());
-    let (dataset, remarks) = dataset::read(
-        &args.data,
-        &Options { layout, columns: columns.clone(), ..Options::default() },
-        |row| note_values(&mut values, row),
-        |_| ControlFlow::Continue(()),
-    )?;
+    let options = Options { layout, columns: columns.clone(), ..Options::default() };
+    let go_on = |_| ControlFlow::Continue(());
+    let (dataset, remarks) =
+        dataset::read(&args.data, &options, |row| note_values(&mut values, row), go_on)?;
     remarks.report(&args.data);
     if let Some(missing) = columns.iter().find(|it| !dataset.columns.contains(it)) {
         let known = listed(&dataset.columns);
@@ -87,9 +85,18 @@ pub fn init(global: &Global, args: &Args) -> Result<Exit> {
             "--set: there is no column \"{missing}\"; use {known}"
         )));
     }
+    // A run refuses a column that gives the answer away, unless its job lists it.
+    let vouched = match &inputs[..] {
+        [] => String::new(),
+        given => format!("inputs = {}\n", Value::from_iter(given)),
+    };
     let expected = expected.as_deref().or_else(|| expected_column(&dataset, &values, &inputs));
     let inputs = match &inputs[..] {
-        [] => input_columns(&dataset, expected),
+        [] => {
+            let mut leaks = LeakFinder::new(expected);
+            dataset::read(&args.data, &options, |row| leaks.push(row), go_on)?;
+            without_leaks(input_columns(&dataset, expected), &leaks)
+        }
         given => given.iter().map(String::as_str).collect(),
     };
     let (Some(expected), [_, ..]) = (expected, &inputs[..]) else {
@@ -104,7 +111,13 @@ pub fn init(global: &Global, args: &Args) -> Result<Exit> {
     let are_labels = answers.len() <= MAX_LABELS
         && (answers.len() <= NAMED_LABELS.min(dataset.rows as usize - 1)
             || 2 * answers.len() <= dataset.rows as usize);
-    let text = job_text(args, &layout_lines, expected, &inputs, are_labels.then_some(&answers));
+    let text = job_text(
+        args,
+        &(layout_lines + &vouched),
+        expected,
+        &inputs,
+        are_labels.then_some(&answers),
+    );
     fs::write(&args.out, text)
         .map_err(|error| Failure::other(format!("cannot write {out}: {error}")))?;
 
@@ -162,6 +175,22 @@ fn input_columns<'a>(dataset: &'a Dataset, expected: Option<&str>) -> Vec<&'a st
             Some(it) != expected && can_name(it) && !is_bookkeeping(it) && !is_answer(&fold(it))
         })
         .collect()
+}
+
+/// Where the rows hold nothing else to go by, finding the answer in them is the task.
+fn without_leaks<'a>(columns: Vec<&'a str>, leaks: &LeakFinder) -> Vec<&'a str> {
+    if !leaks.has_sound_input() {
+        return columns;
+    }
+    let (leaking, sound): (Vec<_>, Vec<_>) =
+        columns.into_iter().partition(|column| leaks.is_leak(column));
+    if !leaking.is_empty() {
+        display::log::note(&format!(
+            "Left out {}, which would give the answer away.",
+            listed(&leaking)
+        ));
+    }
+    sound
 }
 
 fn job_text(

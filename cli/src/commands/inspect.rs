@@ -10,7 +10,7 @@ use crate::{
     display,
     embedded::Embedded,
     failure::{Exit, Result},
-    follow::Follower,
+    follow::{self, Follower},
     signals::Signals,
 };
 
@@ -39,6 +39,9 @@ pub async fn show(global: &Global, id: String) -> Result<Exit> {
 pub async fn watch(global: &Global, id: String, check: bool) -> Result<Exit> {
     let backend = Backend::existing(global).await?;
     let run = backend.client.run(&id).await?;
+    follow::ensure_checkable(check, &run)?;
     let signals = Signals::catch()?;
-    Follower { global, backend: &backend, signals, is_in_charge: false, check }.follow(run).await
+    Follower { global, backend: &backend, signals, is_in_charge: false, check, seen_file: None }
+        .follow(run)
+        .await
 }

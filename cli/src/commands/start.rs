@@ -20,8 +20,9 @@ use crate::{
     dataset::{self, Options, upload::Checked},
     display, env_file,
     failure::{Exit, Failure, Result},
-    follow::Follower,
+    follow::{self, Follower},
     job_file::{Files, JobFile},
+    seen_file,
     signals::Signals,
 };
 
@@ -89,7 +90,7 @@ pub async fn launch(
     };
 
     if args.following.check && job.goals.is_empty() {
-        display::log::warning("--check cannot fail, since the job has no [[goal]].");
+        return Err(follow::nothing_to_check());
     }
     backend.drive(keys);
     let request = v1::CreateRunRequest {
@@ -121,8 +122,10 @@ pub async fn launch(
     if !response.created && run.state() == v1::State::Completed {
         display::log::note("This job has run already, so no call is made. --fresh runs it again.");
     }
-    let check = args.following.check;
-    Follower { global, backend: &backend, signals, is_in_charge: true, check }.follow(run).await
+    let (check, seen_file) = (args.following.check, Some(seen_file::beside(&args.job.path)));
+    Follower { global, backend: &backend, signals, is_in_charge: true, seen_file, check }
+        .follow(run)
+        .await
 }
 
 /// Points at the job file's line, if the server names a field.
@@ -172,6 +175,7 @@ pub(super) async fn prepare(
     for read in files {
         read.upload(&backend.client).await?;
     }
+    seen_file::upload(&backend.client, &seen_file::beside(&args.path)).await?;
     Ok((file, backend, job))
 }
 

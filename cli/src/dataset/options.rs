@@ -40,7 +40,7 @@ impl Options {
             columns.extend(variables.map(Into::into));
         }
         let listed = job.data.inputs.iter().chain(&job.data.analysis_only).chain(&job.data.images);
-        columns.extend(listed.cloned());
+        columns.extend(listed.chain(&job.data.group).cloned());
         Self { layout, columns, expected: Some(expected), album: Album::default() }
     }
 

@@ -2,7 +2,7 @@
 
 use lathe_proto::v1::{Charge, Comparison, ExternalSearch, Margin, MethodResult, Verdict};
 
-use super::text::{count, inline, number, percent, points, short, table, word};
+use super::text::{confidence, count, inline, number, percent, points, short, table, word};
 
 /// One line for each method that has finished its search.
 pub fn entries(comparison: &Comparison) -> Vec<String> {
@@ -36,10 +36,10 @@ pub fn page(comparison: &Comparison) -> Vec<Vec<String>> {
     let charge = test.charge.unwrap_or_default();
     let mut notes = vec![
         format!(
-            "Scores are on {} that no method saw. Intervals are at {:.2}%, so that all hold \
-             together at 95%.",
+            "Scores are on {} that no method saw. Intervals are at {}, so that all hold \
+             together.",
             count(test.rows, "test row"),
-            test.confidence * 100.0,
+            confidence(test.confidence),
         ),
         format!(
             "Calls and cost are of each search, as if it had run alone. The test took {}{}.",
@@ -48,7 +48,10 @@ pub fn page(comparison: &Comparison) -> Vec<Vec<String>> {
         ),
     ];
     notes.extend((test.looks > 1).then(|| {
-        format!("These rows have now been used {} times, so intervals are optimistic.", test.looks)
+        format!(
+            "These rows have now been used {} times, so it takes more to rule out luck.",
+            test.looks
+        )
     }));
     vec![rows.collect(), findings, notes]
 }

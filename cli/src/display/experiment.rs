@@ -49,7 +49,9 @@ pub fn page(experiment: &Experiment, in_full: bool) -> Page {
     }
     if failed > 0 {
         lines.push(
-            "A failed cell has no score; `--format jsonl` exports the receipt of each.".into(),
+            "A failed cell has no score, and counts against a goal; `--format jsonl` exports the \
+             receipt of each."
+                .into(),
         );
     }
     if unparsed > total / 10 {

@@ -6,7 +6,10 @@ use lathe_proto::v1::{Arm, Diff, GateVerdict, Lift, RowChange};
 
 use super::{
     summary::{indented, whereabouts},
-    text::{count, inline, number, paragraphs, percent, points, short, table, warnings, word},
+    text::{
+        confidence, count, inline, number, paragraphs, percent, points, short, table, warnings,
+        word,
+    },
 };
 use crate::{args::Global, failure::Result};
 
@@ -29,9 +32,12 @@ pub fn show(global: &Global, diff: &Diff) -> Result<()> {
         indented(table("<<<>", &arms.iter().map(line).collect::<Vec<_>>())),
         changes("Fixed", diff.fixed, &diff.fixed_rows),
         changes("Broken", diff.broken, &diff.broken_rows),
-        diff.lift.iter().flat_map(|it| lift(diff, it)).collect(),
+        diff.lift.iter().flat_map(|it| lift(diff, it)).chain(left_out(diff)).collect(),
         warnings(&diff.warnings),
-        verdict(diff).into_iter().chain(arms.iter().flat_map(|it| missing(global, it))).collect(),
+        verdict(diff)
+            .into_iter()
+            .chain(arms.iter().flat_map(|it| missing(global, diff, it)))
+            .collect(),
     ]))
 }
 
@@ -64,8 +70,7 @@ fn is_flip(change: &RowChange) -> bool {
 
 fn lift(diff: &Diff, lift: &Lift) -> [String; 2] {
     let interval = lift.low.zip(lift.high).map(|(low, high)| {
-        let confidence = (lift.confidence * 1e4).round() / 100.0;
-        format!(" ({confidence}% interval {} to {})", points(low), points(high))
+        format!(" ({} interval {} to {})", confidence(lift.confidence), points(low), points(high))
     });
     let distinct = (lift.distinct_rows < diff.rows)
         .then(|| format!(" ({} distinct)", number(lift.distinct_rows)));
@@ -78,6 +83,12 @@ fn lift(diff: &Diff, lift: &Lift) -> [String; 2] {
             interval.unwrap_or_default()
         ),
     ]
+}
+
+fn left_out(diff: &Diff) -> Option<String> {
+    let rows = count(diff.seen_rows, "row");
+    (diff.seen_rows > 0)
+        .then(|| format!("Left out {rows} that a search tuned one of the prompts on."))
 }
 
 fn verdict(diff: &Diff) -> Vec<String> {
@@ -93,11 +104,14 @@ fn verdict(diff: &Diff) -> Vec<String> {
     [title.bold().to_string()].into_iter().chain(rulings).collect()
 }
 
-fn missing(global: &Global, (role, arm): &(&str, &Arm)) -> Option<String> {
+fn missing(global: &Global, diff: &Diff, (role, arm): &(&str, &Arm)) -> Option<String> {
     let mut rows: Vec<_> =
         arm.missing_rows.iter().take(MISSING_SHOWN).map(u32::to_string).collect();
     rows.extend((arm.missing as usize > rows.len()).then(|| "…".into()));
     let (lacks, rows, id) = (count(arm.missing, "row"), rows.join(", "), short(&arm.experiment));
-    let remedy = format!("lathe resume {id}{}", whereabouts(global));
-    (arm.missing > 0).then(|| format!("  The {role} lacks {lacks} ({rows}). Go on: {remedy}"))
+    let sequel = match diff.verdict() {
+        GateVerdict::Unspecified => format!("Go on: lathe resume {id}{}", whereabouts(global)),
+        _ => "That counts against the candidate.".into(),
+    };
+    (arm.missing > 0).then(|| format!("  The {role} lacks {lacks} ({rows}). {sequel}"))
 }

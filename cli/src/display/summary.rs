@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use console::style;
+use lathe_domain::stats::contrast::is_a_loss;
 use lathe_proto::v1::{self, Optimization, Run, State, Test, Verdict, run::Details};
 
 use super::{
     diff, experiment, fusion, rounds, spending,
-    text::{self, inline, number, percent, points, safe, short, table, word},
+    text::{self, confidence, inline, number, percent, points, safe, short, table, word},
 };
 use crate::args::{DEFAULT_DATA_DIR, Global};
 
@@ -88,17 +89,18 @@ fn optimization(search: &Optimization, is_over: bool) -> Page {
     let mut page = vec![indented(table("<>>>", &scores)), findings];
     if best.version != baseline.version {
         let so_far = if is_over { "" } else { " so far" };
-        let title = format!("The best prompt{so_far}, from round {}:", best.round);
+        let has_lost = search.test.as_ref().and_then(|test| test.gain).is_some_and(is_a_loss);
+        let what = if has_lost { "The prompt that lost on test" } else { "The best prompt" };
+        let title = format!("{what}{so_far}, from round {}:", best.round);
         page.push([title].into_iter().chain(indented(diff::lines(baseline, best))).collect());
     }
     page
 }
 
 fn verdict(test: &Test, has_rivals: bool) -> Vec<String> {
-    let interval = test
-        .low
-        .zip(test.high)
-        .map(|(low, high)| format!(" (95% interval {} to {})", points(low), points(high)));
+    let interval = test.low.zip(test.high).map(|(low, high)| {
+        format!(" ({} interval {} to {})", confidence(test.confidence), points(low), points(high))
+    });
     let gain = test.gain.map_or("no gain could be measured".into(), |gain| {
         format!("{} points{}", points(gain), interval.unwrap_or_default())
     });
@@ -113,6 +115,9 @@ fn verdict(test: &Test, has_rivals: bool) -> Vec<String> {
             (style("Unchanged:"), "no candidate was measured.".into())
         }
         Verdict::Unchanged => (style("Unchanged:"), "no candidate beat the baseline.".into()),
+        _ if test.gain.is_some_and(is_a_loss) => {
+            (style("Inconclusive:").yellow(), format!("{gain} on unseen rows. Keep the baseline."))
+        }
         Verdict::Inconclusive | Verdict::Unspecified => (
             style("Inconclusive:").yellow(),
             format!("{gain} on unseen rows, which could be luck."),
@@ -120,7 +125,7 @@ fn verdict(test: &Test, has_rivals: bool) -> Vec<String> {
     };
     let looks = (test.looks > 1 && test.verdict() != Verdict::Unchanged).then(|| {
         format!(
-            "These test rows have now judged {} searches, so the interval is optimistic.",
+            "These test rows have now judged {} searches, so it takes more to rule out luck.",
             test.looks
         )
     });
@@ -170,7 +175,12 @@ fn next_steps(global: &Global, run: &Run) -> Vec<String> {
             "",
         ),
         (is_tested, "Put it to the gates:", "diff", ""),
-        (has_best, "Take the prompt:", "export", " --format messages"),
+        (
+            has_best,
+            if has_lost(run) { "Take the baseline:" } else { "Take the prompt:" },
+            "export",
+            " --format messages",
+        ),
         (run.kind() == v1::Kind::Experiment, "See every row:", "export", " --format csv"),
         (run.kind() == v1::Kind::Fusion, "See every step:", "export", " --out DIR"),
     ];
@@ -195,6 +205,18 @@ fn next_steps(global: &Global, run: &Run) -> Vec<String> {
             .push("A resume does not read the job file. If you change that, give it again.".into());
     }
     lines
+}
+
+/// Whether a search's best has lost to its baseline on test.
+fn has_lost(run: &Run) -> bool {
+    let best = match &run.details {
+        Some(Details::Optimization(search)) => search.best.as_ref().map(|best| &best.version),
+        Some(Details::Comparison(all)) => {
+            all.methods.first().and_then(|first| first.version.as_ref())
+        }
+        _ => None,
+    };
+    best != run.result_version.as_ref()
 }
 
 /// The flag that another command needs to find this run, unless the environment supplies it.

@@ -1,7 +1,7 @@
 //! Small pieces of wording that every view shares.
 
 use console::{Alignment, measure_text_width, pad_str, style};
-pub use lathe_domain::text::{count, number, percent, points};
+pub use lathe_domain::text::{confidence, count, number, percent, points};
 use lathe_proto::word::Word;
 
 /// Text from users, models and providers, with nothing left in it that a terminal would obey.

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use lathe_domain::invalid::Invalid;
+use lathe_domain::{invalid::Invalid, model::program::FileDigests};
+use lathe_proto::command_files;
 
 use super::table::Table;
 
@@ -10,6 +11,7 @@ pub struct Code {
     pub command: Vec<String>,
     pub directory: Option<String>,
     pub revision: Option<String>,
+    pub files: FileDigests,
 }
 
 pub fn code(table: &mut Table, folder: &Path) -> Result<Code, Invalid> {
@@ -23,8 +25,10 @@ pub fn code(table: &mut Table, folder: &Path) -> Result<Code, Invalid> {
     let directory = folder.join(table.get::<String>("directory")?.unwrap_or(".".into()));
     let directory = std::path::absolute(directory).map_err(|it| table.invalid("directory", it))?;
     let number = table.item("revision").and_then(|item| item.as_integer());
+    let directory = (!command.is_empty()).then(|| directory.to_string_lossy().into_owned());
     Ok(Code {
-        directory: (!command.is_empty()).then(|| directory.to_string_lossy().into()),
+        files: command_files::digests(&command, directory.as_deref()),
+        directory,
         command,
         revision: number.map_or_else(|| table.get("revision"), |it| Ok(Some(it.to_string())))?,
     })

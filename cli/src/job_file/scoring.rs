@@ -21,11 +21,12 @@ pub fn experiment(table: &mut Table) -> Result<v1::ExperimentSpec, Invalid> {
 }
 
 pub fn program(table: &mut Table, folder: &Path) -> Result<v1::Program, Invalid> {
-    let Code { command, directory, revision } = code(table, folder)?;
+    let Code { command, directory, revision, files } = code(table, folder)?;
     Ok(v1::Program {
         command,
         directory,
         revision,
+        files,
         url: table.get("url")?,
         timeout_seconds: table.get("timeout_seconds")?,
         concurrency: table.get("concurrency")?,

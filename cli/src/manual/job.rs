@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use lathe_domain::{id::DatasetId, invalid::Invalid, job::Job};
+use lathe_domain::{id::DatasetId, job::Job};
 use lathe_tests::manual::Page;
 use toml_edit::{DocumentMut, Value};
 use uuid::Uuid;
@@ -19,24 +19,24 @@ method = [{ name = "method", command = ["true"] }]
 "#;
 
 /// In a list of tables, the key is the first one's.
-fn check(key: &str, value: Value) -> Result<Job, Invalid> {
+fn check(key: &str, value: Value) -> Result<Job, String> {
     let mut document: DocumentMut = JOB.parse().unwrap();
     let mut item = document.as_item_mut();
     for step in key.split('.') {
         item = if item.is_array() { &mut item[0][step] } else { &mut item[step] };
     }
     *item = value.into();
-    let (_, mut job, _) =
-        JobFile::parse(Path::new("lathe.toml"), document.to_string(), &[]).unwrap();
+    let (_, mut job, _) = JobFile::parse(Path::new("lathe.toml"), document.to_string(), &[])
+        .map_err(|failure| failure.message)?;
     job.dataset.get_or_insert_default().id = DatasetId(Uuid::nil()).to_string();
-    Job::try_from(job)
+    Job::try_from(job).map_err(|invalid| invalid.to_string())
 }
 
 #[track_caller]
 fn assert_edge(key: &str, within: Value, beyond: Value) {
     check(key, within).map(drop).unwrap_or_else(|refusal| panic!("{key}: {refusal}"));
     let refusal = check(key, beyond).err().unwrap_or_else(|| panic!("{key} may go further"));
-    assert_eq!(refusal.field.replace("[0]", ""), key);
+    assert!(refusal.replace("[0]", "").contains(&format!("{key}: ")), "{key}: {refusal}");
 }
 
 #[test]
@@ -52,9 +52,7 @@ fn the_stated_ranges_hold() {
             if let [least, most] = ends[..] {
                 let step = if least.fract() == 0.0 { 1.0 } else { 0.0001 };
                 assert_edge(key, number(most), number(most + step));
-                // A count below zero is no count, and is refused as the file is read.
-                let beyond = if least == 0.0 { most + step } else { least - step };
-                assert_edge(key, number(least), number(beyond));
+                assert_edge(key, number(least), number(least - step));
             } else {
                 let text = |more| Value::from("x".repeat(ends[0] as usize + more));
                 assert_edge(key, text(0), text(1));

@@ -160,7 +160,10 @@ async fn everything_about_a_run_can_be_read_in_pages() {
     assert_eq!(versions.iter().map(|version| version.number).collect::<Vec<_>>(), [4, 3, 2, 1]);
     assert_eq!(versions[0].parent.as_ref(), Some(&versions[1].id));
     let prompts = paged!(it, list_prompts, prompts, v1::ListPromptsRequest::default());
-    assert_eq!(prompts, [v1::Prompt { name: "tickets".into(), versions: 4 }]);
+    assert_eq!(
+        prompts,
+        [v1::Prompt { name: "tickets".into(), versions: 4, chosen: versions[0].id.clone() }]
+    );
 }
 
 #[tokio::test]

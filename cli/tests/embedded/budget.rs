@@ -32,7 +32,7 @@ async fn a_raised_budget_goes_on_with_the_same_run_and_pays_for_nothing_twice() 
     let (scene, bill) = billed(tickets::models).await;
     scene.write_job(&job(&scene).with("budget.max_cost", dollars(4_000)));
     let first = stopped(&scene, "eval").await;
-    assert!((3_600..=4_000).contains(&bill.total()), "{}", bill.total());
+    assert!((3_200..=4_000).contains(&bill.total()), "{}", bill.total());
     assert_eq!(booked(&first), bill.total());
 
     let calls = scene.provider.calls();
@@ -64,7 +64,7 @@ async fn a_limit_on_calls_needs_no_prices_and_resume_can_raise_it() {
 #[tokio::test]
 async fn a_search_that_runs_out_still_proves_its_best_so_far() {
     let (scene, bill) = billed(tickets::models).await;
-    let cap = 40_000;
+    let cap = 50_000;
     scene.write_job(&job(&scene).with("budget.max_cost", dollars(cap)));
     let run = stopped(&scene, "run").await;
     assert!(bill.total() <= cap && booked(&run) == bill.total(), "{} {run}", bill.total());

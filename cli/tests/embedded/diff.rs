@@ -238,5 +238,5 @@ async fn an_optimisation_is_gated_on_its_test_and_never_on_rows_that_it_saw() {
     let found =
         scene.job().without("prompt").with("prompt.version", run["best"]["version"].clone());
     let diff = diff_of(&scene, scene.job(), found).await;
-    scene.run(&diff).await.says(&format!("The search {} has seen", id(&run)));
+    scene.run(&diff).await.says("Left out 56 rows that a search tuned");
 }

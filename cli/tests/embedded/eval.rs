@@ -44,7 +44,7 @@ async fn check_exits_with_3_only_for_an_unmet_goal() {
     scene.write_job(&scene.job().with("goal", goal("recall", 0.25)));
     assert_eq!(scene.json("eval --check").await["goals_met"], true);
     scene.write_job(&scene.job().without("goal"));
-    assert_eq!(scene.json("eval --check").await["goals_met"], Value::Null);
+    assert_eq!(scene.json("eval").await["goals_met"], Value::Null);
 }
 
 #[tokio::test]

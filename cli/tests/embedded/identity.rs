@@ -68,5 +68,5 @@ async fn another_search_reuses_all_but_the_test_and_counts_its_look() {
     let second = scene.optimise(scene.one_round().with("search.patience", 9)).await;
     let usage = json!({"calls": 5 + 2 * TEST, "reused": 2 * SELECTION + TRAIN});
     assert_has(&second, json!({"usage": usage, "test": {"looks": 2}}));
-    scene.run("run").await.exits(0).says("judged 2 searches, so the interval is optimistic");
+    scene.run("run").await.exits(0).says("judged 2 searches, so it takes more to rule out luck");
 }

@@ -244,9 +244,20 @@ async fn the_language_selects_all_of_our_own_text() {
     let job = scene.one_round().without("prompt").with("dataset.inputs", json!(["text"]));
     let run = scene.optimise(job.with("prompt.language", "zh-CN")).await;
 
-    let is_chinese = |text: &str| text.chars().any(|c| ('一'..='鿿').contains(&c));
+    // Names and the rows' own text are English, but no line of ours has a run of English words.
+    let is_prose = |line: &str| {
+        let is_word =
+            |word: &&str| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphabetic());
+        Vec::from_iter(line.split(' ')).windows(6).any(|words| words.iter().all(is_word))
+    };
+    let own = [tickets::PROMPT.replace("{{text}}", "").trim().into()]
+        .into_iter()
+        .chain(tickets::TOPICS.map(|topic| topic.rule()));
+    let own: Vec<String> = own.collect();
     for request in scene.provider.requests() {
-        assert!(request.messages().all(|message| is_chinese(message.content)), "{request:?}");
+        let text = own.iter().fold(request.transcript(), |text, own| text.replace(own, ""));
+        assert_eq!(text.lines().find(|line| is_prose(line)), None);
+        assert!(request.messages().all(|message| !message.content.is_ascii()), "{request:?}");
     }
     assert!(scene.requests_to(TASK_MODEL).iter().all(|it| it.question().contains("json")));
     let version = scene.json(&format!("export {} --format version", id(&run))).await;

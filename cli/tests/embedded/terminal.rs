@@ -20,7 +20,7 @@ async fn a_piped_search_prints_a_line_a_round_and_then_its_result() {
     scene.write_job(&scene.job().with("model.input_price", 1).with("model.output_price", 2));
     let output = scene.run("run").await.exits(0);
 
-    let is_telling = |line: &&str| !line.starts_with([' ', 'w']);
+    let is_telling = |line: &&str| !line.starts_with([' ', 'w', 'C']);
     let progress: Vec<_> = output.stderr.lines().filter(is_telling).collect();
     assert!(
         progress[0].contains("calls over 32 train, 24 selection and 24 test rows."),

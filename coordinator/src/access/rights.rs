@@ -13,6 +13,8 @@ pub fn of(path: &str) -> Option<Right> {
         ("ControlService", "CancelRun" | "CreateRun" | "ResumeRun" | "StopRun") => Write,
         ("ControlService", "DeleteDataset" | "DeleteRun" | "ScorePlacebo") => Write,
         ("ControlService", "UploadDataset" | "UploadImage") => Write,
+        ("ControlService", "ListSeenRows") => Read,
+        ("ControlService", "AddSeenRows" | "ChooseVersion") => Write,
 
         ("AdminService", "ListModels" | "ListProjects") => Read,
         ("AdminService", "CreateToken" | "ListTokens" | "RevokeToken") => Administer,

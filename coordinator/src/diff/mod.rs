@@ -5,25 +5,22 @@ mod pair;
 mod placebo;
 
 use lathe_domain::{
-    dataset::split::Part,
     gate::{
-        Trial,
-        diff::{Diff, warn_of_ties},
+        Ruling, Trial,
+        diff::{Arm, Diff, warn_of_ties},
         verdict,
     },
-    id::{DatasetId, RunId},
     invalid::Invalid,
-    run::{Kind, State},
-    workflow::Workflow,
+    run::State,
+    workflow::query::Record,
 };
 use lathe_proto::{v1, word::Word};
-use lathe_store::Db;
 
 use self::{
     pair::{Pair, Side},
     placebo::Placebo,
 };
-use crate::{Coordinator, error::Result, query::visit};
+use crate::{Coordinator, error::Result, query::visit, seen::Seen};
 
 impl Coordinator {
     pub(crate) async fn diff(&self, request: v1::DiffRunsRequest) -> Result<v1::Diff> {
@@ -41,8 +38,20 @@ impl Coordinator {
         let experiments: Vec<_> = sides.iter().map(|side| side.run.id).collect();
         let Side { prompt, experiment, job, .. } = candidate;
         let mut diff = Diff::new(prompt, &experiment.scoring, &job.judges, request.limit as usize);
-        visit(db, experiment.span, &experiments, true, |record| diff.push(record)).await?;
-        if diff.rows == 0 {
+        let (seen, mut seen_rows) = (Seen::by_arms(db, &experiments[..2]).await?, 0);
+        let each = |record: Record| match &seen {
+            Some(seen) if seen.holds(record.row) => seen_rows += 1,
+            _ => diff.push(record),
+        };
+        visit(db, experiment.span, &experiments, true, each).await?;
+        if let Some(drift) = diff.drift.finding(pair.asks_one_model()) {
+            let message = format!(
+                "{drift}, so a change of prompt is not all that lies between them. Measure the \
+                 older of the two again, with --fresh"
+            );
+            return Err(Invalid::new("candidate", message).into());
+        }
+        if diff.rows + seen_rows == 0 {
             let message = "these experiments only record replies; give their jobs dataset.expected \
                            or a [[judge]], so that there are scores to compare";
             return Err(Invalid::new("candidate", message).into());
@@ -64,20 +73,34 @@ impl Coordinator {
             candidate: arm(1),
             placebo: arm(2),
             rows: diff.rows,
-            warnings: caveats(db, candidate).await?,
+            seen_rows,
+            warnings: caveat(candidate).into_iter().collect(),
             ..v1::Diff::default()
         };
-        let Some(trial) = diff.trial() else { return Ok(view) };
-        let gate = job.gate.unwrap_or_default();
+        let is_awaited = |(side, arm): (&&Side, &Arm)| arm.missing.count > 0 && side.can_go_on();
+        if sides.iter().zip(&diff.arms).take(2).any(is_awaited) {
+            return Ok(view);
+        }
+        let looks = match db.machine(candidate.root.id).await?.workflow.looks() {
+            Some(looks) => looks,
+            // What a person writes by hand is taken to be tried once.
+            None if seen.is_none() => 1,
+            None => db.looks(experiment.span, diff.rows).await?,
+        };
+        let gate = job.gate.unwrap_or_default().after(looks);
         let is_own_placebo = gate.placebo && placebo.is_none() && !pair.is_unchanged();
         let blanked = if is_own_placebo { &view.candidate } else { &view.placebo };
         let trial = Trial {
             placebo: blanked.as_ref().and_then(|arm| arm.score),
             is_unchanged: pair.is_unchanged(),
             is_seen: baseline.is_seen() || candidate.is_seen(),
-            ..trial
+            ..diff.trial()
         };
-        let Some((lift, rulings)) = gate.rule(&trial) else { return Ok(view) };
+        let Some((lift, rulings)) = gate.rule(&trial) else {
+            let ruling = Ruling::all_seen();
+            let verdict = v1::GateVerdict::number(ruling.verdict);
+            return Ok(v1::Diff { verdict, gates: vec![ruling.into()], ..view });
+        };
 
         view.warnings.extend(warn_of_ties(lift.ties()));
         view.lift = Some(v1::Lift::new(&lift, gate.bootstrap().confidence));
@@ -94,43 +117,10 @@ impl Coordinator {
     }
 }
 
-/// What makes a verdict less sure than its figures say.
-async fn caveats(db: &mut Db, candidate: &Side) -> Result<Vec<String>> {
-    let mut caveats = Vec::new();
-    if candidate.job.gate.is_some() && candidate.run.usage().reused > 0 {
-        caveats.push(
-            "The candidate reuses an earlier run's replies, so its gate may have been set with \
-             the scores known."
-                .into(),
-        );
-    }
-    if candidate.root.kind == Kind::Experiment
-        && let Some(dataset) = candidate.job.data.main
-        && let Some(search) = search_that_saw(db, dataset).await?
-    {
-        caveats.push(format!(
-            "The search {search} has seen some of these rows. If the candidate comes from it, the \
-             lift is optimistic: diff that search alone, which goes by its test."
-        ));
-    }
-    if let Workflow::Optimization(search) = db.machine(candidate.root.id).await?.workflow
-        && let Some(looks @ 2..) = search.test.map(|test| test.looks)
-        && candidate.experiment.span.part == Part::Test
-    {
-        caveats.push(format!(
-            "These test rows have judged {looks} searches, so the interval is optimistic."
-        ));
-    }
-    Ok(caveats)
-}
-
-/// A file that a search only tested on has taught it nothing.
-async fn search_that_saw(db: &mut Db, dataset: DatasetId) -> Result<Option<RunId>> {
-    for search in db.searches_over(dataset).await? {
-        let data = db.job(search).await?.data;
-        if [data.main, data.selection].contains(&Some(dataset)) {
-            return Ok(Some(search));
-        }
-    }
-    Ok(None)
+fn caveat(candidate: &Side) -> Option<String> {
+    (candidate.job.gate.is_some() && candidate.run.usage().reused > 0).then(|| {
+        "The candidate reuses an earlier run's replies, so its gate may have been set with the \
+         scores known."
+            .into()
+    })
 }

@@ -7,7 +7,7 @@ use lathe_domain::{
     invalid::Invalid,
     job::Job,
     prompt::Prompt,
-    run::Kind,
+    run::{Kind, State},
     workflow::{Experiment, Workflow},
 };
 use lathe_store::{Db, Run};
@@ -51,6 +51,11 @@ impl Side {
         [&scoring.inputs, &scoring.analysis_only].map(BTreeSet::from_iter)
     }
 
+    /// Whether its missing rows can still be filled. A search never goes back to a completed child.
+    pub fn can_go_on(&self) -> bool {
+        self.run.state != State::Completed || self.run.id == self.root.id
+    }
+
     /// Whether a search made or chose versions by its rows.
     pub fn is_seen(&self) -> bool {
         self.root.kind != Kind::Experiment && self.experiment.span.part != Part::Test
@@ -92,6 +97,11 @@ impl Pair {
         let Self { baseline, candidate } = self;
         baseline.prompt == candidate.prompt
             && baseline.job.model.behaviour() == candidate.job.model.behaviour()
+    }
+
+    pub fn asks_one_model(&self) -> bool {
+        let [ours, theirs] = [&self.baseline, &self.candidate].map(|side| &side.job.model);
+        (&ours.url, &ours.name) == (&theirs.url, &theirs.name)
     }
 
     /// Whether one model, asked for one form of reply, was sent different parameters.

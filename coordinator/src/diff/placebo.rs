@@ -40,7 +40,7 @@ impl Placebo {
         if prompt == placebo(&candidate.prompt, &candidate.prompt) {
             return None;
         }
-        // A series of its own, lest it be taken for the prompt's newest version.
+        // A series of its own, lest it be listed among the prompt's versions.
         let name = format!("{} · placebo", clip(&candidate.job.name, 150));
         let identity = Digest::of(&("placebo", candidate.run.id, &prompt)).uuid();
         let version = Version::first(&name, prompt, Notes::default());

@@ -43,6 +43,18 @@ impl Image {
         let texts = items.iter().map(crate::text::shown).filter(|text| !text.trim().is_empty());
         texts.map(|text| text.trim().parse()).collect()
     }
+
+    /// Whether a value is an image's reference or a lone URL, or a list of them.
+    pub fn are_in(value: &Value) -> bool {
+        match value {
+            Value::Array(items) => items.iter().all(Self::are_in),
+            Value::String(text) => {
+                ["image:", "https://", "http://"].iter().any(|start| text.starts_with(start))
+                    && !text.trim_end().contains(char::is_whitespace)
+            }
+            _ => false,
+        }
+    }
 }
 
 impl FromStr for Image {

@@ -1,6 +1,10 @@
 //! Rows, and what identifies a file of them.
 
+pub mod deal;
+pub mod groups;
 pub mod image;
+pub mod leaks;
+pub mod seen;
 pub mod split;
 pub mod survey;
 
@@ -106,8 +110,14 @@ pub fn only_fields(row: &Row, fields: impl IntoIterator<Item = impl AsRef<str>>)
     fields.into_iter().filter_map(|field| present(field.as_ref())).collect()
 }
 
-/// Equal for duplicates: rows whose `fields` differ at most in case, spacing and Unicode form.
-pub fn group(row: &Row, fields: &[impl AsRef<str>]) -> u64 {
+/// What a row is known by, in any file. It is equal for duplicates: rows whose `fields` differ at
+/// most in case, spacing and Unicode form. Keys are stored, so this must never change.
+pub fn key(row: &Row, fields: &[impl AsRef<str>]) -> u64 {
     let values = fields.iter().map(|field| row.get(field.as_ref()).unwrap_or(&Value::Null));
     values.map(|value| normalise(&shown(value))).fold(Digest::default(), Digest::with).number()
+}
+
+/// Whether the row has nothing in any of these fields.
+pub fn is_blank(row: &Row, fields: &[impl AsRef<str>]) -> bool {
+    fields.iter().all(|field| expected(row, Some(field.as_ref())).is_none())
 }

@@ -1,4 +1,6 @@
-//! Dividing rows into train, selection and test.
+//! The parts that rows are divided into, and the order of the rows in each.
+
+use std::num::NonZeroU64;
 
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +25,19 @@ pub struct Shares {
     pub train: f64,
     pub selection: f64,
     pub test: f64,
+}
+
+impl Shares {
+    /// From 0 to 1.
+    pub fn of(self, part: Part) -> f64 {
+        let own = match part {
+            Part::Train => self.train,
+            Part::Selection => self.selection,
+            Part::Test => self.test,
+            Part::All => 0.0,
+        };
+        own / (self.train + self.selection + self.test)
+    }
 }
 
 impl Default for Shares {
@@ -67,8 +82,12 @@ impl Span {
 /// A row in a split. Kept small, since a whole dataset of these is held in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Member {
-    /// Shared by duplicates.
+    /// See [`key`](super::key).
+    pub key: u64,
+    /// Shared by the rows that [must stay together](super::groups).
     pub group: u64,
+    /// The key of its value in the column `dataset.group`, unless that is blank.
+    pub declared: Option<NonZeroU64>,
     /// Shared by rows of one class.
     pub stratum: u32,
     /// Its place in its file, counted from 1.
@@ -76,38 +95,23 @@ pub struct Member {
     /// The part that its file was given for; `Train` for the main file.
     pub file: Part,
     pub part: Part,
+    /// The part that the project last gave a row with this key.
+    pub remembered: Option<Part>,
+    /// The job's starting version was learnt from it, or selected on it.
+    pub is_seen: bool,
+}
+
+impl Member {
+    /// A group of its own, in the part that its file was given for.
+    pub fn new(key: u64, stratum: u32, file: Part, row: u32) -> Self {
+        let (declared, remembered, is_seen) = (None, None, false);
+        Self { key, group: key, declared, stratum, row, file, part: file, remembered, is_seen }
+    }
 }
 
 /// Stands for a folded class.
 pub fn stratum(class: &str) -> u32 {
     Digest::default().with(class).number() as u32
-}
-
-/// Deals the main file's rows out by `shares`, class by class and duplicates together.
-pub fn deal(members: &mut [Member], shares: Shares, seed: u64) {
-    // A group whose rows disagree on their class is dealt once, under the lowest.
-    members.sort_unstable_by_key(|member| (member.group, member.stratum, member.row));
-    let mut groups: Vec<_> = members.chunk_by_mut(|a, b| a.group == b.group).collect();
-    groups.sort_by_cached_key(|group| {
-        (lot(seed, group[0].stratum.into()) as u32, lot(seed, group[0].group) as u32)
-    });
-
-    let total = shares.train + shares.selection + shares.test;
-    let mut parts = [
-        (Part::Test, shares.test / total, 0.0),
-        (Part::Selection, shares.selection / total, 0.0),
-        (Part::Train, shares.train / total, 0.0),
-    ];
-    for group in groups {
-        // Each group goes to the part that is owed most, so no class strays far from the shares.
-        let rows = group.len() as f64;
-        parts.iter_mut().for_each(|(_, share, owed)| *owed += *share * rows);
-        let open = parts.iter_mut().filter(|(_, share, _)| *share > 0.0);
-        if let Some((part, _, owed)) = open.max_by(|a, b| a.2.total_cmp(&b.2)) {
-            *owed -= rows;
-            group.iter_mut().for_each(|member| member.part = *part);
-        }
-    }
 }
 
 /// Sorts by part, and each part so that any range of it is a stratified sample.
@@ -127,79 +131,22 @@ pub fn shuffle(members: &mut [Member], seed: u64) {
 }
 
 /// A hash in place of a generator: a row's lot depends on no other row, and on no library.
-fn lot(seed: u64, of: u64) -> u64 {
+pub(super) fn lot(seed: u64, of: u64) -> u64 {
     Digest::default().with(seed.to_le_bytes()).with(of.to_le_bytes()).number()
 }
 
 #[cfg(test)]
 mod tests {
-    use std::collections::HashMap;
-
-    use proptest::prelude::*;
-
     use super::*;
-
-    fn divide(rows: impl IntoIterator<Item = (u64, u32)>, seed: u64) -> Vec<Member> {
-        let member = |((group, stratum), row)| Member {
-            group,
-            stratum,
-            row,
-            file: Part::Train,
-            part: Part::Train,
-        };
-        let mut members: Vec<_> = rows.into_iter().zip(1..).map(member).collect();
-        deal(&mut members, Shares::default(), seed);
-        shuffle(&mut members, seed);
-        members
-    }
-
-    fn sorted_by_class(seed: u64) -> Vec<Member> {
-        divide((0..300).map(|row| (row, u32::from(row >= 200))), seed)
-    }
-
-    #[test]
-    fn every_class_is_divided_by_the_shares() {
-        let members = sorted_by_class(0);
-        let rows = |part, stratum| {
-            members.iter().filter(|it| (it.part, it.stratum) == (part, stratum)).count()
-        };
-        let parts = [Part::Train, Part::Selection, Part::Test];
-        assert_eq!(
-            parts.map(|part| (rows(part, 0), rows(part, 1))),
-            [(80, 40), (60, 30), (60, 30)]
-        );
-    }
 
     #[test]
     fn any_range_is_a_stratified_sample() {
-        for window in sorted_by_class(0)[..120].windows(30) {
+        let member = |row: u32| Member::new(row.into(), u32::from(row >= 80), Part::Train, row);
+        let mut members: Vec<_> = (0..120).map(member).collect();
+        shuffle(&mut members, 0);
+        for window in members.windows(30) {
             let rare = window.iter().filter(|member| member.stratum == 1).count();
             assert!((9..=11).contains(&rare), "{rare}");
-        }
-    }
-
-    #[test]
-    fn the_seed_decides() {
-        assert_eq!(sorted_by_class(1), sorted_by_class(1));
-        assert_ne!(sorted_by_class(1), sorted_by_class(2));
-    }
-
-    proptest! {
-        #![proptest_config(crate::seeded())]
-
-        #[test]
-        fn duplicates_stay_together_and_no_row_is_lost(
-            rows in prop::collection::vec((0..40u64, 0..4u32), 0..80),
-            seed: u64,
-        ) {
-            let members = divide(rows.clone(), seed);
-            let mut parts = HashMap::new();
-            for member in &members {
-                prop_assert_eq!(*parts.entry(member.group).or_insert(member.part), member.part);
-            }
-            let mut numbers: Vec<_> = members.iter().map(|member| member.row).collect();
-            numbers.sort_unstable();
-            prop_assert_eq!(numbers, (1..=rows.len() as u32).collect::<Vec<_>>());
         }
     }
 }

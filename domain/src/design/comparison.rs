@@ -6,6 +6,7 @@ use super::{AnswerFormat, Design, Inputs};
 use crate::{
     dataset::split::Part,
     digest::Digest,
+    id::SplitId,
     invalid::Invalid,
     job::{Job, Search, Strategy},
     prompt::version::Version,
@@ -60,7 +61,8 @@ impl Inputs<'_> {
                     let rows = cells / u64::from(shared.scoring.repetitions);
                     let quota = u32::try_from(rows).unwrap_or(u32::MAX);
                     let launch = Launch { method: name.clone(), invocation: invocation.clone() };
-                    let (terms, design) = (terms(job, &launch, baseline), shared.clone());
+                    let (terms, design) =
+                        (terms(job, test.split, &launch, baseline), shared.clone());
                     let design = Design { test: None, ..design };
                     Workflow::External(
                         External::new(design, baseline.id, launch, terms, quota).into(),
@@ -75,13 +77,19 @@ impl Inputs<'_> {
 }
 
 /// The job's own identity, which covers rows, models, judges and limits, as if this were its only
-/// method. Moving a program, or waiting longer for it, changes nothing that its state could hold.
-fn terms(job: &Job, Launch { method, invocation }: &Launch, baseline: &Version) -> Uuid {
+/// method. Moving or mending a program, or waiting longer for it, changes nothing that its state could hold.
+fn terms(
+    job: &Job,
+    split: SplitId,
+    Launch { method, invocation }: &Launch,
+    baseline: &Version,
+) -> Uuid {
     let invocation = Invocation {
         resume: Resume::Never,
         timeout_seconds: 0,
         directory: None,
+        files: Default::default(),
         ..invocation.clone()
     };
-    Digest::of(&(job.identity(Kind::External), method, invocation, &baseline.prompt)).uuid()
+    Digest::of(&(job.identity(Kind::External), split, method, invocation, &baseline.prompt)).uuid()
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    dataset::{Dataset, split::Part},
+    dataset::{Dataset, groups::Likeness, split::Part},
     invalid::{Invalid, listed, nearest},
     job::{Job, Start},
     prompt::{
@@ -28,6 +28,10 @@ pub struct Fields {
 }
 
 impl Fields {
+    pub fn likeness(&self) -> Likeness {
+        Likeness::new(&self.identifying, self.expected.as_deref())
+    }
+
     /// `files` starts with the main one. `start` is the starting prompt, if there is one yet.
     pub fn resolve(
         kind: Kind,
@@ -75,12 +79,15 @@ impl Fields {
             let field = format!("judge[{index}].only");
             judge.only.keys().try_for_each(|name| has_column(&field, columns, name))?;
         }
+        if let Some(name) = &job.data.group {
+            has_column("dataset.group", columns, name)?;
+        }
         if let Some(name) = &job.experiment.seed_group {
             has_column("experiment.seed_group", columns, name)?;
         }
         for (part, file) in files.iter().skip(1) {
             let field = format!("dataset.{part}");
-            let mut used = fields.inputs.iter().chain(&fields.expected);
+            let mut used = fields.inputs.iter().chain(&fields.expected).chain(&job.data.group);
             used.try_for_each(|name| has_column(&field, &file.columns, name))?;
         }
         Ok(fields)

@@ -33,6 +33,8 @@ use crate::{
 
 /// Under this many test rows only a landslide can be told from luck.
 pub(crate) const FEW_TEST_ROWS: u32 = 30;
+/// How any advice on the size of the test begins. A run keeps only its latest.
+pub const TOO_FEW_ROWS: &str = "Too few rows to tell a gain from luck";
 
 /// What an optimisation was asked to do.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -126,7 +128,6 @@ impl Inputs<'_> {
             (Kind::Comparison, _) => {
                 let comparison = self.comparison(start.as_ref(), answer)?;
                 warnings.extend(weak_proof(&comparison.design, split));
-                warnings.extend(open_answers(job, &comparison.design));
                 warnings.extend(comparison.design.few_evaluations());
                 Workflow::Comparison(Box::new(comparison))
             }
@@ -138,8 +139,7 @@ impl Inputs<'_> {
                 let design = self.design(start.as_ref(), answer)?;
                 design.check_evaluations()?;
                 warnings.extend(weak_proof(&design, split));
-                warnings
-                    .extend(open_answers(job, &design).into_iter().chain(design.few_evaluations()));
+                warnings.extend(design.few_evaluations());
                 Workflow::Optimization(Box::new(Optimization::new(design)))
             }
         };
@@ -172,6 +172,7 @@ impl Inputs<'_> {
         };
         let selection = self.span(Part::Selection)?;
         self.check_goal_support(selection.part)?;
+        self.check_answers_are_kept_back()?;
         let inherited = start.map(|version| version.prompt.language);
         Ok(Design {
             description: description(job),
@@ -192,6 +193,18 @@ impl Inputs<'_> {
             context_window: job.model.context_window,
             reuse: self.reuse,
         })
+    }
+
+    fn check_answers_are_kept_back(&self) -> Result<(), Invalid> {
+        let values = self.job.output.as_ref().and_then(|output| output.values.as_ref());
+        let are_classes = !self.split.labels.in_train.is_empty();
+        if values == Some(&Values::Dataset) && !are_classes && self.split.span(Part::Test).is_some()
+        {
+            let message = "the answers seldom repeat, so listing them would show the models the \
+                           test rows' own; remove this key";
+            return Err(Invalid::new("output.values", message));
+        }
+        Ok(())
     }
 
     /// A goal that selection cannot measure would make every version tie.
@@ -255,27 +268,16 @@ fn panel(job: &Job) -> Result<Option<Panel>, Invalid> {
     Ok(panel)
 }
 
-fn open_answers(job: &Job, design: &Design) -> Option<String> {
-    let lists_them = job.output.as_ref().is_some_and(|it| it.values == Some(Values::Dataset));
-    (lists_them && design.labels.is_empty() && design.test.is_some()).then(|| {
-        "The answers seldom repeat, so output.values = \"dataset\" shows the models the test rows' own; remove it for a fair test.".into()
-    })
-}
-
 fn weak_proof(design: &Design, split: &Split) -> Option<String> {
     let Some(test) = design.test else {
         return Some("No rows are held out for a test, so any gain will be overstated.".into());
     };
-    let mut groups: Vec<_> =
-        split.members.iter().filter(|it| it.part == Part::Test).map(|it| it.group).collect();
-    groups.sort_unstable();
-    groups.dedup();
-    let distinct = groups.len() as u32;
+    let distinct = split.groups_in(Part::Test);
     (distinct < FEW_TEST_ROWS).then(|| {
         let needed = rows_to_detect(0.2, 0.5);
         let in_all = (u64::from(needed) * split.members.len() as u64).div_ceil(test.len().into());
         format!(
-            "Too few rows to tell a gain from luck: the test has {}. Showing a gain of 20 points \
+            "{TOO_FEW_ROWS}: the test has {}. Showing a gain of 20 points \
              takes about {needed}, or {in_all} rows in all.",
             count(distinct, "distinct row"),
         )

@@ -10,7 +10,7 @@ use crate::{
         goal::TIE,
         judge::Judge,
     },
-    stats::Paired,
+    stats::{Paired, drift::Drift},
     text::{clip, shown},
     workflow::query::Record,
 };
@@ -32,6 +32,7 @@ pub struct Diff<'a> {
     pub arms: [Arm; 3],
     pub fixed: Listed<Change>,
     pub broken: Listed<Change>,
+    pub drift: Drift,
     scores: Paired,
     critical: Vec<(&'a str, &'a str, Paired)>,
 }
@@ -84,9 +85,9 @@ impl<'a> Diff<'a> {
             let dimensions = judge.dimensions.iter().filter(|it| it.critical);
             dimensions.map(|it| (judge.name.as_str(), it.name.as_str(), Paired::default()))
         });
-        let (rows, arms, fixed, broken, scores) = Default::default();
+        let (rows, arms, fixed, broken, drift, scores) = Default::default();
         let (limit, critical) = (limit.min(MAX_LISTED), critical.collect());
-        Self { prompt, scoring, limit, rows, arms, fixed, broken, scores, critical }
+        Self { prompt, scoring, limit, rows, arms, fixed, broken, drift, scores, critical }
     }
 
     pub fn push(&mut self, Record { number, group, row, cells }: Record) {
@@ -102,11 +103,14 @@ impl<'a> Diff<'a> {
                 None => arm.missing.push(MAX_LISTED, || number),
             }
         }
-        let Some((before, after)) = baseline.score().zip(candidate.score()) else { return };
+        self.drift.push(baseline, candidate);
+        let Some((before, after)) = at_worst([baseline, candidate], RowCells::score) else {
+            return;
+        };
         self.scores.push(group, before, after);
         for (judge, key, scores) in &mut self.critical {
-            if let [Some(before), Some(after)] =
-                [baseline, candidate].map(|it| it.dimension(judge, key))
+            if let Some((before, after)) =
+                at_worst([baseline, candidate], |cells| cells.dimension(judge, key))
             {
                 scores.push(group, before, after);
             }
@@ -140,15 +144,21 @@ impl<'a> Diff<'a> {
         (missing.count == 0 && self.rows > 0).then(|| sum / f64::from(self.rows))
     }
 
-    /// None unless the baseline and the candidate have every row.
-    pub fn trial(&self) -> Option<Trial> {
+    pub fn trial(&self) -> Trial {
         let named =
             |(judge, key, scores): &(_, _, Paired)| (format!("{judge}.{key}"), scores.clone());
-        self.score(0).and(self.score(1)).map(|_| Trial {
-            scores: self.scores.clone(),
-            critical: self.critical.iter().map(named).collect(),
-            ..Trial::default()
-        })
+        let critical = self.critical.iter().map(named).collect();
+        Trial { scores: self.scores.clone(), critical, ..Trial::default() }
+    }
+}
+
+/// A value of the baseline's and the candidate's. One that is missing counts against the candidate.
+fn at_worst(arms: [&RowCells; 2], value: impl Fn(&RowCells) -> Option<f64>) -> Option<(f64, f64)> {
+    match arms.map(value) {
+        [Some(before), Some(after)] => Some((before, after)),
+        [Some(before), None] if !arms[1].is_scored() => Some((before, 0.0)),
+        [None, Some(after)] if !arms[0].is_scored() => Some((1.0, after)),
+        _ => None,
     }
 }
 
@@ -193,16 +203,16 @@ mod tests {
             assert_eq!((diff.rows, diff.fixed.count, diff.fixed.first.len()), (3, 2, 1));
             let Change { row, scores, answers, .. } = &diff.broken.first[0];
             assert_eq!((row, scores, answers), (&3, &[1.0, 0.5], &["a".into(), "c".into()]));
-            assert_eq!(diff.trial().unwrap().scores.deltas(), [0.5, 1.0, -0.5]);
+            assert_eq!(diff.trial().scores.deltas().iter().sum::<f64>(), 1.0);
         });
     }
 
     #[test]
-    fn one_failed_or_pending_cell_leaves_nothing_to_rule_on() {
+    fn one_failed_or_pending_cell_makes_its_row_count_against_the_candidate() {
         check(&["a>a a>a | a>a a>!", "a>a a>a | a>a a>a", "a>a a>a | - a>a"], |diff| {
             assert_eq!(diff.arms[1].missing.first, [1, 3]);
             assert_eq!((diff.score(0), diff.score(1)), (Some(1.0), None));
-            assert!(diff.trial().is_none());
+            assert_eq!(diff.trial().scores.deltas().iter().sum::<f64>(), -2.0);
         });
     }
 }

@@ -29,16 +29,19 @@ pub(super) fn rule(gate: &Gate, lift: &Lift) -> Ruling {
                           that the judges tell replies apart.";
             (GateVerdict::NeedMoreWork, reason.into())
         }
+        Some(_)
+            if lift.mean > gate.threshold
+                && chance.is_some_and(|chance| chance > gate.alpha / 2.0) =>
+        {
+            let Lift { wins, losses, .. } = lift;
+            (GateVerdict::Hold, format!("{wins} fixed against {losses} broken could be luck."))
+        }
         Some((low, _)) if low < gate.threshold + TIE => {
             let low = points(low);
             (
                 GateVerdict::Hold,
                 format!("The lift may be as low as {low}, and must exceed {threshold}."),
             )
-        }
-        Some(_) if chance.is_some_and(|chance| chance > gate.alpha / 2.0) => {
-            let Lift { wins, losses, .. } = lift;
-            (GateVerdict::Hold, format!("{wins} fixed against {losses} broken could be luck."))
         }
         Some(_) if let Some(needed) = rows_to_rule_out_a_loss(gate, lift) => {
             let reason =

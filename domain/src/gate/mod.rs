@@ -8,7 +8,7 @@ mod sequential;
 pub use placebo::placebo;
 use serde::{Deserialize, Serialize};
 
-use crate::stats::{ALPHA, Bootstrap, Lift, Paired};
+use crate::stats::{ALPHA, Bootstrap, Lift, Paired, level};
 
 /// Not the job's, so that no choice of seed can tip a verdict.
 const SEED: u64 = 1337;
@@ -78,17 +78,24 @@ impl Gate {
         Self { min_rows: 5, max_rows: Some(max_rows), ..Self::default() }
     }
 
+    /// The gate for rows that have judged so many searches.
+    pub fn after(self, looks: u32) -> Self {
+        Self { alpha: level(self.alpha, looks), ..self }
+    }
+
     pub fn bootstrap(&self) -> Bootstrap {
         Bootstrap { confidence: 1.0 - self.alpha, ..Bootstrap::new(SEED) }
+    }
+
+    /// The sequential gate's ruling, if this is one.
+    pub fn sequence(&self, scores: &Paired) -> Option<Ruling> {
+        Some(sequential::rule(self, self.max_rows?, &scores.deltas()))
     }
 
     /// The lift, and every gate's ruling. There is neither over no rows.
     pub fn rule(&self, trial: &Trial) -> Option<(Lift, Vec<Ruling>)> {
         let lift = trial.scores.lift(self.bootstrap())?;
-        let mut main = match self.max_rows {
-            Some(max_rows) => sequential::rule(self, max_rows, trial.scores.deltas()),
-            None => held_out::rule(self, &lift),
-        };
+        let mut main = self.sequence(&trial.scores).unwrap_or_else(|| held_out::rule(self, &lift));
         if trial.is_unchanged {
             let reason = "The candidate is the baseline: the same prompt on the same model.";
             (main.verdict, main.reason) = (GateVerdict::Hold, reason.into());
@@ -101,6 +108,21 @@ impl Gate {
         });
         let placebo = trial.placebo.map(|score| placebo::rule(lift.mean, score - lift.baseline));
         Some((lift, [main].into_iter().chain(critical).chain(placebo).collect()))
+    }
+}
+
+impl Ruling {
+    /// For a diff that has no row left to go by.
+    pub fn all_seen() -> Self {
+        let reason =
+            "A prompt was tuned on every one of these rows, so they prove nothing; add new ones."
+                .into();
+        Self {
+            gate: GateKind::HeldOut,
+            verdict: GateVerdict::NeedMoreWork,
+            reason,
+            figures: vec![("rows", 0.0)],
+        }
     }
 }
 

@@ -2,20 +2,25 @@
 //!
 //! If the lift is no more than the threshold the bet is fair at best, so its wealth ever reaches
 //! 1/α with a chance of at most α, however often it is looked at.
+//!
+//! That holds only if each look goes on from the last. But rows are bet on in a seeded order, since
+//! a file may be sorted, and rows that are added then fall among the earlier ones and give the bet
+//! a new run of luck. So a second bet, which no order can change, must have been won as well.
 
-use super::{Gate, GateKind, GateVerdict, Ruling, SEED};
-use crate::{digest::rng, text::count};
+use super::{Gate, GateKind, GateVerdict, Ruling};
+use crate::text::count;
 
 const MAX_STAKE: f64 = 0.5;
+/// The second bet splits its wealth evenly among these.
+const FIXED_STAKES: [f64; 3] = [1.0, 0.5, 0.2];
 
-pub(super) fn rule(gate: &Gate, max_rows: u32, mut deltas: Vec<f64>) -> Ruling {
-    rng(SEED, "sequential").shuffle(&mut deltas);
+pub(super) fn rule(gate: &Gate, max_rows: u32, deltas: &[f64]) -> Ruling {
     let (fair, target) = ((1.0 + gate.threshold) / 2.0, 1.0 / gate.alpha);
     let (mut wealth, mut rows) = (1.0, 0);
     // Each starts with half a row's worth of prior, which keeps the first stakes small.
     let (mut sum, mut squares) = (0.5, 0.25);
     let has_won = |wealth, rows| rows >= gate.min_rows && wealth >= target;
-    for delta in deltas.into_iter().take(max_rows as usize) {
+    for delta in deltas.iter().take(max_rows as usize) {
         let (outcome, seen) = ((delta + 1.0) / 2.0, f64::from(rows + 1));
         let (edge, variance) = (sum / seen - fair, squares / seen);
         let stake = (edge / (variance + edge * edge)).clamp(0.0, MAX_STAKE);
@@ -25,6 +30,11 @@ pub(super) fn rule(gate: &Gate, max_rows: u32, mut deltas: Vec<f64>) -> Ruling {
         if has_won(wealth, rows) {
             break;
         }
+    }
+
+    let overall = at_fixed_stakes(deltas, fair);
+    if has_won(wealth, rows) && overall < target {
+        (wealth, rows) = (overall, max_rows.min(deltas.len() as u32));
     }
 
     let stands = format!(
@@ -45,13 +55,23 @@ pub(super) fn rule(gate: &Gate, max_rows: u32, mut deltas: Vec<f64>) -> Ruling {
     Ruling { gate: GateKind::Sequential, verdict, reason, figures }
 }
 
+/// The wealth after every row. A product is the same in any order, so it is that of the order in
+/// which the rows really came.
+fn at_fixed_stakes(deltas: &[f64], fair: f64) -> f64 {
+    let log_wealth = |stake: f64| {
+        deltas.iter().map(|delta| (stake * ((delta + 1.0) / 2.0 - fair)).ln_1p()).sum::<f64>()
+    };
+    FIXED_STAKES.map(|stake| log_wealth(stake).exp()).iter().sum::<f64>()
+        / FIXED_STAKES.len() as f64
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     /// The verdict on a constant delta, with the rows that it took and the evidence.
     fn constant(gate: Gate, delta: f64, rows: usize) -> (GateVerdict, f64, f64) {
-        let ruling = rule(&gate, gate.max_rows.unwrap(), vec![delta; rows]);
+        let ruling = rule(&gate, gate.max_rows.unwrap(), &vec![delta; rows]);
         (ruling.verdict, ruling.figures[0].1, ruling.figures[1].1)
     }
 

@@ -136,13 +136,20 @@ impl Request {
     /// A request with this one's parameters and none of its text. If a server refuses that too,
     /// the fault is the job's and no row's.
     pub fn probe(&self) -> Self {
+        // Marks for caching are sent only with a long prompt.
+        let is_long = self.estimated_tokens() >= CACHEABLE_TOKENS;
+        self.probe_of(if is_long { CACHEABLE_TOKENS } else { 0 })
+    }
+
+    pub fn shortest_probe(&self) -> Self {
+        self.probe_of(0)
+    }
+
+    fn probe_of(&self, tokens: u64) -> Self {
         // JSON mode is refused unless the word is in the prompt.
         const QUESTION: &str = "Reply with the shortest json object that you may.";
         const FILLER: &str = "This is a test. ";
-        // Marks for caching are sent only with a long prompt.
-        let is_long = self.estimated_tokens() >= CACHEABLE_TOKENS;
-        let lead =
-            FILLER.repeat(if is_long { 4 * CACHEABLE_TOKENS as usize / FILLER.len() } else { 0 });
+        let lead = FILLER.repeat(4 * tokens as usize / FILLER.len());
         Self {
             shared_bytes: self.shared_bytes.map(|_| lead.len()),
             messages: vec![Message::user(lead + QUESTION)],

@@ -164,12 +164,15 @@ impl Model {
             self.headers,
             self.program.as_ref().map(|program| (&program.command, &program.revision)),
         ]);
-        // A model that has neither keeps the fingerprints of the replies that are stored for it.
+        // These come last and only if they are set, so that stored replies keep their fingerprints.
         let (effort, adaptations) = (self.effort(), self.adaptations.that_change_replies());
-        if let Some(parts) =
-            parts.as_array_mut().filter(|_| effort.is_some() || !adaptations.is_empty())
-        {
-            parts.push(serde_json::json!([effort, adaptations]));
+        let is_adapted = effort.is_some() || !adaptations.is_empty();
+        let files = self.program.as_ref().map(|program| &program.files);
+        if let Some(parts) = parts.as_array_mut() {
+            parts.extend(is_adapted.then(|| serde_json::json!([effort, adaptations])));
+            parts.extend(
+                files.filter(|files| !files.is_empty()).map(|files| serde_json::json!(files)),
+            );
         }
         parts
     }
@@ -188,6 +191,7 @@ impl Model {
     /// Leaves what a job's identity covers. The body becomes text, as a digest would drop its nulls.
     pub(crate) fn keep_only_identity(&mut self) {
         (self.settings, self.adaptations) = Default::default();
+        self.program.iter_mut().for_each(|program| program.files.clear());
         self.extra_body = Map::from_iter([(String::new(), self.sorted_body().to_string().into())]);
     }
 

@@ -51,7 +51,7 @@ impl Prices {
             let input_price = prices.input?.max(prices.cache_write.unwrap_or(0.0));
             Some(((input as f64 * input_price + output as f64 * prices.output?) * 1e3).ceil() as u64)
         };
-        bound(*self).max(bound(self.for_input(input)))
+        bound(self.at_worst()).max(bound(self.at_worst().for_input(input)))
     }
 
     /// In billionths of a dollar. Unknown if some of the tokens have no price.
@@ -68,5 +68,17 @@ impl Prices {
             + cached(cache_read, prices.cache_read)?
             + cached(cache_write, prices.cache_write)?;
         Some((micro_dollars * 1e3).round() as u64)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bound_covers_a_call_that_is_all_written_to_a_cache_with_no_price() {
+        let prices = Prices { input: Some(1.0), output: Some(2.0), ..Prices::default() };
+        let tokens = Tokens { input: 900, cache_write: 900, output: 10, ..Tokens::default() };
+        assert_eq!([prices.bound(900, 10), prices.at_worst().cost(tokens)], [Some(1_820_000); 2]);
     }
 }

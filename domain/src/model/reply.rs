@@ -18,6 +18,9 @@ pub struct Reply {
     /// signed reasoning. Only the protocol that wrote it can read it.
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub verbatim: Value,
+    /// The model that it says it is from, which is often a dated snapshot of the one asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
 }
 
 crate::words! {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    dataset::{Row, group},
+    dataset::{Row, key},
     model::call::{Message, Request},
     prompt::{
         components::Composition,
@@ -21,7 +21,7 @@ use crate::{
 };
 
 crate::words! {
-    /// The language of all text that we write into a request.
+    /// The language of the text that we write into a request. A fusion's is always English.
     pub enum Language {
         English = "en-US",
         Chinese = "zh-CN",
@@ -86,8 +86,8 @@ impl Prompt {
     /// give the answer away.
     pub fn request(&self, row: &Row) -> Request {
         let variables = self.variables();
-        let own = (!self.examples.is_empty()).then(|| group(row, &variables));
-        let others = self.examples.iter().filter(|it| Some(group(&it.inputs, &variables)) != own);
+        let own = (!self.examples.is_empty()).then(|| key(row, &variables));
+        let others = self.examples.iter().filter(|it| Some(key(&it.inputs, &variables)) != own);
         let is_usual = others.clone().count() == self.examples.len()
             && self.system.iter().all(|system| system.variables().is_empty());
         Request {

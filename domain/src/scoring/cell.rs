@@ -60,6 +60,8 @@ pub struct Cell {
     pub cause: Option<String>,
     pub reply: Option<String>,
     pub reasoning: Option<String>,
+    /// The model that the reply says it is from.
+    pub model: Option<String>,
     pub latency_ms: Option<u32>,
     /// The reply came from another run.
     pub reused: bool,
@@ -76,6 +78,9 @@ pub struct Score {
     pub composite: f64,
     pub dimensions: BTreeMap<String, f64>,
     pub notes: String,
+    /// The model that the verdict says it is from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
 }
 
 /// How far a failed cell came, and what that cost.
@@ -103,6 +108,7 @@ impl Cell {
             cause: Some(error),
             reply: None,
             reasoning: None,
+            model: None,
             latency_ms: None,
             reused: false,
             receipts: Vec::new(),
@@ -233,7 +239,13 @@ pub(crate) mod tests {
     pub fn judged(facts: f64, tone: f64) -> Cell {
         let dimensions = [("facts".into(), facts), ("tone".into(), tone)].into();
         let composite = (facts + tone) / 2.0;
-        let score = Score { judge: "quality".into(), composite, dimensions, notes: "n".into() };
+        let score = Score {
+            judge: "quality".into(),
+            composite,
+            dimensions,
+            notes: "n".into(),
+            model: None,
+        };
         let grade = if composite >= 0.7 { Grade::Correct } else { Grade::Incorrect };
         Cell { grade, scores: vec![score], cause: None, ..Cell::failed(0, String::new()) }
     }

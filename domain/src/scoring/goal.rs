@@ -52,12 +52,18 @@ impl fmt::Display for Measure {
 }
 
 impl Goal {
+    /// It must hold however the rows that failed would have turned out.
     pub fn is_met(&self, metrics: &Metrics) -> bool {
-        self.measure.of(metrics).is_some_and(|value| match self.bound {
+        let holds = |value: f64| match self.bound {
             Bound::AtLeast => value >= self.target - TIE,
             Bound::Above => value > self.target + TIE,
             Bound::AtMost => value <= self.target + TIE,
-        })
+        };
+        metrics
+            .extremes
+            .iter()
+            .chain([metrics])
+            .all(|metrics| self.measure.of(metrics).is_some_and(holds))
     }
 
     /// 1 where more is better, -1 where less is.

@@ -34,6 +34,9 @@ pub struct Metrics {
     pub score: Option<f64>,
     /// The mean of each of the [judges' figures](Cell::figures).
     pub judges: BTreeMap<String, f64>,
+    /// If some rows failed: what these would be with all of them wrong, and with all of them right.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub extremes: Vec<Metrics>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -84,6 +87,22 @@ pub(crate) struct Mark {
 }
 
 impl Mark {
+    /// What the same row would get from a reply that is wholly right, or wholly wrong.
+    pub fn taken_as(&self, correct: bool) -> Self {
+        let figures = self.figures.iter().map(|&(figure, _)| figure);
+        Self::supposed(correct, self.expected, figures)
+    }
+
+    fn supposed(
+        correct: bool,
+        expected: Option<usize>,
+        figures: impl Iterator<Item = usize>,
+    ) -> Self {
+        let score = f64::from(correct);
+        let figures = figures.map(|figure| (figure, score)).collect();
+        Self { correct, score, figures, expected, predicted: None }
+    }
+
     /// One judge's figure, or else the whole score.
     pub fn score(&self, figure: Option<usize>) -> Option<f64> {
         let Some(figure) = figure else { return Some(self.score) };
@@ -122,7 +141,7 @@ impl Classes {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Confusion {
     scored: u32,
     correct: u32,
@@ -171,6 +190,19 @@ impl Confusion {
         }
     }
 
+    /// The same with more cells, by class, all of them right or all wrong.
+    pub fn supposing(&self, cells: &BTreeMap<Option<usize>, u32>, correct: bool) -> Self {
+        let mut supposed = self.clone();
+        for (&class, &times) in cells {
+            supposed.add(&Mark::supposed(correct, class, self.figures.keys().copied()), times);
+        }
+        // A cell whose class is not known could be of any.
+        if cells.contains_key(&None) {
+            supposed.classes.clear();
+        }
+        supposed
+    }
+
     pub fn get(&self, metric: Metric, class: Option<usize>) -> Option<f64> {
         match (class, metric) {
             (Some(figure), Metric::Score) => {
@@ -200,6 +232,7 @@ impl Confusion {
             recall: self.get(Metric::Recall, None),
             f1: self.get(Metric::F1, None),
             classes: supported.filter(|_| listed).map(|(name, it)| (name.clone(), it)).collect(),
+            extremes: Vec::new(),
         }
     }
 
@@ -222,7 +255,7 @@ pub(crate) mod tests {
 
     pub fn metrics(text: &str) -> Metrics {
         let mut tally = Tally::default();
-        cells(text).into_iter().for_each(|cell| tally.push(&cell.into()));
+        cells(text).into_iter().for_each(|cell| tally.push(0, &cell.into()));
         tally.finish().metrics
     }
 
@@ -245,6 +278,6 @@ pub(crate) mod tests {
 
     #[test]
     fn nothing_scored_gives_no_figures() {
-        assert_eq!(metrics("a>! b>!"), Metrics::default());
+        assert_eq!(Metrics { extremes: vec![], ..metrics("a>! b>!") }, Metrics::default());
     }
 }

@@ -11,7 +11,7 @@ pub mod summary;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    dataset::{Row, group},
+    dataset::{Row, key},
     design::Fields,
     digest::Digest,
     job::Job,
@@ -52,12 +52,13 @@ impl Default for Scoring {
 
 impl Scoring {
     pub fn new(job: &Job, fields: &Fields) -> Self {
-        let named = job.experiment.seed_group.clone().map(|column| vec![column]);
+        let named = job.experiment.seed_group.as_ref().or(job.data.group.as_ref());
         Self {
             expected: fields.expected.clone(),
             inputs: fields.inputs.clone(),
             analysis_only: fields.analysis_only.clone(),
-            seed_group: named.unwrap_or_else(|| fields.identifying.clone()),
+            seed_group: named
+                .map_or_else(|| fields.identifying.clone(), |column| vec![column.clone()]),
             seed: job.data.seed,
             repetitions: job.experiment.repetitions,
             judges: job.judges.len() as u32,
@@ -79,6 +80,6 @@ impl Scoring {
     /// and not its place, so editing a dataset keeps the other rows' cells. It fits any language's
     /// integers.
     pub fn cell_seed(&self, row: &Row, repetition: u32) -> u32 {
-        (Digest::of(&(self.seed, group(row, &self.seed_group), repetition)).number() >> 33) as u32
+        (Digest::of(&(self.seed, key(row, &self.seed_group), repetition)).number() >> 33) as u32
     }
 }

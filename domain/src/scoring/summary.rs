@@ -1,6 +1,6 @@
 //! An experiment in figures.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -10,8 +10,12 @@ use crate::{
         cell::{Cell, Counts, Grade, RowCells},
         metrics::{Classes, Confusion, Metric, Metrics},
     },
-    stats::Histogram,
+    stats::{Bootstrap, Grouped, Histogram},
 };
+
+const MAX_MODELS: usize = 10;
+/// For the interval of a single mean.
+const RESAMPLES: usize = 1_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
@@ -26,6 +30,9 @@ pub struct Summary {
     pub first_error: Option<String>,
     /// The unparsed cells, by cause.
     pub flaws: BTreeMap<Flaw, u32>,
+    /// The first few of the models that its replies say they are from.
+    #[serde(default)]
+    pub models: BTreeSet<String>,
 }
 
 impl Summary {
@@ -47,7 +54,7 @@ pub struct Spread {
     pub rows: u32,
     pub mean: f64,
     pub deviation: Option<f64>,
-    /// Of the mean, at 95%.
+    /// Of the mean, at 95%. A group of rows counts once in it.
     pub interval: Option<(f64, f64)>,
 }
 
@@ -63,13 +70,16 @@ pub struct Latency {
 pub struct Tally {
     counts: Counts,
     incomplete_rows: u32,
+    /// The cells of those rows, by class.
+    left_out: BTreeMap<Option<usize>, u32>,
+    models: BTreeSet<String>,
     classes: Classes,
     confusion: Confusion,
     latencies: Histogram,
     first_error: Option<String>,
     flaws: BTreeMap<Flaw, u32>,
     /// The bootstrap's seed, and each row's value of each measure.
-    values: Option<(u64, BTreeMap<String, Histogram>)>,
+    values: Option<(u64, BTreeMap<String, Grouped>)>,
 }
 
 impl Tally {
@@ -77,9 +87,14 @@ impl Tally {
         Self { values: Some((seed, BTreeMap::new())), ..Self::default() }
     }
 
-    pub fn push(&mut self, row: &RowCells) {
+    pub fn push(&mut self, group: u64, row: &RowCells) {
         row.iter().for_each(|cell| self.count(cell));
-        self.incomplete_rows += u32::from(row.iter().any(|cell| cell.grade == Grade::Failed));
+        if row.iter().any(|cell| cell.grade == Grade::Failed) {
+            let class = row.iter().find_map(|cell| cell.class.as_deref());
+            *self.left_out.entry(class.map(|class| self.classes.index(class))).or_default() +=
+                row.0.len() as u32;
+            self.incomplete_rows += 1;
+        }
         if !row.is_scored() {
             return;
         }
@@ -88,13 +103,16 @@ impl Tally {
         }
         if let Some((_, values)) = &mut self.values {
             for (measure, value) in measures(row) {
-                values.entry(measure).or_default().extend([value]);
+                values.entry(measure).or_default().0.push((group, value));
             }
         }
     }
 
     fn count(&mut self, cell: &Cell) {
         *self.counts.of(cell.grade) += 1;
+        if let Some(model) = cell.model.as_ref().filter(|_| self.models.len() < MAX_MODELS) {
+            self.models.insert(model.clone());
+        }
         self.latencies.extend(cell.latency_ms.map(f64::from));
         let flaw = cell.cause.as_deref().and_then(|cause| cause.parse().ok());
         let error = match (cell.grade, flaw) {
@@ -115,17 +133,26 @@ impl Tally {
             p50_ms: percentile(50),
             p95_ms: percentile(95),
         });
-        let metrics = self.confusion.metrics(&self.classes);
-        let Self { counts, incomplete_rows, first_error, flaws, values, .. } = self;
+        let mut metrics = self.confusion.metrics(&self.classes);
+        if self.incomplete_rows > 0 {
+            let extreme =
+                |correct| self.confusion.supposing(&self.left_out, correct).metrics(&self.classes);
+            metrics.extremes = [false, true].map(extreme).into();
+        }
+        let Self { counts, incomplete_rows, first_error, flaws, models, values, .. } = self;
         let (seed, values) = values.unwrap_or_default();
-        let spread = |values: &Histogram| Spread {
-            rows: values.count(),
-            mean: values.mean().unwrap_or_default(),
-            deviation: values.deviation(),
-            interval: values.interval(seed),
+        let spread = |values: Grouped| {
+            let histogram: Histogram = values.0.iter().map(|&(_, value)| value).collect();
+            Spread {
+                rows: histogram.count(),
+                mean: histogram.mean().unwrap_or_default(),
+                deviation: histogram.deviation(),
+                interval: values
+                    .interval(Bootstrap { resamples: RESAMPLES, ..Bootstrap::new(seed) }),
+            }
         };
-        let spreads = values.into_iter().map(|(name, values)| (name, spread(&values))).collect();
-        Summary { counts, incomplete_rows, metrics, spreads, latency, first_error, flaws }
+        let spreads = values.into_iter().map(|(name, values)| (name, spread(values))).collect();
+        Summary { counts, incomplete_rows, metrics, spreads, latency, first_error, flaws, models }
     }
 }
 
@@ -149,7 +176,7 @@ mod tests {
 
     fn summary(rows: impl IntoIterator<Item = RowCells>) -> Summary {
         let mut tally = Tally::with_spreads(0);
-        rows.into_iter().for_each(|row| tally.push(&row));
+        (0..).zip(rows).for_each(|(group, row)| tally.push(group, &row));
         tally.finish()
     }
 

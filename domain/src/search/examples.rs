@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    dataset::{Row, expected, group, only_fields},
+    dataset::{Row, expected, key, only_fields},
     design::Fields,
     prompt::{Example, Prompt},
     text::{fold, shown},
@@ -56,7 +56,7 @@ impl<'a> Picker<'a> {
         let mut picker = Self {
             pick,
             rng: fastrand::Rng::with_seed(pick.seed),
-            seen: kept.iter().map(|it| group(&it.inputs, &pick.fields.identifying)).collect(),
+            seen: kept.iter().map(|it| key(&it.inputs, &pick.fields.identifying)).collect(),
             classes: BTreeMap::new(),
             per_class: wanted.min(pick.max_examples / classes).max(1),
         };
@@ -74,7 +74,7 @@ impl<'a> Picker<'a> {
             expected: usual_spelling(parent, &self.pick.labels, answer),
         };
         if parent.example_chars(&example) > *max_chars
-            || !self.seen.insert(group(row, &fields.identifying))
+            || !self.seen.insert(key(row, &fields.identifying))
         {
             return;
         }

@@ -4,9 +4,9 @@ use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{dataset::split::Part, job::Strategy};
+use crate::{dataset::split::Part, job::Strategy, model::program::FileDigests};
 
-/// With this many, the bootstrap's resamples still reach the ends of every interval.
+/// Every pair of methods is tested, so each more widens all intervals.
 pub const MAX_METHODS: usize = 8;
 /// What the proxy lets a reply take if the optimizer has no cap of its own.
 pub const DEFAULT_OUTPUT_CAP: u32 = 16_384;
@@ -47,8 +47,10 @@ pub struct Invocation {
     /// Where the command runs.
     pub directory: Option<String>,
     pub env: BTreeMap<String, String>,
-    /// The user's word for what the command does, since we cannot see it change.
+    /// The user's word for the code that `files` do not cover.
     pub revision: Option<String>,
+    #[serde(default, skip_serializing_if = "FileDigests::is_empty")]
+    pub files: FileDigests,
     pub timeout_seconds: u32,
     /// Of requests to the model proxy.
     pub max_requests: u32,

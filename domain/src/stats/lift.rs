@@ -2,10 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::bootstrap::{Bootstrap, Observation};
+use super::{
+    bootstrap::{Bootstrap, Grouped, Observation},
+    sign_test, with_zero,
+};
 use crate::scoring::goal::TIE;
 
-/// Each row's score under a baseline and a candidate. Duplicates are one observation.
+/// Each row's score under a baseline and a candidate. A group is one observation.
 #[derive(Clone, Debug, Default)]
 pub struct Paired(Vec<Pair>);
 
@@ -19,7 +22,7 @@ struct Pair {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Lift {
     pub rows: u32,
-    /// Rows, with duplicates counted once. So are `median`, `wins` and `losses`.
+    /// Rows, with each group counted once. So are `median`, `wins` and `losses`.
     pub distinct: u32,
     pub baseline: f64,
     pub candidate: f64,
@@ -48,39 +51,45 @@ impl Paired {
 
     /// A paired bootstrap. There is no lift over no rows.
     pub fn lift(&self, bootstrap: Bootstrap) -> Option<Lift> {
-        let observations = self.observations();
+        let observations = self.by(|group| group);
         let mut deltas: Vec<_> = observations.iter().map(|it| it.mean()).collect();
         deltas.sort_by(f64::total_cmp);
         let middle = deltas.get(deltas.len() / 2)? + deltas[(deltas.len() - 1) / 2];
         let mean = |of: fn(&Pair) -> f64| self.0.iter().map(of).sum::<f64>() / self.0.len() as f64;
         let mut scores = self.0.iter().flat_map(|it| [it.baseline, it.candidate]);
+        let is_binary = scores.all(|score| score == 0.0 || score == 1.0);
+        let wins = deltas.iter().filter(|&&delta| delta >= TIE).count() as u32;
+        let losses = deltas.iter().filter(|&&delta| delta <= -TIE).count() as u32;
+        let chance = sign_test(wins.max(losses), wins.min(losses));
+        let could_be_luck = is_binary && chance > (1.0 - bootstrap.confidence) / 2.0;
+        let interval = bootstrap.mean(observations);
         Some(Lift {
             rows: self.0.len() as u32,
             distinct: deltas.len() as u32,
             baseline: mean(|it| it.baseline),
             candidate: mean(|it| it.candidate),
             mean: mean(|it| it.candidate - it.baseline),
-            interval: bootstrap.mean(observations.into_iter().map(|it| (it, 1))),
+            interval: if could_be_luck { interval.map(with_zero) } else { interval },
             median: middle / 2.0,
-            wins: deltas.iter().filter(|&&delta| delta >= TIE).count() as u32,
-            losses: deltas.iter().filter(|&&delta| delta <= -TIE).count() as u32,
-            is_binary: scores.all(|score| score == 0.0 || score == 1.0),
+            wins,
+            losses,
+            is_binary,
         })
     }
 
-    /// Candidate less baseline for each distinct row, in an order that the scores have no say in.
+    /// Candidate less baseline for each group, in an order that neither the scores nor the file has
+    /// a say in, and that more rows do not upset.
     pub fn deltas(&self) -> Vec<f64> {
-        self.observations().into_iter().map(Observation::mean).collect()
+        // A group is named by the lowest of its keys, so the name alone would put large ones first.
+        self.by(|group| group.wrapping_mul(0x9e37_79b9_7f4a_7c15))
+            .into_iter()
+            .map(Observation::mean)
+            .collect()
     }
 
-    fn observations(&self) -> Vec<Observation> {
-        let mut pairs = self.0.clone();
-        pairs.sort_by_key(|pair| pair.group);
-        let observe = |group: &[Pair]| Observation {
-            sum: group.iter().map(|pair| pair.candidate - pair.baseline).sum(),
-            rows: group.len() as u32,
-        };
-        pairs.chunk_by(|a, b| a.group == b.group).map(observe).collect()
+    fn by(&self, order: impl Fn(u64) -> u64) -> Vec<Observation> {
+        let delta = |pair: &Pair| (order(pair.group), pair.candidate - pair.baseline);
+        Grouped(self.0.iter().map(delta).collect()).observations()
     }
 }
 

@@ -3,17 +3,36 @@
 mod binomial;
 mod bootstrap;
 pub mod contrast;
+pub mod drift;
 mod histogram;
 mod lift;
 mod power;
 
-pub use bootstrap::Bootstrap;
+pub use bootstrap::{Bootstrap, Grouped};
 pub use histogram::Histogram;
 pub use lift::{Lift, Paired};
 pub use power::{Power, rows_to_detect};
 
 pub const ALPHA: f64 = 0.05;
 pub const RESAMPLES: usize = 2_000;
+
+/// The level for rows that are judging their `looks`th search. With each at `alpha`, one search in
+/// a few dozen would pass by luck. These add up to 1.65 `alpha` however many there are, and since
+/// only half of a level is the chance of a false gain, that chance stays under `alpha` in all.
+pub fn level(alpha: f64, looks: u32) -> f64 {
+    alpha / f64::from(looks.max(1)).powi(2)
+}
+
+/// The looks whose [`level`] this is the confidence of.
+pub fn looks_at(confidence: f64) -> u32 {
+    (ALPHA / (1.0 - confidence)).sqrt().round() as u32
+}
+
+/// The interval, widened to hold 0. A bootstrap over a few changed rows is too narrow, so where an
+/// exact test cannot rule out luck, the interval must not seem to.
+fn with_zero((low, high): (f64, f64)) -> (f64, f64) {
+    (low.min(0.0), high.max(0.0))
+}
 
 /// The chance of at least this many wins if wins and losses were equally likely.
 pub fn sign_test(wins: u32, losses: u32) -> f64 {

@@ -208,6 +208,14 @@ impl<'a> Context<'a> {
         }
     }
 
+    /// Stops a search whose test has met two models under one name. It must ask under new keys when
+    /// it is resumed, and will then pay for new replies.
+    pub fn stop_for_drift(&mut self, drift: &str) -> Break {
+        self.emit(Effect::DiscardTestReplies);
+        let message = format!("during the test, {drift}. A resume measures the test again");
+        Break::Stop(Cause::new(Reason::ModelChanged, message))
+    }
+
     pub fn emit(&mut self, effect: Effect) {
         self.effects.push(effect);
     }
@@ -219,6 +227,11 @@ impl<'a> Context<'a> {
 
     pub fn warn(&mut self, warning: String) {
         warn(self.warnings, warning);
+    }
+
+    /// Takes back the warnings that start with these words.
+    pub fn retract(&mut self, opening: &str) {
+        self.warnings.retain(|warning| !warning.starts_with(opening));
     }
 }
 

@@ -35,6 +35,7 @@ use crate::{
     prompt::version::Version,
     run::{Cause, Kind, Reason, State},
     search::log::Entry,
+    stats::looks_at,
     task::Task,
     workflow::{artifact::Artifact, query::Query},
 };
@@ -91,6 +92,8 @@ pub enum Effect {
     /// Keeps so much of the budget for the test. Only a root that has asked for this hears
     /// [`Event::Exhausted`]; any other is simply stopped.
     HoldBack(HoldBack),
+    /// Keeps the replies that the tree has had on its test from being used again.
+    DiscardTestReplies,
     /// Records a failed cell wherever the span has none.
     WriteOff {
         span: Span,
@@ -165,6 +168,37 @@ impl Workflow {
                 let calls = experiment.scoring.calls(experiment.span.len());
                 CallRange { least: calls, most: calls }
             }
+        }
+    }
+
+    /// The version that a search starts from.
+    pub fn baseline(&self) -> Option<VersionId> {
+        match self {
+            Self::Optimization(search) => search.design.start,
+            Self::Comparison(comparison) => Some(comparison.baseline),
+            Self::Experiment(_) | Self::Fusion(_) | Self::External(_) => None,
+        }
+    }
+
+    /// The version to take away. A search's is its best, unless that has lost on test.
+    pub fn result(&self) -> Option<VersionId> {
+        match self {
+            Self::Optimization(search) => search.result(),
+            Self::Comparison(comparison) => comparison.result(),
+            Self::Experiment(experiment) => Some(experiment.version),
+            Self::External(search) => search.choice.as_ref().map(|choice| choice.best),
+            Self::Fusion(_) => None,
+        }
+    }
+
+    /// How many looks at its test rows its verdict allows for, once it has one.
+    pub fn looks(&self) -> Option<u32> {
+        match self {
+            Self::Optimization(search) => {
+                search.test.as_ref().map(|test| looks_at(test.gain.confidence))
+            }
+            Self::Comparison(comparison) => comparison.standings.as_ref().map(|test| test.looks),
+            Self::Experiment(_) | Self::Fusion(_) | Self::External(_) => None,
         }
     }
 

@@ -47,7 +47,7 @@ pub enum Question {
     Report { seed: u64 },
     /// The `Contrast` of an incumbent and a challenger.
     Contrast,
-    /// The `Gain` of a challenger over an incumbent.
+    /// The `Gain` of a challenger over an incumbent, on the rows that neither has seen.
     Gain { goals: Goals, bootstrap: Bootstrap },
     /// The `Evidence` in one experiment, and its regressions from a second if there is one.
     Evidence(Fields),
@@ -122,7 +122,7 @@ impl Fold<'_> {
     pub fn push(&mut self, Record { number, group, row, cells }: Record) {
         let worst = |index: usize| cells.get(index).and_then(RowCells::worst);
         match (self, cells) {
-            (Self::Summary(tally), [cells, ..]) => tally.push(cells),
+            (Self::Summary(tally), [cells, ..]) => tally.push(group, cells),
             (
                 Self::Contrast(pairing) | Self::Gain(pairing, ..) | Self::Odds(pairing, ..),
                 [a, b, ..],

@@ -15,8 +15,9 @@ use lathe_tests::rehearsal::{Rehearsal, design, search};
 
 use crate::{generation, play};
 
-const STRATEGIES: [Strategy; 4] =
-    [Strategy::Auto, Strategy::Examples, Strategy::Pareto, Strategy::Reflect];
+/// A fusion is a workflow of its own, so that strategy is put to the same questions end to end.
+const STRATEGIES: [Strategy; 5] =
+    [Strategy::Auto, Strategy::Revise, Strategy::Examples, Strategy::Pareto, Strategy::Reflect];
 
 fn rounds(strategy: Strategy, max_rounds: u32) -> Design {
     design(Search { max_rounds, ..search(strategy) }, [100, 300, 0], 1)

@@ -56,6 +56,7 @@ fn invocation(spec: v1::Method) -> Result<Invocation, Invalid> {
         directory: spec.directory,
         env: spec.env,
         revision: text("revision", spec.revision, 200)?,
+        files: spec.files,
         timeout_seconds: number("timeout_seconds", spec.timeout_seconds, 1..=604_800)?
             .unwrap_or(1_800),
         max_requests: number("max_requests", spec.max_requests, 0..=100_000)?.unwrap_or(200),

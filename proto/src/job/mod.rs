@@ -111,6 +111,7 @@ fn data(spec: v1::DatasetSpec) -> Result<Data, Invalid> {
         analysis_only: spec.analysis_only,
         images: spec.images,
         classes: spec.classes.iter().map(|class| fold(class)).collect(),
+        group: spec.group,
         shares,
         overlap: v1::Overlap::read("overlap", spec.overlap)?.unwrap_or(Overlap::Refuse),
         seed: spec.seed,

@@ -38,8 +38,8 @@ fn program(
 ) -> Result<Model, Invalid> {
     let url = address(&spec)?;
     let revision = text("revision", spec.revision, 200)?.ok_or_else(|| {
-        let message = "give one, such as \"1\", and change it whenever the code changes; stored \
-                       results are reused until then";
+        let message = "give one, such as \"1\", and change it whenever code changes that the command \
+                       does not name; stored results are reused until then";
         Invalid::new("revision", message)
     })?;
     let expect_usage = v1::ExpectUsage::read("expect_usage", spec.expect_usage)?.unwrap_or(usual);
@@ -60,8 +60,13 @@ fn program(
         ..Default::default()
     })?;
     model.url = url.unwrap_or_default();
-    model.program =
-        Some(Program { command: spec.command, revision, expect_usage, must_wrap_output });
+    model.program = Some(Program {
+        command: spec.command,
+        revision,
+        files: spec.files,
+        expect_usage,
+        must_wrap_output,
+    });
     model.deadline_is_final = true;
     model.settings.api_key_env = spec.api_key_env;
     model.settings.prices.max_call = max_call;

@@ -59,6 +59,7 @@ pub fn data(main: DatasetId) -> Data {
         images: vec![],
         classes: vec![],
         shares: None,
+        group: None,
         overlap: Overlap::Refuse,
         seed: u64::MAX,
     }

@@ -170,6 +170,7 @@ async fn a_cell_holds_any_text(database: &Database) -> Result<()> {
             composite: 0.1,
             dimensions: [("a".into(), 0.1)].into(),
             notes: AWKWARD.into(),
+            model: Some("m-1".into()),
         }],
         receipts: vec![Uuid::from_u128(1), Uuid::max()],
         ..cell(0, Grade::Recorded)

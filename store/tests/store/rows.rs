@@ -52,12 +52,12 @@ async fn upload(db: &mut Db, name: &str, rows: u32) -> Result<Dataset> {
 fn split(id: u128, members: impl IntoIterator<Item = Member>) -> Split {
     let labels = Labels { all: None, in_train: vec![], kind: FieldType::String };
     let members = members.into_iter().collect();
-    Split { id: SplitId(Uuid::from_u128(id)), members, labels, warnings: vec![] }
+    Split { seen: vec![], id: SplitId(Uuid::from_u128(id)), members, labels, warnings: vec![] }
 }
 
 /// Its group needs all 64 bits.
 fn member(part: Part, row: u32) -> Member {
-    Member { group: u64::MAX - u64::from(row), stratum: 0, row, file: Part::Train, part }
+    Member { part, ..Member::new(u64::MAX - u64::from(row), 0, Part::Train, row) }
 }
 
 async fn rows_come_back_exactly_and_in_pages(database: &Database) -> Result<()> {

@@ -94,7 +94,7 @@ async fn a_prefix_finds_at_most_two_runs(database: &Database) -> Result<()> {
 
 async fn a_job_finds_its_newest_run_and_may_rename_it(database: &Database) -> Result<()> {
     let (mut db, identity) = (database.begin().await?, Uuid::new_v4());
-    assert_eq!(db.newest_run_of(identity).await?, None);
+    assert_eq!(db.runs_of(identity).await?, []);
     let (old, new) = (add_root(&mut db).await?, add_root(&mut db).await?);
     let other = add_root(&mut db).await?;
     db.set_job(new, identity, &job("first")).await?;
@@ -102,7 +102,8 @@ async fn a_job_finds_its_newest_run_and_may_rename_it(database: &Database) -> Re
     db.set_job(other, Uuid::new_v4(), &job("other")).await?;
     db.set_job(new, identity, &job("second")).await?;
 
-    let newest = db.newest_run_of(identity).await?.unwrap();
+    let newest = db.runs_of(identity).await?[0];
+    let newest = db.run(newest).await?;
     assert_eq!((newest.id, newest.name.as_str()), (new, "second"));
     assert_eq!((db.job(old).await?, db.job(new).await?), (job("first"), job("second")));
     Ok(())

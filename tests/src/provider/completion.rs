@@ -16,18 +16,23 @@ pub struct Completion {
     pub cached: (usize, usize),
     /// More members for a chat's message.
     pub extra: Option<Value>,
+    /// The model that it says it is from, if not the one that was asked for.
+    pub model: Option<&'static str>,
+    /// The input tokens that it counts, if not all that were sent.
+    pub input_tokens: Option<usize>,
 }
 
 impl Completion {
     pub(super) fn to_json(&self, request: &Request) -> Value {
-        let (input, output) =
-            (request.input_tokens(), self.text.len().div_ceil(4) + self.thinking_tokens);
+        let input = self.input_tokens.unwrap_or_else(|| request.input_tokens());
+        let output = self.text.len().div_ceil(4) + self.thinking_tokens;
         let mut reply = match request.protocol() {
             Protocol::Chat => self.chat(input, output),
             Protocol::Responses => self.responses(input, output),
             Protocol::Anthropic => self.anthropic(input, output),
         };
-        (reply["id"], reply["model"]) = ("reply".into(), request.model().into());
+        (reply["id"], reply["model"]) =
+            ("reply".into(), self.model.unwrap_or(request.model()).into());
         reply
     }
 

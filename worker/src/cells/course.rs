@@ -61,7 +61,10 @@ impl<T: Into<Setback>> From<T> for Miss {
 impl<'a> Course<'a> {
     pub fn all(bench: &'a Bench<'a>, row: &'a PendingRow) -> impl Iterator<Item = Self> {
         row.repetitions.iter().map(move |&(repetition, has_failed)| {
-            let cell = Cell { repetition, ..Cell::failed(row.position, String::new()) };
+            let batch = bench.batch;
+            let expected = expected(&row.fields, batch.slice.scoring.expected.as_deref());
+            let class = expected.and_then(|answer| batch.prompt.judgment.class(answer));
+            let cell = Cell { repetition, class, ..Cell::failed(row.position, String::new()) };
             Self {
                 bench,
                 row,
@@ -139,7 +142,13 @@ impl<'a> Course<'a> {
         let is_built_in = *judgment != Judgment::Judges && self.cell.grade.is_scored();
         if let Some(composite) = self.cell.score().filter(|_| is_built_in) {
             let (dimensions, notes) = Default::default();
-            self.cell.scores.push(Score { judge: judgment.name(), composite, dimensions, notes });
+            self.cell.scores.push(Score {
+                judge: judgment.name(),
+                composite,
+                dimensions,
+                notes,
+                model: None,
+            });
         }
 
         let mut passes = true;
@@ -248,7 +257,7 @@ impl<'a> Course<'a> {
         let Judged { grade, decision: judged, flaw } = judge(&batch.prompt, &reply, expected);
         (cell.grade, cell.decision, cell.cause) =
             (grade, judged, flaw.map(|flaw| flaw.to_string()));
-        cell.class = expected.and_then(|answer| batch.prompt.judgment.class(answer));
+        cell.model.clone_from(&reply.model);
         if !batch.judges.is_empty() {
             self.output = decision(&batch.prompt, &reply).ok();
         }

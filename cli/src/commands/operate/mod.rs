@@ -4,6 +4,7 @@ mod backup;
 mod housekeeping;
 mod models;
 mod projects;
+mod prompts;
 mod tokens;
 
 use std::{path::PathBuf, str::FromStr};
@@ -28,6 +29,9 @@ pub enum Command {
         /// The run's id, or enough of its start to tell it apart
         id: String,
     },
+    /// List prompts and their versions, and choose the one that a name stands for
+    #[command(subcommand)]
+    Prompt(prompts::Command),
     /// List and delete stored datasets
     #[command(subcommand)]
     Dataset(housekeeping::Dataset),
@@ -63,6 +67,7 @@ pub async fn operate(global: &Global, command: Command) -> Result<Exit> {
     match command {
         Command::History { id } => housekeeping::history(global, id).await,
         Command::Delete { id } => housekeeping::delete(global, id).await,
+        Command::Prompt(command) => prompts::prompt(global, command).await,
         Command::Dataset(command) => housekeeping::dataset(global, command).await,
         Command::Model(command) => models::model(global, command).await,
         Command::Project(command) => projects::project(global, command).await,

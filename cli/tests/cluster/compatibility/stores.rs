@@ -54,6 +54,43 @@ async fn a_reply_that_format_1_got_without_its_temperature_is_not_reused() {
     }
 }
 
+#[tokio::test]
+async fn a_winner_of_format_1_is_never_tested_on_the_rows_that_it_saw() {
+    for (database, name) in [(Database::Sqlite, "sqlite"), (Database::Postgres, "postgres")] {
+        let folder = snapshot::folder().join("format-1");
+        let dump = fs::read_to_string(folder.join(format!("{name}.sql"))).unwrap();
+        let mut site = restore(database, &folder.join("jobs"), &dump).await;
+        site.work();
+        let project = &site.project;
+        let runs = project.json("list").await;
+        let old =
+            runs.as_array().unwrap().iter().find(|run| run["name"] == "optimization").unwrap();
+        let prompts = project.json("prompt list optimization").await;
+        assert_eq!(prompts["chosen"], old["best"]["version"]);
+
+        let test_rows = async |run: &Value| {
+            let experiment = run["test"]["best_experiment"].as_str().unwrap();
+            let cells =
+                project.run(&format!("export {experiment} --format jsonl")).await.json_lines();
+            std::collections::BTreeSet::from_iter(cells.iter().map(|cell| cell["row"].as_u64()))
+        };
+        let set = format!("--set prompt={{version={}}}", old["best"]["version"]);
+        let new = project.json(&format!("run optimization.toml --set dataset.seed=99 {set}")).await;
+        assert!(test_rows(&new).await.is_subset(&test_rows(old).await));
+        assert!(new["test"]["looks"].as_u64() > old["test"]["looks"].as_u64());
+
+        let evaluate =
+            async |more: &str| project.json(&format!("eval optimization.toml {more}")).await;
+        let (baseline, winner) = (evaluate("").await, evaluate(&set).await);
+        let diff =
+            project.json(&format!("diff {} {}", crate::id(&baseline), crate::id(&winner))).await;
+        assert!(
+            diff["seen_rows"].as_u64() > Some(0)
+                && diff["rows"].as_u64() <= old["test"]["rows"].as_u64()
+        );
+    }
+}
+
 async fn check(database: Database, name: &str) {
     let migrations = concat!(env!("CARGO_MANIFEST_DIR"), "/../store/migrations");
     let newest = fs::read_dir(migrations).unwrap().count();
@@ -82,12 +119,27 @@ async fn check(database: Database, name: &str) {
             }
         };
         for then in &readings {
-            compare(then, read(&site, then["command"].as_str().unwrap()).await);
+            let command = then["command"].as_str().unwrap();
+            let mut then = then.clone();
+            // A diff is worked out anew, and its interval now holds 0 if the sign test fails.
+            if format == 1 && command.starts_with("diff") {
+                for within in ["/prints/0/lift", "/prints/0/gates/0/figures"] {
+                    then.pointer_mut(within).and_then(Value::as_object_mut).unwrap().remove("low");
+                }
+            }
+            compare(&then, read(&site, command).await);
         }
         site.work();
         for then in &sequels {
             let [job, command] = ["job", "command"].map(|key| then[key].as_str().unwrap());
-            compare(then, finish(&site, job, command).await);
+            let now = finish(&site, job, command).await;
+            // Format 1 divided and scored rows otherwise, so its completed runs are no answer.
+            if format == 1 && then["pays"] == 0 && !command.starts_with("fuse") {
+                assert_ne!(now["outcome"]["/id"], then["outcome"]["/id"], "{command}");
+                assert!(!command.starts_with("eval") || now["pays"] == 0, "{now}");
+            } else {
+                compare(then, now);
+            }
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Fusions within a search.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use lathe_tests::{
     council::{self, EVALUATOR, MERGER, SLOTS, prompt, review, rewriters, tool_results},
@@ -41,6 +41,23 @@ async fn the_merge_and_every_draft_are_measured_and_the_best_wins() {
     let seen: BTreeSet<_> = tickets::mentioned(asked.question()).collect();
     assert!(!seen.is_empty() && seen.is_disjoint(&scene.held_out(&run).await));
     assert_eq!(run["usage"]["calls"], scene.provider.calls());
+}
+
+#[tokio::test]
+async fn the_order_of_answers_decides_nothing_and_the_forecast_bounds_the_calls() {
+    let mut outcomes = Vec::new();
+    for late in SLOTS {
+        let script = rewriters([BILLING, REFUND, BILLING], &[]);
+        let delay = move |model: &str| Duration::from_millis(if model == late { 200 } else { 0 });
+        let scene =
+            Scene::scripted(move |request| script(request).after(delay(request.model()))).await;
+        let run = scene.optimise(fusing(&scene)).await;
+        let [least, most] =
+            ["least", "most"].map(|end| run["forecast_calls"][end].as_u64().unwrap() as usize);
+        assert!(scene.provider.calls() <= most && least < most, "{}", run["forecast_calls"]);
+        outcomes.push((heat(&run, "/standing"), run["best"]["prompt"].clone()));
+    }
+    assert!(outcomes.iter().all(|outcome| *outcome == outcomes[0]), "{outcomes:?}");
 }
 
 #[tokio::test]

@@ -125,19 +125,6 @@ async fn a_quota_or_key_that_fails_from_the_eleventh_call_leaves_the_rest_pendin
 }
 
 #[tokio::test]
-async fn a_server_that_cuts_long_prompts_is_found_out() {
-    let prompt = "Read with care. ".repeat(1_500) + "{{text}}";
-    for (window, is_cut) in [(4_096, true), (8_192, false)] {
-        let script = move |it: &Request| {
-            completion(json!({"content": "a"}), "stop", usage(it.input_tokens().min(window)))
-        };
-        let scene = scene(script, |job| job.with("prompt.text", prompt.as_str())).await;
-        let warnings = scene.json("eval").await["warnings"].to_string();
-        assert_eq!(warnings.contains("cutting long prompts"), is_cut, "{warnings}");
-    }
-}
-
-#[tokio::test]
 async fn a_reply_past_the_size_limit_fails_its_cell_alone() {
     let script = |it: &Request| {
         if tickets::asked(it) == 1 {

@@ -1,25 +1,33 @@
 //! One pass over a job's rows, to learn their classes and divide them.
 
+mod divide;
 mod warnings;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashSet},
+    num::NonZeroU64,
+};
 
 use serde_json::Value;
 
-use self::warnings::{Glimpse, Sightings};
+use self::warnings::Sightings;
 use crate::{
     dataset::{
-        Row, expected, group,
-        split::{Member, Part, Shares, Span, deal, shuffle, stratum},
+        Row, expected,
+        groups::Grouper,
+        is_blank, key,
+        leaks::LeakFinder,
+        seen::SeenRows,
+        split::{Member, Part, Span, shuffle, stratum},
     },
     design::Fields,
     digest::Digest,
     id::SplitId,
     invalid::{Invalid, nearest},
-    job::{Data, Overlap},
+    job::Data,
     prompt::output::{FieldType, MAX_VALUES},
     run::Kind,
-    text::{count, fold, shown},
+    text::{fold, shown},
 };
 
 pub struct Survey<'a> {
@@ -31,7 +39,8 @@ pub struct Survey<'a> {
     types: HashSet<FieldType>,
     unlabelled: Sightings,
     without_input: Sightings,
-    glimpses: Vec<Glimpse>,
+    grouper: Grouper,
+    leaks: LeakFinder<'a>,
 }
 
 struct Class {
@@ -44,6 +53,8 @@ pub struct Split {
     /// Sorted by part, then by position.
     pub members: Vec<Member>,
     pub labels: Labels,
+    /// The rows that a search over it learns from or selects on.
+    pub seen: Vec<SeenRows>,
     pub warnings: Vec<String>,
 }
 
@@ -58,14 +69,23 @@ pub struct Labels {
 
 impl<'a> Survey<'a> {
     /// With room for so many rows.
-    pub fn new(data: &'a Data, fields: &'a Fields, rows: u32) -> Self {
-        let (classes, types, unlabelled, without_input, glimpses) = Default::default();
-        let members = Vec::with_capacity(rows as usize);
-        Self { data, fields, members, classes, types, unlabelled, without_input, glimpses }
+    pub fn new(data: &'a Data, fields: &'a Fields, grouper: Grouper, rows: u32) -> Self {
+        Self {
+            data,
+            fields,
+            members: Vec::with_capacity(rows as usize),
+            classes: BTreeMap::new(),
+            types: HashSet::new(),
+            unlabelled: Sightings::default(),
+            without_input: Sightings::default(),
+            grouper,
+            leaks: LeakFinder::new(fields.expected.as_deref()),
+        }
     }
 
-    /// `file` is the part that the row's file was given for, `Train` for the main file.
-    pub fn push(&mut self, file: Part, number: u32, row: &Row) {
+    /// `file` is the part that the row's file was given for, `Train` for the main file. `is_seen`
+    /// is by the job's starting version.
+    pub fn push(&mut self, file: Part, number: u32, row: &Row, is_seen: bool) {
         let stratum = match expected(row, self.fields.expected.as_deref()) {
             Some(answer) => match self.classify(answer) {
                 Some(stratum) => stratum,
@@ -74,13 +94,19 @@ impl<'a> Survey<'a> {
             None if self.fields.expected.is_none() => 0,
             None => return self.unlabelled.add(file, number),
         };
-        let is_blank = |field| row.get(field).is_none_or(|it| shown(it).trim().is_empty());
-        if self.fields.identifying.iter().all(is_blank) {
+        if is_blank(row, &self.fields.identifying) {
             self.without_input.add(file, number);
         }
-        self.glimpse(stratum, row);
-        let group = group(row, &self.fields.identifying);
-        self.members.push(Member { group, stratum, row: number, file, part: file });
+        self.leaks.push(row);
+        let declared = Some(self.data.group.as_slice()).filter(|column| !is_blank(row, column));
+        let declared = declared.and_then(|column| NonZeroU64::new(key(row, column)));
+        let member = Member::new(self.grouper.push(row), stratum, file, number);
+        self.members.push(Member { declared, is_seen, ..member });
+    }
+
+    /// For the store to fill in the parts that it remembers.
+    pub fn members_mut(&mut self) -> &mut [Member] {
+        &mut self.members
     }
 
     /// `None` for a class that the job leaves out.
@@ -104,24 +130,60 @@ impl<'a> Survey<'a> {
 
     pub fn finish(mut self, kind: Kind) -> Result<Split, Invalid> {
         self.check_classes()?;
-        let mut warnings = self.warnings();
+        let declared = self.members.iter().map(|member| member.declared.map(NonZeroU64::get));
+        let groups = self.grouper.finish(declared);
+        self.members.iter_mut().zip(groups).for_each(|(member, group)| member.group = group);
 
-        let shares = self.data.shares.filter(|_| kind.searches());
-        match shares {
-            Some(shares) => {
-                warnings.extend(self.settle_overlap()?);
-                self.divide(shares)?;
-            }
+        let mut warnings = self.warnings();
+        warnings.extend(self.check_leaks()?);
+        match self.data.shares.filter(|_| kind.searches()) {
+            Some(shares) => warnings.extend(self.divide(shares)?),
             None => self.members.iter_mut().for_each(|member| member.part = Part::All),
         }
         // A lone experiment keeps the file's order, so that its export lines up with the file.
+        let mut seen = Vec::new();
         if kind.searches() {
             shuffle(&mut self.members, self.data.seed);
+            seen = self.learnt_from();
         }
+        Ok(Split { id: self.id(), labels: self.labels(), seen, members: self.members, warnings })
+    }
 
-        let recipe = (kind, self.data, &self.fields.expected, &self.fields.identifying);
-        let id = SplitId(Digest::of(&recipe).uuid());
-        Ok(Split { id, labels: self.labels(), members: self.members, warnings })
+    /// Of what it holds, since the same job may be divided otherwise once more is remembered.
+    fn id(&self) -> SplitId {
+        let mut digest = Digest::of(&[self.data.main, self.data.selection, self.data.test]);
+        for &Member { key, group, row, file, part, .. } in &self.members {
+            let place = u64::from(row) << 16 | (file as u64) << 8 | part as u64;
+            digest.add([key, group, place].map(u64::to_le_bytes).as_flattened());
+        }
+        SplitId(digest.uuid())
+    }
+
+    fn learnt_from(&self) -> Vec<SeenRows> {
+        let seen = || self.members.iter().filter(|member| member.part != Part::Test);
+        let declared = seen().filter_map(|member| Some(member.declared?.get()));
+        let mut records =
+            SeenRows::of(&self.fields.likeness().columns, seen().map(|member| member.key));
+        records.extend(SeenRows::of(self.data.group.as_slice(), declared));
+        records
+    }
+
+    /// Refuses an input that gives the answer away, unless the job vouches for it. Where the rows
+    /// hold nothing else to go by, finding the answer in it is the task, and there is a warning.
+    fn check_leaks(&self) -> Result<Option<String>, Invalid> {
+        let mut read = self.fields.inputs.iter().filter(|_| self.are_classes());
+        let leak =
+            read.find(|column| !self.data.inputs.contains(column) && self.leaks.is_leak(column));
+        let Some(column) = leak else { return Ok(None) };
+        let finding = format!("\"{column}\" nearly always gives its row's answer away");
+        if !self.leaks.has_sound_input() {
+            return Ok(Some(format!("The input {finding}, so any prompt may score well.")));
+        }
+        let message = format!(
+            "{finding}, so every score would be too high. Take it out of the prompt, or list it \
+             here with the other inputs if the model will have it in real use"
+        );
+        Err(Invalid::new("dataset.inputs", message))
     }
 
     fn check_classes(&self) -> Result<(), Invalid> {
@@ -140,54 +202,6 @@ impl<'a> Survey<'a> {
     fn are_classes(&self) -> bool {
         let classes = self.classes.len();
         classes <= MAX_VALUES && (classes <= 20 || 2 * classes <= self.members.len())
-    }
-
-    /// A row that the search has seen proves nothing, so it may be in one file only.
-    fn settle_overlap(&mut self) -> Result<Option<String>, Invalid> {
-        let given = self.members.iter().filter(|member| member.file != Part::Train);
-        let last: HashMap<_, _> = given.map(|member| (member.group, *member)).collect();
-        let twin = |member: &Member| last.get(&member.group).filter(|it| it.file != member.file);
-        let mut clashes = self.members.iter().filter_map(|member| Some((member, twin(member)?)));
-        let Some((member, other)) = clashes.next() else { return Ok(None) };
-        let rows = count(1 + clashes.count() as u32, "row");
-        if self.data.overlap == Overlap::Refuse {
-            let message = format!(
-                "row {} of this file is also row {} of the {} file, and {rows} overlap so in all. \
-                 A row that the search has seen proves nothing: remove them, or set \
-                 dataset.overlap = \"drop\"",
-                other.row, member.row, member.file,
-            );
-            return Err(Invalid::new(format!("dataset.{}", other.file), message));
-        }
-        self.members.retain(|member| twin(member).is_none());
-        Ok(Some(format!("Set aside {rows} that the selection or test file also holds.")))
-    }
-
-    fn divide(&mut self, mut shares: Shares) -> Result<(), Invalid> {
-        if self.data.selection.is_some() {
-            shares.selection = 0.0;
-        }
-        if self.data.test.is_some() {
-            shares.test = 0.0;
-        }
-        let main = self.members.partition_point(|member| member.file == Part::Train);
-        deal(&mut self.members[..main], shares, self.data.seed);
-
-        let wants_test = shares.test > 0.0 || self.data.test.is_some();
-        let needs =
-            [(Part::Train, 1), (Part::Selection, 1), (Part::Test, 2 * u32::from(wants_test))];
-        for (part, least) in needs {
-            let rows = self.members.iter().filter(|member| member.part == part).count() as u32;
-            if rows < least {
-                let message = format!(
-                    "dividing {} leaves {rows} for {part}. Add rows (about 300 can show a gain of \
-                     20 points), or set dataset.split = \"none\" to search without proof",
-                    count(self.members.len() as u32, "row"),
-                );
-                return Err(Invalid::new("dataset.split", message));
-            }
-        }
-        Ok(())
     }
 
     fn labels(&self) -> Labels {
@@ -216,6 +230,10 @@ impl Split {
     pub fn span(&self, part: Part) -> Option<Span> {
         let end = self.members.iter().filter(|member| member.part == part).count() as u32;
         (end > 0).then_some(Span { split: self.id, part, start: 0, end })
+    }
+
+    pub fn groups_in(&self, part: Part) -> u32 {
+        divide::groups_in(&self.members, part)
     }
 
     pub fn holds(&self, part: Part, class: &str) -> bool {

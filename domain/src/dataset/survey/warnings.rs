@@ -4,28 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Class, Survey};
 use crate::{
-    dataset::{Row, expected, split::Part},
+    dataset::split::Part,
     invalid::listed,
-    text::{clip, count, fold, normalise, shown},
+    text::{count, normalise, shown},
 };
 
-/// So many rows are searched for their own answers.
-const GLIMPSES: usize = 200;
-/// So that a file which is sorted by class shows several.
-const GLIMPSES_A_CLASS: usize = 20;
-const GLIMPSE_CHARS: usize = 2_000;
-/// With fewer, or with shorter labels, a match may be chance.
-const FEWEST_GLIMPSES: usize = 20;
-const SHORTEST_LABEL: usize = 3;
 /// A class of one row stands out if the others have this many on average.
 const USUAL_CLASS_ROWS: usize = 10;
-
-/// A row's class and what the prompt reads of it, folded.
-pub struct Glimpse {
-    stratum: u32,
-    class: String,
-    inputs: Vec<String>,
-}
 
 /// Rows that have some flaw.
 #[derive(Default)]
@@ -37,7 +22,7 @@ pub struct Sightings {
 impl Survey<'_> {
     pub(super) fn warnings(&mut self) -> Vec<String> {
         // In place, since a second list would add much to the memory that a large file takes.
-        self.members.sort_unstable_by_key(|member| (member.group, member.file, member.row));
+        self.members.sort_unstable_by_key(|member| (member.key, member.file, member.row));
         let all = [
             self.gaps(),
             self.blanks(),
@@ -45,45 +30,9 @@ impl Survey<'_> {
             self.cases(),
             self.lookalikes(),
             self.strays(),
-            self.leaks(),
         ];
         self.members.sort_unstable_by_key(|member| (member.file, member.row));
         all.into_iter().flatten().collect()
-    }
-
-    pub(super) fn glimpse(&mut self, stratum: u32, row: &Row) {
-        if self.glimpses.len() < GLIMPSES
-            && self.glimpses.iter().filter(|it| it.stratum == stratum).count() < GLIMPSES_A_CLASS
-            && let Some(answer) = expected(row, self.fields.expected.as_deref())
-        {
-            let text = |field| row.get(field).map(|it| fold(&clip(&shown(it), GLIMPSE_CHARS)));
-            let inputs = self.fields.identifying.iter().map(|it| text(it).unwrap_or_default());
-            self.glimpses.push(Glimpse {
-                stratum,
-                class: fold(&shown(answer)),
-                inputs: inputs.collect(),
-            });
-        }
-    }
-
-    /// An input that names other classes too may only be offering the choices.
-    fn leaks(&self) -> Option<String> {
-        let is_leak = |&(at, _): &(usize, &String)| {
-            let tells = |Glimpse { class, inputs, .. }: &&Glimpse| {
-                let is_rival = |it: &String| inputs[at].contains(it) && !class.contains(it);
-                class.len() >= SHORTEST_LABEL
-                    && inputs[at].contains(class)
-                    && !self.classes.keys().any(is_rival)
-            };
-            10 * self.glimpses.iter().filter(tells).count() >= 9 * self.glimpses.len()
-        };
-        let can_tell = self.are_classes() && self.glimpses.len() >= FEWEST_GLIMPSES;
-        let (_, column) =
-            self.fields.identifying.iter().enumerate().filter(|_| can_tell).find(is_leak)?;
-        Some(format!(
-            "The input \"{column}\" nearly always holds its row's answer. If it would not in real \
-             use, take it out of the prompt, or every score is too high."
-        ))
     }
 
     fn strays(&self) -> Option<String> {
@@ -109,9 +58,9 @@ impl Survey<'_> {
         Some(format!("Found {rows} with nothing for the prompt to read, first at {first}."))
     }
 
-    /// The members are in order of their groups.
+    /// The members are in order of their keys.
     fn conflicts(&self) -> Option<String> {
-        let conflicts = self.members.chunk_by(|a, b| a.group == b.group).filter_map(|group| {
+        let conflicts = self.members.chunk_by(|a, b| a.key == b.key).filter_map(|group| {
             let other = group.iter().find(|member| member.stratum != group[0].stratum)?;
             Some([group[0], *other].map(|member| (member.file, member.row)))
         });
@@ -195,7 +144,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        dataset::survey::Split,
+        dataset::{groups::Sampler, survey::Split},
         design::Fields,
         id::DatasetId,
         job::{Data, Overlap},
@@ -212,6 +161,7 @@ mod tests {
             inputs: vec![],
             analysis_only: vec![],
             classes: vec![],
+            group: None,
             shares: None,
             overlap: Overlap::Refuse,
             seed: 0,
@@ -222,10 +172,11 @@ mod tests {
             analysis_only: vec![],
             identifying: vec!["text".into()],
         };
-        let mut survey = Survey::new(&data, &fields, 0);
+        let mut survey =
+            Survey::new(&data, &fields, Sampler::new(fields.likeness()).into_grouper(), 0);
         for (number, (text, label)) in (1..).zip(rows) {
             let row = json!({"text": text, "label": label});
-            survey.push(Part::Train, number, row.as_object().unwrap());
+            survey.push(Part::Train, number, row.as_object().unwrap(), false);
         }
         survey.finish(Kind::Experiment).unwrap()
     }
@@ -281,11 +232,6 @@ mod tests {
         let leak = warnings(rows(|at, label| format!("{at}: sent to {label}"), "loan"));
         assert!(matches!(&leak[..], [only] if only.contains("\"text\" nearly")), "{leak:?}");
         assert_eq!(warnings(rows(|at, _| format!("{at}: card or loan?"), "loan")), [""; 0]);
-        let sorted = (0..400).map(|at| match at {
-            ..200 => (format!("{at}: a refund, please"), "refund"),
-            _ => (format!("{at}: where is it?"), "shipping"),
-        });
-        assert_eq!(warnings(sorted.collect()), [""; 0]);
     }
 
     #[test]

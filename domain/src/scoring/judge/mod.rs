@@ -131,7 +131,8 @@ impl Judge {
         };
         let values = self.dimensions.iter().map(|it| number(&it.name));
         let notes = verdict.get(NOTES).map(|notes| clip(&shown(notes), MAX_NOTES_CHARS));
-        Ok(self.score(&values.collect::<Result<Vec<_>, _>>()?, notes.unwrap_or_default()))
+        let score = self.score(&values.collect::<Result<Vec<_>, _>>()?, notes.unwrap_or_default());
+        Ok(Score { model: reply.model.clone(), ..score })
     }
 
     /// For a reply that holds no output to judge. The prompt is answerable for that.
@@ -153,6 +154,6 @@ impl Judge {
             weighed.sum::<f64>() / self.dimensions.iter().map(|it| it.weight).sum::<f64>();
         let names = self.dimensions.iter().map(|it| it.name.clone());
         let dimensions = names.zip(values.iter().copied()).collect();
-        Score { judge: self.name.clone(), composite, dimensions, notes }
+        Score { judge: self.name.clone(), composite, dimensions, notes, model: None }
     }
 }

@@ -1,4 +1,9 @@
-//! Two experiments over the same rows, compared on the rows scored in both.
+//! Two experiments over the same rows, compared row by row.
+//!
+//! Calls seldom fail at random: a longer prompt is the one that times out. So where only the
+//! challenger's call failed, it counts as wrong, and where the incumbent's did, the row is left out.
+//! A verdict goes further. It must hold both if every such call would have gone the challenger's
+//! way, and if none would.
 
 mod odds;
 
@@ -8,11 +13,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     scoring::{
-        cell::RowCells,
+        cell::{Grade, RowCells},
         goal::{Goals, TIE},
         metrics::{Classes, Confusion, Mark, Metric, Metrics},
     },
-    stats::{Bootstrap, Paired, sign_test},
+    stats::{ALPHA, Bootstrap, Grouped, drift::Drift, sign_test, with_zero},
 };
 
 /// Below this many distinct rows a bootstrap's interval is too narrow to be trusted alone.
@@ -35,6 +40,20 @@ pub struct Gain {
     /// At the bootstrap's confidence. There is none over fewer than two distinct rows.
     pub interval: Option<(f64, f64)>,
     pub verdict: Verdict,
+    #[serde(default = "usual_confidence")]
+    pub confidence: f64,
+    /// Set if other models answered the two, although the same was asked for: a sentence that names
+    /// them. The gain then says nothing of the prompts.
+    pub drift: Option<String>,
+}
+
+fn usual_confidence() -> f64 {
+    1.0 - ALPHA
+}
+
+/// Whether a challenger with this gain is behind. Significant or not, nothing then speaks for it.
+pub fn is_a_loss(gain: f64) -> bool {
+    gain < -TIE
 }
 
 crate::words! {
@@ -47,10 +66,13 @@ crate::words! {
     }
 }
 
+#[derive(Clone)]
 struct Pair {
     group: u64,
     incumbent: Mark,
     challenger: Mark,
+    /// The challenger's call failed, and is marked as wrong.
+    has_failed: bool,
 }
 
 /// Folds a stream of paired cells into a [`Contrast`] or a [`Gain`].
@@ -59,20 +81,33 @@ pub struct Pairing {
     classes: Classes,
     rows: u32,
     pairs: Vec<Pair>,
+    /// Where only the incumbent's call failed. It is marked as wrong.
+    left_out: Vec<Pair>,
+    drift: Drift,
 }
 
 impl Pairing {
     /// Pairs the row's cells repetition by repetition. Sharing a group, they are one observation.
     pub fn push(&mut self, group: u64, incumbent: &RowCells, challenger: &RowCells) {
-        if !incumbent.is_scored() || !challenger.is_scored() {
-            return;
+        self.drift.push(incumbent, challenger);
+        let before = self.pairs.len();
+        for cells in incumbent.0.iter().zip(&challenger.0) {
+            let (Some(old), Some(new)) = cells else { continue };
+            let has_failed = new.grade == Grade::Failed;
+            let (list, incumbent, challenger) =
+                match (self.classes.mark(old), self.classes.mark(new)) {
+                    (Some(old), Some(new)) => (&mut self.pairs, old, new),
+                    (Some(old), None) if has_failed => {
+                        (&mut self.pairs, old.clone(), old.taken_as(false))
+                    }
+                    (None, Some(new)) if old.grade == Grade::Failed => {
+                        (&mut self.left_out, new.taken_as(false), new)
+                    }
+                    _ => continue,
+                };
+            list.push(Pair { group, incumbent, challenger, has_failed });
         }
-        self.rows += 1;
-        for (incumbent, challenger) in incumbent.iter().zip(challenger.iter()) {
-            let marks = self.classes.mark(incumbent).zip(self.classes.mark(challenger));
-            let pair = |(incumbent, challenger)| Pair { group, incumbent, challenger };
-            self.pairs.extend(marks.map(pair));
-        }
+        self.rows += u32::from(self.pairs.len() > before);
     }
 
     pub fn contrast(&self) -> Contrast {
@@ -84,53 +119,90 @@ impl Pairing {
         }
     }
 
-    /// A paired bootstrap. Duplicates are one observation, so they are drawn together.
+    /// A paired bootstrap, in which a group's rows are drawn together.
     pub fn gain(mut self, goals: &Goals, bootstrap: Bootstrap) -> Gain {
         let (measure, direction) = goals.headline();
         let class = measure.class.as_deref().map(|class| self.classes.index(class));
-        let gain_in = |(incumbent, challenger): (Confusion, Confusion)| {
-            let value = |arm: Confusion| arm.get(measure.metric, class);
-            Some(direction * (value(challenger)? - value(incumbent)?) + 0.0)
+        let test = Test { metric: measure.metric, class, direction, bootstrap };
+        let (gain, contrast) = (test.gain(confusions([(&self.pairs[..], 1)])), self.contrast());
+
+        let is_whole = self.left_out.is_empty() && !self.pairs.iter().any(|pair| pair.has_failed);
+        let interval = if is_whole {
+            test.interval(self.pairs)
+        } else {
+            let [against, for_it] =
+                [false, true].map(|is_lucky| test.interval(self.filled_in(is_lucky)));
+            against.zip(for_it).map(|(one, other)| (one.0.min(other.0), one.1.max(other.1)))
         };
+        let verdict = match interval {
+            Some((low, _)) if low > TIE => Verdict::Improved,
+            Some((_, high)) if high < -TIE => Verdict::Worse,
+            _ => Verdict::Inconclusive,
+        };
+        let (confidence, drift) = (bootstrap.confidence, self.drift.finding(true));
+        Gain { contrast, gain, interval, verdict, confidence, drift }
+    }
 
-        self.pairs.sort_by_key(|pair| pair.group);
-        let groups: Vec<_> = self.pairs.chunk_by(|a, b| a.group == b.group).collect();
-        let gain = gain_in(confusions([(&self.pairs[..], 1)]));
-        let interval = gain.and_then(|_| match measure.metric {
-            Metric::Accuracy | Metric::Score => {
-                scores(&self.pairs, measure.metric, class, direction).lift(bootstrap)?.interval
-            }
-            _ => resample(&groups, bootstrap, |arms| gain_in(arms).unwrap_or(0.0)),
+    /// Every pair, with each failed call taken to have gone the challenger's way, or the other.
+    fn filled_in(&self, is_lucky: bool) -> Vec<Pair> {
+        let own = self.pairs.iter().map(|pair| match pair.has_failed {
+            true => Pair { challenger: pair.challenger.taken_as(is_lucky), ..pair.clone() },
+            false => pair.clone(),
         });
+        let theirs =
+            |pair: &Pair| Pair { incumbent: pair.incumbent.taken_as(!is_lucky), ..pair.clone() };
+        own.chain(self.left_out.iter().map(theirs)).collect()
+    }
+}
 
-        let is_significant = |direction: f64| match measure.metric {
-            Metric::Accuracy => sign_test_passes(&groups, direction, bootstrap.confidence),
-            metric => {
+/// What a gain is measured in.
+struct Test {
+    metric: Metric,
+    class: Option<usize>,
+    direction: f64,
+    bootstrap: Bootstrap,
+}
+
+impl Test {
+    fn gain(&self, (incumbent, challenger): (Confusion, Confusion)) -> Option<f64> {
+        let value = |arm: Confusion| arm.get(self.metric, self.class);
+        Some(self.direction * (value(challenger)? - value(incumbent)?) + 0.0)
+    }
+
+    /// It holds 0 unless the difference is significant.
+    fn interval(&self, mut pairs: Vec<Pair>) -> Option<(f64, f64)> {
+        let Self { metric, class, direction, bootstrap } = *self;
+        self.gain(confusions([(&pairs[..], 1)]))?;
+        pairs.sort_by_key(|pair| pair.group);
+        let groups: Vec<_> = pairs.chunk_by(|a, b| a.group == b.group).collect();
+        let interval = match metric {
+            Metric::Accuracy | Metric::Score => {
+                scores(&pairs, metric, class, direction).interval(bootstrap)
+            }
+            _ => resample(&groups, bootstrap, |arms| self.gain(arms).unwrap_or(0.0)),
+        }?;
+        let is_significant = match metric {
+            Metric::Accuracy => {
+                sign_test_passes(&groups, direction * interval.0.signum(), bootstrap.confidence)
+            }
+            _ => {
                 groups.len() >= BOOTSTRAP_FLOOR && changed(&groups, metric, class) >= CHANGES_FLOOR
             }
         };
-        let verdict = match interval {
-            Some((low, _)) if low > TIE && is_significant(direction) => Verdict::Improved,
-            Some((_, high)) if high < -TIE && is_significant(-direction) => Verdict::Worse,
-            _ => Verdict::Inconclusive,
-        };
-        Gain { contrast: self.contrast(), gain, interval, verdict }
+        Some(if is_significant { interval } else { with_zero(interval) })
     }
 }
 
 /// For a measure that is a mean over cells.
-fn scores(pairs: &[Pair], metric: Metric, figure: Option<usize>, direction: f64) -> Paired {
+fn scores(pairs: &[Pair], metric: Metric, figure: Option<usize>, direction: f64) -> Grouped {
     let value = |mark: &Mark| match metric {
         Metric::Score => mark.score(figure),
         _ => Some(f64::from(mark.correct)),
     };
-    let mut scores = Paired::default();
-    for Pair { group, incumbent, challenger } in pairs {
-        if let Some((before, after)) = value(incumbent).zip(value(challenger)) {
-            scores.push(*group, direction * before, direction * after);
-        }
-    }
-    scores
+    let delta = |pair: &Pair| {
+        Some((pair.group, direction * (value(&pair.challenger)? - value(&pair.incumbent)?)))
+    };
+    Grouped(pairs.iter().filter_map(delta).collect())
 }
 
 /// For a measure of the confusions, to which groups that are marked alike are one kind.
@@ -269,10 +341,29 @@ mod tests {
     }
 
     #[test]
-    fn a_row_that_failed_on_either_side_is_left_out_of_both() {
-        let contrast = pairing(&[(1, ("a>b", "a>!")), (1, ("a>!", "a>a")), (2, SAME)]).contrast();
-        assert_eq!(contrast.rows, 2);
-        assert_eq!(contrast.incumbent, contrast.challenger);
+    fn a_failed_call_counts_against_the_challenger_and_never_for_it() {
+        const OURS: (&str, &str) = ("a>a", "a>!");
+        const THEIRS: (&str, &str) = ("a>!", "a>a");
+        let contrast =
+            pairing(&[(1, OURS), (1, THEIRS), (1, ("a>!", "a>!")), (3, SAME)]).contrast();
+        let accuracies = [contrast.incumbent.accuracy, contrast.challenger.accuracy];
+        assert_eq!((contrast.rows, accuracies), (4, [Some(1.0), Some(0.75)]));
+
+        assert_eq!(verdict(&[(8, FIXED), (372, SAME)]), Verdict::Improved);
+        assert_eq!(verdict(&[(8, FIXED), (20, OURS), (372, SAME)]), Verdict::Inconclusive);
+        assert_eq!(
+            verdict(&[(8, FIXED), (20, ("a>!", "a>b")), (372, SAME)]),
+            Verdict::Inconclusive
+        );
+        assert_eq!(verdict(&[(20, THEIRS), (380, SAME)]), Verdict::Inconclusive);
+        assert_eq!(verdict(&[(20, OURS), (380, SAME)]), Verdict::Inconclusive);
+        assert_eq!(verdict(&[(60, FIXED), (20, OURS), (320, SAME)]), Verdict::Improved);
+    }
+
+    #[test]
+    fn an_inconclusive_interval_holds_zero() {
+        let gain = pairing(&[(5, FIXED), (7, SAME)]).gain(&Goals::default(), Bootstrap::new(0));
+        assert_eq!((gain.verdict, gain.interval.unwrap().0), (Verdict::Inconclusive, 0.0));
     }
 
     #[test]

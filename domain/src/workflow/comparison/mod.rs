@@ -18,6 +18,7 @@ use crate::{
     id::{RunId, VersionId},
     run::{Cause, Reason},
     search::method::Charge,
+    stats::contrast::is_a_loss,
     text::count,
     workflow::query::Query,
 };
@@ -29,7 +30,7 @@ pub struct Comparison {
     pub test: Span,
     pub entrants: Vec<Entrant>,
     pub standings: Option<Standings>,
-    /// Rises whenever the test has to be measured again for its failed cells.
+    /// Rises whenever the test has to be measured again.
     pass: u32,
 }
 
@@ -101,6 +102,14 @@ impl Comparison {
         self.standings = Some(self.rank(cx, &results, &experiments)?);
         cx.forget("");
         Ok((Reason::Finished, Value::Null))
+    }
+
+    pub(super) fn result(&self) -> Option<VersionId> {
+        let first = self.standings.as_ref()?.places.first()?;
+        match first.over_baseline.gain.is_some_and(is_a_loss) {
+            true => Some(self.baseline),
+            false => Some(self.entrants[first.entrant].result?.version),
+        }
     }
 
     /// A version that several methods chose is measured once, under the first's name.

@@ -10,6 +10,7 @@ use crate::{
     stats::{
         ALPHA, Bootstrap,
         contrast::{Gain, Verdict},
+        level,
     },
     workflow::{
         Need,
@@ -61,18 +62,22 @@ impl From<&Gain> for Margin {
 impl Comparison {
     /// `experiments` are on test: the baseline's, and then each entrant's.
     pub(super) fn rank(
-        &self,
+        &mut self,
         cx: &mut Context,
         results: &[SearchResult],
         experiments: &[RunId],
     ) -> Flow<Standings> {
-        let (goals, confidence) = (&self.design.goals, confidence(results.len()));
+        let looks = cx.ask("looks", || Need::Query(Query::Look(self.test)))?;
+        let (goals, confidence) = (&self.design.goals, confidence(results.len(), looks));
         let bootstrap = Bootstrap { confidence, ..Bootstrap::new(self.design.seed) };
         let mut gain = |from: RunId, to: RunId| {
             let question = || Question::Gain { goals: goals.clone(), bootstrap };
-            cx.scan::<Gain>(&format!("gain/{from}/{to}"), self.test, &[from, to], question)
+            let gain: Gain =
+                cx.scan(&format!("gain/{from}/{to}"), self.test, &[from, to], question)?;
+            let Some(drift) = &gain.drift else { return Ok(gain) };
+            self.pass += 1;
+            Err(cx.stop_for_drift(drift))
         };
-
         let (baseline, chosen) = (experiments[0], &experiments[1..]);
         let lifts: Vec<_> = chosen.iter().map(|&it| gain(baseline, it)).collect::<Flow<_>>()?;
         let merits = lifts.iter().zip(results).map(|(it, by)| (it.gain, by.charge.exact_cost()));
@@ -98,14 +103,14 @@ impl Comparison {
                 .first()
                 .is_some_and(|&at| goals.are_met(&lifts[at].contrast.challenger)),
             charge: cx.ask("charge", || Need::Query(Query::Charge(experiments.to_vec())))?,
-            looks: cx.ask("looks", || Need::Query(Query::Look(self.test)))?,
+            looks,
         })
     }
 }
 
 /// Bonferroni's, over each method against the baseline and every pair of methods.
-fn confidence(methods: usize) -> f64 {
-    1.0 - ALPHA / (methods * (methods + 1) / 2) as f64
+fn confidence(methods: usize, looks: u32) -> f64 {
+    1.0 - level(ALPHA, looks) / (methods * (methods + 1) / 2) as f64
 }
 
 /// Indices by gain. Equal gains go by cost if all of theirs are exact, and else keep their order.
@@ -123,14 +128,12 @@ fn order(merits: &[(Option<f64>, Option<u64>)]) -> Vec<usize> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{search::method::MAX_METHODS, stats::RESAMPLES};
 
     #[test]
     fn the_error_is_shared_between_all_contrasts() {
-        assert_eq!(confidence(1), 0.95);
-        assert!((confidence(3) - 0.99167).abs() < 1e-5);
-        let beyond_each_end = RESAMPLES as f64 * (1.0 - confidence(MAX_METHODS)) / 2.0;
-        assert!(beyond_each_end >= 1.0);
+        assert_eq!(confidence(1, 1), 0.95);
+        assert!((confidence(3, 1) - 0.99167).abs() < 1e-5);
+        assert_eq!(confidence(1, 2), 0.9875);
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! The search: measure a baseline, try candidates round after round, then prove the gain.
 //!
-//! The optimizer and the examples draw on train, selection picks the best, and test is read once,
-//! after the last round.
+//! The optimizer and the examples draw on train, selection picks the best, and test is read after the
+//! last round, or when the budget is spent.
 
 mod examples;
 mod fusion;
@@ -55,12 +55,24 @@ pub struct Optimization {
     pub rounds: Vec<Round>,
     pub meter: Meter,
     pub test: Option<Test>,
+    /// How often the test has had to be measured again.
+    #[serde(default)]
+    retests: u32,
 }
 
 impl Optimization {
     pub fn new(design: Design) -> Self {
-        let (opening, baseline, best, confirmed, rounds, meter, test) = Default::default();
-        Self { design, opening, baseline, best, confirmed, rounds, meter, test }
+        Self {
+            design,
+            opening: Steps::default(),
+            baseline: None,
+            best: None,
+            confirmed: None,
+            rounds: Vec::new(),
+            meter: Meter::default(),
+            test: None,
+            retests: 0,
+        }
     }
 
     pub fn goals_met(&self) -> bool {

@@ -22,7 +22,7 @@ use crate::{
 /// A strategy only proposes. Measuring and deciding are the search's.
 pub(super) trait Proposer {
     /// How many candidates a heat of it has.
-    fn width(&self, _plan: &Design) -> u32 {
+    fn width(&self, _design: &Design) -> u32 {
         1
     }
 

@@ -1,5 +1,7 @@
 //! Bringing a database up to this version's format.
 
+mod searches;
+
 use crate::{
     Db, Result, Trouble,
     value::{Columns, params},
@@ -7,7 +9,7 @@ use crate::{
 
 /// The nth script takes a database to format n. A released one never changes.
 pub const SCRIPTS: &[&str] =
-    &[include_str!("../migrations/1.sql"), include_str!("../migrations/2.sql")];
+    &[include_str!("../../migrations/1.sql"), include_str!("../../migrations/2.sql")];
 const KNOWN: u32 = SCRIPTS.len() as u32;
 
 /// All in one transaction, and one process at a time, so that replicas can start together.
@@ -20,6 +22,10 @@ pub async fn migrate(mut tx: Db) -> Result<()> {
         let script = tx.dialect.translate(SCRIPTS[format as usize - 1]);
         tx.link.run_script(&script).await?;
         tx.execute("INSERT INTO formats VALUES (?)", params![format]).await?;
+    }
+    // What SQL cannot work out comes after every script, since it reads with today's types.
+    if found == 1 {
+        searches::remember_all(&mut tx).await?;
     }
     tx.commit().await
 }

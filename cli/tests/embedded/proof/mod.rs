@@ -1,26 +1,28 @@
 //! A gain is real: who sees which rows and fields, and what luck alone can show.
 
-use std::{
-    collections::BTreeSet,
-    hash::{DefaultHasher, Hash, Hasher},
-};
+mod causes;
+mod luck;
+mod results;
+mod unseen;
+mod verdicts;
 
-use futures::{StreamExt, stream};
+use std::collections::BTreeSet;
+
 use lathe_tests::{
     provider::{Request, Response},
-    tickets::{
-        self, OPTIMIZER, TASK_MODEL, Topic, mentioned,
-        optimizer::{Step, extended, records},
-        row,
-    },
+    tickets::{self, OPTIMIZER, TASK_MODEL, mentioned, optimizer::Step, row},
 };
 use serde_json::{Value, json};
 
-use crate::scene::{ROWS, SELECTION, Scene, TEST, TRAIN, assert_contains, assert_has, each, goal};
+use crate::scene::{ROWS, SELECTION, Scene, TEST, TRAIN, assert_contains, assert_has, goal};
 
 fn seen_by_optimizer(scene: &Scene) -> BTreeSet<usize> {
     let requests = scene.requests_to(OPTIMIZER);
     mentioned(&requests.iter().map(|it| it.body.to_string()).collect::<String>()).collect()
+}
+
+fn is_rewritten(request: &Request) -> bool {
+    tickets::TOPICS.iter().any(|topic| request.question().contains(&topic.rule()))
 }
 
 async fn tickets_in(scene: &Scene, run: &Value, split: &str) -> BTreeSet<usize> {
@@ -62,7 +64,7 @@ async fn each_model_sees_only_the_fields_listed_for_it() {
 }
 
 #[tokio::test]
-async fn the_split_follows_its_seed_and_keeps_duplicates_together() {
+async fn the_first_split_follows_its_seed_and_keeps_duplicates_together() {
     let scene = Scene::new().await;
     let shouted = tickets::rows(ROWS).map(|mut row| {
         row["text"] = row["text"].as_str().unwrap().to_uppercase().into();
@@ -84,6 +86,11 @@ async fn the_split_follows_its_seed_and_keeps_duplicates_together() {
     );
 
     assert_eq!(tickets_in(&scene, &scene.json("run --fresh").await, "test").await, test);
+    assert_eq!(
+        tickets_in(&scene, &scene.json("run --set dataset.seed=1").await, "test").await,
+        test
+    );
+    std::fs::remove_dir_all(scene.path(".lathe")).unwrap();
     assert_ne!(
         tickets_in(&scene, &scene.json("run --set dataset.seed=1").await, "test").await,
         test
@@ -127,8 +134,9 @@ async fn too_few_rows_get_a_warning_with_the_number_that_would_do() {
     scene.write_rows(tickets::FILE, tickets::rows(40));
     let run = scene.optimise(scene.one_round()).await;
     assert_has(&run["test"], json!({"rows": 12, "gain": 0.25, "verdict": "inconclusive"}));
-    assert_contains(&run["warnings"][0], "the test has 12 distinct rows");
-    assert_contains(&run["warnings"][0], "about 98, or 327 rows in all");
+    assert_eq!((&run["test"]["low"], run["warnings"].as_array().unwrap().len()), (&json!(0.0), 1));
+    assert_contains(&run["warnings"][0], "has 12 rows, and a gain of this size takes about 59");
+    scene.run("plan").await.exits(0).says("about 98, or 327 rows in all");
 }
 
 #[tokio::test]
@@ -142,12 +150,9 @@ async fn without_a_split_nothing_is_claimed() {
 
 #[tokio::test]
 async fn a_gain_that_holds_on_selection_alone_is_found_out() {
-    let scene = Scene::scripted(|request| {
-        let is_rewritten = request.question().contains(&tickets::BILLING.rule());
-        match Step::of(request) {
-            None if is_rewritten && tickets::asked(request) > ROWS => Response::text("lost"),
-            _ => tickets::models(request),
-        }
+    let scene = Scene::scripted(|request| match Step::of(request) {
+        None if is_rewritten(request) && tickets::asked(request) > ROWS => Response::text("lost"),
+        _ => tickets::models(request),
     })
     .await;
     scene.write_rows("test.jsonl", (101..=140).map(row));
@@ -158,37 +163,4 @@ async fn a_gain_that_holds_on_selection_alone_is_found_out() {
     let run = scene.run("run --check --json").await.exits(3).json();
     let test = json!({"gain": -0.25, "verdict": "worse", "goals_met": false});
     assert_has(&run, json!({"goals_met": true, "test": test}));
-}
-
-#[tokio::test]
-#[ignore = "takes minutes; the domain's tests put the same question to the workflow alone"]
-async fn luck_alone_seldom_shows_a_gain() {
-    const SEEDS: u64 = 200;
-    let search = async |seed: u64| {
-        let scene = Scene::scripted(move |request| match Step::of(request) {
-            None => {
-                let mut coin = DefaultHasher::new();
-                (seed, request.question()).hash(&mut coin);
-                let slip = (coin.finish() % 2) as usize;
-                tickets::answer(request, Topic::of(tickets::asked(request) + slip))
-            }
-            Some(Step::Rewrite) => {
-                let round = records(request, "earlier_rounds").len();
-                Response::json(json!({"prompt": extended(request, &format!("Take {round}."))}))
-            }
-            Some(_) => tickets::models(request),
-        })
-        .await;
-        let shares = json!({"train": 0.1, "selection": 0.2, "test": 0.7});
-        let job = scene.job().without("goal").with("model.concurrency", 64);
-        let job = job.with("dataset.split", shares).with("dataset.seed", seed);
-        scene.optimise(job.with("search.max_rounds", 2)).await
-    };
-    let runs = stream::iter(0..SEEDS).map(search).buffered(4).collect::<Vec<_>>().await;
-    let verdicts = each(&runs.into(), "/test/verdict");
-    let count =
-        |verdict: &str| verdicts.as_array().unwrap().iter().filter(|it| *it == verdict).count();
-    let [improved, unchanged] = ["improved", "unchanged"].map(count);
-    println!("of {SEEDS} searches, {unchanged} kept the baseline and {improved} claimed a gain");
-    assert!(improved <= 10 && unchanged <= 100);
 }
