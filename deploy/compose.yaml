@@ -15,6 +15,7 @@ x-environment: &environment
   LATHE_MASTER_KEY: ${LATHE_MASTER_KEY:?}
   LATHE_HTTP: 0.0.0.0:7601
   LATHE_LOG_FORMAT: json
+  LATHE_ALLOW_PLAINTEXT: "true" # between containers of this machine
 
 services:
   coordinator:

@@ -42,11 +42,6 @@ pub async fn embedded(bench: &Bench) {
     let capped = fresh(&with_budget(job(&provider.url, 256)));
     line("lathe, with a budget", 256, ROWS, eval(&capped, provider, ROWS).await.usage);
 
-    // DBOS waits for the disk at every step, which we do only when asked.
-    let mut synced = fresh(&job(&provider.url, 256));
-    synced.set_env("LATHE_FULL_SYNC", "true");
-    line("lathe, with --full-sync", 256, ROWS, eval(&synced, provider, ROWS).await.usage);
-
     let mut others = vec![("the bare loop", limit)];
     for peer in [Peer::Dspy, Peer::Gepa, Peer::DbosOnSqlite] {
         let (threads, usage) = peer.at_its_best(bench).await;

@@ -9,6 +9,7 @@ use crate::{
         diff, export, fuse, init, operate, plan, report,
         start::{self, Following},
     },
+    data_folder::DataFolder,
     roles::{self, ui},
 };
 
@@ -37,7 +38,7 @@ impl Args {
     /// Every command takes the global options, but only a server's help lists the rare ones.
     pub fn read() -> Self {
         let root = Self::command();
-        let is_rare = |id: &str| matches!(id, "ca_file" | "full_sync" | "lease_seconds");
+        let is_rare = |id: &str| matches!(id, "ca_file" | "allow_plaintext" | "lease_seconds");
         let rare = root.get_arguments().filter(|it| is_rare(it.get_id().as_str()));
         let hidden: Vec<_> = rare.map(|it| it.clone().hide(true)).collect();
         let root = root.mut_subcommands(|command| match command.get_name() {
@@ -62,9 +63,6 @@ pub struct Global {
     server: Option<String>,
     #[command(flatten)]
     pub trust: crate::trust::Trust,
-    /// Wait for the disk at every commit to the data folder, so that a power cut loses nothing
-    #[arg(long, global = true, env = "LATHE_FULL_SYNC", value_parser = clap::builder::FalseyValueParser::new())]
-    pub full_sync: bool,
     /// How long a silent worker keeps its task
     #[arg(
         long,
@@ -80,6 +78,10 @@ pub struct Global {
 impl Global {
     pub fn server(&self) -> Option<&str> {
         self.server.as_deref().filter(|url| !url.trim().is_empty())
+    }
+
+    pub fn folder(&self) -> DataFolder {
+        DataFolder(self.data_dir.clone())
     }
 
     pub fn lease(&self) -> Duration {

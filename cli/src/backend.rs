@@ -26,7 +26,7 @@ pub struct Backend {
 impl Backend {
     /// For a command about runs that exist. It makes no data folder, and drives no run.
     pub async fn existing(global: &Global) -> Result<Self> {
-        if global.server().is_none() && !Embedded::exists(&global.data_dir) {
+        if global.server().is_none() && !global.folder().has_database() {
             let folder = global.data_dir.display();
             return Err(Failure::input(format!("there are no runs in {folder}; see --data-dir")));
         }

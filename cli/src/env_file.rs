@@ -10,12 +10,10 @@ use lathe_llm::Keys;
 
 use crate::{
     args::Global,
-    dataset::text::read_to_string,
+    data_folder::ENV_FILES,
     display::log,
     failure::{Failure, Result},
 };
-
-const MAX_BYTES: u64 = 1 << 20;
 
 pub fn beside(job: &Path) -> PathBuf {
     job.with_file_name(".env")
@@ -27,7 +25,9 @@ pub fn read(global: &Global, path: &Path) -> Result<Keys> {
     if global.server().is_some() || !path.is_file() {
         return Ok(Keys::default());
     }
-    let text = read_to_string(path, MAX_BYTES).map_err(Failure::input)?;
+    let bytes = fs::read(path);
+    let bytes = bytes.map_err(|error| Failure::input(format!("{}: {error}", path.display())))?;
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     // The file may serve other programs too. Their lines are not quoted, as they may hold keys.
     let (variables, unread): (Vec<_>, Vec<_>) =
         dotenvy::from_read_iter(text.as_bytes()).partition(|it| it.is_ok());
@@ -46,16 +46,17 @@ pub fn remember(global: &Global, run: &str, path: &Path) {
     if global.server().is_none()
         && let Ok(path) = std::path::absolute(path)
     {
-        let folder = global.data_dir.join("env-files");
         // Without the note, a resume only has to be given the key.
-        let _ = fs::create_dir_all(&folder)
-            .and_then(|()| fs::write(folder.join(run), path.as_os_str().as_bytes()));
+        let _ = global
+            .folder()
+            .make_within(ENV_FILES)
+            .and_then(|folder| fs::write(folder.join(run), path.as_os_str().as_bytes()));
     }
 }
 
 /// The place that was noted for a run, else the one in this folder.
 pub fn noted(global: &Global, run: &str) -> PathBuf {
-    let noted = fs::read(global.data_dir.join("env-files").join(run));
+    let noted = fs::read(global.data_dir.join(ENV_FILES).join(run));
     noted.map_or(".env".into(), |bytes| std::ffi::OsStr::from_bytes(&bytes).into())
 }
 

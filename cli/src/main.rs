@@ -6,6 +6,7 @@ mod client;
 mod commands;
 #[cfg(test)]
 mod compatibility;
+mod data_folder;
 mod dataset;
 mod disk;
 mod display;

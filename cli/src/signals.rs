@@ -1,20 +1,31 @@
-//! Ctrl-C and SIGTERM, which mean the same: leave, and lose nothing.
+//! Ctrl-C, SIGTERM and a closed terminal, which mean the same: leave, and lose nothing.
 
+use std::process::Command;
+
+use futures::future::OptionFuture;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::failure::{Failure, Result};
 
 pub struct Signals {
-    streams: [Signal; 2],
+    interrupt: Signal,
+    terminate: Signal,
+    /// It counts only as the first signal. A second one drops the calls in flight, and both a
+    /// closing terminal and its shell send this.
+    hangup: Option<Signal>,
     is_pending: bool,
 }
 
 impl Signals {
-    /// From here on neither ends the process, and none is missed.
+    /// From here on none of them ends the process, and none is missed.
     pub fn catch() -> Result<Self> {
         let catch = |kind| signal(kind).map_err(Failure::other);
-        let streams = [catch(SignalKind::interrupt())?, catch(SignalKind::terminate())?];
-        Ok(Self { streams, is_pending: false })
+        Ok(Self {
+            interrupt: catch(SignalKind::interrupt())?,
+            terminate: catch(SignalKind::terminate())?,
+            hangup: (!is_hangup_ignored()).then(|| catch(SignalKind::hangup())).transpose()?,
+            is_pending: false,
+        })
     }
 
     /// Leaves the last one for whoever asks next.
@@ -26,10 +37,17 @@ impl Signals {
         if std::mem::take(&mut self.is_pending) {
             return;
         }
-        let [interrupt, terminate] = &mut self.streams;
         tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+            _ = self.terminate.recv() => {}
+            Some(_) = OptionFuture::from(self.hangup.as_mut().map(Signal::recv)) => {}
         }
+        self.hangup = None;
     }
+}
+
+/// As under `nohup`, which a handler would undo. A child inherits that, and asking one takes no
+/// unsafe code.
+fn is_hangup_ignored() -> bool {
+    Command::new("/bin/sh").args(["-c", "kill -HUP $$"]).status().is_ok_and(|it| it.success())
 }

@@ -83,6 +83,13 @@ impl ControlService for Coordinator {
         Ok(Response::new(self.remove_dataset(&request.into_inner().id).await?))
     }
 
+    async fn delete_version(
+        &self,
+        request: Request<v1::DeleteVersionRequest>,
+    ) -> Reply<v1::DeleteVersionResponse> {
+        Ok(Response::new(self.remove_version(&request.into_inner().id).await?))
+    }
+
     async fn upload_image(
         &self,
         request: Request<v1::UploadImageRequest>,

@@ -129,10 +129,7 @@ impl Coordinator {
                 if asked == 0 {
                     tracing::info!(run = %root, "taking over a run whose process has died");
                 }
-                let mut tx = self.store.begin().await?;
-                tx.lock(root).await?;
-                tx.void_leases(root).await?;
-                tx.commit().await?;
+                self.take_over(root).await?;
                 locks.wanted.lock().entry(root).or_default().is_ready = true;
                 self.wakers.relay.notify_one();
             }

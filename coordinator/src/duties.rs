@@ -4,6 +4,7 @@ use std::{sync::Mutex, time::Duration};
 
 use lathe_domain::{
     Timestamp,
+    id::RunId,
     run::{Cause, Reason},
     task::{Exit, Lease, ticket::Ticket},
 };
@@ -77,16 +78,28 @@ impl Coordinator {
         let expired = db.expired_leases(&self.custody.scope()).await?;
         drop(db);
         for lease in expired {
-            self.expire(lease).await?;
+            self.lose(lease, Release::Lost).await?;
         }
         Ok(())
     }
 
-    async fn expire(&self, lease: Lease) -> Result<()> {
+    /// Frees the tasks of a tree whose process has died, and fails those that keep killing it.
+    pub(crate) async fn take_over(&self, root: RunId) -> Result<()> {
+        let suspects = self.store.read().await?.leases_lost(root, MAX_LOSSES - 1).await?;
+        for lease in suspects {
+            self.lose(lease, Release::Orphaned).await?;
+        }
+        let mut tx = self.store.begin().await?;
+        tx.lock(root).await?;
+        tx.void_leases(root).await?;
+        Ok(tx.commit().await?)
+    }
+
+    async fn lose(&self, lease: Lease, how: Release) -> Result<()> {
         let Some((mut transition, task)) = Transition::of_lease(self, lease).await? else {
             return Ok(());
         };
-        if !transition.tx.release(lease, Release::Lost).await? {
+        if !transition.tx.release(lease, how).await? {
             return Ok(());
         }
         transition.tx.forfeit(task.root, Some(task.id)).await?;

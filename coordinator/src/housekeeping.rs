@@ -1,4 +1,4 @@
-//! Deleting runs and datasets, when asked and when they have been kept for long enough.
+//! Deleting runs, versions and datasets, when asked and when they have been kept for long enough.
 
 use lathe_domain::{Timestamp, id::RunId, invalid::Invalid, run::State};
 use lathe_proto::{timestamp, v1};
@@ -35,10 +35,28 @@ impl Coordinator {
         if let Some(run) = tx.unfinished_user(id).await? {
             return Err(needed_by(run));
         }
+        for run in tx.users_of_dataset(id).await? {
+            self.remove_copies(run)?;
+        }
         tx.delete_dataset(id).await?;
         tx.commit().await?;
         tracing::info!(by = %self.caller.name, dataset = %id, "deleted a dataset");
+        self.erase_deleted().await?;
         Ok(v1::DeleteDatasetResponse { id: id.to_string() })
+    }
+
+    pub(crate) async fn remove_version(&self, id: &str) -> Result<v1::DeleteVersionResponse> {
+        let mut tx = self.store.begin().await?;
+        tx.take_turn_at_runs().await?;
+        let version = unique("version", id, tx.find_versions(id).await?)?.version;
+        if let Some(run) = tx.user_of_version(version.id).await? {
+            return Err(Error::Precondition(format!("the run {run} uses it; delete that first")));
+        }
+        tx.delete_version(&version).await?;
+        tx.commit().await?;
+        tracing::info!(by = %self.caller.name, version = %version.id, "deleted a version");
+        self.erase_deleted().await?;
+        Ok(v1::DeleteVersionResponse { id: version.id.to_string() })
     }
 
     pub(crate) async fn remove_run(&self, id: &str) -> Result<v1::DeleteRunResponse> {
@@ -47,8 +65,9 @@ impl Coordinator {
             let message = format!("it is a part of the run {}; delete that", run.root);
             return Err(Invalid::new("id", message).into());
         }
-        delete_tree(self.store.begin().await?, run.id).await?;
+        self.delete_tree(self.store.begin().await?, run.id).await?;
         tracing::info!(by = %self.caller.name, run = %run.id, "deleted a run");
+        self.erase_deleted().await?;
         Ok(v1::DeleteRunResponse { id: run.id.to_string() })
     }
 
@@ -63,7 +82,7 @@ impl Coordinator {
             let store = self.store.within(project, None);
             let expired = store.read().await?.finished_before(limit).await?;
             for run in expired {
-                match delete_tree(store.begin().await?, run).await {
+                match self.delete_tree(store.begin().await?, run).await {
                     Ok(()) => tracing::info!(%run, "deleted a run, at the end of its retention"),
                     Err(Error::Precondition(_) | Error::Store(lathe_store::Error::NoRun(_))) => {}
                     Err(error) => return Err(error),
@@ -78,25 +97,41 @@ impl Coordinator {
                 tracing::info!(%dataset, "deleted a dataset, at the end of its retention");
             }
         }
-        Ok(())
+        self.erase_deleted().await
+    }
+
+    async fn delete_tree(&self, mut tx: Db, root: RunId) -> Result<()> {
+        tx.lock(root).await?;
+        let state = tx.run(root).await?.state;
+        if !matches!(state, State::Completed | State::Cancelled) {
+            return Err(Error::Precondition(format!("the run is {state}; cancel it first")));
+        } else if let Some(other) = tx.unfinished_borrower(root).await? {
+            return Err(needed_by(other));
+        } else if !tx.leased_runs(root).await?.is_empty() {
+            let message = "a worker is still booking the run's last calls; try again shortly";
+            return Err(Error::Precondition(message.into()));
+        }
+        self.remove_copies(root)?;
+        tx.delete_tree(root).await?;
+        Ok(tx.commit().await?)
+    }
+
+    fn remove_copies(&self, run: RunId) -> Result<()> {
+        let removed = self.rules.remove_copies.as_ref().map_or(Ok(()), |remove| remove(run));
+        removed.map_err(|error| {
+            Error::Precondition(format!("cannot delete the report of the run {run}: {error}"))
+        })
+    }
+
+    async fn erase_deleted(&self) -> Result<()> {
+        self.store.erase_deleted().await.map_err(|error| {
+            Error::Precondition(format!(
+                "it is deleted, but stays in the database's file until that is next opened with room for a copy: {error}"
+            ))
+        })
     }
 }
 
 fn needed_by(run: RunId) -> Error {
     Error::Precondition(format!("the run {run} still needs it; let that complete, or cancel it"))
-}
-
-async fn delete_tree(mut tx: Db, root: RunId) -> Result<()> {
-    tx.lock(root).await?;
-    let state = tx.run(root).await?.state;
-    if !matches!(state, State::Completed | State::Cancelled) {
-        return Err(Error::Precondition(format!("the run is {state}; cancel it first")));
-    } else if let Some(other) = tx.unfinished_borrower(root).await? {
-        return Err(needed_by(other));
-    } else if !tx.leased_runs(root).await?.is_empty() {
-        let message = "a worker is still booking the run's last calls; try again shortly";
-        return Err(Error::Precondition(message.into()));
-    }
-    tx.delete_tree(root).await?;
-    Ok(tx.commit().await?)
 }

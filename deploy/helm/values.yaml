@@ -10,7 +10,8 @@ image:
 existingSecret: promptlathe
 
 tls:
-  # Of the gRPC port. Turn it off only where a service mesh encrypts.
+  # Of the coordinators' two ports. Turn it off only where a service mesh encrypts: that also lets
+  # PostgreSQL, RabbitMQ and Redis be reached in plain text.
   enabled: true
   # A kubernetes.io/tls Secret, for the name RELEASE-coordinator.NAMESPACE.svc.
   existingSecret: promptlathe-tls
@@ -72,7 +73,7 @@ networkPolicy:
   # Who may reach the gRPC port beside the workers. Each is a NetworkPolicyPeer.
   clients:
     - podSelector: {}
-  # Who may reach the HTTP ports, which have no TLS: Prometheus, and any proxy before the pages.
+  # Who may reach the HTTP ports: Prometheus, and any proxy before the pages.
   http:
     - namespaceSelector:
         matchLabels: { kubernetes.io/metadata.name: monitoring }

@@ -33,6 +33,26 @@ pub fn composed(text: &str) -> String {
     text.nfc().collect()
 }
 
+/// JSON with U+FFFD for each escaped half of a character, as a reply that was cut off within an
+/// emoji has. The grammar allows those, but no Rust string can hold one.
+pub fn without_half_characters(json: &str) -> Cow<'_, str> {
+    let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
+    let (mut whole, mut from) = (Cow::Borrowed(json), 0);
+    while let Some(at) = json[from..].find('\\').map(|at| from + at) {
+        let rest = &json[at..];
+        from = at
+            + match (unit(rest), rest.get(6..).and_then(unit)) {
+                (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => 12,
+                (Some(0xd800..0xe000), _) => {
+                    whole.to_mut().replace_range(at..at + 6, "\\ufffd");
+                    6
+                }
+                _ => 1 + usize::from(rest.starts_with("\\\\")),
+            };
+    }
+    whole
+}
+
 /// At most `limit` characters, ending in an ellipsis if any were cut.
 pub fn clip(text: &str, limit: usize) -> String {
     match text.chars().nth(limit) {
@@ -85,6 +105,13 @@ pub fn points(difference: f64) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_halves_of_characters_are_replaced() {
+        let json = r#""\ud83d\ude00 \\ud83d \ude00 \u00e9 \ud83d\ud83d""#;
+        let text: String = serde_json::from_str(&without_half_characters(json)).unwrap();
+        assert_eq!(text, "😀 \\ud83d \u{fffd} é \u{fffd}\u{fffd}");
+    }
 
     #[test]
     fn duplicates_are_found_across_case_width_and_spacing() {

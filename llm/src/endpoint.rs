@@ -22,7 +22,6 @@ use lathe_domain::{
     text::clip,
 };
 use parking_lot::Mutex;
-use serde_json::Value;
 use tokio::{sync::OwnedMutexGuard, time::Instant};
 use uuid::Uuid;
 
@@ -270,7 +269,8 @@ impl Endpoint {
         let response = server.post(sent, self.timeout()).await?;
         let latency = started.elapsed();
 
-        let body: Value = serde_json::from_slice(&response.body).unwrap_or_default();
+        let mut body = response.json();
+        self.credentials.redact_reply(&mut body, sent);
         let reply = draft.protocol().reply(&body).filter(|_| response.is_success());
         let mut reply = reply.ok_or_else(|| Fault::of_response(&response, sent))?;
         reply.model =

@@ -3,10 +3,11 @@
 use std::{collections::HashMap, error::Error, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use lathe_domain::model::Route;
+use lathe_domain::{access::is_loopback, model::Route, text::without_half_characters};
 use parking_lot::Mutex;
 use reqwest::{Certificate, Proxy, Url, header::HeaderMap, redirect::Policy};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use serde_json::Value;
 
 use crate::fault::{Fault, Kind};
 
@@ -63,6 +64,12 @@ impl Response {
     pub fn is_success(&self) -> bool {
         (200..300).contains(&self.status)
     }
+
+    /// Null if the body is not JSON. A reply that was cut off within a character is still a reply.
+    pub fn json(&self) -> Value {
+        let text = String::from_utf8_lossy(&self.body);
+        serde_json::from_str(&without_half_characters(&text)).unwrap_or_default()
+    }
 }
 
 /// A client, with its connections, for each route to each server.
@@ -101,15 +108,10 @@ fn build(url: &Url, route: &Route) -> reqwest::Result<reqwest::Client> {
     match &route.proxy {
         Some(proxy) => builder.proxy(Proxy::all(proxy)?),
         // The environment's proxy is for the internet, and could not reach this machine.
-        None if is_loopback(url) => builder.no_proxy(),
+        None if url.host_str().is_some_and(is_loopback) => builder.no_proxy(),
         None => builder,
     }
     .build()
-}
-
-fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback())
 }
 
 /// `timeout` covers the whole exchange, so a server that drips bytes cannot hold a call for ever.

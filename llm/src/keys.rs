@@ -5,6 +5,10 @@ use std::collections::HashMap;
 use lathe_domain::{digest::Digest, invalid::Invalid, model::Model};
 use lathe_vault::{MASTER_KEY_VARIABLE, MasterKey};
 use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
+
+const BLANK: &str = "[key]";
+const MIN_SECRET_BYTES: usize = 8;
 
 /// The environment, and behind it the variables of a `.env` file.
 #[derive(Clone, Default)]
@@ -85,17 +89,38 @@ impl Credentials {
 
     /// Providers quote the key that they refuse.
     pub fn redact(&self, text: &str) -> String {
+        self.quotable().fold(text.into(), |text: String, secret| text.replace(secret, BLANK))
+    }
+
+    /// A gateway may quote the key under a status of 200, and an agent may print it. But a reply
+    /// is scored, so ordinary words must stay: a stand-in key such as `none` is too short to be
+    /// blanked, and nothing is that the request, as it was `sent`, held itself.
+    pub fn redact_reply(&self, reply: &mut Value, sent: &str) {
+        match reply {
+            Value::String(text) => {
+                for secret in self.quotable().filter(|secret| secret.len() >= MIN_SECRET_BYTES) {
+                    if text.contains(secret) && !sent.contains(secret) {
+                        *text = text.replace(secret, BLANK);
+                    }
+                }
+            }
+            Value::Array(items) => items.iter_mut().for_each(|it| self.redact_reply(it, sent)),
+            Value::Object(members) => {
+                members.values_mut().for_each(|it| self.redact_reply(it, sent))
+            }
+            _ => {}
+        }
+    }
+
+    fn quotable(&self) -> impl Iterator<Item = &str> {
         // A header's value may be "Bearer KEY", and be quoted without its first word.
         let secrets = self.secrets().filter_map(|secret| secret.rsplit(' ').next());
         let is_secret = |(name, value): &&(String, SecretString)| {
             let name = name.to_uppercase();
             ["KEY", "TOKEN", "SECRET", "PASSWORD"].iter().any(|word| name.contains(word))
-                && value.expose_secret().len() >= 8
+                && value.expose_secret().len() >= MIN_SECRET_BYTES
         };
-        let inherited = self.environment.iter().filter(is_secret).map(|it| it.1.expose_secret());
-        secrets
-            .chain(inherited)
-            .fold(text.into(), |text: String, secret| text.replace(secret, "[key]"))
+        secrets.chain(self.environment.iter().filter(is_secret).map(|it| it.1.expose_secret()))
     }
 
     fn secrets(&self) -> impl Iterator<Item = &str> {

@@ -9,7 +9,7 @@ use lathe_domain::{
         reply::Reply,
     },
     money::billionths,
-    text::{clip, shown},
+    text::{clip, shown, without_half_characters},
 };
 use secrecy::ExposeSecret;
 use serde_json::{Map, Value, json};
@@ -45,7 +45,8 @@ impl Endpoint {
         };
         let latency = started.elapsed();
 
-        let (reply, usage) = read(&output, program.must_wrap_output).map_err(rejected)?;
+        let redact = |answer: &mut Value| self.credentials.redact_reply(answer, input);
+        let (reply, usage) = read(&output, program.must_wrap_output, redact).map_err(rejected)?;
         let count = |name: &str| usage[name].as_u64().unwrap_or(0);
         let tokens = Tokens {
             input: count("input_tokens"),
@@ -95,14 +96,20 @@ fn as_a_programs(fault: Fault) -> Fault {
 }
 
 /// The reply and the usage. Lines that a program prints before its answer are passed over.
-fn read(output: &[u8], is_wrapped: bool) -> Result<(Reply, Value), String> {
+fn read(
+    output: &[u8],
+    is_wrapped: bool,
+    redact: impl Fn(&mut Value),
+) -> Result<(Reply, Value), String> {
     let text = String::from_utf8_lossy(output);
+    let text = without_half_characters(&text);
     let starts = text.match_indices("\n{").map(|(at, _)| at);
     let parse = |at: usize| serde_json::from_str::<Map<_, _>>(&text[at..]).ok();
     let refuse = |fault: &str| format!("its answer {fault}: {}", clip(text.trim(), 4_000));
     let mut answer = parse(0)
         .or_else(|| starts.filter_map(parse).next())
         .ok_or_else(|| refuse("is no JSON object"))?;
+    answer.values_mut().for_each(redact);
     let usage = answer.remove("usage").unwrap_or_default();
     let said = match answer.get("output") {
         _ if !is_wrapped => Value::Object(answer).to_string(),
@@ -118,7 +125,8 @@ mod tests {
 
     #[test]
     fn an_answer_may_follow_other_lines_and_span_several() {
-        let text = |output: &str| read(output.as_bytes(), true).map(|(reply, _)| reply.text);
+        let text =
+            |output: &str| read(output.as_bytes(), true, |_| {}).map(|(reply, _)| reply.text);
         assert_eq!(text("loading\n{\"step\": 1}\n{\n \"output\": \"yes\"\n}\n").unwrap(), "yes");
         assert_eq!(text(r#"{"output": {"a": 1}}"#).unwrap(), r#"{"a":1}"#);
         assert!(text("yes").unwrap_err().contains("no JSON object: yes"));

@@ -16,7 +16,7 @@ use lathe_domain::{
 };
 use lathe_proto::v1;
 use lathe_queue::MemoryQueue;
-use lathe_store::{Durability, Store};
+use lathe_store::Store;
 use lathe_tests::tickets;
 use rusqlite::Connection;
 use tempfile::TempDir;
@@ -42,7 +42,7 @@ impl Database {
         let (path, clock) = (folder.path().join("lathe.db"), Arc::<AtomicI64>::default());
         let (runtime, read) = (paused_runtime()?, clock.clone());
         let now = Arc::new(move || EPOCH + read.load(Relaxed));
-        let store = runtime.block_on(Store::sqlite_by(now, &path, Durability::Normal))?;
+        let store = runtime.block_on(Store::sqlite_by(now, &path))?;
         let dataset = runtime.block_on(upload(store.clone()))?;
         let original = copy(Connection::open(&path)?)?;
         Ok(Self { store, path, dataset, clock, original, _folder: folder })

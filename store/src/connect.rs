@@ -6,7 +6,7 @@ use lathe_domain::{Timestamp, access::Project};
 use tokio::sync::OnceCell;
 
 use crate::{
-    Clock, Db, Durability, Result, Trouble,
+    Clock, Db, Result, Trouble,
     driver::{Pool, Purpose, postgres, sqlite},
     migrate::{check_format, migrate},
     trouble::Alarm,
@@ -24,25 +24,33 @@ pub struct Store {
 
 impl Store {
     /// Creates the file if it is missing.
-    pub async fn sqlite(path: &Path, durability: Durability) -> Result<Self> {
+    pub async fn sqlite(path: &Path) -> Result<Self> {
         let now = || UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as Timestamp;
-        Self::sqlite_by(Arc::new(now), path, durability).await
+        Self::sqlite_by(Arc::new(now), path).await
     }
 
     /// The same on another clock than the system's. On a runtime of one thread it uses no other.
-    pub async fn sqlite_by(clock: Clock, path: &Path, durability: Durability) -> Result<Self> {
-        let store = Self::new(Pool::Sqlite(sqlite::Pool::open(path, durability, &clock).await?));
-        store.check().await.map(|()| store)
+    pub async fn sqlite_by(clock: Clock, path: &Path) -> Result<Self> {
+        let store = Self::new(Pool::Sqlite(sqlite::Pool::open(path, &clock).await?));
+        store.check().await?;
+        // On a full disk it stays owed, and the runs can still be read.
+        let _ = store.erase_deleted().await;
+        Ok(store)
     }
 
     /// Connects, and migrates, on first use: the server may not be up yet.
     pub fn postgres(url: &str) -> Result<Self> {
-        Self::postgres_trusting(url, None)
+        Self::postgres_trusting(url, None, false)
     }
 
-    /// `ca_file` stands in for an `sslrootcert` that the URL lacks.
-    pub fn postgres_trusting(url: &str, ca_file: Option<&Path>) -> Result<Self> {
-        Ok(Self::new(Pool::Postgres(postgres::Pool::new(url, ca_file)?)))
+    /// `ca_file` stands in for an `sslrootcert` that the URL lacks. Another machine must show a
+    /// good certificate, unless the URL or `allows_plaintext` says that it need not.
+    pub fn postgres_trusting(
+        url: &str,
+        ca_file: Option<&Path>,
+        allows_plaintext: bool,
+    ) -> Result<Self> {
+        Ok(Self::new(Pool::Postgres(postgres::Pool::new(url, ca_file, allows_plaintext)?)))
     }
 
     fn new(pool: Pool) -> Self {
@@ -78,6 +86,14 @@ impl Store {
     /// Whether the database can be used right now. A later version may have migrated it since.
     pub async fn check(&self) -> Result<()> {
         self.alarm.note(check_format(self.fleet().read().await?.format().await?))
+    }
+
+    /// Leaves no byte of what has been deleted in SQLite's files. PostgreSQL's are its operator's.
+    pub async fn erase_deleted(&self) -> Result<()> {
+        match &self.pool {
+            Pool::Sqlite(pool) => pool.erase_deleted().await,
+            Pool::Postgres(_) => Ok(()),
+        }
     }
 
     /// Resolves once any user of this store has met trouble that matters.

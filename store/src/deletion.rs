@@ -1,16 +1,19 @@
-//! Deleting runs and datasets.
+//! Deleting runs, versions and datasets.
 
 use std::collections::HashSet;
 
 use lathe_domain::{
     Timestamp,
-    dataset::image::Image,
-    id::{DatasetId, ImageId, RunId},
+    dataset::{Row, image::Image},
+    id::{DatasetId, ImageId, RunId, VersionId},
+    prompt::version::Version,
 };
 
 use crate::{
     Db, Result,
     confine::{TABLES, Tie},
+    dialect::Dialect,
+    driver::sqlite::OWES_ERASURE,
     value::{Columns, params},
 };
 
@@ -37,7 +40,38 @@ impl Db {
             );
             self.execute(&sql, params![root]).await?;
         }
-        self.execute("DELETE FROM runs WHERE root = ?", params![root]).await.map(drop)
+        self.execute("DELETE FROM runs WHERE root = ?", params![root]).await?;
+        self.owe_erasure().await
+    }
+
+    /// Leaves work for [`Store::erase_deleted`](crate::Store::erase_deleted).
+    pub(crate) async fn owe_erasure(&mut self) -> Result<()> {
+        match self.dialect {
+            Dialect::Sqlite => self.link.run_script(OWES_ERASURE).await,
+            Dialect::Postgres => Ok(()),
+        }
+    }
+
+    /// A root whose tree has measured the version, or made it.
+    pub async fn user_of_version(&mut self, id: VersionId) -> Result<Option<RunId>> {
+        let sql = "SELECT root FROM runs JOIN machines ON machines.run = runs.id
+                   WHERE machine LIKE ? LIMIT 1";
+        self.first(sql, params![format!("%{id}%")], Columns::get).await
+    }
+
+    /// With the images that only its examples show. What it has seen is remembered, as digests.
+    pub async fn delete_version(&mut self, version: &Version) -> Result<()> {
+        self.take_turn(&version.series).await?;
+        self.execute("DELETE FROM choices WHERE version = ?", params![version.id]).await?;
+        self.execute("DELETE FROM versions WHERE id = ?", params![version.id]).await?;
+        let examples = version.prompt.examples.iter();
+        self.delete_unused(examples.flat_map(|it| stored_images(&it.inputs)).collect()).await?;
+        self.owe_erasure().await
+    }
+
+    /// The roots that have read the dataset.
+    pub async fn users_of_dataset(&mut self, id: DatasetId) -> Result<Vec<RunId>> {
+        self.all("SELECT run FROM uses WHERE dataset = ?", params![id], Columns::get).await
     }
 
     /// Root runs that have finished, and have not changed since.
@@ -83,7 +117,11 @@ impl Db {
     /// run refers to it, since that run's scores rest on it.
     pub async fn delete_dataset(&mut self, id: DatasetId) -> Result<()> {
         self.take_turn(&id.to_string()).await?;
-        self.delete_own_images(id).await?;
+        let any_image = "SELECT id FROM images LIMIT 1";
+        let images = match self.first(any_image, params![], Columns::get::<ImageId>).await? {
+            Some(_) => self.images_in(id).await?,
+            None => HashSet::new(),
+        };
         let seq = self.dataset_seq(id).await?;
         self.execute("DELETE FROM dataset_rows WHERE dataset = ?", params![seq]).await?;
         self.execute("UPDATE datasets SET deleted = 1 WHERE seq = ?", params![seq]).await?;
@@ -98,27 +136,20 @@ impl Db {
                 self.execute("DELETE FROM members WHERE split = ?", params![split]).await?;
             }
         }
-        Ok(())
+        self.delete_unused(images).await?;
+        self.owe_erasure().await
     }
 
-    async fn delete_own_images(&mut self, id: DatasetId) -> Result<()> {
-        if self
-            .first("SELECT id FROM images LIMIT 1", params![], Columns::get::<ImageId>)
-            .await?
-            .is_none()
-        {
-            return Ok(());
-        }
-        let mut own = self.images_in(id).await?;
+    async fn delete_unused(&mut self, mut images: HashSet<ImageId>) -> Result<()> {
         for other in self.datasets(None, u32::MAX).await? {
-            if other.dataset.id != id && !own.is_empty() {
-                own = &own - &self.images_in(other.dataset.id).await?;
+            if !images.is_empty() {
+                images = &images - &self.images_in(other.dataset.id).await?;
             }
         }
         // A version's worked examples may show one.
         let sql = "DELETE FROM images WHERE id = ?
                    AND NOT EXISTS (SELECT 1 FROM versions WHERE version LIKE ?)";
-        for image in own {
+        for image in images {
             self.execute(sql, params![image, format!("%{image}%")]).await?;
         }
         Ok(())
@@ -129,12 +160,15 @@ impl Db {
         let mut images = HashSet::new();
         for after in (0..rows).step_by(ROWS_A_PAGE as usize) {
             let page = self.dataset_rows(id, after, ROWS_A_PAGE).await?;
-            let values = page.iter().flat_map(|(_, row)| row.values());
-            images.extend(values.flat_map(Image::all_in).flatten().filter_map(|it| match it {
-                Image::Stored(id) => Some(id),
-                Image::Url(_) => None,
-            }));
+            images.extend(page.iter().flat_map(|(_, row)| stored_images(row)));
         }
         Ok(images)
     }
+}
+
+fn stored_images(row: &Row) -> impl Iterator<Item = ImageId> {
+    row.values().flat_map(Image::all_in).flatten().filter_map(|image| match image {
+        Image::Stored(id) => Some(id),
+        Image::Url(_) => None,
+    })
 }

@@ -41,7 +41,7 @@ pub use census::Cohort;
 pub use connect::Store;
 pub use datasets::{ListedDataset, Upload};
 pub use db::Db;
-pub use driver::sqlite::{Clock, Durability};
+pub use driver::sqlite::Clock;
 pub use events::{Entry, EventKind};
 pub use outcomes::{Arms, RowFilter};
 pub use runs::{NewRun, Origin, Run};

@@ -45,6 +45,8 @@ pub enum Release {
     HandedBack,
     /// Its holder fell silent, perhaps because of the task.
     Lost,
+    /// The same, but its holder is known to have died, so its lease need not have expired.
+    Orphaned,
     /// The budget has no room for it, so it is not published until [made due](Db::make_due).
     Parked,
 }
@@ -227,6 +229,7 @@ impl Db {
     pub async fn release(&mut self, lease: Lease, why: Release) -> Result<bool> {
         let (due, loss, condition) = match why {
             Release::HandedBack => ("{now}", 0, "holder IS NOT NULL"),
+            Release::Orphaned => ("{now}", 1, "holder IS NOT NULL"),
             Release::Parked => ("NULL", 0, "holder IS NOT NULL"),
             Release::Lost => ("{now} + 1000 * losses", 1, "lease_until < {now}"),
         };
@@ -237,9 +240,22 @@ impl Db {
         Ok(self.execute(&sql, params![lease.task, lease.attempt]).await? > 0)
     }
 
-    /// For a new owner of a tree, who knows that the old one's worker is gone.
+    /// The held tasks of a tree that have been lost this often already.
+    pub async fn leases_lost(&mut self, root: RunId, times: u32) -> Result<Vec<Lease>> {
+        let sql =
+            "SELECT id, attempt FROM tasks WHERE root = ? AND holder IS NOT NULL AND losses >= ?
+                   ORDER BY id";
+        self.all(sql, params![root, times], lease).await
+    }
+
+    /// For a new owner of a tree, who knows that the old one's worker is gone. Any task that it
+    /// held may be what killed it, so each counts a loss.
     pub async fn void_leases(&mut self, root: RunId) -> Result<()> {
-        let sql = format!("UPDATE tasks SET {RELEASED}, publish_at = {{now}} WHERE root = ?");
+        let sql = format!(
+            "UPDATE tasks SET {RELEASED}, publish_at = {{now}},
+                 losses = losses + CASE WHEN holder IS NULL THEN 0 ELSE 1 END
+             WHERE root = ?"
+        );
         self.execute(&sql, params![root]).await?;
         self.forfeit(root, None).await?;
         self.drop_needless_tasks(root).await

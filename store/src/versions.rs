@@ -54,8 +54,8 @@ impl Db {
     /// The version that a series' name stands for: the one that is chosen, or else its first.
     pub async fn chosen(&mut self, series: &str) -> Result<Option<Version>> {
         let sql = "SELECT version FROM versions WHERE series = ?
-                   AND (number = 1 OR id IN (SELECT version FROM choices WHERE series = ?))
-                   ORDER BY number DESC LIMIT 1";
+                   ORDER BY id NOT IN (SELECT version FROM choices WHERE series = ?), number
+                   LIMIT 1";
         self.first(sql, params![series, series], Columns::json).await
     }
 
@@ -85,7 +85,7 @@ impl Db {
 
     /// Each series' name and length, by name, from the one after `after`.
     pub async fn all_series(&mut self, after: &str, limit: u32) -> Result<Vec<(String, u32)>> {
-        let sql = "SELECT series, max(number) FROM versions WHERE series > ?
+        let sql = "SELECT series, count(*) FROM versions WHERE series > ?
                    GROUP BY series ORDER BY series LIMIT ?";
         self.all(sql, params![after, limit], |row| Ok((row.get()?, row.get()?))).await
     }

@@ -3,10 +3,6 @@
 use std::path::Path;
 
 use rustix::process::Signal;
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
-};
 
 use crate::{
     project::{Output, Process, Project},
@@ -131,11 +127,8 @@ impl Node {
 
 /// The whole response of a loopback port, if it has this status.
 pub async fn get(port: u16, path: &str, status: u16) -> Option<String> {
-    let mut stream = TcpStream::connect(("127.0.0.1", port)).await.ok()?;
-    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.ok()?;
-    let mut response = String::new();
-    stream.read_to_string(&mut response).await.ok()?;
-    response.starts_with(&format!("HTTP/1.0 {status}")).then_some(response)
+    let answer = crate::web::exchange(port, None, &format!("GET {path} HTTP/1.0\r\n\r\n")).await?;
+    (answer.0 == status).then_some(answer.1)
 }
 
 impl Drop for Node {

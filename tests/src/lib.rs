@@ -14,6 +14,7 @@ pub mod provider;
 pub mod rehearsal;
 pub mod services;
 pub mod snapshot;
+pub mod tap;
 pub mod tickets;
 pub mod vendors;
 pub mod wait;

@@ -136,7 +136,10 @@ pub fn no_result() -> Failure {
 async fn ensure_template_is_enough(client: &Client, version: &v1::Version) -> Result<()> {
     let mut first = version.clone();
     while let Some(parent) = &first.parent {
-        first = client.version(parent).await?;
+        match client.version(parent).await {
+            Err(deleted) if deleted.code() == Code::NotFound => break,
+            parent => first = parent?,
+        }
     }
     let (part, format) = if version.output_schema != first.output_schema {
         ("its response schema", "version")

@@ -8,7 +8,6 @@ use crate::{
     backend::Backend,
     client::pages,
     display,
-    embedded::Embedded,
     failure::{Exit, Result},
     follow::{self, Follower},
     signals::Signals,
@@ -16,7 +15,7 @@ use crate::{
 
 pub async fn list(global: &Global, limit: Option<usize>) -> Result<Exit> {
     let (mut runs, limit) = (Vec::new(), limit.unwrap_or(usize::MAX));
-    if global.server().is_some() || Embedded::exists(&global.data_dir) {
+    if global.server().is_some() || global.folder().has_database() {
         let backend = Backend::open(global).await?;
         let request =
             v1::ListRunsRequest { page_size: limit.min(100) as i32, ..Default::default() };

@@ -1,9 +1,6 @@
 //! `lathe report`, and the report that a search leaves behind.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use lathe_proto::v1;
 use serde_json::json;
@@ -13,12 +10,9 @@ use crate::{
     args::Global,
     backend::Backend,
     client::Client,
+    data_folder::REPORTS,
     disk,
-    display::{
-        self, log,
-        text::{inline, short},
-    },
-    embedded::Embedded,
+    display::{self, log, text::inline},
     failure::{Exit, Failure, Result},
 };
 
@@ -63,10 +57,9 @@ async fn write(
     let draw = |control| async move { lathe_pages::report(control, id).await.map(Response::new) };
     let report = client.0.insist(|transport| draw(transport.control())).await?;
     let path = out.unwrap_or_else(|| {
-        let folder = global.data_dir.join("reports");
         // If this fails, so does the write, which says why.
-        let _ = Embedded::make_folder(&global.data_dir).and_then(|()| fs::create_dir(&folder));
-        folder.join(format!("{}.html", short(id)))
+        let _ = global.folder().make_within(REPORTS);
+        global.folder().report(id)
     });
     disk::write(&path, report.as_bytes()).map_err(|error| {
         let (path, why) = (shown(&path), disk::explain(&error));

@@ -48,7 +48,7 @@ fn opens_json(head: &[u8]) -> bool {
 mod tests {
     use std::fs::File;
 
-    use crate::dataset::{MAX_FILE_BYTES, testing::*};
+    use crate::dataset::{MAX_DATASET_BYTES, testing::*};
 
     #[test]
     fn the_content_makes_up_for_the_name() {
@@ -71,7 +71,7 @@ mod tests {
     fn a_huge_file_is_refused_unread() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("a.csv");
-        File::create(&path).unwrap().set_len(MAX_FILE_BYTES + 1).unwrap();
+        File::create(&path).unwrap().set_len(MAX_DATASET_BYTES + 1).unwrap();
         assert!(load_path(&path, &job()).unwrap_err().contains("larger than 4 GiB"));
     }
 }

@@ -158,8 +158,7 @@ fn shrunk(bytes: &[u8]) -> Result<Option<Vec<u8>>, String> {
     let format = media_type(bytes).and_then(ImageFormat::from_mime_type);
     let format = format.ok_or("is not a PNG, JPEG, GIF or WebP file; convert it")?;
     let damaged = |error: image::ImageError| format!("is damaged: {error}");
-    let mut reader = ImageReader::with_format(Cursor::new(bytes), format);
-    reader.no_limits();
+    let reader = ImageReader::with_format(Cursor::new(bytes), format);
     let mut decoder = reader.into_decoder().map_err(damaged)?;
     let (width, height) = decoder.dimensions();
     if u64::from(width) * u64::from(height) > MAX_PIXELS {

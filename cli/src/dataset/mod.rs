@@ -23,7 +23,7 @@ use std::{
     path::Path,
 };
 
-use lathe_domain::dataset::{Dataset, Intake, MAX_NESTING, Row};
+use lathe_domain::dataset::{Dataset, Intake, MAX_DATASET_BYTES, MAX_NESTING, Row};
 pub use options::{Layout, Options};
 
 use self::{columns::Columns, format::Format};
@@ -31,8 +31,6 @@ use crate::{
     display::log,
     failure::{Failure, Result},
 };
-
-const MAX_FILE_BYTES: u64 = 4 << 30;
 
 /// What a reader has to say of a file that it could read.
 #[derive(Debug, Default)]
@@ -96,8 +94,8 @@ fn rows(path: &Path, options: &Options, remarks: &mut Remarks, sink: Sink) -> Re
         return Err(Fault::new("this is a folder or a pipe; name a file"));
     }
     let mut file = text::open(path)?;
-    if file.metadata()?.len() > MAX_FILE_BYTES {
-        let limit = MAX_FILE_BYTES >> 30;
+    if file.metadata()?.len() > MAX_DATASET_BYTES {
+        let limit = MAX_DATASET_BYTES >> 30;
         return Err(Fault::new(format!("the file is larger than {limit} GiB; use a sample")));
     }
     match Format::of(path, &mut file)? {

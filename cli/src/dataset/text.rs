@@ -2,15 +2,18 @@
 
 use std::{
     fs::File,
-    io::{self, BufRead, BufReader, Cursor, Read, Seek},
+    io::{self, BufRead, BufReader, Read, Seek},
     path::Path,
 };
 
-use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 
 use super::{Fault, Reading, Remarks};
 
 const CHUNK_BYTES: usize = 64 << 10;
+/// How much of a file the guess of its encoding rests on, once a byte beyond ASCII has come.
+const SAMPLE_BYTES: usize = 1 << 20;
 
 /// A file's decoded text, which knows the line that it has come to.
 pub(super) struct Text<R> {
@@ -36,9 +39,7 @@ pub fn read_to_string(path: &Path, limit: u64) -> Result<String, String> {
         if open(path)?.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
             return Err(Fault::new(format!("the file is larger than {} MiB", limit >> 20)));
         }
-        let mut file = Cursor::new(bytes);
-        let encoding = detect(&mut file)?.ok_or_else(|| Fault::new("save the file as UTF-8"))?;
-        let (mut text, mut whole) = (Text::new(file, encoding), String::new());
+        let (mut text, mut whole) = (Text::new(&bytes[..], guess(&bytes[..])?), String::new());
         text.read_to_string(&mut whole).map_err(|error| Fault::at(text.line, error))?;
         Ok(whole)
     };
@@ -70,77 +71,32 @@ pub(super) fn encoding(
     if let Some(given) = given {
         return Ok(given);
     }
-    let message = "this is neither UTF-8 nor Western European text; save it as UTF-8, or set \
-                   dataset.encoding to a name like \"gbk\", \"shift_jis\" or \"windows-1251\"";
-    let found = detect(file)?.ok_or_else(|| Fault::new(message))?;
+    let found = guess(&*file)?;
+    file.rewind()?;
     if found != UTF_8 {
         remarks.detect(format!("the encoding {}", found.name()));
     }
     Ok(found)
 }
 
-/// `None` for the older encodings of other scripts, which cannot be told apart with certainty.
-fn detect(file: &mut (impl Read + Seek)) -> Reading<Option<&'static Encoding>> {
-    let head = head(file)?;
-    // In UTF-16, each ASCII character has one zero byte, and no character has two.
-    let pairs = |zeros: [bool; 2]| {
-        let pairs = head.as_chunks::<2>().0.iter();
-        pairs.filter(|pair| pair.map(|byte| byte == 0) == zeros).count()
-    };
-    if pairs([true, true]) > head.len() / 64 {
-        return Err(Fault::new("this is not text; save it as UTF-8"));
-    } else if let Some((marked, _)) = Encoding::for_bom(&head) {
-        return Ok(Some(marked));
-    } else if pairs([true, false]) > head.len() / 8 {
-        return Ok(Some(UTF_16BE));
-    } else if pairs([false, true]) > head.len() / 8 {
-        return Ok(Some(UTF_16LE));
+/// As a browser would take it.
+fn guess(source: impl Read) -> io::Result<&'static Encoding> {
+    let mut source = BufReader::with_capacity(SAMPLE_BYTES, source);
+    if let Some((marked, _)) = Encoding::for_bom(source.fill_buf()?) {
+        return Ok(marked);
     }
-    let mut census = Census::default();
-    let mut chunk = Vec::new();
-    // All of it, as the only accent may be in the last row. Cutting at a line keeps letters whole.
-    let mut source = BufReader::new(&mut *file);
-    while source.by_ref().take(CHUNK_BYTES as u64).read_to_end(&mut chunk)? > 0 {
-        source.by_ref().take(CHUNK_BYTES as u64).read_until(b'\n', &mut chunk)?;
-        census.count(&chunk);
-        chunk.clear();
-    }
-    file.rewind()?;
-    Ok(census.verdict())
-}
-
-/// Counts of the bytes beyond ASCII.
-#[derive(Default)]
-struct Census {
-    all: usize,
-    /// Those that are not UTF-8.
-    stray: usize,
-    /// Those among four or more in a row. Western text has its accents in ones and twos.
-    crowded: usize,
-}
-
-impl Census {
-    fn count(&mut self, bytes: &[u8]) {
-        if bytes.is_ascii() {
-            return;
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    loop {
+        let sample = source.fill_buf()?;
+        let length = sample.len();
+        let is_last = length < SAMPLE_BYTES;
+        if detector.feed(sample, is_last) || is_last {
+            // Without a hint of the country, the detector takes the £ of a price for a Polish Ł.
+            let is_price = |pair: &[u8]| matches!(pair, [0xa3, b'0'..=b'9'] | [b'0'..=b'9', 0xa3]);
+            let country = sample.windows(2).any(is_price).then_some(&b"uk"[..]);
+            return Ok(detector.guess(country, Utf8Detection::Allow));
         }
-        self.stray += bytes.utf8_chunks().map(|chunk| chunk.invalid().len()).sum::<usize>();
-        for run in bytes.split(u8::is_ascii).map(<[u8]>::len) {
-            self.all += run;
-            self.crowded += if run >= 4 { run } else { 0 };
-        }
-    }
-
-    fn verdict(&self) -> Option<&'static Encoding> {
-        let is_crowded = 3 * self.crowded > self.all;
-        match self.stray {
-            // Other scripts' bytes often pass for UTF-8 by chance, and Western ones hardly ever.
-            // A mixed file counts as UTF-8, and so is refused at its first stray byte.
-            stray if stray == 0 || 10 * stray < self.all => Some(UTF_8),
-            _ if is_crowded => None,
-            stray if 10 * stray < 9 * self.all => Some(UTF_8),
-            _ => Some(WINDOWS_1252),
-        }
+        source.consume(length);
     }
 }
 
@@ -169,6 +125,13 @@ impl<R: Read> Text<R> {
         let (result, read) =
             self.decoder.decode_to_string_without_replacement(bytes, &mut text, is_last);
         self.source.consume(read);
+        // UTF-16 without its mark, and most files that are not text, show zeros at once.
+        if self.decoded.is_empty() && text.bytes().take(64).any(|byte| byte == 0) {
+            return Err(io::Error::other(
+                "this is not text, or is UTF-16 with no byte-order mark; save it as UTF-8, or for \
+                 a dataset set dataset.encoding = \"utf-16le\"",
+            ));
+        }
         self.ending = match result {
             DecoderResult::Malformed(..) => Some(Ending::Malformed),
             _ => is_last.then_some(Ending::Clean),
@@ -194,7 +157,8 @@ impl<R: Read> BufRead for Text<R> {
                 Some(Ending::Clean) => break,
                 Some(Ending::Malformed) => {
                     return Err(io::Error::other(format!(
-                        "this line is not valid {}; correct it, and save the whole file as UTF-8",
+                        "this line is not valid {}; save the whole file as UTF-8, or for a dataset \
+                         set dataset.encoding",
                         self.decoder.encoding().name()
                     )));
                 }
@@ -220,7 +184,9 @@ impl<R: Read> Read for Text<R> {
 
 #[cfg(test)]
 mod tests {
-    use encoding_rs::GBK;
+    use encoding_rs::{
+        GBK, SHIFT_JIS, UTF_16LE, WINDOWS_1250, WINDOWS_1251, WINDOWS_1252, WINDOWS_1254,
+    };
     use proptest::prelude::*;
     use serde_json::json;
 
@@ -235,7 +201,6 @@ mod tests {
             (marked.clone().into_bytes(), ""),
             (utf16(&marked, u16::to_le_bytes), "the encoding UTF-16LE"),
             (utf16(&marked, u16::to_be_bytes), "the encoding UTF-16BE"),
-            (utf16(text, u16::to_le_bytes), "the encoding UTF-16LE"),
             (WINDOWS_1252.encode(text).0.into(), "the encoding windows-1252"),
         ] {
             let read = load("a.csv", bytes, &job()).unwrap();
@@ -246,25 +211,46 @@ mod tests {
 
     #[test]
     fn an_accent_in_the_last_row_counts() {
-        let bytes = [b"text\n", "plain\n".repeat(30_000).as_bytes(), b"caf\xe9\n"].concat();
-        assert_eq!(rows("a.csv", bytes)[30_000], json!({"text": "café"}));
+        let plain = "x".repeat(SAMPLE_BYTES / 2) + "\n";
+        let bytes = [b"text\n", plain.repeat(3).as_bytes(), b"caf\xe9\n"].concat();
+        assert_eq!(rows("a.csv", bytes)[3], json!({"text": "café"}));
     }
 
     #[test]
-    fn other_scripts_need_their_encoding_named() {
-        let bytes = GBK.encode("text\n我的银行卡丢了\n").0;
-        assert_refused("a.csv", &bytes, "set dataset.encoding");
-        let gbk = laid_out(Layout { encoding: Some(GBK), ..Layout::default() });
-        assert_eq!(load("a.csv", bytes, &gbk).unwrap().rows, json!([{"text": "我的银行卡丢了"}]));
+    fn text_of_any_country_is_read_as_written() {
+        for (encoding, text) in [
+            (WINDOWS_1250, "Proszę o zwrot pieniędzy"),
+            (WINDOWS_1250, "Žádám o vrácení peněz"),
+            (WINDOWS_1251, "Я потерял свою карту"),
+            (WINDOWS_1252, "I’m charged £5 twice"),
+            (WINDOWS_1252, "It costs £5"),
+            (WINDOWS_1252, "¿Dónde está mi tarjeta? Mañana"),
+            (WINDOWS_1252, "Não recebi o cartão"),
+            (WINDOWS_1252, "Où est ma carte ? Très déçu"),
+            (WINDOWS_1252, "Jeg har mistet kortet på færgen"),
+            (WINDOWS_1254, "İade için başvurdum. Ödeme hâlâ görünmüyor. Lütfen yardım edin"),
+            (GBK, "我的银行卡丢了"),
+            (SHIFT_JIS, "カードをなくしました"),
+        ] {
+            let file = format!("text\n{text}\n");
+            assert_eq!(rows("a.csv", encoding.encode(&file).0), json!([{"text": text}]));
+        }
     }
 
     #[test]
-    fn mixed_encodings_are_refused_at_the_line() {
-        assert_refused(
-            "a.csv",
-            b"text\ncaf\xc3\xa9\ncaf\xe9\n",
-            ":3: this line is not valid UTF-8",
-        );
+    fn utf16_without_its_mark_needs_its_encoding_named() {
+        for (name, text) in [("a.csv", "text\nhi\n"), ("a.jsonl", r#"{"text": "hi"}"#)] {
+            let bytes = utf16(text, u16::to_le_bytes);
+            assert_refused(name, &bytes, "set dataset.encoding");
+            let named = laid_out(Layout { encoding: Some(UTF_16LE), ..Layout::default() });
+            assert_eq!(load(name, bytes, &named).unwrap().rows, json!([{"text": "hi"}]));
+        }
+    }
+
+    #[test]
+    fn a_line_that_does_not_fit_the_encoding_is_refused() {
+        let bytes = b"\xef\xbb\xbftext\ncaf\xc3\xa9\ncaf\xe9\n";
+        assert_refused("a.csv", bytes, ":3: this line is not valid UTF-8");
     }
 
     proptest! {

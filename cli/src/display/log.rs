@@ -44,8 +44,10 @@ pub fn error(text: &str) {
 pub struct AboveTheBar;
 
 impl Write for AboveTheBar {
+    /// Never fails: the logger would panic at a terminal that has closed, in the midst of a drain.
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        BARS.suspend(|| io::stderr().write_all(bytes)).map(|()| bytes.len())
+        let _ = BARS.suspend(|| io::stderr().write_all(bytes));
+        Ok(bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

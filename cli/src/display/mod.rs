@@ -53,8 +53,16 @@ pub fn runs(global: &Global, runs: &[v1::Run]) -> Result<()> {
     if global.json { json(&runs) } else { print(&listing::of(runs)) }
 }
 
+/// JSON need only escape the controls below a space, but terminals obey those from DEL on too.
 pub fn json(value: &impl Serialize) -> Result<()> {
-    print(&serde_json::to_string_pretty(value).map_err(Failure::other)?)
+    let mut escaped = String::new();
+    for letter in serde_json::to_string_pretty(value).map_err(Failure::other)?.chars() {
+        match letter {
+            '\u{7f}'..='\u{9f}' => escaped += &format!("\\u{:04x}", u32::from(letter)),
+            _ => escaped.push(letter),
+        }
+    }
+    print(&escaped)
 }
 
 pub fn print(text: &str) -> Result<()> {

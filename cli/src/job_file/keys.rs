@@ -106,6 +106,12 @@ fn prompt(table: &mut Table, folder: &Path) -> Result<v1::PromptSpec, Invalid> {
     let file = contents(table, "file", folder)?;
     // Editors end a file with a line break that is no part of the prompt.
     let file = file.map(|text| text.strip_suffix('\n').unwrap_or(&text).to_owned());
+    if file.as_deref().is_some_and(holds_messages) {
+        let message = "this file holds chat messages as JSON, and would be sent as one text; put the \
+                       system message in prompt.system and the user's in prompt.text, or name an \
+                       exported version by prompt.version";
+        return Err(table.invalid("file", message));
+    }
     let sources = [
         ("text", table.get("text")?.map(Source::Text)),
         ("file", file.map(Source::Text)),
@@ -120,6 +126,13 @@ fn prompt(table: &mut Table, folder: &Path) -> Result<v1::PromptSpec, Invalid> {
         components: table.get("components")?.unwrap_or_default(),
         frozen: table.get("frozen")?.unwrap_or_default(),
     })
+}
+
+/// A list of messages, or a request or an exported version that has one.
+fn holds_messages(text: &str) -> bool {
+    let json: serde_json::Value = serde_json::from_str(text).unwrap_or_default();
+    let first = &json.get("messages").unwrap_or(&json)[0];
+    first["role"].is_string() && !first["content"].is_null()
 }
 
 fn output(table: &mut Table) -> Result<v1::OutputSpec, Invalid> {

@@ -124,8 +124,9 @@ fn every_flag_in_a_sentence_exists() {
     }
     let mut root = Args::command();
     root.build();
-    // The bridges' options are Python's.
-    for page in pages().iter().filter(|page| page.name != "docs/how-to/compare.md") {
+    // The bridges' options are Python's, and the changelog names flags that are gone.
+    let exempt = ["docs/how-to/compare.md", "CHANGELOG.md"];
+    for page in pages().iter().filter(|page| !exempt.contains(&&*page.name)) {
         for flag in page.spans.iter().filter_map(|it| it.strip_prefix("--")?.split(' ').next()) {
             assert!(takes(&root, flag), "{}: --{flag}", page.name);
         }

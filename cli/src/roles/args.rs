@@ -14,7 +14,7 @@ pub struct Listening {
     /// The address of the pages, /metrics, /healthz and /readyz [default: the port after --listen's, if it is free]
     #[arg(long, env = "LATHE_HTTP", value_name = "ADDRESS")]
     pub http: Option<SocketAddr>,
-    /// Listen beyond loopback with no tokens, although whoever can connect can then do anything
+    /// With no tokens, let in other accounts and machines, although they can then do anything
     #[arg(long, env = "LATHE_TRUST_NETWORK", value_parser = clap::builder::FalseyValueParser::new())]
     pub trust_network: bool,
 }

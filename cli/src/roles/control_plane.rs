@@ -1,6 +1,6 @@
 //! A coordinator on the network: its gRPC services, with health and reflection.
 
-use std::{error::Error, net::SocketAddr, time::Duration};
+use std::{net::SocketAddr, time::Duration};
 
 use axum::middleware::from_fn;
 use lathe_coordinator::{Coordinator, Rules};
@@ -8,54 +8,64 @@ use lathe_pages::site;
 use lathe_proto::{DESCRIPTOR, v1::control_service_server::SERVICE_NAME};
 use lathe_store::Trouble;
 use lathe_telemetry::metrics::Role;
-use tokio::net::TcpListener;
-use tonic::transport::{Server, ServerTlsConfig, server::TcpIncoming};
+use tokio_rustls::rustls::ServerConfig;
+use tokio_util::sync::CancellationToken;
+use tonic::Status;
 use tonic_health::{ServingStatus, server::HealthReporter};
 
-use super::{args::Listening, metrics, pages::Pages, probes};
+use super::{
+    args::Listening,
+    metrics,
+    pages::{self, Pages},
+    port::{NOT_THE_OWNER, Port, Routes},
+    probes,
+};
 use crate::{
     failure::{Exit, Failure, Result},
     telemetry,
+    trust::Trust,
 };
 
 /// How long requests that are under way may take once the server is leaving.
 const GRACE: Duration = Duration::from_secs(5);
 
 pub struct ControlPlane {
-    grpc: TcpListener,
-    http: TcpListener,
-    server: Server,
-    scheme: &'static str,
+    grpc: Port,
+    http: Port,
+    is_owners_alone: bool,
 }
 
 impl ControlPlane {
     pub async fn bind(
         args: &Listening,
         rules: &Rules,
-        tls: Option<ServerTlsConfig>,
+        tls: Option<ServerConfig>,
+        trust: &Trust,
     ) -> Result<Self> {
         let is_exposed = |address: &SocketAddr| !address.ip().is_loopback();
         let exposed = [args.listen].into_iter().chain(args.http).find(is_exposed);
-        match (exposed, &rules.sharing, &tls) {
-            (Some(address), None, _) if !args.trust_network => {
+        let is_owners_alone = rules.sharing.is_none() && !args.trust_network;
+        let bares_tokens = rules.sharing.is_some() && tls.is_none() && !trust.allow_plaintext;
+        match exposed {
+            Some(address) if is_owners_alone => {
                 return Err(Failure::input(format!(
                     "with no tokens, whoever can reach {address} could read every run and use the \
                      workers' keys; set LATHE_ADMIN_TOKEN, listen on loopback, or give --trust-network"
                 )));
             }
-            (_, Some(_), None) if is_exposed(&args.listen) => {
-                tracing::warn!("tokens will cross the network in the clear; see --tls-cert");
+            Some(address) if bares_tokens => {
+                return Err(Failure::input(format!(
+                    "tokens would reach {address} in plain text; give --tls-cert and --tls-key, or \
+                     --allow-plaintext if the network is safe"
+                )));
             }
             _ => {}
         }
-        let (server, scheme) = match tls {
-            Some(tls) => (Server::builder().tls_config(tls).map_err(unusable_pair)?, "https"),
-            None => (Server::builder(), "http"),
-        };
         let next_port =
             if args.listen.port() == 0 { 0 } else { args.listen.port().wrapping_add(1) };
-        let grpc = probes::listen("--listen", args.listen).await?;
-        Ok(Self { grpc, http: probes::bind(args.http, next_port).await?, server, scheme })
+        let grpc = Port::grpc(args.listen).await?.with_tls(tls.clone());
+        let http = Port::http(args.http, next_port).await?.with_tls(tls);
+        Ok(Self { grpc, http, is_owners_alone })
     }
 
     /// Serves, and does the coordinator's duties, until `leaving` resolves.
@@ -77,15 +87,14 @@ impl ControlPlane {
                 coordinator.check().await
             }
         });
-        if let Ok(address) = self.http.local_addr() {
-            tracing::info!("pages at http://{address}");
-        }
+        tracing::info!("pages at {}", self.http.url());
         let mut open = probes.merge(metrics);
-        let is_local = self.http.local_addr().is_ok_and(|address| address.ip().is_loopback());
-        if is_local && !coordinator.requires_tokens() {
+        if self.http.address.ip().is_loopback() && !coordinator.requires_tokens() {
             open = open.layer(from_fn(site::refuse_names));
         }
-        probes::serve(self.http, open.merge(site::router(Pages(coordinator.clone()))));
+        let for_others = self.is_owners_alone.then(|| open.clone().merge(pages::refusal()));
+        let usual = open.merge(site::router(Pages(coordinator.clone())));
+        probes::serve(self.http, Routes { usual, for_others });
 
         let (reporter, health) = tonic_health::server::health_reporter();
         let reflection = || {
@@ -94,29 +103,29 @@ impl ControlPlane {
                 .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
                 .register_encoded_file_descriptor_set(lathe_proto::error::DESCRIPTOR)
         };
-        let routes = telemetry::observed(coordinator.routes())
+        let refuse =
+            async || Status::permission_denied(NOT_THE_OWNER).into_http::<axum::body::Body>();
+        let for_others =
+            tonic::service::Routes::new(health.clone()).into_axum_router().fallback(refuse);
+        let usual = telemetry::observed(coordinator.routes())
             .add_service(health)
             .add_service(reflection().build_v1().map_err(Failure::other)?)
             .add_service(reflection().build_v1alpha().map_err(Failure::other)?);
-        if let Ok(address) = self.grpc.local_addr() {
-            tracing::info!("control plane at {}://{address}", self.scheme);
-        }
+        let routes = Routes {
+            usual: usual.prepare().into_axum_router(),
+            for_others: self.is_owners_alone.then_some(for_others),
+        };
+        tracing::info!("control plane at {}", self.grpc.url());
 
-        let (leave, left) = tokio::sync::oneshot::channel();
-        let incoming = TcpIncoming::from(self.grpc).with_nodelay(Some(true));
-        let server = self
-            .server
-            .http2_keepalive_interval(Some(Duration::from_secs(30)))
-            .add_routes(routes)
-            .serve_with_incoming_shutdown(incoming, async { left.await.unwrap_or_default() });
+        let left = CancellationToken::new();
         let farewell = async {
             leaving.await;
             coordinator.close_streams();
-            let _ = leave.send(());
+            left.cancel();
             tokio::time::sleep(GRACE).await;
         };
         tokio::select! {
-            served = server => served.map_err(Failure::other)?,
+            () = self.grpc.serve(routes, left.cancelled()) => {}
             () = farewell => {}
             () = coordinator.run() => {}
             trouble = coordinator.trouble(Trouble::is_final) => return Err(Failure::other(trouble)),
@@ -124,11 +133,6 @@ impl ControlPlane {
         }
         Ok(Exit::Done)
     }
-}
-
-fn unusable_pair(error: tonic::transport::Error) -> Failure {
-    let cause = error.source().unwrap_or(&error);
-    Failure::input(format!("--tls-cert and --tls-key must be a certificate and its key: {cause}"))
 }
 
 async fn report_health(coordinator: &Coordinator, reporter: HealthReporter) {

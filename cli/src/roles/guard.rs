@@ -6,22 +6,25 @@ use std::{path::PathBuf, time::Duration};
 use lathe_coordinator::{Rules, Sharing};
 use lathe_domain::access::policy::{KeyGrant, Policy, Prefix};
 use lathe_vault::{MASTER_KEY_VARIABLE, MasterKey};
-use tonic::transport::{Identity, ServerTlsConfig};
+use tokio_rustls::rustls::{
+    ServerConfig,
+    crypto::aws_lc_rs,
+    pki_types::{PrivateKeyDer, pem::PemObject},
+};
 
 use crate::{
     failure::{Failure, Result},
-    trust::pem,
+    trust::{certificates, unreadable},
 };
 
 const ADMIN_TOKEN: &str = "LATHE_ADMIN_TOKEN";
 const WORKER_TOKEN: &str = "LATHE_WORKER_TOKEN";
 const MIN_TOKEN_CHARS: usize = 32;
-const HANDSHAKE: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Sharing (setting LATHE_ADMIN_TOKEN turns tokens on)")]
 pub struct Guard {
-    /// The control plane's certificate chain, in PEM form
+    /// The certificate chain of both ports, in PEM form
     #[arg(long, env = "LATHE_TLS_CERT", requires = "tls_key", value_name = "FILE")]
     tls_cert: Option<PathBuf>,
     /// Its private key
@@ -68,14 +71,27 @@ impl Guard {
                 )));
             }
         };
-        Ok(Rules { sharing, master_key: master_key()?, retention: self.retention_days })
+        Ok(Rules {
+            sharing,
+            master_key: master_key()?,
+            retention: self.retention_days,
+            remove_copies: None,
+        })
     }
 
-    pub fn tls(&self) -> Result<Option<ServerTlsConfig>> {
+    pub fn tls(&self) -> Result<Option<ServerConfig>> {
         let (Some(chain), Some(key)) = (&self.tls_cert, &self.tls_key) else { return Ok(None) };
-        let chain = pem("--tls-cert", chain, "CERTIFICATE")?;
-        let identity = Identity::from_pem(chain, pem("--tls-key", key, "PRIVATE KEY")?);
-        Ok(Some(ServerTlsConfig::new().identity(identity).timeout(HANDSHAKE)))
+        let chain = certificates("--tls-cert", chain)?;
+        let key =
+            PrivateKeyDer::from_pem_file(key).map_err(|it| unreadable("--tls-key", key, it))?;
+        let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+            .with_safe_default_protocol_versions()
+            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key));
+        config.map(Some).map_err(|cause| {
+            Failure::input(format!(
+                "--tls-cert and --tls-key must be a certificate and its key: {cause}"
+            ))
+        })
     }
 }
 

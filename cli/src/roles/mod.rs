@@ -7,7 +7,9 @@ pub mod args;
 mod control_plane;
 mod guard;
 mod metrics;
+mod owner;
 mod pages;
+mod port;
 mod probes;
 pub mod ui;
 
@@ -25,8 +27,11 @@ use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status};
 
-use self::control_plane::ControlPlane;
 pub use self::guard::master_key;
+use self::{
+    control_plane::ControlPlane,
+    port::{Port, Routes},
+};
 use crate::{
     args::Global,
     embedded::Embedded,
@@ -37,7 +42,8 @@ use crate::{
 pub async fn serve(global: &Global, args: &args::Serve) -> Result<Exit> {
     let shutdown = on_signal(args.draining.drain_seconds)?;
     let rules = args.guard.rules()?;
-    let plane = ControlPlane::bind(&args.listening, &rules, args.guard.tls()?).await?;
+    let plane =
+        ControlPlane::bind(&args.listening, &rules, args.guard.tls()?, &global.trust).await?;
     let embedded = Embedded::open(global, true, rules).await?;
     let worker = embedded.worker(Keys::default());
     // The control plane stays up while the worker drains.
@@ -52,11 +58,13 @@ pub async fn serve(global: &Global, args: &args::Serve) -> Result<Exit> {
 
 pub async fn coordinator(global: &Global, args: &args::Coordinator) -> Result<Exit> {
     let shutdown = on_signal(0)?;
-    let store = Store::postgres_trusting(&args.database_url, global.trust.ca_file.as_deref());
+    let (ca_file, plaintext) = (global.trust.ca_file.as_deref(), global.trust.allow_plaintext);
+    let store = Store::postgres_trusting(&args.database_url, ca_file, plaintext);
     let store = store.map_err(bad_flag("--database-url"))?;
     let queue = rabbit(global, &args.amqp_url)?;
     let rules = args.guard.rules()?;
-    let plane = ControlPlane::bind(&args.listening, &rules, args.guard.tls()?).await?;
+    let plane =
+        ControlPlane::bind(&args.listening, &rules, args.guard.tls()?, &global.trust).await?;
     let coordinator = Coordinator::new(store, queue, Custody::shared(), global.lease(), rules);
     plane.serve(&coordinator, &[Role::Coordinator], shutdown.drain.cancelled()).await
 }
@@ -67,6 +75,7 @@ pub async fn worker(global: &Global, args: &args::Worker) -> Result<Exit> {
         global.server().ok_or_else(|| Failure::input("give a coordinator's URL in --server"))?;
     let (transport, queue) = (global.trust.connect(server)?, rabbit(global, &args.amqp_url)?);
     master_key()?;
+    global.trust.check_encrypted("--redis-url", &args.redis_url, "rediss")?;
     let authorities = global.trust.authorities()?;
     let connect = |lease| {
         let limiter = RedisLimiter::trusting(&args.redis_url, authorities.as_deref(), lease);
@@ -92,7 +101,7 @@ pub async fn worker(global: &Global, args: &args::Worker) -> Result<Exit> {
     };
     let routes = probes::routes(readiness.clone());
     let routes = routes.merge(metrics::routes(&[Role::Worker], readiness));
-    probes::serve(probes::bind(args.http, 0).await?, routes);
+    probes::serve(Port::http(args.http, 0).await?, Routes { usual: routes, for_others: None });
 
     // A dead worker's slots must go when its leases do, and the coordinator decides when that is.
     let Some(lease) = shutdown.drain.run_until_cancelled(wait_for_lease(&transport)).await else {
@@ -121,6 +130,7 @@ pub async fn worker(global: &Global, args: &args::Worker) -> Result<Exit> {
 }
 
 fn rabbit(global: &Global, url: &str) -> Result<Arc<RabbitQueue>> {
+    global.trust.check_encrypted("--amqp-url", url, "amqps")?;
     let queue = RabbitQueue::trusting(url, global.trust.authorities()?.as_deref());
     queue.map(Arc::new).map_err(bad_flag("--amqp-url"))
 }

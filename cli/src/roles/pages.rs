@@ -1,9 +1,12 @@
 //! A coordinator as the host of the live pages.
 
+use axum::{Router, http::StatusCode};
 use lathe_coordinator::Coordinator;
 use lathe_domain::access::Right;
 use lathe_pages::site::{Host, Visitor};
 use tonic::Status;
+
+use super::port::NOT_THE_OWNER;
 
 pub struct Pages(pub Coordinator);
 
@@ -21,4 +24,9 @@ impl Host for Pages {
             control: self.0.transport(caller).control(),
         })
     }
+}
+
+/// What other accounts get in their place, where there are no tokens.
+pub fn refusal() -> Router {
+    Router::new().fallback(async || (StatusCode::FORBIDDEN, format!("{NOT_THE_OWNER}\n")))
 }

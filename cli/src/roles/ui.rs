@@ -10,7 +10,11 @@ use serde_json::json;
 use tokio_util::task::TaskTracker;
 use tonic::Status;
 
-use super::{args::Draining, master_key, on_signal, probes};
+use super::{
+    args::Draining,
+    master_key, on_signal, pages,
+    port::{Port, Routes},
+};
 use crate::{
     args::Global,
     display,
@@ -47,9 +51,9 @@ pub async fn ui(global: &Global, args: &Args) -> Result<Exit> {
         return Err(Failure::input(message));
     }
     let (shutdown, drivers) = (on_signal(args.draining.drain_seconds)?, TaskTracker::new());
-    let listener = probes::bind(args.http, USUAL_PORT).await?;
+    let port = Port::http(args.http, USUAL_PORT).await?;
     let control = open(global).await?.transport.control();
-    let url = format!("http://{}", listener.local_addr()?);
+    let url = port.url();
     if global.json {
         display::json(&json!({"url": url}))?
     } else {
@@ -58,8 +62,8 @@ pub async fn ui(global: &Global, args: &Args) -> Result<Exit> {
 
     let drain = shutdown.drain.clone();
     let folder = Folder { global: global.clone(), control, shutdown, drivers: drivers.clone() };
-    let server = axum::serve(listener, site::router(folder));
-    drain.run_until_cancelled(server.into_future()).await.transpose().map_err(Failure::other)?;
+    let routes = Routes { usual: site::router(folder), for_others: Some(pages::refusal()) };
+    drain.run_until_cancelled(port.serve(routes, std::future::pending())).await;
     drivers.close();
     drivers.wait().await;
     Ok(Exit::Done)

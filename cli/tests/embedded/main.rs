@@ -28,6 +28,7 @@ mod proposals;
 mod providers;
 mod reflect;
 mod repetitions;
+mod safety;
 mod scene;
 mod search;
 mod starts;

@@ -75,3 +75,12 @@ def test_tls_is_spoken_to_the_first_server_that_answers(project):
             assert client.upload(ROWS).rows == len(ROWS)
         with pytest.raises(InvalidRequest, match="no address"):
             Client(f"grpcs://{address}")
+
+
+def test_a_token_leaves_the_machine_in_plain_text_only_if_that_is_allowed(monkeypatch):
+    # A channel connects at its first call, and none is made.
+    with pytest.raises(InvalidRequest, match="LATHE_ALLOW_PLAINTEXT"):
+        Client("http://lathe.invalid:7600", "secret")
+    Client("http://[::1]:7600, localhost:7600", "secret").close()
+    monkeypatch.setenv("LATHE_ALLOW_PLAINTEXT", "true")
+    Client("http://lathe.invalid:7600", "secret").close()

@@ -34,6 +34,8 @@ pub struct Rules {
     pub master_key: Option<MasterKey>,
     /// How long finished runs and unused datasets are kept.
     pub retention: Option<Duration>,
+    /// Removes what is kept of a run outside the store, before the run or its rows are deleted.
+    pub remove_copies: Option<Box<dyn Fn(RunId) -> std::io::Result<()> + Send + Sync>>,
 }
 
 /// Makes a server one that does not trust its clients.

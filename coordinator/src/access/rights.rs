@@ -11,8 +11,8 @@ pub fn of(path: &str) -> Option<Right> {
         ("ControlService", "ListEvents" | "ListLog" | "ListPrompts" | "ListRounds") => Read,
         ("ControlService", "ListRuns" | "ListVersions" | "DiffRuns" | "PlanRun") => Read,
         ("ControlService", "CancelRun" | "CreateRun" | "ResumeRun" | "StopRun") => Write,
-        ("ControlService", "DeleteDataset" | "DeleteRun" | "ScorePlacebo") => Write,
-        ("ControlService", "UploadDataset" | "UploadImage") => Write,
+        ("ControlService", "DeleteDataset" | "DeleteRun" | "DeleteVersion") => Write,
+        ("ControlService", "ScorePlacebo" | "UploadDataset" | "UploadImage") => Write,
         ("ControlService", "ListSeenRows") => Read,
         ("ControlService", "AddSeenRows" | "ChooseVersion") => Write,
 

@@ -35,6 +35,7 @@
   "LATHE_LOG" $values.logLevel
   "LATHE_LOG_FORMAT" "json"
   "LATHE_CA_FILE" (and $values.ca.existingSecret "/etc/lathe/ca/ca.crt")
+  "LATHE_ALLOW_PLAINTEXT" (not $values.tls.enabled)
   "OTEL_EXPORTER_OTLP_ENDPOINT" $values.otlpEndpoint
 ) }}
 {{- include "lathe.secrets" (list $top (dict "LATHE_AMQP_URL" "amqp-url" "LATHE_MASTER_KEY" "master-key")) }}

@@ -3,6 +3,7 @@
 {{- $own := get $.Values $role }}
 {{- $isWorker := eq $role "worker" }}
 {{- $hasCertificate := and $.Values.tls.enabled (not $isWorker) }}
+{{- $scheme := ternary "HTTPS" "HTTP" $hasCertificate }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -50,11 +51,11 @@ spec:
             {{- end }}
           # A service that is down makes a pod unready, and never restarts it.
           livenessProbe:
-            httpGet: { path: /healthz, port: http }
+            httpGet: { path: /healthz, port: http, scheme: {{ $scheme }} }
             timeoutSeconds: 5
             failureThreshold: 6
           readinessProbe:
-            httpGet: { path: /readyz, port: http }
+            httpGet: { path: /readyz, port: http, scheme: {{ $scheme }} }
             periodSeconds: 5
             timeoutSeconds: 3
           resources: {{ toJson $own.resources }}

@@ -12,6 +12,18 @@ spec:
       app.kubernetes.io/instance: {{ quote .Release.Name }}
   endpoints:
     - { port: http, path: /metrics, interval: {{ .Values.serviceMonitor.interval }} }
+    {{- if .Values.tls.enabled }}
+    - port: https
+      scheme: https
+      path: /metrics
+      interval: {{ .Values.serviceMonitor.interval }}
+      tlsConfig:
+        serverName: {{ (urlParse (.Values.worker.server | default (include "lathe.server" .))).hostname }}
+        {{- with .Values.ca.existingSecret }}
+        ca:
+          secret: { name: {{ quote . }}, key: {{ quote $.Values.ca.key }} }
+        {{- end }}
+    {{- end }}
 {{- end }}
 {{- if .Values.prometheusRule.enabled }}
 ---

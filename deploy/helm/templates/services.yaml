@@ -9,8 +9,9 @@ spec:
   ports:
     - { name: grpc, port: {{ .Values.coordinator.grpcPort }}, targetPort: grpc }
 {{- range $role := list "coordinator" "worker" }}
+{{- $scheme := ternary "https" "http" (and $.Values.tls.enabled (eq $role "coordinator")) }}
 ---
-# Apart from the gRPC port, so that a load balancer exposes nothing without TLS.
+# Apart from the gRPC port, so that a load balancer exposes no metrics.
 apiVersion: v1
 kind: Service
 metadata:
@@ -19,5 +20,5 @@ spec:
   selector:
     {{- include "lathe.selector" (list $ $role) | nindent 4 }}
   ports:
-    - { name: http, port: {{ (get $.Values $role).httpPort }}, targetPort: http }
+    - { name: {{ $scheme }}, port: {{ (get $.Values $role).httpPort }}, targetPort: http }
 {{- end }}

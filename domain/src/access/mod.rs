@@ -105,3 +105,10 @@ impl fmt::Display for Project {
         f.pad(&self.0)
     }
 }
+
+/// Whether what is sent to a URL's host stays on this machine.
+pub fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
+    let is_local = |ip: std::net::IpAddr| ip.to_canonical().is_loopback() || ip.is_unspecified();
+    host.eq_ignore_ascii_case("localhost") || address.is_ok_and(is_local)
+}

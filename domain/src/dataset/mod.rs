@@ -23,6 +23,8 @@ use crate::{
 pub type Row = Map<String, Value>;
 
 pub const MAX_ROWS: u32 = 10_000_000;
+/// Of a file, and of its rows as JSON.
+pub const MAX_DATASET_BYTES: u64 = 4 << 30;
 pub const MAX_COLUMNS: usize = 2_000;
 /// Of a row as JSON.
 pub const MAX_ROW_BYTES: usize = 2 << 20;
@@ -41,6 +43,8 @@ pub struct Dataset {
 pub enum Oversized {
     #[error("there are more than {MAX_ROWS} rows; use a sample")]
     Rows,
+    #[error("the rows unpack to more than {} GiB; use a sample, or fewer columns", MAX_DATASET_BYTES >> 30)]
+    Dataset,
     #[error("there are more than {MAX_COLUMNS} columns; keep those that the job needs")]
     Columns,
     #[error("the row is larger than {} MiB; shorten or remove it", MAX_ROW_BYTES >> 20)]
@@ -56,6 +60,7 @@ pub struct Intake {
     columns: Vec<String>,
     seen: HashSet<String>,
     rows: u32,
+    bytes: u64,
 }
 
 impl Intake {
@@ -71,12 +76,15 @@ impl Intake {
             }
         }
         let json = Value::Object(row).to_string();
+        self.bytes += json.len() as u64;
         if json.len() > MAX_ROW_BYTES {
             return Err(Oversized::Row);
         } else if self.columns.len() > MAX_COLUMNS {
             return Err(Oversized::Columns);
         } else if self.rows == MAX_ROWS {
             return Err(Oversized::Rows);
+        } else if self.bytes > MAX_DATASET_BYTES {
+            return Err(Oversized::Dataset);
         }
         self.digest.add(&json);
         self.rows += 1;

@@ -1,12 +1,18 @@
 //! What each row must satisfy, so that a fault in the data is a refusal and never a score.
 
 use crate::{
-    dataset::{Row, expected, image::Image},
+    dataset::{
+        Row, expected,
+        image::{Image, MAX_IMAGES_A_VALUE},
+    },
     design::Fields,
     id::ImageId,
     invalid::Invalid,
     job::Job,
-    prompt::Prompt,
+    prompt::{
+        Prompt,
+        size::{Footprint, MAX_FILLED_BYTES},
+    },
     scoring::{judgment::Judgment, number::sole_number},
     text::{clip, shown},
 };
@@ -17,6 +23,7 @@ pub struct RowCheck<'a> {
     /// The inputs that hold images.
     images: Vec<&'a String>,
     is_numeric: bool,
+    footprint: Footprint<'a>,
 }
 
 impl<'a> RowCheck<'a> {
@@ -51,11 +58,25 @@ impl<'a> RowCheck<'a> {
         let judgment =
             job.output.as_ref().map_or(start.map(|it| &it.judgment), |it| it.rule.as_ref());
         let is_numeric = matches!(judgment, Some(Judgment::Numeric { .. }));
-        Ok(Self { job, fields, images: images.iter().filter(is_read).collect(), is_numeric })
+        let footprint = start.map(Prompt::footprint).unwrap_or_default();
+        Ok(Self {
+            job,
+            fields,
+            images: images.iter().filter(is_read).collect(),
+            is_numeric,
+            footprint,
+        })
     }
 
     /// Returns the stored images that the row needs.
     pub fn check(&self, number: u32, row: &Row) -> Result<Vec<ImageId>, Invalid> {
+        if !self.footprint.fits_row(row) {
+            let message = format!(
+                "with row {number} filled in, the prompt is larger than {} MiB; name each field once, or shorten the row",
+                MAX_FILLED_BYTES >> 20
+            );
+            return Err(Invalid::new(self.job.start.field(), message));
+        }
         if let Some(answer) = expected(row, self.fields.expected.as_deref()).map(shown)
             && self.is_numeric
             && sole_number(&answer).is_none()
@@ -77,10 +98,14 @@ impl<'a> RowCheck<'a> {
         let mut stored = Vec::new();
         for (name, value) in self.images.iter().filter_map(|name| Some((name, row.get(*name)?))) {
             let place = || format!("row {number}, column \"{name}\"");
-            let images = Image::all_in(value);
-            for image in images
-                .map_err(|why| Invalid::new("dataset.images", format!("{}: {why}", place())))?
-            {
+            let refusal = |why| Invalid::new("dataset.images", format!("{}: {why}", place()));
+            let images = Image::all_in(value).map_err(refusal)?;
+            if images.len() * self.footprint.uses(name) > MAX_IMAGES_A_VALUE {
+                return Err(refusal(format!(
+                    "the prompt would send over {MAX_IMAGES_A_VALUE} images for it; name it once"
+                )));
+            }
+            for image in images {
                 let capability = self.job.model.images;
                 if !capability.takes(&image) {
                     let form = if matches!(image, Image::Url(_)) {

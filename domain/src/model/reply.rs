@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::model::tool::ToolCall;
+use crate::{model::tool::ToolCall, text::without_half_characters};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reply {
@@ -89,7 +89,7 @@ impl Reply {
     /// The JSON object in the answer: all of it, else its first fenced block, else from the first
     /// brace to the last. Trailing commas and raw line breaks are mended.
     pub fn object(&self) -> Result<Map<String, Value>, Flaw> {
-        let answer = self.answer()?;
+        let answer = &*without_half_characters(self.answer()?);
         let parse = |text: &str| {
             serde_json::from_str(text).or_else(|_| serde_json::from_str(&mend(text))).ok()
         };

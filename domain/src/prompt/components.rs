@@ -1,6 +1,6 @@
 //! The parts of a prompt that a search may change, and the passages that it may not.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -8,6 +8,7 @@ use crate::{
     invalid::Invalid,
     prompt::{
         Prompt,
+        size::{Footprint, MAX_FILLED_BYTES},
         template::{Template, placeholder},
     },
     text::clip,
@@ -39,6 +40,10 @@ pub enum Misfit {
     NewPlaceholders(Vec<String>),
     #[error("the prompt lost the frozen passage {:?}", clip(.0, 80))]
     LostPassage(String),
+    #[error("the prompt holds {} {uses} times", placeholder(name))]
+    Repeats { name: String, uses: usize },
+    #[error("the prompt is larger than {} MiB with its components in place", MAX_FILLED_BYTES >> 20)]
+    TooLarge,
 }
 
 impl Composition {
@@ -51,7 +56,7 @@ impl Composition {
         if components.len() > MAX_COMPONENTS {
             return Err(Invalid::new("components", format!("keep at most {MAX_COMPONENTS}")));
         }
-        let has = |frame: &Template, name: &str| frame.variables().contains(&name);
+        let has = |frame: &Template, name: &str| frame.placeholders().any(|it| it == name);
         let template = template.unwrap_or_else(|| {
             let rest = components.keys().filter(|name| !system.iter().any(|it| has(it, name)));
             Template(rest.map(|name| placeholder(name)).collect::<Vec<_>>().join("\n\n"))
@@ -78,7 +83,18 @@ impl Composition {
                 message,
             ));
         }
-        Ok(Self { system, template, components })
+        let composition = Self { system, template, components };
+        let too_large = |misfit| {
+            Invalid::new("components", format!("{misfit}; shorten them, or name each once"))
+        };
+        composition.check_size().map_err(too_large)?;
+        Ok(composition)
+    }
+
+    pub(super) fn check_size(&self) -> Result<(), Misfit> {
+        let frame = Footprint::of(self.system.iter().chain([&self.template]));
+        let fits = frame.fits(|name| self.components.get(name).map_or(0, String::len));
+        if fits { Ok(()) } else { Err(Misfit::TooLarge) }
     }
 
     /// The system text and the user message.
@@ -106,10 +122,10 @@ impl Prompt {
                 let name = clip(&name, MAX_NAME_CHARS);
                 return Err(Misfit::Unknown { name, known: known.into_keys().collect() });
             }
-            prompt = prompt.with_text(&name, text);
+            prompt = prompt.rewritten(&name, text)?;
         }
         let beyond = |one: &Self, other: &Self| -> Vec<_> {
-            let others = other.variables();
+            let others: HashSet<_> = other.placeholders().collect();
             one.variables().into_iter().filter(|it| !others.contains(it)).map(placeholder).collect()
         };
         let (lost, new) = (beyond(self, &prompt), beyond(&prompt, self));

@@ -2,6 +2,7 @@
 
 pub mod components;
 pub mod output;
+pub mod size;
 pub mod template;
 pub mod version;
 
@@ -14,7 +15,7 @@ use crate::{
     prompt::{
         components::Composition,
         output::Schema,
-        template::{Template, placeholder},
+        template::{Template, defuse, distinct, placeholder},
     },
     scoring::judgment::Judgment,
     text::shown,
@@ -73,13 +74,11 @@ impl Prompt {
 
     /// The fields that reach the task model.
     pub fn variables(&self) -> Vec<&str> {
-        let mut names = self.template.variables();
-        for name in self.system.iter().flat_map(Template::variables) {
-            if !names.contains(&name) {
-                names.push(name);
-            }
-        }
-        names
+        distinct(self.placeholders())
+    }
+
+    fn placeholders(&self) -> impl Iterator<Item = &str> {
+        [&self.template].into_iter().chain(&self.system).flat_map(Template::placeholders)
     }
 
     /// The request for one row. An example that duplicates the row is left out, since it would
@@ -103,10 +102,24 @@ impl Prompt {
         self.output.as_ref().map(Schema::to_json_schema)
     }
 
-    /// The request with its placeholders left in: what users take away.
+    /// The request with its placeholders left in: what users take away, and fill by replacing text.
+    /// So what only looks like one of them, as in an example's row, has its braces parted.
     pub fn open_request(&self) -> Request {
-        let open = |name: &str| (name.to_owned(), json!(placeholder(name)));
-        self.request(&self.variables().into_iter().map(open).collect())
+        let (names, mut prompt) = (self.variables(), self.clone());
+        for template in prompt.system.iter_mut().chain([&mut prompt.template]) {
+            *template = template.defused(&names);
+        }
+        let values = prompt
+            .examples
+            .iter_mut()
+            .flat_map(|example| example.inputs.values_mut().chain([&mut example.expected]));
+        for value in values {
+            if let Some(text) = defuse(&shown(value), &names) {
+                *value = text.into();
+            }
+        }
+        let open = |name: &&str| ((*name).to_owned(), json!(placeholder(name)));
+        prompt.request(&names.iter().map(open).collect())
     }
 
     /// What a length limit counts: system text, template, and the examples as they are sent.
@@ -196,6 +209,19 @@ pub(crate) mod tests {
         };
         assert_eq!(told(labelled("{{text}}")), [true]);
         assert_eq!(told(with_example(labelled("{{text}}"))), [true, false, false, false]);
+    }
+
+    #[test]
+    fn an_open_request_has_one_place_to_fill() {
+        let example = Example {
+            row: 1,
+            inputs: row("Is {{text}} or {{x}} it?"),
+            expected: json!("{{ text }}"),
+        };
+        let prompt = Prompt { examples: vec![example], ..plain(r"\{{text}} \{{x}}: {{text}}") };
+        let texts = Vec::from_iter(prompt.open_request().messages.into_iter().map(|it| it.content));
+        let first = "{ {text}} {{x}}: Is { {text}} or {{x}} it?";
+        assert_eq!(texts, [first, "{ { text }}", "{ {text}} {{x}}: {{text}}"]);
     }
 
     #[test]

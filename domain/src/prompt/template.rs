@@ -1,6 +1,6 @@
 //! `{{name}}` substitution. There is no other syntax, so that any text can be a prompt.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -25,15 +25,15 @@ enum Piece<'a> {
 impl Template {
     /// The placeholders' names, each once, in order of appearance.
     pub fn variables(&self) -> Vec<&str> {
-        let mut names = Vec::new();
-        for piece in self.pieces() {
-            if let Piece::Placeholder(name) = piece
-                && !names.contains(&name)
-            {
-                names.push(name);
-            }
-        }
-        names
+        distinct(self.placeholders())
+    }
+
+    /// The placeholders' names, each as often as it stands.
+    pub fn placeholders(&self) -> impl Iterator<Item = &str> {
+        self.pieces().into_iter().filter_map(|piece| match piece {
+            Piece::Placeholder(name) => Some(name),
+            Piece::Text(_) | Piece::Literal(_) => None,
+        })
     }
 
     /// Substitutes in one pass, so template syntax inside a row stays data.
@@ -79,6 +79,16 @@ impl Template {
         self.replace(|name| parts.get(name).cloned().unwrap_or_else(|| placeholder(name)))
     }
 
+    /// With [`defuse`] applied to its escaped placeholders.
+    pub fn defused(&self, names: &[&str]) -> Template {
+        let pieces = self.pieces().into_iter().map(|piece| match piece {
+            Piece::Text(plain) => plain.to_owned(),
+            Piece::Literal(plain) => defuse(plain, names).unwrap_or_else(|| format!("\\{plain}")),
+            Piece::Placeholder(name) => placeholder(name),
+        });
+        Template(pieces.collect())
+    }
+
     fn replace<'a>(&'a self, replacement: impl Fn(&'a str) -> String) -> Template {
         let pieces = self.pieces().into_iter().map(|piece| match piece {
             Piece::Text(plain) => plain.to_owned(),
@@ -115,6 +125,23 @@ impl Template {
 
 pub fn placeholder(name: &str) -> String {
     format!("{{{{{name}}}}}")
+}
+
+pub(super) fn distinct<'a>(names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let mut seen = HashSet::new();
+    names.filter(|name| seen.insert(*name)).collect()
+}
+
+/// `text` with `{ {name}}` for each placeholder of these names, if it has any.
+pub(super) fn defuse(text: &str, names: &[&str]) -> Option<String> {
+    let mut defused = String::new();
+    for (at, letter) in text.char_indices() {
+        defused.push(letter);
+        if leading_placeholder(&text[at..]).is_some_and(|(name, _)| names.contains(&name)) {
+            defused.push(' ');
+        }
+    }
+    (defused != text).then_some(defused)
 }
 
 /// Whether a column can be named in a template.

@@ -26,7 +26,7 @@ pub struct ErrorBody {
 impl ErrorBody {
     pub fn read(response: &Response) -> Self {
         let mut body = Self { status: response.status, ..Self::default() };
-        let json: Value = serde_json::from_slice(&response.body).unwrap_or_default();
+        let json = response.json();
         let error = error_in(&json);
         body.add(error);
         if response.is_success() {

@@ -1,6 +1,7 @@
 //! `[prompt]`: where the first version comes from.
 
 use lathe_domain::{
+    dataset::MAX_COLUMNS,
     invalid::Invalid,
     job::Start,
     prompt::{Prompt, components::Composition, template::Template},
@@ -59,6 +60,12 @@ fn written(
         ));
     }
     let prompt = Prompt { system, frozen, ..Prompt::plain(template) };
+    if prompt.variables().len() > MAX_COLUMNS {
+        let message = format!(
+            "the prompt names more than {MAX_COLUMNS} fields, which no dataset has; write \\{{{{ for braces that are text"
+        );
+        return Err(Invalid::new("text", message));
+    }
     if let Some(passage) = prompt.lost_passage() {
         let message = format!("the prompt does not hold {:?}; copy it exactly", clip(passage, 80));
         return Err(Invalid::new("frozen", message));

@@ -3,11 +3,12 @@
 use std::{path::Path, time::Duration};
 
 use futures::TryStreamExt;
+use lathe_domain::access::is_loopback;
 use sqlx::{
     AssertSqlSafe, Either, Executor, PgConnection, PgPool, PgTransaction, Postgres, Row, TypeInfo,
     ValueRef,
     pool::PoolConnection,
-    postgres::{PgConnectOptions, PgPoolOptions, PgRow},
+    postgres::{PgConnectOptions, PgPoolOptions, PgRow, PgSslMode},
 };
 
 use super::{Purpose, Response};
@@ -42,8 +43,8 @@ enum Session {
 }
 
 impl Pool {
-    /// Connects on first use. `ca_file` stands in for an `sslrootcert` that the URL lacks.
-    pub fn new(url: &str, ca_file: Option<&Path>) -> Result<Self> {
+    /// Connects on first use.
+    pub fn new(url: &str, ca_file: Option<&Path>, allows_plaintext: bool) -> Result<Self> {
         if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
             let message = "its URL must look like postgres://USER:PASSWORD@HOST/DATABASE";
             return Err(sqlx::Error::Configuration(message.into()).into());
@@ -55,6 +56,7 @@ impl Pool {
         }
         // PgBouncer refuses a connection that sets this, and no query of ours reads a float.
         let options = url.as_str().parse::<PgConnectOptions>()?.extra_float_digits(None);
+        let options = if allows_plaintext { options } else { checked(options) };
         let pool = |connections| {
             PgPoolOptions::new()
                 .max_connections(connections)
@@ -84,6 +86,18 @@ impl Pool {
         let pool = pool.clone();
         let begun = tokio::spawn(async move { pool.begin_with(begin).await }).await;
         Ok(link(Session::Transaction(begun.map_err(|_| sqlx::Error::PoolClosed)??)))
+    }
+}
+
+/// `prefer`, which is the default, and even `require` give the password to whoever answers.
+fn checked(options: PgConnectOptions) -> PgConnectOptions {
+    let host = options.get_host();
+    let is_local = options.get_socket().is_some() || host.starts_with('/') || is_loopback(host);
+    match options.get_ssl_mode() {
+        PgSslMode::Allow | PgSslMode::Prefer | PgSslMode::Require if !is_local => {
+            options.ssl_mode(PgSslMode::VerifyFull)
+        }
+        _ => options,
     }
 }
 
@@ -149,6 +163,12 @@ pub fn explain(error: &sqlx::Error) -> String {
         None if matches!(error, sqlx::Error::PoolTimedOut) => {
             "; PostgreSQL is overloaded, down, or not at --database-url"
         }
+        None if matches!(error, sqlx::Error::Tls(_))
+            || error.to_string().contains("certificate") =>
+        {
+            "; give PostgreSQL a certificate that --ca-file vouches for, or give --allow-plaintext \
+             if the network is safe"
+        }
         Some("42501") => {
             "; make lathe's role the database's owner, or run GRANT ALL ON SCHEMA public TO that role"
         }
@@ -183,4 +203,20 @@ fn value(row: &PgRow, at: usize) -> Result<Value> {
         "BYTEA" => Value::Bytes(row.try_get_unchecked(at)?),
         _ => Value::Text(row.try_get(at)?),
     })
+}
+
+#[test]
+fn another_machine_must_show_its_certificate_unless_the_url_says_otherwise() {
+    for (url, mode) in [
+        ("db/lathe", "VerifyFull"),
+        ("db/lathe?sslmode=require", "VerifyFull"),
+        ("localhost/lathe?host=db", "VerifyFull"),
+        ("db/lathe?sslmode=disable", "Disable"),
+        ("db/lathe?sslmode=verify-ca", "VerifyCa"),
+        ("127.0.0.1/lathe", "Prefer"),
+        ("db/lathe?host=/run/postgresql", "Prefer"),
+    ] {
+        let options = checked(format!("postgres://me:secret@{url}").parse().unwrap());
+        assert_eq!(format!("{:?}", options.get_ssl_mode()), mode, "{url}");
+    }
 }

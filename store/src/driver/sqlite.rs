@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use rusqlite::{
     Connection, ErrorCode, OpenFlags, ToSql,
     config::DbConfig,
+    ffi,
     functions::FunctionFlags,
     params_from_iter,
     types::{ToSqlOutput, ValueRef},
@@ -37,14 +38,7 @@ const LONG: Duration = Duration::from_millis(20);
 /// nearly every call adds a page of an index to it.
 const LOG_PAGES: u32 = 4_096;
 
-/// What SQLite keeps through a power cut. A crash of the process loses nothing either way.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Durability {
-    /// May lose the latest commits.
-    Normal,
-    /// Waits for the disk at every commit.
-    Full,
-}
+pub const OWES_ERASURE: &str = "PRAGMA user_version = 1";
 
 /// The database's time.
 pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
@@ -66,20 +60,45 @@ pub struct Link {
 type LongStatements = Arc<Mutex<HashSet<String>>>;
 
 impl Pool {
-    pub async fn open(path: &Path, durability: Durability, clock: &Clock) -> Result<Self> {
+    pub async fn open(path: &Path, clock: &Clock) -> Result<Self> {
         sqlite_file::check_size(path)?;
+        sqlite_file::create_private(path);
         let writer = connect(path, OpenFlags::SQLITE_OPEN_CREATE, clock)?;
         sqlite_file::examine(&writer)?;
         writer.busy_timeout(Duration::ZERO)?;
-        let synchronous = if durability == Durability::Full { "FULL" } else { "NORMAL" };
+        // Every commit waits for the disk, so that a power cut loses no call that was paid for.
         let settings = format!(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = {synchronous};
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
              PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = {LOG_PAGES}"
         );
         let writer = when_unlocked(writer, |it| it.execute_batch(&settings)).await?;
         let readers = (0..READERS).map(|_| connect(path, OpenFlags::empty(), clock));
         let readers = readers.collect::<Result<Vec<_>>>()?;
         Ok(Self { writer: [writer].into(), readers: readers.into(), long: Arc::default() })
+    }
+
+    /// Writes the file anew and empties its log, if something has been deleted since it last did.
+    ///
+    /// Deleted rows stay in free pages and in the log. SQLite's `secure_delete` misses the copies
+    /// that are left in live pages when a tree is rebalanced, so only a rewrite is sure. The
+    /// deletion's own commit sets [`OWES_ERASURE`], so one that a crash cuts off is made up for.
+    pub async fn erase_deleted(&self) -> Result<()> {
+        let writer = self.writer.get().await.map_err(damaged)?;
+        if !writer.pragma_query_value(None, "user_version", |row| row.get::<_, bool>(0))? {
+            return Ok(());
+        }
+        let rewrite = |it: &unmanaged::Object<Connection>| {
+            // The copy is as large as the file.
+            let rewritten = at_length(|| it.execute_batch("PRAGMA temp_store = FILE; VACUUM"));
+            it.execute_batch("PRAGMA temp_store = MEMORY").and(rewritten)
+        };
+        let empty_log = |it: &unmanaged::Object<Connection>| match at_length(|| {
+            it.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))
+        })? {
+            true => Err(rusqlite::Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_BUSY), None)),
+            false => it.pragma_update(None, "user_version", 0),
+        };
+        when_unlocked(when_unlocked(writer, rewrite).await?, empty_log).await.map(drop)
     }
 
     pub async fn link(&self, purpose: Purpose) -> Result<Link> {
@@ -206,4 +225,13 @@ impl ToSql for Param {
             Self::Bytes(bytes) => bytes.to_sql(),
         }
     }
+}
+
+#[tokio::test]
+async fn every_commit_waits_for_the_disk() {
+    let (folder, clock) = (tempfile::tempdir().unwrap(), Arc::new(|| 0i64) as Clock);
+    let pool = Pool::open(&folder.path().join("lathe.db"), &clock).await.unwrap();
+    let writer = pool.writer.get().await.unwrap();
+    let setting = |name| writer.pragma_query_value(None, name, |row| row.get::<_, u8>(0)).unwrap();
+    assert_eq!([setting("synchronous"), setting("fullfsync")], [2, 1]);
 }

@@ -1,6 +1,6 @@
 //! Whether a SQLite file is ours to write to, and what SQLite's errors say about it.
 
-use std::{fs, path::Path};
+use std::{fs, os::unix::fs::OpenOptionsExt, path::Path};
 
 use rusqlite::{Connection, ErrorCode, MAIN_DB, config::DbConfig, ffi};
 
@@ -18,6 +18,12 @@ pub fn check_size(path: &Path) -> Result<()> {
         true => Err(damaged("its file is empty")),
         false => Ok(()),
     }
+}
+
+/// SQLite would let all read a new file, and gives its log the file's mode. If this fails, the file
+/// exists, or SQLite says why it cannot.
+pub fn create_private(path: &Path) {
+    let _ = fs::OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
 }
 
 /// Comes before anything is written, and leaves a file that it refuses as it was.

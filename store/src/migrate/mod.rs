@@ -26,6 +26,8 @@ pub async fn migrate(mut tx: Db) -> Result<()> {
     // What SQL cannot work out comes after every script, since it reads with today's types.
     if found == 1 {
         searches::remember_all(&mut tx).await?;
+        // Format 1 left deleted rows in the file.
+        tx.owe_erasure().await?;
     }
     tx.commit().await
 }

@@ -1,6 +1,6 @@
 //! An empty database of either kind.
 
-use lathe_store::{Db, Durability, Result, Store};
+use lathe_store::{Db, Result, Store};
 use lathe_tests::services::Postgres;
 use sqlx::{Connection, Executor, PgConnection};
 use tempfile::TempDir;
@@ -24,9 +24,7 @@ impl Database {
     /// Each store has its own connections, as another process would.
     pub async fn open(&self) -> Result<Store> {
         let store = match self {
-            Self::Sqlite(folder) => {
-                Store::sqlite(&folder.path().join(FILE), Durability::Normal).await?
-            }
+            Self::Sqlite(folder) => Store::sqlite(&folder.path().join(FILE)).await?,
             Self::Postgres(url) => Store::postgres(url)?,
         };
         store.check().await.map(|()| store)

@@ -5,6 +5,7 @@ use lathe_domain::{
     model::call::Request,
     prompt::{
         Prompt,
+        components::Misfit,
         template::{Template, placeholder},
     },
     search::analysis::{Brief, Wishes},
@@ -53,6 +54,10 @@ pub fn is_no_echo(template: &Template, request: &Request, parent: &str) -> Resul
         true => Err(Objection::Echo),
         false => Ok(()),
     }
+}
+
+pub fn oversized(misfit: Misfit) -> Objection {
+    Objection::Oversized(misfit.to_string())
 }
 
 pub fn fits(prompt: &Prompt, component: &str, wishes: &Wishes) -> Result<(), Objection> {

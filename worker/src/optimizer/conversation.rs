@@ -37,6 +37,8 @@ pub enum Objection {
     Unchanged,
     #[error("the prompt has {chars} characters, and there is room for {limit}")]
     TooLong { chars: usize, limit: usize },
+    #[error("{0}")]
+    Oversized(String),
     #[error("the prompt no longer names the labels {}", .0.join(", "))]
     LostLabels(Vec<String>),
     #[error("the prompt lost {}", .0.join(", "))]

@@ -75,6 +75,7 @@ fn read(draft: &Draft, request: &Request, reply: &Value) -> Result<Proposal, Obj
     let language = draft.brief.language;
     let images = draft.brief.images.clone();
     let prompt = Prompt { images, output, judgment, language, ..Prompt::plain(template) };
+    prompt.footprint().check_repeats(&Default::default()).map_err(checks::oversized)?;
     checks::fits(&prompt, WHOLE, &draft.wishes)?;
     Ok(Proposal::new(prompt, text(&reply["changeSummary"])))
 }

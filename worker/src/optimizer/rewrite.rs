@@ -154,7 +154,7 @@ pub fn read(
     checks::is_no_echo(&template, request, &before.0)?;
     checks::uses_inputs_only(&template, brief)?;
     let prompt = Prompt { language: brief.language, ..parent.clone() };
-    let prompt = prompt.with_text(component, template.0.clone());
+    let prompt = prompt.rewritten(component, template.0.clone()).map_err(checks::oversized)?;
     checks::keeps_labels(&prompt, parent, &brief.labels)?;
     checks::keeps_images_in_place(&prompt)?;
     if let Some(passage) = prompt.lost_passage() {

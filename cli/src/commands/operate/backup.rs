@@ -1,22 +1,21 @@
 //! `lathe backup` and `restore`. Each writes beside its target and then renames, so that no half
 //! of a database is ever found in its place.
 
-use std::{fmt::Display, fs, path::Path};
+use std::{fmt::Display, fs, io, path::Path};
 
-use lathe_store::{Durability, Store};
+use lathe_store::Store;
 use serde_json::json;
 use tempfile::NamedTempFile;
 
 use super::show;
 use crate::{
     args::Global,
-    embedded::Embedded,
     failure::{Failure, Result},
 };
 
 pub async fn back_up(global: &Global, file: &Path) -> Result<()> {
     let folder = data_dir(global)?;
-    if !Embedded::exists(folder) {
+    if !global.folder().has_database() {
         let folder = folder.display();
         return Err(Failure::input(format!("there is no data in {folder}; see --data-dir")));
     } else if file.exists() {
@@ -25,7 +24,7 @@ pub async fn back_up(global: &Global, file: &Path) -> Result<()> {
     let failed =
         |error: &dyn Display| Failure::other(format!("cannot write {}: {error}", file.display()));
     let copy = NamedTempFile::new_in(file.with_file_name(".")).map_err(|error| failed(&error))?;
-    let store = Store::sqlite(&Embedded::database(folder), Durability::Normal).await;
+    let store = Store::sqlite(&global.folder().database()).await;
     store.map_err(Failure::other)?.back_up(copy.path()).await.map_err(|error| failed(&error))?;
     copy.as_file().sync_all().map_err(|error| failed(&error))?;
     copy.persist_noclobber(file).map_err(|error| failed(&error))?;
@@ -34,7 +33,7 @@ pub async fn back_up(global: &Global, file: &Path) -> Result<()> {
 
 pub async fn restore(global: &Global, file: &Path) -> Result<()> {
     let (folder, name) = (data_dir(global)?, file.display());
-    if Embedded::exists(folder) {
+    if global.folder().has_database() {
         let folder = folder.display();
         return Err(Failure::input(format!(
             "{folder} holds data; move it, or give another --data-dir"
@@ -43,14 +42,14 @@ pub async fn restore(global: &Global, file: &Path) -> Result<()> {
     let unfit = |error| Failure::input(format!("{name} is no backup that can be used: {error}"));
     Store::check_backup(file).map_err(unfit)?;
     let put_back = || {
-        Embedded::make_folder(folder)?;
+        global.folder().make()?;
         // The log of a database that was removed would be replayed into this one.
-        let database = Embedded::database(folder);
+        let database = global.folder().database();
         for leftover in ["db-wal", "db-shm"] {
             let _ = fs::remove_file(database.with_extension(leftover));
         }
-        let copy = NamedTempFile::new_in(folder)?;
-        fs::copy(file, copy.path())?;
+        let mut copy = NamedTempFile::new_in(folder)?;
+        io::copy(&mut fs::File::open(file)?, &mut copy)?;
         copy.as_file().sync_all()?;
         copy.persist_noclobber(database).map_err(|it| it.error)
     };

@@ -1,4 +1,4 @@
-//! `lathe history`, `delete` and `dataset`.
+//! `lathe history`, `delete`, `version` and `dataset`.
 
 use futures::TryStreamExt;
 use lathe_domain::{invalid::listed, text::clip};
@@ -11,7 +11,7 @@ use crate::{
     backend::Backend,
     client::{call, pages},
     display::text::{inline, number, short},
-    failure::Result,
+    failure::{Failure, Result},
 };
 
 #[derive(clap::Subcommand)]
@@ -19,6 +19,15 @@ pub enum Dataset {
     /// List datasets, newest first
     List,
     /// Delete a dataset's rows; finished runs keep their scores and replies
+    Delete {
+        /// Its id, or enough of its start to tell it apart
+        id: String,
+    },
+}
+
+#[derive(clap::Subcommand)]
+pub enum Version {
+    /// Delete a version with its worked examples, unless a run uses it
     Delete {
         /// Its id, or enough of its start to tell it apart
         id: String,
@@ -44,7 +53,16 @@ pub async fn history(global: &Global, run: String) -> Result<()> {
 pub async fn delete(global: &Global, id: String) -> Result<()> {
     let client = Backend::existing(global).await?.client;
     let id = call!(client, delete_run, v1::DeleteRunRequest { id }).await?.id;
+    // A server does not know of the report that was written here.
+    let removed = global.folder().remove_report(&id);
+    removed.map_err(|error| Failure::other(format!("cannot delete the run's report: {error}")))?;
     show(global, &json!({"id": id}), &format!("Deleted the run {id}."))
+}
+
+pub async fn version(global: &Global, Version::Delete { id }: Version) -> Result<()> {
+    let client = Backend::existing(global).await?.client;
+    let id = call!(client, delete_version, v1::DeleteVersionRequest { id }).await?.id;
+    show(global, &json!({"id": id}), &format!("Deleted the version {id}."))
 }
 
 pub async fn dataset(global: &Global, command: Dataset) -> Result<()> {

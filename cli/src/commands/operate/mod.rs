@@ -24,7 +24,7 @@ pub enum Command {
         /// The run's id, or enough of its start to tell it apart
         id: String,
     },
-    /// Delete a completed or cancelled run, with its cells and stored replies
+    /// Delete a completed or cancelled run, with its cells, stored replies and report
     Delete {
         /// The run's id, or enough of its start to tell it apart
         id: String,
@@ -32,6 +32,9 @@ pub enum Command {
     /// List prompts and their versions, and choose the one that a name stands for
     #[command(subcommand)]
     Prompt(prompts::Command),
+    /// Delete prompt versions
+    #[command(subcommand)]
+    Version(housekeeping::Version),
     /// List and delete stored datasets
     #[command(subcommand)]
     Dataset(housekeeping::Dataset),
@@ -68,6 +71,7 @@ pub async fn operate(global: &Global, command: Command) -> Result<Exit> {
         Command::History { id } => housekeeping::history(global, id).await,
         Command::Delete { id } => housekeeping::delete(global, id).await,
         Command::Prompt(command) => prompts::prompt(global, command).await,
+        Command::Version(command) => housekeeping::version(global, command).await,
         Command::Dataset(command) => housekeeping::dataset(global, command).await,
         Command::Model(command) => models::model(global, command).await,
         Command::Project(command) => projects::project(global, command).await,

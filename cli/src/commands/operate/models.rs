@@ -16,7 +16,7 @@ use crate::{
     client::{Client, administer},
     display::text::inline,
     failure::{Failure, Result},
-    trust::pem,
+    trust::authorities,
 };
 
 #[derive(clap::Subcommand)]
@@ -158,7 +158,7 @@ async fn stored(client: &Client, within: &Within) -> Result<Vec<v1::RegisteredMo
 impl Set {
     fn request(self, old: v1::Model) -> Result<v1::SetModelRequest> {
         let key = self.key()?;
-        let read = |path: PathBuf| pem("--model-ca-file", &path, "CERTIFICATE");
+        let read = |path: PathBuf| authorities("--model-ca-file", &path);
         let ca_pem = self.model_ca_file.map(|it| it.0.map(read).transpose().map(Change));
         let headers = self.headers.map(|Change(json)| {
             let example = r#"--headers: write it like {"X-Title": "support"}"#;

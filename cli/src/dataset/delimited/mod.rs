@@ -61,8 +61,7 @@ fn declared(sample: &str) -> Option<char> {
 
 /// The dialect under which the header has most of the job's names, and most records fit it.
 fn sniff(sample: &[u8], given: Option<char>, usual: char, options: &Options) -> Dialect {
-    let is_quoted = options.layout.quoted.unwrap_or(true);
-    let plain = |delimiter| Dialect { delimiter, is_quoted, is_padded: false };
+    let plain = |delimiter| Dialect { delimiter, quoted: options.layout.quoted, is_padded: false };
     let trial = |delimiter| {
         let records = Records::new(Text::new(sample, encoding_rs::UTF_8), plain(delimiter));
         let records = records.filter_map(Result::ok).filter(|it| table::counts(it, options));
@@ -150,7 +149,11 @@ mod tests {
             let file = format!("\u{feff}{title}{body}").replace('\n', line_end);
             let bytes = if is_utf16 { utf16(&file, u16::to_le_bytes) } else { file.into() };
             let row = |(text, label)| json!({"text": text, "label": label});
-            prop_assert_eq!(rows("a.csv", bytes), table.into_iter().map(row).collect::<Value>());
+            let read = load("a.csv", &bytes, &job()).or_else(|refusal| {
+                assert!(refusal.contains("look like whole rows"), "{refusal}");
+                load("a.csv", &bytes, &laid_out(Layout { quoted: Some(true), ..Layout::default() }))
+            });
+            prop_assert_eq!(read.unwrap().rows, table.into_iter().map(row).collect::<Value>());
         }
 
         #[test]

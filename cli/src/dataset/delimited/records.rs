@@ -12,10 +12,15 @@ use crate::dataset::{Fault, Reading, Remarks, table::Record, text::Text};
 const UNCLOSED: &str = "a quote opens a value here and none closes it; close it and double any \
                         quotes inside, or set dataset.quoted = false if quotes are plain text";
 
+const MERGED: &str = "the quoted value that opens here holds what look like whole rows; if they \
+                      are, remove its quotes or set dataset.quoted = false, and if it is one value \
+                      set dataset.quoted = true";
+
 #[derive(Clone, Copy)]
 pub struct Dialect {
     pub delimiter: char,
-    pub is_quoted: bool,
+    /// Whether double quotes enclose fields. Unless the job says, they do where that is not in doubt.
+    pub quoted: Option<bool>,
     /// Whether spaces follow each delimiter.
     pub is_padded: bool,
 }
@@ -28,7 +33,6 @@ pub(super) struct Records<R> {
     line: u64,
     has_failed: bool,
     first_stray_quote: Option<u64>,
-    first_likely_merge: Option<u64>,
 }
 
 impl<R: Read> Records<R> {
@@ -40,7 +44,6 @@ impl<R: Read> Records<R> {
             line: 1,
             has_failed: false,
             first_stray_quote: None,
-            first_likely_merge: None,
         }
     }
 
@@ -48,9 +51,6 @@ impl<R: Read> Records<R> {
         if let Some(line) = self.first_stray_quote {
             remarks.detect(format!("stray quotes kept as text (first on line {line})"));
         }
-        let message = "the quoted value that opens here holds what look like whole rows; if they \
-                       are, remove its quotes or set dataset.quoted = false";
-        remarks.warnings.extend(self.first_likely_merge.map(|line| Fault::at(line, message)));
     }
 
     fn record(&mut self) -> Reading<Option<Record>> {
@@ -64,7 +64,8 @@ impl<R: Read> Records<R> {
             if self.dialect.is_padded && !fields.is_empty() {
                 at = self.lines.len() - self.lines[at..].trim_start_matches(' ').len();
             }
-            let (field, end) = match self.dialect.is_quoted && self.lines[at..].starts_with('"') {
+            let is_quoted = self.dialect.quoted != Some(false) && self.lines[at..].starts_with('"');
+            let (field, end) = match is_quoted {
                 true => self.quoted(at)?,
                 false => self.bare(at),
             };
@@ -79,8 +80,8 @@ impl<R: Read> Records<R> {
             }
             at = end + self.dialect.delimiter.len_utf8();
         }
-        if self.looks_merged(fields.len()) {
-            self.first_likely_merge.get_or_insert(self.line);
+        if self.dialect.quoted.is_none() && self.looks_merged(fields.len()) {
+            return Err(Fault::at(self.line, MERGED));
         }
         Ok(Some(Record { line: self.line, fields }))
     }
@@ -164,13 +165,15 @@ impl<R: Read> Records<R> {
     }
 
     /// Two stray quotes can make one valid field of all between them. Then each line is a whole
-    /// row by itself, and its delimiters lack the space that follows a comma in prose.
+    /// row by itself, and its delimiters are spaced as the file's are, unlike a comma in prose.
     fn looks_merged(&self, width: usize) -> bool {
+        let Dialect { delimiter, is_padded, .. } = self.dialect;
         let is_row = |line: &str| {
-            let fields = || line.split(self.dialect.delimiter);
-            fields().count() == width && fields().skip(1).all(|it| !it.starts_with(' '))
+            let mut rest = line.split(delimiter).skip(1);
+            rest.clone().count() + 1 == width && rest.all(|it| it.starts_with(' ') == is_padded)
         };
-        width > 1 && self.lines.lines().nth(1).is_some() && self.lines.lines().all(is_row)
+        let mut lines = self.lines.lines().filter(|line| !line.trim().is_empty());
+        width > 1 && lines.clone().nth(1).is_some() && lines.all(is_row)
     }
 }
 
@@ -190,7 +193,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::dataset::testing::*;
+    use crate::dataset::{Layout, testing::*};
 
     #[test]
     fn quotes_that_read_one_way_are_kept() {
@@ -220,11 +223,16 @@ mod tests {
     }
 
     #[test]
-    fn rows_between_two_stray_quotes_draw_a_warning() {
-        let read = load("a.csv", "text,label\n\"open,a\nho,b\nsize 5\",c\n", &job()).unwrap();
-        assert!(read.warnings[0].starts_with("a.csv:2: the quoted value"));
-        let prose = load("a.csv", "text,label\n\"Hello, you\nthere\",c\n", &job()).unwrap();
-        assert!(prose.warnings.is_empty());
+    fn rows_between_two_stray_quotes_are_refused_until_the_job_decides() {
+        let file = "text,label\n\"open,a\nho,b\n\nsize 5\",c\n";
+        assert_refused("a.csv", file, ":2: the quoted value");
+        assert_refused("a.csv", file.replace(',', ", ") + "end, d\n", ":2: the quoted value");
+        for (quoted, rows) in [(true, 1), (false, 3)] {
+            let decided = laid_out(Layout { quoted: Some(quoted), ..Layout::default() });
+            assert_eq!(load("a.csv", file, &decided).unwrap().rows.as_array().unwrap().len(), rows);
+        }
+        let prose = rows("a.csv", "text,label\n\"Hello, you\nthere\",c\n");
+        assert_eq!(prose, json!([{"text": "Hello, you\nthere", "label": "c"}]));
     }
 
     #[test]

@@ -154,7 +154,8 @@ mod tests {
             format!("{:#}", clean()),
         ] {
             assert_eq!(rows("a.json", &file), clean());
-            assert_eq!(rows("a.jsonl", utf16(&file, u16::to_le_bytes)), clean());
+            let marked = format!("\u{feff}{}", file.trim_start_matches('\u{feff}'));
+            assert_eq!(rows("a.jsonl", utf16(&marked, u16::to_le_bytes)), clean());
         }
     }
 

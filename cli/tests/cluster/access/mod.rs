@@ -18,12 +18,9 @@ use lathe_tests::{
     services::{Redis, free_port},
     tickets,
     wait::eventually,
+    web::exchange,
 };
 use serde_json::Value;
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
-};
 
 use crate::lathe;
 
@@ -39,6 +36,8 @@ struct Server {
     provider: Provider,
     address: String,
     http: u16,
+    /// Who vouches for it, if it has TLS.
+    authority: Option<String>,
     /// The coordinator comes first.
     nodes: Vec<Process>,
     cluster: Option<(Urls, Redis)>,
@@ -69,7 +68,15 @@ impl Server {
             home.set_env(variable, value);
         }
         let provider = Provider::start(tickets::models).await;
-        Self { home, provider, address, http: free_port(), nodes: Vec::new(), cluster }
+        Self {
+            home,
+            provider,
+            address,
+            http: free_port(),
+            authority: None,
+            nodes: Vec::new(),
+            cluster,
+        }
     }
 
     /// Ends whatever ran before.
@@ -96,7 +103,8 @@ impl Server {
     }
 
     async fn get(&self, path: &str, token: Option<&str>) -> Option<(u16, String)> {
-        http(self.http, "GET", path, token).await
+        exchange(self.http, self.authority.as_deref(), &request(self.http, "GET", path, token))
+            .await
     }
 
     /// A new project with both of the tickets' models, and an editor of it called "ann".
@@ -163,11 +171,10 @@ impl Drop for Server {
 
 /// The status and the whole response.
 async fn http(port: u16, method: &str, path: &str, token: Option<&str>) -> Option<(u16, String)> {
-    let mut stream = TcpStream::connect(("127.0.0.1", port)).await.ok()?;
+    exchange(port, None, &request(port, method, path, token)).await
+}
+
+fn request(port: u16, method: &str, path: &str, token: Option<&str>) -> String {
     let bearer = token.map_or(String::new(), |token| format!("Authorization: Bearer {token}\r\n"));
-    let request = format!("{method} {path} HTTP/1.0\r\nHost: 127.0.0.1:{port}\r\n{bearer}\r\n");
-    stream.write_all(request.as_bytes()).await.ok()?;
-    let mut response = String::new();
-    stream.read_to_string(&mut response).await.ok()?;
-    Some((response.split(' ').nth(1)?.parse().ok()?, response))
+    format!("{method} {path} HTTP/1.0\r\nHost: 127.0.0.1:{port}\r\n{bearer}\r\n")
 }

@@ -4,6 +4,7 @@ use lathe_tests::{
     cluster::Urls,
     provider::Response,
     services::{Postgres, Redis},
+    tap::Tap,
     tickets,
 };
 
@@ -13,7 +14,10 @@ use crate::id;
 #[tokio::test]
 async fn no_log_output_error_metric_or_dump_holds_a_key_or_a_token() {
     let redis = Redis::start().await;
-    let urls = Urls::shared(&redis).await;
+    let direct = Urls::shared(&redis).await;
+    // Neither service keeps what passes through it, so it is read on the way.
+    let (amqp, limits) = (Tap::before(&direct.amqp).await, Tap::before(&direct.redis).await);
+    let urls = Urls { amqp: amqp.url.clone(), redis: limits.url.clone(), ..direct };
     let mut server = Server::unstarted(Some((urls.clone(), redis))).await;
     server.home.set_env("LATHE_LOG", "debug,lathe=trace");
     let server = server.started("").await;
@@ -25,7 +29,8 @@ async fn no_log_output_error_metric_or_dump_holds_a_key_or_a_token() {
     let quoting = |status| Response::error(status, &format!("Incorrect API key: {KEY}"));
     server.provider.answer_with(move |it| match it.number {
         1 => quoting(400),
-        2..10 => tickets::models(it),
+        2 => Response::text(format!("You called with {KEY}.")).reasoning(KEY.into()),
+        3..10 => tickets::models(it),
         _ => quoting(401),
     });
     let stopped = bob.run("eval --json").await.exits(4).says("Incorrect API key: [key]");
@@ -35,7 +40,9 @@ async fn no_log_output_error_metric_or_dump_holds_a_key_or_a_token() {
     let dump = Postgres::shared().await.tool("pg_dump", &[&urls.database]).await;
     assert!(dump.contains("Incorrect API key") && dump.contains("sealed_key"));
     let mut places = vec![("the run", stopped.to_string()), ("the dump", dump)];
-    for command in ["show", "history", "export --format jsonl"] {
+    for command in
+        ["show", "history", "export --format jsonl", "export --format csv", "export --format calls"]
+    {
         places.push((command, bob.run(&format!("{command} {run}")).await.exits(0).to_string()));
     }
     for command in ["model list", "token list", "model set small --key-env KEY --rpm 0"] {
@@ -46,6 +53,12 @@ async fn no_log_output_error_metric_or_dump_holds_a_key_or_a_token() {
     places.push(("a refusal", pasted.to_string()));
     places.push(("help", server.home.run("serve --help").await.to_string()));
     places.push(("the metrics", server.get("/metrics", None).await.unwrap().1));
+    bob.run(&format!("report {run} --out report.html")).await.exits(0);
+    places.push(("the report", bob.read("report.html")));
+    let (_, page) = server.get(&format!("/runs/{run}"), Some(&token)).await.unwrap();
+    assert!(page.contains("You called with [key]."), "{page}");
+    places.extend([("the page", page), ("RabbitMQ", amqp.heard()), ("Redis", limits.heard())]);
+    assert!(amqp.heard().contains("lathe") && limits.heard().contains("lathe"));
     places.push(("the logs", server.logs()));
 
     for secret in [KEY, MASTER_KEY, ADMIN_TOKEN, WORKER_TOKEN, &token] {

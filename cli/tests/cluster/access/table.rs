@@ -69,6 +69,7 @@ const RPCS: &[(&str, &str, Reach)] = &[
     ("ControlService/DeleteDataset", WRITERS, Names("id=dataset")),
     ("ControlService/ChooseVersion", WRITERS, Names("id=version")),
     ("ControlService/ListSeenRows", READERS, Names("version=version")),
+    ("ControlService/DeleteVersion", WRITERS, Names("id=version")),
     ("ControlService/AddSeenRows", WRITERS, Own),
     ("AdminService/SetProject", OPERATORS, Own),
     ("AdminService/ListProjects", READERS, Lists("project")),

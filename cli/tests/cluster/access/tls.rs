@@ -41,7 +41,9 @@ async fn a_cluster_runs_on_tls_alone_and_believes_only_the_authority_that_it_is_
     let (url, ca_file) = (format!("https://{}", server.address), server.home.path("ca.pem"));
     server.home.set_env("LATHE_SERVER", &url);
     server.home.set_env("LATHE_CA_FILE", ca_file.display());
+    server.authority = Some(authority);
     let server = server.started("--tls-cert tls.crt --tls-key tls.key").await;
+    assert_eq!(http(server.http, "GET", "/readyz", None).await, None);
 
     let mut red = server.team("red").await;
     red.set_env("LATHE_SERVER", &url);
@@ -71,4 +73,23 @@ async fn a_cluster_runs_on_tls_alone_and_believes_only_the_authority_that_it_is_
 
     let mismatched = "serve --listen 127.0.0.1:0 --tls-cert tls.crt --tls-key stranger.key";
     server.home.run(mismatched).await.exits(2).says("a certificate and its key");
+}
+
+/// Each is refused for its address, before anything is bound or connected to.
+#[tokio::test]
+async fn credentials_cross_no_network_in_plain_text_unasked() {
+    let server = Server::unstarted(None).await;
+    let worker = "worker --amqp-url amqp://127.0.0.1:1";
+    let coordinator = "coordinator --database-url postgres://127.0.0.1:1/lathe";
+    for (command, remedy) in [
+        ("serve --listen 192.0.2.1:7600".into(), "--tls-cert"),
+        ("serve --http 192.0.2.1:7601".into(), "--tls-cert"),
+        ("list --server http://lathe.invalid:7600".into(), "https://"),
+        ("list --server 127.0.0.1:1,lathe.invalid:7600".into(), "https://"),
+        (format!("{worker} --redis-url redis://:hunter2@redis.invalid"), "rediss://"),
+        (format!("{coordinator} --amqp-url amqp://me:hunter2@mq.invalid"), "amqps://"),
+    ] {
+        let refusal = server.home.run(&command).await.exits(2).says("in plain text");
+        assert!(!refusal.says(remedy).says("--allow-plaintext").stderr.contains("hunter2"));
+    }
 }

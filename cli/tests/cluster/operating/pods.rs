@@ -4,12 +4,13 @@
 use std::{collections::HashMap, fs};
 
 use lathe_tests::{
-    cluster::{Urls, get},
+    cluster::Urls,
     project::{Process, Project},
     provider::Provider,
     services::{Redis, free_port},
     tickets,
     wait::eventually,
+    web::exchange,
 };
 use rustix::process::Signal;
 use serde_json::Value;
@@ -73,14 +74,16 @@ impl Pod {
         Self { spec, process, _folder: folder }
     }
 
-    async fn passes(&self, probe: &str) {
+    async fn passes(&self, probe: &str, authority: &str) {
         let container = &self.spec["containers"][0];
         let request = &container[probe]["httpGet"];
         let port = items(&container["ports"]).find(|it| it["name"] == request["port"]).unwrap();
         let port = port["containerPort"].as_u64().unwrap() as u16;
         eventually(probe, async || {
             assert!(!self.process.stderr().contains("error:"), "{}", self.process.stderr());
-            get(port, text(&request["path"]), 200).await
+            let authority = (request["scheme"] == "HTTPS").then_some(authority);
+            let request = format!("GET {} HTTP/1.0\r\n\r\n", text(&request["path"]));
+            exchange(port, authority, &request).await.filter(|(status, _)| *status == 200)
         })
         .await;
     }
@@ -114,8 +117,8 @@ pub async fn carry_out_a_job(namespace: &Namespace) {
     let pods = ["lathe-worker", "lathe-coordinator"]
         .map(|name| Pod::start(find(&objects, "Deployment", name), &secrets));
     for pod in pods.iter().rev() {
-        pod.passes("livenessProbe").await;
-        pod.passes("readinessProbe").await;
+        pod.passes("livenessProbe", &tls.cert.pem()).await;
+        pod.passes("readinessProbe", &tls.cert.pem()).await;
     }
 
     let mut user = Project::new(lathe());

@@ -16,7 +16,7 @@ async fn bad_input_is_named_and_costs_nothing() {
         ("Q --profile validate", "validate needs the work to review"),
         ("Q --profile validate --evidence pay.txt --capability reason", "validate must read"),
         ("Q --capability inspect", "nothing to inspect"),
-        ("Q --evidence logo.png", "logo.png: this is not text"),
+        ("Q --evidence logo.png", "logo.png:1: this is not text"),
         ("Q --evidence huge.log", "huge.log: the file is larger than 1 MiB"),
         ("Q --evidence absent.md", "absent.md: cannot read"),
         ("Q --evidence pay.txt --evidence ./pay.txt", "\"pay.txt\" is attached twice"),

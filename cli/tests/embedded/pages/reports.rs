@@ -1,7 +1,7 @@
 //! What a report says.
 
 use lathe_domain::scoring::cell::{Cell, Grade};
-use lathe_store::{Durability, Store};
+use lathe_store::Store;
 use lathe_tests::{
     council,
     provider::Response,
@@ -119,7 +119,7 @@ async fn with_100_000_cells_a_report_stays_small_and_says_what_it_left_out() {
         cause: at.is_multiple_of(repetitions).then(|| long.clone()),
         ..Cell::failed(at / repetitions, String::new())
     };
-    let store = Store::sqlite(&scene.path(".lathe/lathe.db"), Durability::Normal).await.unwrap();
+    let store = Store::sqlite(&scene.path(".lathe/lathe.db")).await.unwrap();
     let mut tx = store.begin().await.unwrap();
     for first in (0..rows * repetitions).step_by(2_000) {
         let cells = (first..first + 2_000).map(cell).collect();

@@ -11,7 +11,7 @@ use lathe_tests::{
 };
 use serde_json::{Value, json};
 
-use crate::scene::{CONCURRENCY, ROWS, Scene, TEST, assert_contains, assert_has, goal, id};
+use crate::scene::{ROWS, Scene, TEST, assert_contains, assert_has, goal, id};
 
 /// A provider whose replies depend on a number that the test can set.
 async fn adjustable(
@@ -95,7 +95,7 @@ async fn a_server_that_cuts_prompts_stops_the_run_and_leaves_no_reply_behind() {
         let stopped = scene.run("eval --json").await.exits(4).json();
         assert_has(&stopped, json!({"reason": "configuration", "cells": {"pending": ROWS}}));
         assert_contains(&stopped["message"], "larger context window");
-        assert!(scene.provider.calls() <= 4 * CONCURRENCY, "{}", scene.provider.calls());
+        assert!(scene.provider.calls() < ROWS / 2, "{}", scene.provider.calls());
 
         knob.store(8_192, Relaxed);
         assert_eq!(scene.json("eval").await["metrics"]["accuracy"], 0.25);

@@ -1,10 +1,13 @@
 """Typed gRPC calls that wait for a server which is briefly away."""
 
 import contextlib
+import ipaddress
+import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import TypeVar
+from urllib.parse import urlsplit
 
 import grpc
 from google.protobuf.message import Message
@@ -41,7 +44,9 @@ class Service:
     def __init__(
         self, name: str, urls: str, token: str | None = None, authorities: bytes | None = None
     ) -> None:
-        self._channels = [_channel(url.strip(), authorities) for url in urls.split(",")]
+        self._channels = [
+            _channel(url.strip(), authorities, bool(token)) for url in urls.split(",")
+        ]
         self._current = 0
         self._prefix = f"/lathe.v1.{name}/"
         self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
@@ -94,14 +99,34 @@ class Service:
             time.sleep(RETRY_AFTER_SECONDS)
 
 
-def _channel(url: str, authorities: bytes | None) -> grpc.Channel:
+def _channel(url: str, authorities: bytes | None, has_token: bool) -> grpc.Channel:
     options = [("grpc.max_receive_message_length", -1), ("grpc.enable_http_proxy", 0)]
     scheme, _, address = url.rstrip("/").rpartition("://")
     if scheme == "https":
         return grpc.secure_channel(address, grpc.ssl_channel_credentials(authorities), options)
     if scheme not in ("", "http"):
         raise InvalidRequest(f'"{url}" is no address like http://127.0.0.1:7600')
+    host = urlsplit(f"//{address}").hostname or ""
+    if has_token and not _is_loopback(host) and not _allows_plaintext():
+        raise InvalidRequest(
+            f"the token would reach {host} in plain text; use https://, or set "
+            "LATHE_ALLOW_PLAINTEXT=true if the network is safe"
+        )
     return grpc.insecure_channel(address, options)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost"
+    return address.is_loopback or address.is_unspecified
+
+
+def _allows_plaintext() -> bool:
+    """Reads the variable as `lathe` does."""
+    given = os.environ.get("LATHE_ALLOW_PLAINTEXT", "").lower()
+    return given not in ("", "0", "f", "false", "n", "no", "off")
 
 
 def _encode(message: Message) -> bytes:

@@ -1,32 +1,31 @@
 //! Parquet. Values keep their types, as in JSON, and dates become text.
 
+mod size;
+
 use std::fs::File;
 
 use chrono::DateTime;
 use lathe_domain::{
-    dataset::{MAX_COLUMNS, MAX_ROW_BYTES, MAX_ROWS, Oversized, Row},
+    dataset::Row,
     text::{clip, shown},
 };
 use parquet::{
     basic::LogicalType,
     errors::ParquetError,
-    file::{
-        metadata::ParquetMetaData,
-        reader::{FileReader, SerializedFileReader},
-    },
+    file::reader::{FileReader, SerializedFileReader},
     record::Field,
     schema::types::Type,
 };
 use serde_json::Value;
 
-use super::{Fault, MAX_FILE_BYTES, MAX_NESTING, Reading, Remarks, Sink};
+use super::{Fault, Reading, Remarks, Sink};
 
 /// Of each column. Few, as each may be as large as a row.
 const BUFFERED_VALUES: usize = 64;
 
 pub fn read(file: File, remarks: &mut Remarks, sink: Sink) -> Reading {
-    let reader = SerializedFileReader::new(file).map_err(damaged)?;
-    check_size(reader.metadata())?;
+    let reader = SerializedFileReader::new(file.try_clone()?).map_err(damaged)?;
+    size::check(file, reader.metadata())?;
     let columns = reader.metadata().file_metadata().schema().get_fields();
     let mut has_binary = false;
     let records = reader.get_row_iter(None).map_err(damaged)?.with_batch_size(BUFFERED_VALUES);
@@ -46,34 +45,6 @@ pub fn read(file: File, remarks: &mut Remarks, sink: Sink) -> Reading {
         if sink(number, row)?.is_break() {
             break;
         }
-    }
-    Ok(())
-}
-
-/// By the footer alone, before anything is unpacked.
-fn check_size(metadata: &ParquetMetaData) -> Reading {
-    let schema = metadata.file_metadata().schema_descr();
-    if metadata.file_metadata().num_rows() > MAX_ROWS.into() {
-        return Err(Fault::new(Oversized::Rows));
-    } else if schema.num_columns() > MAX_COLUMNS {
-        return Err(Fault::new(Oversized::Columns));
-    } else if schema.columns().iter().any(|column| column.path().parts().len() > MAX_NESTING) {
-        let message = format!("values are nested more than {MAX_NESTING} deep; flatten them");
-        return Err(Fault::new(message));
-    }
-    let mut unpacked = 0i64;
-    for group in metadata.row_groups() {
-        let room = group.num_rows().max(1).saturating_mul(MAX_ROW_BYTES as i64);
-        for chunk in group.columns() {
-            unpacked = unpacked.saturating_add(chunk.uncompressed_size());
-            if chunk.uncompressed_size().max(chunk.num_values()) > room {
-                return Err(Fault::new(Oversized::Row));
-            }
-        }
-    }
-    if unpacked > MAX_FILE_BYTES as i64 {
-        let limit = MAX_FILE_BYTES >> 30;
-        return Err(Fault::new(format!("the file unpacks to more than {limit} GiB; use a sample")));
     }
     Ok(())
 }
@@ -134,6 +105,7 @@ fn damaged(cause: ParquetError) -> Fault {
 mod tests {
     use std::sync::Arc;
 
+    use lathe_domain::dataset::MAX_ROW_BYTES;
     use parquet::{
         basic::Compression,
         data_type::{ByteArrayType, DataType, FloatType, Int32Type, Int64Type},
@@ -142,7 +114,6 @@ mod tests {
     };
     use serde_json::json;
 
-    use super::*;
     use crate::dataset::testing::*;
 
     /// A file with one column. `levels` are those of definition and repetition.
@@ -209,7 +180,7 @@ mod tests {
     fn damaged_and_oversized_files_are_refused() {
         let long = vec![b'x'; 2 * MAX_ROW_BYTES];
         let file = single::<ByteArrayType>("required binary a (STRING);", long.into());
-        assert_refused("a.parquet", &file, "a.parquet: the row is larger than 2 MiB");
+        assert_refused("a.parquet", &file, "a.parquet:1: the row is larger than 2 MiB");
         assert_refused("a.parquet", &file[..100], "cannot read this as Parquet");
     }
 }

@@ -1,8 +1,10 @@
 //! Excel workbooks. Every value is text, as its cell shows it.
 
+mod size;
+
 use std::{
     fs::File,
-    io::{BufRead, BufReader, Read, Seek},
+    io::{BufReader, Seek},
     iter,
 };
 
@@ -13,7 +15,6 @@ use lathe_domain::{
     text::fold,
 };
 use ssfmt::{DateSystem, FormatOptions, NumberFormat};
-use zip::ZipArchive;
 
 use super::{
     Fault, Options, Reading, Remarks, Sink,
@@ -21,58 +22,18 @@ use super::{
     text::with_plain_line_ends,
 };
 
-const MAX_UNPACKED_BYTES: u64 = 1 << 30;
-/// Sheets are streamed, but the other parts, such as the table of strings, are held in memory.
-const MAX_HELD_BYTES: u64 = 256 << 20;
-/// Far above Excel's own limit of 32,767 characters in a cell.
-const MAX_TEXT_BYTES: u64 = MAX_ROW_BYTES as u64;
-
 type Workbook = Xlsx<BufReader<File>>;
 
 pub fn read(mut file: File, options: &Options, remarks: &mut Remarks, sink: Sink) -> Reading {
-    check_size(&file)?;
+    let most_bytes = size::check_parts(&file)?;
     file.rewind()?;
     let mut workbook = Workbook::new(BufReader::new(file)).map_err(damaged)?;
     let sheet = choose_sheet(&mut workbook, options, remarks)?;
+    size::check_shared_strings(&mut workbook, &sheet, most_bytes)?;
     let mut first_error = None;
     let records = records(&mut workbook, &sheet, &mut first_error)?;
     table::read(records, Grid::Sheet, options, remarks, sink)?;
     remarks.warnings.extend(first_error);
-    Ok(())
-}
-
-/// Unpacks the workbook into nothing, since calamine would hold whatever it is given.
-fn check_size(file: &File) -> Reading {
-    let mut archive = ZipArchive::new(BufReader::new(file)).map_err(damaged)?;
-    let (mut unpacked, mut held) = (0u64, 0u64);
-    for index in 0..archive.len() {
-        let part = archive.by_index(index).map_err(damaged)?;
-        let (name, size) = (part.name().map_err(damaged)?.to_lowercase(), part.size());
-        if !name.ends_with(".xml") && !name.ends_with(".rels") {
-            continue;
-        }
-        unpacked = unpacked.saturating_add(size);
-        held = held.saturating_add(if name.contains("worksheets") { 0 } else { size });
-        if unpacked > MAX_UNPACKED_BYTES || held > MAX_HELD_BYTES {
-            return Err(Fault::new(format!(
-                "the workbook unpacks to more than {} GiB, or its strings to more than {} MiB; \
-                 save the sheet as CSV",
-                MAX_UNPACKED_BYTES >> 30,
-                MAX_HELD_BYTES >> 20,
-            )));
-        }
-        let mut xml = BufReader::new(part.take(size + 1));
-        loop {
-            match xml.by_ref().take(MAX_TEXT_BYTES).skip_until(b'<').map_err(damaged)? as u64 {
-                0 => break,
-                MAX_TEXT_BYTES => return Err(Fault::new(Oversized::Row)),
-                _ => {}
-            }
-        }
-        if xml.get_ref().limit() == 0 {
-            return Err(damaged("a part is larger than it claims"));
-        }
-    }
     Ok(())
 }
 
@@ -139,8 +100,9 @@ fn records<'a>(
         let (row, column) = cell.get_position();
         let line = u64::from(row) + 1;
         let text = shown(cell.get_value(), formats.get(style).and_then(Option::as_ref), &settings);
-        if matches!(cell.get_value(), DataRef::Error(_)) && first_error.is_none() {
-            *first_error = Some(Fault::at(line, format!("the error {text} is read as text")));
+        if let (DataRef::Error(error), None) = (cell.get_value(), &first_error) {
+            *first_error =
+                Some(Fault::at(line, format!("the error {error} is read as an empty cell")));
         }
         Ok((line, column as usize, text))
     });
@@ -186,7 +148,7 @@ fn shown(value: &DataRef, format: Option<&NumberFormat>, settings: &FormatOption
         _ => format!("{number:.14e}").parse().unwrap_or(number).to_string(),
     };
     match value {
-        DataRef::Empty => String::new(),
+        DataRef::Empty | DataRef::Error(_) => String::new(),
         DataRef::SharedString(text) => with_plain_line_ends((*text).into()),
         DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => {
             with_plain_line_ends(text.clone())
@@ -195,7 +157,6 @@ fn shown(value: &DataRef, format: Option<&NumberFormat>, settings: &FormatOption
         DataRef::Float(float) => number(*float),
         DataRef::DateTime(serial) => number(serial.as_f64()),
         DataRef::Bool(flag) => flag.to_string().to_uppercase(),
-        DataRef::Error(error) => error.to_string(),
     }
 }
 
@@ -283,9 +244,9 @@ mod tests {
         sheet.write(1, 2, Formula::new("1+1").set_result("2")).unwrap();
         sheet.write(1, 3, Formula::new("NA()").set_result("#N/A")).unwrap();
         let read = load("a.xlsx", saved([sheet]), &job()).unwrap();
-        let row = json!({"text": "two\nlines", "a": "TRUE", "b": "2", "c": "#N/A", "d": ""});
+        let row = json!({"text": "two\nlines", "a": "TRUE", "b": "2", "c": "", "d": ""});
         assert_eq!(read.rows, json!([row]));
-        assert_eq!(read.warnings, ["a.xlsx:2: the error #N/A is read as text"]);
+        assert_eq!(read.warnings, ["a.xlsx:2: the error #N/A is read as an empty cell"]);
     }
 
     #[test]
