@@ -1,4 +1,4 @@
-.PHONY: demo replies banking77 compare-methods cluster test simulate replay lint bench bench-search manual debug services
+.PHONY: demo replies banking77 compare-methods cluster test simulate replay lint bench bench-search generated debug services
 .PHONY: chaos guards dist check-release
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
@@ -26,7 +26,7 @@ banking77: debug
 compare-methods: debug $(VENV)/installed
 	@test -n "$(BANKING77)$(BBH)" || \
 		{ echo "usage: make compare-methods BANKING77=train.csv BBH=task.json [SEED=0]"; exit 2; }
-	@scripts/with-local-model $(VENV)/bin/python bench/methods/real_model.py --lathe $(LATHE) \
+	@scripts/with-local-model $(VENV)/bin/python tests/bench/methods/real_model.py --lathe $(LATHE) \
 		--out $(TARGET)/compare-methods --seed $(or $(SEED),0) \
 		$(if $(BANKING77),--banking77 "$(BANKING77)") $(if $(BBH),--bbh "$(BBH)") $(FLAGS)
 
@@ -52,13 +52,15 @@ chaos: debug services
 
 lint: $(VENV)/installed
 	cargo fmt --all --check
+# A macro declares these modules, so cargo does not find them.
+	rustfmt --check --edition 2024 crates/domain/src/scoring/judgment/*.rs
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	$(VENV)/bin/ruff format --check --exclude '*.md'
 	$(VENV)/bin/ruff check
-	$(VENV)/bin/mypy --config-file clients/python/pyproject.toml clients/python/src bench/methods \
-		bench/peers scripts
+	$(VENV)/bin/mypy --config-file clients/python/pyproject.toml clients/python/src tests/bench/methods \
+		tests/bench/peers scripts
 
-# With ONLY="embedded scale", those of the benchmarks in bench/src/main.rs.
+# With ONLY="embedded scale", those of the benchmarks in tests/bench/src/main.rs.
 bench: services $(PEERS)/installed
 	cargo build --workspace --locked --release --bin lathe --bin lathe-bench
 	$(TARGET)/release/lathe-bench $(TARGET)/release/lathe $(PEERS)/bin/python $(ONLY)
@@ -67,11 +69,12 @@ bench: services $(PEERS)/installed
 bench-search:
 	cargo run --locked --release --bin lathe-bench-search -- $(PYTHON)
 
-# Writes the reference of commands from their help.
-manual:
-	WRITE_MANUAL=1 cargo test --workspace --locked --bin lathe manual::
+# Writes what follows from the job's schema. A new judgment first gets its place in that.
+generated:
+	WRITE_GENERATED=1 cargo test --workspace --locked --test generated the_enum
+	WRITE_GENERATED=1 cargo test --workspace --locked --test generated
 
-# With UNRELEASED=format-N, that format's dumps are written anew; see docs/compatibility.md.
+# With UNRELEASED=format-N, that format's dumps are written anew; see docs/contributing.md.
 guards: services debug $(VENV)/installed
 	VENV=$(VENV) scripts/renew-guards
 
@@ -92,6 +95,6 @@ services:
 $(VENV)/installed: clients/python/pyproject.toml $(wildcard proto/lathe/v1/*.proto)
 	@scripts/install-python $(VENV) && touch $@
 
-$(PEERS)/installed: bench/peers/requirements.txt
+$(PEERS)/installed: tests/bench/peers/requirements.txt
 	python3 -m venv $(PEERS)
 	$(PEERS)/bin/pip install --quiet --requirement $< && touch $@

@@ -1,5 +1,5 @@
 # A cluster on one machine, with its dashboard. It has no TLS, so it is published on loopback only.
-# docs/how-to/operating.md says how to make the .env that it needs.
+# docs/operating.md says how to make the .env that it needs.
 name: promptlathe
 
 x-lathe: &lathe

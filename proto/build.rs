@@ -83,7 +83,9 @@ fn main() -> Result<(), Box<dyn Error>> {
             builder = builder.field_attribute(format!(".lathe.v1.{field}"), attribute);
         }
     }
-    Ok(builder.compile_fds(descriptors)?)
+    let mut config = tonic_prost_build::Config::new();
+    config.enable_type_names();
+    Ok(builder.compile_fds_with_config(descriptors, config)?)
 }
 
 /// Without a form, an enum would be printed as its number, and that would have to stay.

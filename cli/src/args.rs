@@ -1,19 +1,17 @@
-//! The commands, and the options that all of them take. A command's own stand beside its code.
+//! The commands. Each one's own options stand beside its code.
 
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, value_parser};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::{
     commands::{
         diff, export, fuse, init, operate, plan, report,
         start::{self, Following},
     },
-    data_folder::DataFolder,
+    global::Global,
     roles::{self, ui},
 };
-
-pub const DEFAULT_DATA_DIR: &str = ".lathe";
 
 /// Improve a prompt against a labelled dataset, and prove the gain on rows the search never saw.
 #[derive(Parser)]
@@ -46,46 +44,6 @@ impl Args {
             _ => command.args(&hidden),
         });
         Self::from_arg_matches(&root.get_matches()).unwrap_or_else(|error| error.exit())
-    }
-}
-
-#[derive(Clone, clap::Args)]
-#[command(next_help_heading = "Global options")]
-pub struct Global {
-    /// Print one JSON document on standard output
-    #[arg(long, global = true)]
-    pub json: bool,
-    /// Where runs are kept when there is no server
-    #[arg(long, global = true, env = "LATHE_DATA_DIR", default_value = DEFAULT_DATA_DIR, value_name = "DIR")]
-    pub data_dir: PathBuf,
-    /// A server's URL, or several with commas between; without it, lathe works alone
-    #[arg(long, global = true, env = "LATHE_SERVER", value_name = "URL")]
-    server: Option<String>,
-    #[command(flatten)]
-    pub trust: crate::trust::Trust,
-    /// How long a silent worker keeps its task
-    #[arg(
-        long,
-        global = true,
-        env = "LATHE_LEASE_SECONDS",
-        default_value_t = 15,
-        value_name = "N"
-    )]
-    #[arg(value_parser = value_parser!(u64).range(1..=3600))]
-    lease_seconds: u64,
-}
-
-impl Global {
-    pub fn server(&self) -> Option<&str> {
-        self.server.as_deref().filter(|url| !url.trim().is_empty())
-    }
-
-    pub fn folder(&self) -> DataFolder {
-        DataFolder(self.data_dir.clone())
-    }
-
-    pub fn lease(&self) -> Duration {
-        Duration::from_secs(self.lease_seconds)
     }
 }
 
@@ -180,4 +138,16 @@ pub enum Command {
         #[arg(value_name = "DIR")]
         folder: PathBuf,
     },
+}
+
+impl Command {
+    /// The name of a long-lived process.
+    pub fn role(&self) -> Option<&'static str> {
+        match self {
+            Self::Serve(_) => Some("serve"),
+            Self::Coordinator(_) => Some("coordinator"),
+            Self::Worker(_) => Some("worker"),
+            _ => None,
+        }
+    }
 }

@@ -2,17 +2,16 @@
 
 use std::time::Duration;
 
+use lathe_client::Client;
 use lathe_coordinator::Rules;
 use lathe_llm::Keys;
 use lathe_worker::{Shutdown, Worker};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    args::Global,
-    client::Client,
     embedded::Embedded,
     failure::{Failure, Result},
-    roles::master_key,
+    global::{Global, master_key},
 };
 
 pub struct Backend {

@@ -1,7 +1,6 @@
 //! Holds the names that users type and read to the lists in `compatibility/`.
 
 use std::{
-    cell::RefCell,
     fmt::Display,
     fs,
     path::{Path, PathBuf},
@@ -9,29 +8,23 @@ use std::{
 
 use clap::{Arg, Command, CommandFactory};
 use lathe_domain::{
-    dataset::split::Part, fusion::Seat, model::reply::Flaw, prompt::Language, run::Reason,
-    task::ticket::TaskKind, workflow::optimization::StepName,
+    dataset::split::Part, model::reply::Flaw, prompt::Language, run::Reason, ticket::TaskKind,
 };
-use lathe_proto::error::ErrorReason;
+use lathe_proto::{
+    error::ErrorReason,
+    schema::{Form, MessageDescriptor, Spelling, descriptor, spellings},
+};
 use lathe_telemetry::{metrics::METRICS, rpc};
 use lathe_tests::snapshot::assert_listed;
+use lathe_workflows::{fusion::Seat, workflow::optimization::StepName};
 use serde_json::Value;
 
-use crate::{args::Args, failure::Exit, job_file::JobFile};
-
-thread_local! {
-    /// What the job file's reader has asked for: a table's prefix, a key, and any word for it.
-    static ASKED: RefCell<Vec<(String, &'static str, Option<String>)>> = RefCell::default();
-}
-
-pub fn note_key(prefix: &str, key: &'static str, word: Option<String>) {
-    ASKED.with_borrow_mut(|asked| asked.push((prefix.into(), key, word)));
-}
+use crate::{args::Args, failure::Exit};
 
 #[test]
 fn commands_and_flags() {
     let mut lines = Vec::new();
-    for (path, command) in commands("lathe".into(), &Args::command()) {
+    for (path, command) in commands("lathe".into(), Args::command()) {
         lines.extend(command.get_all_aliases().map(|alias| format!("{path} (alias {alias})")));
         for (place, argument) in (1..).zip(command.get_positionals()) {
             lines.extend(facts(format!("{path} ARGUMENT{place}"), argument));
@@ -49,7 +42,7 @@ fn commands_and_flags() {
 
 #[test]
 fn a_flags_variable_is_named_after_it() {
-    for (_, command) in commands(String::new(), &Args::command()) {
+    for (_, command) in commands(String::new(), Args::command()) {
         for flag in command.get_arguments() {
             let Some((long, variable)) = flag.get_long().zip(flag.get_env()) else { continue };
             assert_eq!(variable, &*format!("LATHE_{}", long.to_uppercase().replace('-', "_")));
@@ -60,7 +53,16 @@ fn a_flags_variable_is_named_after_it() {
 /// Not every one has a flag, so they are found in the source.
 #[test]
 fn variables() {
-    let crates = ["cli", "coordinator", "domain", "llm", "telemetry", "vault", "worker"];
+    let crates = [
+        "cli",
+        "coordinator",
+        "crates/client",
+        "crates/domain",
+        "crates/llm",
+        "crates/telemetry",
+        "crates/vault",
+        "worker",
+    ];
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
     let is_variable = |text: &&str| {
         let is_ours = text.starts_with("LATHE_") || text.starts_with("OTEL_");
@@ -78,38 +80,29 @@ fn variables() {
     assert_listed("variables.txt", names);
 }
 
-/// Tries each key as a table and as a list of tables, and sees what the reader then asks for.
 #[test]
 fn job_keys() {
-    let (mut lines, mut tables) = (Vec::new(), vec![String::new()]);
-    while let Some(table) = tables.pop() {
-        let nest = |inner, step: &str| match step.strip_suffix("[0]") {
-            Some(list) => format!("{list} = [{{ {inner} }}]"),
-            None => format!("{step} = {{ {inner} }}"),
-        };
-        // With a URL, a judge is read as a program too.
-        let job = table.rsplit_terminator('.').fold("url = 'u'".into(), nest);
-        let _ = JobFile::parse(Path::new("lathe.toml"), job, &[]);
-        let mut asked = ASKED.take();
-        asked.sort();
-        asked.dedup();
-        for (_, key, word) in asked.into_iter().filter(|(prefix, ..)| *prefix == table) {
-            let path = format!("{}{key}", table.replace("[0]", "[]"));
-            tables.extend(
-                [".", "[0]."]
-                    .map(|it| format!("{table}{key}{it}"))
-                    .into_iter()
-                    .filter(|_| word.is_none()),
-            );
-            lines.push(word.map_or(path.clone(), |word| format!("{path} = {word:?}")));
+    fn below(prefix: &str, table: &MessageDescriptor) -> Vec<String> {
+        let mut lines = Vec::new();
+        for Spelling { name, key, form } in spellings(table) {
+            let path = format!("{prefix}{name}");
+            let words =
+                key.choices().into_iter().filter(|choice| !key.rules.except.contains(&choice.word));
+            lines.extend(words.map(|choice| format!("{path} = {:?}", choice.word)));
+            if let (Some(inner), Form::Value) = (key.table(), form) {
+                lines.extend(below(
+                    &format!("{path}{}.", if key.field.is_list() { "[]" } else { "" }),
+                    &inner,
+                ));
+            }
+            lines.push(path);
         }
+        lines
     }
-    // These name rulings, and are no kind to choose.
-    lines.retain(|it| !it.ends_with("= \"placebo\"") && !it.ends_with("= \"critical_dimension\""));
-    assert_listed("job-keys.txt", lines);
+    assert_listed("job-keys.txt", below("", &descriptor::<lathe_proto::v1::Job>()));
 }
 
-/// Those that the descriptor lacks, since they are text or numbers there.
+/// The words that the descriptor lacks, since they are text or numbers there.
 #[test]
 fn words() {
     fn of(name: &str, all: &[impl Display]) -> Vec<String> {
@@ -161,9 +154,15 @@ fn metrics() {
 }
 
 /// A command and all below it, each with the words that lead to it.
-fn commands(path: String, command: &Command) -> Vec<(String, &Command)> {
-    let below = command.get_subcommands().flat_map(|it| commands(format!("{path} {it}"), it));
-    below.chain([(path.clone(), command)]).collect()
+fn commands(path: String, command: Command) -> Vec<(String, Command)> {
+    let below =
+        command.get_subcommands().flat_map(|it| commands(format!("{path} {it}"), it.clone()));
+    let mut all = Vec::from_iter(below);
+    // Building adds the arguments that are deferred, and would add `--help` too.
+    let mut command = command.disable_help_flag(true).disable_version_flag(true);
+    command.build();
+    all.push((path, command));
+    all
 }
 
 /// A line for each thing that a script may rely on.

@@ -8,7 +8,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{disk, display::text::short};
+use lathe_client::disk;
+use lathe_domain::text::short;
 
 pub const ENV_FILES: &str = "env-files";
 pub const LOCKS: &str = "locks";

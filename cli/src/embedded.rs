@@ -3,11 +3,12 @@
 
 use std::sync::Arc;
 
-use lathe_coordinator::{Coordinator, Custody, Rules};
+use lathe_client::disk;
+use lathe_coordinator::{Coordinator, Rules, RunLocks};
 use lathe_domain::{
     access::{Principal, Role},
     id::RunId,
-    task::ticket::TaskKind,
+    ticket::TaskKind,
 };
 use lathe_llm::{Keys, limiter::LocalLimiter};
 use lathe_proto::transport::Transport;
@@ -16,10 +17,9 @@ use lathe_store::Store;
 use lathe_worker::{Shutdown, Worker};
 
 use crate::{
-    args::Global,
     data_folder::LOCKS,
-    disk,
     failure::{Failure, Result},
+    global::Global,
     telemetry,
 };
 
@@ -40,7 +40,7 @@ impl Embedded {
         };
         let unwritable = |error| unusable(&format!("{}, or see --data-dir", disk::explain(&error)));
         let locks = folder.make_within(LOCKS).map_err(unwritable)?;
-        let custody = Custody::by_lock_files(locks, adopts_orphans).map_err(unwritable)?;
+        let locks = RunLocks::by_lock_files(locks, adopts_orphans).map_err(unwritable)?;
         let store = Store::sqlite(&folder.database()).await;
         let store = store.map_err(|error| unusable(&error))?;
 
@@ -48,7 +48,7 @@ impl Embedded {
         let rules = Rules { remove_copies: Some(Box::new(remove_report)), ..rules };
         let queue = MemoryQueue::new();
         let coordinator =
-            Coordinator::new(store, Arc::new(queue.clone()), custody, global.lease(), rules);
+            Coordinator::new(store, Arc::new(queue.clone()), locks, global.lease(), rules);
         let transport = Transport::in_process(telemetry::observed(coordinator.routes()));
         Ok(Self { coordinator, transport, queue })
     }

@@ -9,10 +9,10 @@ use std::{
 use lathe_llm::Keys;
 
 use crate::{
-    args::Global,
     data_folder::ENV_FILES,
     display::log,
     failure::{Failure, Result},
+    global::Global,
 };
 
 pub fn beside(job: &Path) -> PathBuf {

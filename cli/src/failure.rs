@@ -2,10 +2,8 @@
 
 use std::io;
 
-use lathe_proto::error::{ErrorReason, as_invalid};
-use tonic::{Code, Status};
-
-use crate::{disk, display};
+use lathe_client::disk;
+use tonic::Status;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
@@ -34,32 +32,6 @@ impl Failure {
     pub fn other(message: impl ToString) -> Self {
         Self { exit: Exit::Failed, message: message.to_string() }
     }
-
-    pub fn report(self) -> Exit {
-        if !self.message.is_empty() {
-            display::log::error(&self.message);
-        }
-        self.exit
-    }
-}
-
-impl From<Status> for Failure {
-    fn from(status: Status) -> Self {
-        match status.code() {
-            Code::InvalidArgument | Code::NotFound | Code::FailedPrecondition => {
-                Self::input(as_invalid(&status).map_or(status.message().into(), |it| it.message))
-            }
-            Code::Unauthenticated | Code::PermissionDenied | Code::ResourceExhausted => {
-                Self::input(status.message())
-            }
-            // What gRPC makes of an HTTP 404.
-            Code::Unimplemented if !ErrorReason::UnknownMethod.is_of(&status) => Self::input(
-                "--server: no coordinator is at this address; give the one that it logs as its \
-                 control plane, not that of its pages",
-            ),
-            _ => Self::other(status.message()),
-        }
-    }
 }
 
 /// From writing to standard output. A reader that has seen enough, like `head`, is no error.
@@ -72,5 +44,17 @@ impl From<io::Error> for Failure {
             }
             _ => Self::other(format!("cannot write the output: {error}")),
         }
+    }
+}
+
+impl From<lathe_client::Error> for Failure {
+    fn from(error: lathe_client::Error) -> Self {
+        if error.is_input { Self::input(error) } else { Self::other(error) }
+    }
+}
+
+impl From<Status> for Failure {
+    fn from(status: Status) -> Self {
+        lathe_client::Error::from(status).into()
     }
 }

@@ -2,24 +2,21 @@
 
 use std::path::PathBuf;
 
-use lathe_domain::run::Reason;
-use lathe_proto::{
-    caller::RETRY_AFTER,
-    error::is_transient,
-    v1::{self, State, run::Details},
+use lathe_client::{
+    follow::{goals_met, watch},
+    seen_file,
 };
-use tokio::sync::watch;
-use tonic::Status;
+use lathe_domain::run::Reason;
+use lathe_proto::v1::{self, State};
+use tokio::sync::watch::Sender;
 
 use crate::{
-    args::Global,
     backend::Backend,
-    client::{Client, call},
-    commands::report,
-    display::{self, progress::Progress},
-    failure::Failure,
-    failure::{Exit, Result},
-    seen_file,
+    display,
+    display::progress::Progress,
+    failure::{Exit, Failure, Result},
+    global::Global,
+    report_file,
     signals::Signals,
 };
 
@@ -37,7 +34,7 @@ pub struct Follower<'a> {
 impl Follower<'_> {
     /// Prints the run however this ends, since it has begun and may have cost something.
     pub async fn follow(mut self, run: v1::Run) -> Result<Exit> {
-        let latest = watch::Sender::new(run);
+        let latest = Sender::new(run);
         let ended = self.wait(&latest).await;
         let run = latest.borrow().clone();
         let printed = display::run(self.global, &run);
@@ -45,9 +42,9 @@ impl Follower<'_> {
             let client = &self.backend.client;
             let leave_files = async {
                 if let Some(path) = &self.seen_file {
-                    seen_file::update(client, &run, path).await;
+                    seen_file::update(client, &run, path, &display::log::notice).await;
                 }
-                report::leave(self.global, client, &run).await;
+                report_file::leave(self.global, client, &run).await;
             };
             tokio::select! {
                 () = leave_files => {}
@@ -67,7 +64,7 @@ impl Follower<'_> {
 
     /// For a run that is only a step of its command, and so is not printed.
     pub async fn complete(mut self, run: v1::Run) -> Result<Exit> {
-        let latest = watch::Sender::new(run);
+        let latest = Sender::new(run);
         let ended = self.wait(&latest).await?;
         let run = latest.borrow().clone();
         if run.state() != State::Completed {
@@ -77,12 +74,16 @@ impl Follower<'_> {
         Ok(ended.exit(&run))
     }
 
-    async fn wait(&mut self, latest: &watch::Sender<v1::Run>) -> Result<Ended> {
+    async fn wait(&mut self, latest: &Sender<v1::Run>) -> Result<Ended> {
         let (client, id) = (&self.backend.client, latest.borrow().id.clone());
         if latest.borrow().is_at_rest() {
             return Ok(Ended::ByItself);
         }
-        let mut watching = std::pin::pin!(watch(client, latest));
+        let mut progress = Progress::start(&latest.borrow());
+        let mut watching = std::pin::pin!(watch(client, &id, move |run| {
+            progress.update(&run);
+            latest.send_replace(run);
+        }));
         tokio::select! {
             result = &mut watching => return Ok(result.map(|()| Ended::ByItself)?),
             fault = self.backend.fault() => {
@@ -146,46 +147,6 @@ impl Ended {
             (Self::ByItself, State::Stopped) => Exit::Stopped,
             (Self::ByItself, _) => Exit::Failed,
         }
-    }
-}
-
-/// Returns when the run is at rest. A watch that breaks off goes on from its cursor.
-async fn watch(
-    client: &Client,
-    latest: &watch::Sender<v1::Run>,
-) -> std::result::Result<(), Status> {
-    let mut request = v1::WatchRunRequest { id: latest.borrow().id.clone(), cursor: String::new() };
-    let mut progress = Progress::start(&latest.borrow());
-    loop {
-        let mut updates = call!(client, watch_run, request.clone()).await?;
-        loop {
-            match updates.message().await {
-                Ok(Some(v1::WatchRunResponse { run: Some(run), cursor })) => {
-                    progress.update(&run);
-                    latest.send_replace(run);
-                    if latest.borrow().is_at_rest() {
-                        return Ok(());
-                    }
-                    request.cursor = cursor;
-                }
-                Err(status) if !is_transient(&status) => return Err(status),
-                _ => break,
-            }
-        }
-        tokio::time::sleep(RETRY_AFTER).await;
-    }
-}
-
-/// `None` if it has no goals.
-fn goals_met(run: &v1::Run) -> Option<bool> {
-    match run.details.as_ref()? {
-        Details::Optimization(search) => {
-            let are_met = search.test.as_ref().map_or(search.goals_met, |test| test.goals_met);
-            (!search.goals.is_empty()).then_some(are_met)
-        }
-        Details::Experiment(experiment) => experiment.goals_met,
-        Details::Comparison(comparison) => comparison.test.as_ref()?.goals_met,
-        Details::Fusion(_) | Details::External(_) => None,
     }
 }
 

@@ -2,24 +2,21 @@
 
 mod args;
 mod backend;
-mod client;
 mod commands;
 #[cfg(test)]
 mod compatibility;
 mod data_folder;
-mod dataset;
-mod disk;
 mod display;
 mod embedded;
 mod env_file;
-mod evidence;
 mod failure;
 mod follow;
-mod job_file;
+mod global;
+mod help;
 #[cfg(test)]
 mod manual;
+mod report_file;
 mod roles;
-mod seen_file;
 mod signals;
 mod telemetry;
 mod trust;
@@ -29,7 +26,7 @@ use lathe_proto::v1;
 
 use crate::{
     args::{Args, Command},
-    failure::{Exit, Result},
+    failure::{Exit, Failure, Result},
 };
 
 /// Most of a call's own cost is small allocations, freed on another thread.
@@ -40,16 +37,16 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 async fn main() {
     let Args { global, command } = Args::read();
     lathe_llm::allow_many_connections();
-    let exporter = telemetry::init(&global, &command)
-        .unwrap_or_else(|it| std::process::exit(it.report() as i32));
-    let exit = dispatch(&global, command).await.unwrap_or_else(|failure| failure.report());
+    let exporter = telemetry::init(&global, command.role())
+        .unwrap_or_else(|it| std::process::exit(report(it) as i32));
+    let exit = dispatch(&global, command).await.unwrap_or_else(report);
     lathe_llm::process::kill_all();
     exporter.iter().for_each(|it| it.finish());
     // Not by returning, which would wait for a thread that may be blocked on reading a file.
     std::process::exit(exit as i32);
 }
 
-async fn dispatch(global: &args::Global, command: Command) -> Result<Exit> {
+async fn dispatch(global: &global::Global, command: Command) -> Result<Exit> {
     use commands::{control, diff, export, fuse, init, inspect, plan, start};
     match command {
         Command::Init(args) => init::init(global, &args),
@@ -75,7 +72,14 @@ async fn dispatch(global: &args::Global, command: Command) -> Result<Exit> {
         Command::Serve(args) => roles::serve(global, &args).await,
         Command::Coordinator(args) => roles::coordinator(global, &args).await,
         Command::Worker(args) => roles::worker(global, &args).await,
-        Command::Completions { shell } => commands::help::completions(shell),
-        Command::Man { folder } => commands::help::man(global, &folder),
+        Command::Completions { shell } => help::completions(shell),
+        Command::Man { folder } => help::man(global, &folder),
     }
+}
+
+fn report(failure: Failure) -> Exit {
+    if !failure.message.is_empty() {
+        display::log::error(&failure.message);
+    }
+    failure.exit
 }

@@ -10,7 +10,7 @@ use crate::failure::{Failure, Result};
 pub struct Signals {
     interrupt: Signal,
     terminate: Signal,
-    /// It counts only as the first signal. A second one drops the calls in flight, and both a
+    /// A hangup counts only as the first signal. A second one drops the calls in flight, and both a
     /// closing terminal and its shell send this.
     hangup: Option<Signal>,
     is_pending: bool,
@@ -46,8 +46,8 @@ impl Signals {
     }
 }
 
-/// As under `nohup`, which a handler would undo. A child inherits that, and asking one takes no
-/// unsafe code.
+/// Whether hangups are ignored, as under `nohup`, which a handler would undo. A child inherits
+/// that, and asking one takes no unsafe code.
 fn is_hangup_ignored() -> bool {
     Command::new("/bin/sh").args(["-c", "kill -HUP $$"]).status().is_ok_and(|it| it.success())
 }

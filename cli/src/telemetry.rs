@@ -13,22 +13,16 @@ use tracing_subscriber::{
 };
 
 use crate::{
-    args::{Command, Global},
     display::log::{AboveTheBar, Brief},
     failure::{Failure, Result},
+    global::Global,
 };
 
 const FORMAT: &str = "LATHE_LOG_FORMAT";
 const COLLECTOR: &str = "OTEL_EXPORTER_OTLP_ENDPOINT";
 
 /// A server logs with times and levels; a command only warns. `LATHE_LOG` sets the levels.
-pub fn init(global: &Global, command: &Command) -> Result<Option<Exporter>> {
-    let role = match command {
-        Command::Serve(_) => Some("serve"),
-        Command::Coordinator(_) => Some("coordinator"),
-        Command::Worker(_) => Some("worker"),
-        _ => None,
-    };
+pub fn init(global: &Global, role: Option<&'static str>) -> Result<Option<Exporter>> {
     let is_json = match variable(FORMAT).as_deref() {
         None | Some("text") => false,
         Some("json") => true,
@@ -44,7 +38,9 @@ pub fn init(global: &Global, command: &Command) -> Result<Option<Exporter>> {
         (Some(_), _) => "lathe=info",
         (None, Some(_)) => "lathe=warn",
         // A command does not wait for its own coordinator, but ends with the cause.
-        (None, None) => "lathe=warn,lathe_proto::caller=off,lathe_coordinator::duties=off",
+        (None, None) => {
+            "lathe=warn,lathe_proto::caller=off,lathe_coordinator::engine::background=off"
+        }
     };
     let levels = EnvFilter::try_from_env("LATHE_LOG").unwrap_or_else(|_| EnvFilter::new(default));
     let spans = filter_fn(|it| it.is_span() && it.target().starts_with("lathe"));
@@ -56,7 +52,8 @@ pub fn init(global: &Global, command: &Command) -> Result<Option<Exporter>> {
         None => lines.event_format(Brief).with_filter(levels.and(events)).boxed(),
     };
     // Spans cost nothing unless something reads them.
-    let spans = (is_json || exporter.is_some()).then(|| Spans(exporter.clone()).with_filter(spans));
+    let spans =
+        (is_json || exporter.is_some()).then(|| Spans::new(exporter.clone()).with_filter(spans));
     let layers = Vec::from_iter(spans.map(Layer::boxed).into_iter().chain([lines]));
     tracing_subscriber::registry().with(layers).init();
     Ok(exporter)

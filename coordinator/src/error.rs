@@ -8,7 +8,7 @@ use lathe_domain::{
 use lathe_proto::error::{ErrorReason, invalid};
 use tonic::Status;
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

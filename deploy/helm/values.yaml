@@ -90,8 +90,8 @@ serviceMonitor:
 prometheusRule:
   enabled: false
   labels: {}
-  # Where your copy of docs/how-to/operating.md can be read.
-  runbookUrl: docs/how-to/operating.md
+  # Where your copy of docs/operating.md can be read.
+  runbookUrl: docs/operating.md
   maxHourlyCost: 100
 
 # A ConfigMap for Grafana's sidecar.

@@ -15,7 +15,7 @@ tests:
           - exp_labels: { severity: critical }
             exp_annotations:
               summary: No coordinator is ready, so no run advances.
-              runbook_url: docs/how-to/operating.md#lathenocoordinator
+              runbook_url: docs/operating.md#lathenocoordinator
   - name: nothing is scraped any more
     interval: 1m
     input_series:
@@ -28,7 +28,7 @@ tests:
           - exp_labels: { severity: critical }
             exp_annotations:
               summary: No coordinator is ready, so no run advances.
-              runbook_url: docs/how-to/operating.md#lathenocoordinator
+              runbook_url: docs/operating.md#lathenocoordinator
   - name: a worker is unready, and is not expected to be a coordinator
     interval: 1m
     input_series:
@@ -44,7 +44,7 @@ tests:
           - exp_labels: { severity: warning, role: worker, instance: a }
             exp_annotations:
               summary: The worker at a is not ready.
-              runbook_url: docs/how-to/operating.md#lathenotready
+              runbook_url: docs/operating.md#lathenotready
   - name: the lag grows, and reads zero while a publish is being tried
     interval: 1m
     input_series:
@@ -57,7 +57,7 @@ tests:
           - exp_labels: { severity: critical }
             exp_annotations:
               summary: Tasks are not reaching the queue.
-              runbook_url: docs/how-to/operating.md#latheoutboxstuck
+              runbook_url: docs/operating.md#latheoutboxstuck
   - name: one kind has no worker
     interval: 1m
     input_series:
@@ -71,7 +71,7 @@ tests:
           - exp_labels: { severity: critical, kind: analyze }
             exp_annotations:
               summary: No worker takes the analyze tasks.
-              runbook_url: docs/how-to/operating.md#lathetaskswaiting
+              runbook_url: docs/operating.md#lathetaskswaiting
   - name: one worker's death is borne, and a string of them is not
     interval: 1m
     input_series:
@@ -84,7 +84,7 @@ tests:
           - exp_labels: { severity: warning }
             exp_annotations:
               summary: Workers keep falling silent, and their calls are paid for again.
-              runbook_url: docs/how-to/operating.md#latheleasesexpiring
+              runbook_url: docs/operating.md#latheleasesexpiring
   - name: a first dead letter
     interval: 1m
     input_series:
@@ -97,7 +97,7 @@ tests:
           - exp_labels: { severity: warning }
             exp_annotations:
               summary: Workers got messages that they cannot read.
-              runbook_url: docs/how-to/operating.md#lathedeadletters
+              runbook_url: docs/operating.md#lathedeadletters
   - name: half of one model's calls are throttled, and another's rows are rejected
     interval: 1m
     input_series:
@@ -112,7 +112,7 @@ tests:
           - exp_labels: { severity: warning, model: a }
             exp_annotations:
               summary: Over a quarter of the calls to a fail.
-              runbook_url: docs/how-to/operating.md#lathemodelfailing
+              runbook_url: docs/operating.md#lathemodelfailing
   - name: a model's first call is blocked, and the alert ends
     interval: 1m
     input_series:
@@ -125,7 +125,7 @@ tests:
           - exp_labels: { severity: warning, model: a }
             exp_annotations:
               summary: The provider of a refuses its key, name or balance.
-              runbook_url: docs/how-to/operating.md#lathemodelblocked
+              runbook_url: docs/operating.md#lathemodelblocked
   - name: a key is revoked
     interval: 1m
     input_series:
@@ -138,7 +138,7 @@ tests:
           - exp_labels: { severity: warning, model: a }
             exp_annotations:
               summary: The provider of a refuses its key, name or balance.
-              runbook_url: docs/how-to/operating.md#lathemodelblocked
+              runbook_url: docs/operating.md#lathemodelblocked
   - name: two workers pass the limit together
     interval: 1m
     input_series:
@@ -152,7 +152,7 @@ tests:
           - exp_labels: { severity: warning }
             exp_annotations:
               summary: More was spent in the last hour than is usual.
-              runbook_url: docs/how-to/operating.md#lathespendhigh
+              runbook_url: docs/operating.md#lathespendhigh
   - name: refusals are the clients' affair, and failures ours
     interval: 1m
     input_series:
@@ -166,4 +166,4 @@ tests:
           - exp_labels: { severity: warning }
             exp_annotations:
               summary: Over 5% of RPCs fail on the server.
-              runbook_url: docs/how-to/operating.md#latherpcsfailing
+              runbook_url: docs/operating.md#latherpcsfailing

@@ -14,7 +14,10 @@ use tonic::{Response, Status};
 
 use crate::{error::is_transient, transport::Transport};
 
-pub const RETRY_AFTER: Duration = Duration::from_millis(250);
+/// Waits before another try. The time varies, so that a fleet does not come back all at once.
+pub async fn pause() {
+    tokio::time::sleep(Duration::from_millis(fastrand::u64(125..375))).await;
+}
 
 #[derive(Clone)]
 pub struct Caller {
@@ -27,12 +30,12 @@ pub struct Caller {
     is_away: Arc<AtomicBool>,
 }
 
-/// Sends a request through [`Caller::insist`]: `insist!(caller, work.claim, request)`.
+/// Sends a request through [`Caller::retry`]: `retry!(caller, work.claim, request)`.
 #[macro_export]
-macro_rules! insist {
+macro_rules! retry {
     ($caller:expr, $service:ident.$method:ident, $request:expr) => {{
         let request = $request;
-        $caller.insist(move |transport| {
+        $caller.retry(move |transport| {
             let (mut client, request) = (transport.$service(), request.clone());
             async move { client.$method(request).await }
         })
@@ -45,7 +48,7 @@ impl Caller {
         Self { transport, place, patience, is_away: Arc::default() }
     }
 
-    pub async fn insist<T, F>(&self, send: impl Fn(&Transport) -> F) -> Result<T, Status>
+    pub async fn retry<T, F>(&self, send: impl Fn(&Transport) -> F) -> Result<T, Status>
     where
         F: Future<Output = Result<Response<T>, Status>>,
     {
@@ -68,7 +71,7 @@ impl Caller {
                 let message = format!("{place} was away for {seconds} s: {cause}");
                 return Err(Status::unavailable(message));
             }
-            tokio::time::sleep(RETRY_AFTER).await;
+            pause().await;
         }
     }
 }
@@ -89,7 +92,7 @@ mod tests {
             let fails = tries.replace(tries.get() + 1) < failures;
             std::future::ready(if fails { Err(Status::new(code, "no")) } else { Ok(().into()) })
         };
-        (caller.insist(send).await.map_err(|status| status.message().into()), tries.get())
+        (caller.retry(send).await.map_err(|status| status.message().into()), tries.get())
     }
 
     #[tokio::test(start_paused = true)]

@@ -1,8 +1,8 @@
 //! Comparisons and external searches on the wire.
 
-use lathe_domain::{
-    money::dollars,
-    search::method::Charge,
+use lathe_domain::money::dollars;
+use lathe_workflows::{
+    job::method::Charge,
     workflow::{
         Comparison, External,
         comparison::{Entrant, Margin, Place},

@@ -2,24 +2,21 @@
 
 use lathe_domain::{
     id::RunId,
-    invalid::{Invalid, in_range},
-    ledger::{Account, Budget},
-    model::call::{Call, Usage},
+    invalid::Invalid,
+    ledger::Budget,
+    model::call::{Account, Call, Usage},
     money::{billionths, dollars},
 };
 
-use crate::v1;
+use crate::{schema::checked, v1};
 
 impl TryFrom<v1::Budget> for Budget {
     type Error = Invalid;
 
-    fn try_from(v1::Budget { max_cost, max_calls }: v1::Budget) -> Result<Self, Invalid> {
-        let max_cost = max_cost.map(|it| in_range("budget.max_cost", it, 0.0..=1e9));
-        let max_calls = max_calls.map(|it| in_range("budget.max_calls", it, 0..=1_000_000_000_000));
-        Ok(Self {
-            max_cost: max_cost.transpose()?.map(billionths),
-            max_calls: max_calls.transpose()?,
-        })
+    fn try_from(budget: v1::Budget) -> Result<Self, Invalid> {
+        let v1::Budget { max_cost, max_calls } =
+            checked(&budget).map_err(|invalid| invalid.within("budget"))?;
+        Ok(Self { max_cost: max_cost.map(billionths), max_calls })
     }
 }
 

@@ -13,6 +13,7 @@ pub mod method;
 mod plan;
 mod quota;
 mod run;
+pub mod schema;
 mod seen;
 pub mod transport;
 mod version;
@@ -32,8 +33,7 @@ pub const DESCRIPTOR: &[u8] = tonic::include_file_descriptor_set!("descriptor");
 
 /// The name of every RPC.
 pub fn methods() -> Vec<String> {
-    let descriptor: prost_types::FileDescriptorSet =
-        prost::Message::decode(DESCRIPTOR).unwrap_or_default();
-    let services = descriptor.file.into_iter().flat_map(|file| file.service);
-    services.flat_map(|service| service.method).filter_map(|method| method.name).collect()
+    let pool = schema::descriptor::<v1::Job>().parent_pool().clone();
+    let methods = pool.services().flat_map(|service| Vec::from_iter(service.methods()));
+    methods.map(|method| method.name().into()).collect()
 }

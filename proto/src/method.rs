@@ -1,6 +1,6 @@
 //! How a worker says whose request it passes on to `MethodService`.
 
-use lathe_domain::{invalid::Invalid, task::Lease};
+use lathe_domain::{id::Lease, invalid::Invalid};
 use tonic::{Request, Status};
 
 use crate::error::invalid;

@@ -1,9 +1,7 @@
 //! The parts of a plan on the wire.
 
-use lathe_domain::{
-    forecast::{Estimate, Range},
-    stats::Power,
-};
+use lathe_domain::stats::Power;
+use lathe_workflows::forecast::{Estimate, Range};
 
 use crate::v1;
 

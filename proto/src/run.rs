@@ -7,12 +7,12 @@ use lathe_domain::{
         cell::Counts,
         goal::Goals,
         metrics::{ClassMetrics, Metrics},
-        summary::{Latency, Spread},
     },
-    workflow::{
-        CallRange,
-        optimization::{Candidate, Contender, Round, Step, Test},
-    },
+    summary::{Latency, Spread},
+};
+use lathe_workflows::workflow::{
+    CallRange,
+    optimization::{Candidate, Contender, Round, Step, Test},
 };
 use serde_json::json;
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use lathe_domain::{
-    dataset::seen::{Mark, SeenRows},
     invalid::Invalid,
+    seen::{Mark, SeenRows},
 };
 
 use crate::v1;

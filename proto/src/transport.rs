@@ -23,7 +23,8 @@ use crate::v1::{
     method_service_client::MethodServiceClient, work_service_client::WorkServiceClient,
 };
 
-/// Of a message between a worker and a coordinator: a slice of the largest rows, and to spare.
+/// The largest size of a message between a worker and a coordinator: a slice of the largest rows,
+/// and to spare.
 pub const MAX_WORK_MESSAGE_BYTES: usize = 512 << 20;
 
 pub type AdminClient = AdminServiceClient<Wire>;

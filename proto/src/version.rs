@@ -3,13 +3,14 @@
 use lathe_domain::{
     digest::to_json,
     model::call::{Message, Segment},
-    prompt::{Example, version::Version},
+    prompt::Example,
+    version::Version,
 };
 
 use crate::v1;
 
 pub fn version(number: u32, version: Version) -> v1::Version {
-    let Version { id, series, parent, prompt, notes } = version;
+    let Version { id, series, parent, prompt, default_judgment, notes, .. } = version;
     let request = prompt.open_request();
     v1::Version {
         id: id.to_string(),
@@ -22,7 +23,7 @@ pub fn version(number: u32, version: Version) -> v1::Version {
         prompt: prompt.template.0,
         examples: prompt.examples.into_iter().map(Into::into).collect(),
         output_schema: request.schema.map(|schema| schema.to_string()),
-        judgment: to_json(&prompt.judgment).to_string(),
+        judgment: to_json(&default_judgment).to_string(),
         language: prompt.language.to_string(),
         change_summary: notes.change_summary,
         schema_reason: notes.schema_reason,

@@ -46,7 +46,8 @@ macro_rules! words {
 
         #[test]
         fn every_enum_has_the_words_of_its_domain_twin() {
-            use lathe_domain::{workflow::optimization, *};
+            use lathe_workflows::{fusion, job, workflow::optimization};
+            use lathe_domain::*;
             $(
                 let words: Vec<_> = <$domain>::ALL.iter().map(ToString::to_string).collect();
                 // A cell that is yet to come has no grade in the domain.
@@ -58,7 +59,7 @@ macro_rules! words {
 }
 
 words! {
-    Analysis "ANALYSIS_" = job::Diagnosis,
+    Analysis "ANALYSIS_" = job::AnalysisKind,
     Api "API_" = model::provider::Api,
     Capability "CAPABILITY_" = fusion::Capability,
     ExpectUsage "EXPECT_USAGE_" = model::program::ExpectUsage,
@@ -66,7 +67,7 @@ words! {
     GateKind "GATE_KIND_" = gate::GateKind,
     Grade "GRADE_" = scoring::cell::Grade,
     ImageInput "IMAGE_INPUT_" = dataset::image::ImageCapability,
-    Judgment "JUDGMENT_" = job::BuiltIn,
+    Judgment "JUDGMENT_" = scoring::judgment::Kind,
     Kind "KIND_" = run::Kind,
     Metric "METRIC_" = scoring::metrics::Metric,
     ThresholdOperator "THRESHOLD_OPERATOR_" = scoring::judgment::Operator,
@@ -76,7 +77,7 @@ words! {
     Provider "PROVIDER_" = model::provider::Provider,
     GateVerdict "GATE_VERDICT_" = gate::GateVerdict,
     ReasoningEffort "REASONING_EFFORT_" = model::Effort,
-    ResumePolicy "RESUME_POLICY_" = search::method::Resume,
+    ResumePolicy "RESUME_POLICY_" = job::method::Resume,
     Role "ROLE_" = access::Role,
     Standing "STANDING_" = optimization::Standing,
     State "STATE_" = run::State,

@@ -1,6 +1,6 @@
 //! Payloads between workers and coordinators.
 
-use lathe_domain::{invalid::Invalid, task::Lease, text::clip};
+use lathe_domain::{id::Lease, invalid::Invalid, text::clip};
 use serde::{Serialize, de::DeserializeOwned};
 use tonic::Status;
 

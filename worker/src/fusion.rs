@@ -4,11 +4,6 @@ use std::time::{Duration, Instant};
 
 use lathe_domain::{
     digest::sha256,
-    fusion::{
-        Rejection, Step, names,
-        tools::{self, MIN_RESULT_BYTES},
-        window::{BYTES_A_TOKEN, forecast},
-    },
     model::{
         adaptation::Adaptation,
         call::Request,
@@ -17,16 +12,23 @@ use lathe_domain::{
     },
     run::{Cause, Reason},
     text::clip,
+};
+use lathe_workflows::{
+    fusion::{
+        Rejection, Step, names, tools,
+        tools::MIN_RESULT_BYTES,
+        window::{BYTES_A_TOKEN, forecast},
+    },
     workflow::artifact::Artifact,
 };
 use serde_json::{Value, json};
 
-use crate::attempt::{Answered, Attempt, Setback};
+use crate::attempt::{Answered, Attempt, StepError};
 
-/// Of a slot's window, kept free for what surrounds a tool's result.
+/// The part of a slot's window that is window, kept free for what surrounds a tool's result.
 const FRAMING_BYTES: u64 = 512;
 
-struct Sitting<'a> {
+struct SeatStep<'a> {
     attempt: &'a Attempt<'a>,
     step: &'a Step,
     /// How often the seat has been asked, and how many calls the latest asking has taken.
@@ -37,16 +39,16 @@ struct Sitting<'a> {
 }
 
 /// Returns the text to pass on.
-pub async fn sit(attempt: &Attempt<'_>, step: &Step) -> Result<String, Setback> {
+pub async fn sit(attempt: &Attempt<'_>, step: &Step) -> Result<String, StepError> {
     let takes_tools = !attempt.model.adaptations.has(Adaptation::NoTools);
     let step = if takes_tools { step } else { &step.without_tools() };
-    let mut sitting = Sitting { attempt, step, askings: 0, turns: 0, has_spoken: false };
+    let mut seat_step = SeatStep { attempt, step, askings: 0, turns: 0, has_spoken: false };
     // Each resume after a failure earns one more conversation. The earlier ones replay for free.
     let conversations = async {
-        let mut result = sitting.converse().await?;
+        let mut result = seat_step.converse().await?;
         for _ in 0..attempt.retries + step.retries {
             if result.is_err() {
-                result = sitting.converse().await?;
+                result = seat_step.converse().await?;
             }
         }
         Ok(result?)
@@ -59,8 +61,8 @@ pub async fn sit(attempt: &Attempt<'_>, step: &Step) -> Result<String, Setback> 
     }
     // Aborted, not dropped, so that the call in flight is booked.
     attempt.hold.permission.abort(Duration::ZERO);
-    conversations.await.map_err(|setback| match setback {
-        Setback::Released => {
+    conversations.await.map_err(|error| match error {
+        StepError::Released => {
             let (model, remedy) = (
                 &attempt.model.name,
                 "resume to try again, or raise fusion.timeout_seconds, which starts anew",
@@ -72,19 +74,19 @@ pub async fn sit(attempt: &Attempt<'_>, step: &Step) -> Result<String, Setback> 
     })
 }
 
-impl Sitting<'_> {
+impl SeatStep<'_> {
     /// The inner error comes of what the model has said, so asking anew may cure it.
-    async fn converse(&mut self) -> Result<Result<String, Cause>, Setback> {
+    async fn converse(&mut self) -> Result<Result<String, Cause>, StepError> {
         self.has_spoken = false;
         match self.answer().await {
-            Err(Setback::Failed(
+            Err(StepError::Failed(
                 cause @ Cause { reason: Reason::WindowExceeded | Reason::CallFailed, .. },
             )) if self.has_spoken => Ok(Err(cause)),
             other => other,
         }
     }
 
-    async fn answer(&mut self) -> Result<Result<String, Cause>, Setback> {
+    async fn answer(&mut self) -> Result<Result<String, Cause>, StepError> {
         let step = self.step;
         let (turns, reply) = self.inspect().await?;
         let errors = match step.read(&reply) {
@@ -110,7 +112,7 @@ impl Sitting<'_> {
     }
 
     /// Asks until the model answers. At any limit the tools are withdrawn, so that it must.
-    async fn inspect(&mut self) -> Result<(Vec<Turn>, Reply), Setback> {
+    async fn inspect(&mut self) -> Result<(Vec<Turn>, Reply), StepError> {
         let (step, mut request) = (self.step, self.step.opening());
         self.begin(&request).await?;
         let mut used = 0;
@@ -156,14 +158,14 @@ impl Sitting<'_> {
         (used < rules.max_tool_calls && room >= MIN_RESULT_BYTES.into()).then_some(room as usize)
     }
 
-    async fn begin(&mut self, request: &Request) -> Result<(), Setback> {
+    async fn begin(&mut self, request: &Request) -> Result<(), StepError> {
         (self.askings, self.turns) = (self.askings + 1, 0);
         let prompt = Artifact::json(self.path(names::PROMPT), &prompt(request));
         Ok(self.attempt.keep(prompt, None).await?)
     }
 
     /// The reply is kept before anything looks at it.
-    async fn ask(&mut self, request: &Request) -> Result<Reply, Setback> {
+    async fn ask(&mut self, request: &Request) -> Result<Reply, StepError> {
         let Self { attempt, step, .. } = *self;
         let forecast = forecast(request);
         step.allowance.check(forecast).map_err(|it| Cause::new(Reason::WindowExceeded, it))?;
@@ -180,7 +182,8 @@ impl Sitting<'_> {
         Ok(reply)
     }
 
-    /// It only warns, so the step goes on even if that cannot be stored.
+    /// Records that a forecast was passed. That only warns, so the step goes on even if that cannot
+    /// be stored.
     async fn note_violation(&self, request: &Request, forecast: u64, billed: u64) {
         let (seat, model) = (self.step.seat(), &self.attempt.model.name);
         let violation = json!({
@@ -204,7 +207,7 @@ impl Sitting<'_> {
         file: &str,
         value: &Value,
         warning: Option<String>,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), StepError> {
         Ok(self.attempt.keep(Artifact::json(self.path(file), value), warning).await?)
     }
 
@@ -220,7 +223,7 @@ fn prompt(request: &Request) -> Value {
     json!({"messages": messages, "schema": request.schema, "tools": tools})
 }
 
-/// It shows what was asked and answered, without holding either.
+/// A line for the log of tool calls. It shows what was asked and answered, without holding either.
 fn log_entry(ordinal: u32, call: &ToolCall, result: &ToolResult, took: Duration) -> Value {
     let (Ok(text) | Err(text)) = result;
     json!({

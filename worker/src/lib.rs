@@ -1,27 +1,22 @@
-//! The worker: it trades tickets for tasks, makes their model calls and reports each booking.
+//! The worker: it trades tickets for tasks, makes their model calls and reports each call record.
 //! It holds no state and no database credentials.
 
-mod adapt;
 mod attempt;
 mod cells;
+mod coordinator;
 mod fusion;
-mod holds;
-mod link;
+mod leases;
 mod method;
 mod optimizer;
-mod payment;
+mod perform;
 mod reporter;
 mod spans;
-mod truncation;
 mod weak_map;
 
 use std::{sync::Arc, time::Duration};
 
 use futures::StreamExt;
-use lathe_domain::{
-    id::RunId,
-    task::{Lease, ticket::TaskKind},
-};
+use lathe_domain::{id::Lease, ticket::TaskKind};
 use lathe_llm::{Client, Keys, limiter::Limiter};
 use lathe_proto::{
     transport::Transport,
@@ -32,29 +27,17 @@ use tokio::sync::{Semaphore, watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tonic::Status;
 use tracing::Instrument;
-use uuid::Uuid;
 
-use crate::{adapt::Adapter, holds::Holds, link::Link, reporter::Reporter, weak_map::WeakMap};
+use crate::{
+    attempt::Shared, coordinator::CoordinatorClient, leases::Leases, perform::perform,
+    reporter::Reporter, weak_map::WeakMap,
+};
 
 /// Tasks held at once. Most of them only wait for the limiter, which decides who goes first.
 const MAX_TASKS: usize = 1024;
 
 #[derive(Clone)]
 pub struct Worker(Arc<Shared>);
-
-struct Shared {
-    link: Link,
-    client: Client,
-    reporter: Reporter,
-    holds: Holds,
-    /// Room for an experiment's cells that are under way, by their number, which a resume may
-    /// change. The limiter bounds their calls; this bounds those that wait for it, and take memory.
-    lanes: WeakMap<(RunId, u32), Semaphore>,
-    /// By a digest of the tree, the role and its model.
-    adapters: WeakMap<Uuid, Adapter>,
-    /// The latest error that trying again cannot cure.
-    fault: watch::Sender<Option<Status>>,
-}
 
 /// How a worker is told to leave.
 #[derive(Clone, Default)]
@@ -67,7 +50,7 @@ pub struct Shutdown {
 
 /// How long the coordinator's leases last, if one of this release answers just now.
 pub async fn lease_length(transport: &Transport) -> Result<Duration, Status> {
-    let response = Link::new(transport).heartbeat(Vec::new()).await?;
+    let response = CoordinatorClient::new(transport).heartbeat(Vec::new()).await?;
     check_releases(RELEASE, &response.release)?;
     Ok(Duration::from_millis(response.lease_ms.into()))
 }
@@ -78,12 +61,12 @@ impl Worker {
     }
 
     pub fn with_client(transport: &Transport, client: Client) -> Self {
-        let link = Link::new(transport);
+        let coordinator = CoordinatorClient::new(transport);
         Self(Arc::new(Shared {
-            reporter: Reporter::new(link.clone()),
-            link,
+            reporter: Reporter::new(coordinator.clone()),
+            coordinator,
             client,
-            holds: Holds::default(),
+            leases: Leases::default(),
             lanes: WeakMap::default(),
             adapters: WeakMap::default(),
             fault: watch::Sender::default(),
@@ -92,7 +75,7 @@ impl Worker {
 
     /// Works until it has drained.
     pub async fn run(&self, queue: &dyn Queue, kinds: &[TaskKind], shutdown: Shutdown) {
-        let Shared { link, holds, .. } = &*self.0;
+        let Shared { coordinator, leases, .. } = &*self.0;
         let tasks = TaskTracker::new();
         let work = async {
             let room = Arc::new(Semaphore::new(MAX_TASKS));
@@ -113,7 +96,7 @@ impl Worker {
 
             tasks.close();
             if tokio::time::timeout(shutdown.deadline, tasks.wait()).await.is_err() {
-                holds.abort_all();
+                leases.abort_all();
                 // Handing tasks back saves their leases' wait, if a coordinator is there to hear.
                 let _ = tokio::time::timeout(Duration::from_secs(2), tasks.wait()).await;
             }
@@ -121,8 +104,8 @@ impl Worker {
         tokio::select! {
             biased;
             () = work => {}
-            () = holds.keep_alive(link) => {}
-            () = holds.follow_orders(link) => {}
+            () = leases.keep_alive(coordinator) => {}
+            () = leases.follow_orders(coordinator) => {}
         }
     }
 
@@ -146,22 +129,22 @@ impl Worker {
         delivery: Box<dyn Delivery>,
         drain: CancellationToken,
     ) -> Result<(), Status> {
-        let Shared { link, holds, .. } = &*self.0;
+        let Shared { coordinator, leases, .. } = &*self.0;
         let ticket = delivery.ticket();
         let lease = Lease { task: ticket.task, attempt: ticket.attempt };
         // Held from before the claim, so that an order sent right after it finds its holder.
-        let Some(hold) = holds.take(lease, drain) else {
+        let Some(hold) = leases.take(lease, drain) else {
             delivery.ack().await;
             return Ok(());
         };
         let asked = tokio::time::Instant::now();
-        let claimed = link.claim(lease).await;
+        let claimed = coordinator.claim(lease).await;
         // From here the lease does all recovery, and without one the task is published again.
         delivery.ack().await;
         let Some((assignment, length)) = claimed? else { return Ok(()) };
-        holds.begin(&hold, assignment.root, asked, length);
+        leases.begin(&hold, assignment.root, asked, length);
         spans::claimed(&assignment);
 
-        link.finish(lease, &attempt::perform(&self.0, &hold, assignment).await?).await
+        coordinator.finish(lease, &perform(&self.0, &hold, assignment).await?).await
     }
 }

@@ -1,11 +1,8 @@
 //! The spans of tasks and calls. They hold ids, names and counts, and never what was said.
 
-use lathe_domain::{
-    id::CallId,
-    model::Model,
-    task::{Assignment, ticket::Ticket},
-};
+use lathe_domain::{id::CallId, model::Model, ticket::Ticket};
 use lathe_llm::{CallError, Exchange};
+use lathe_workflows::task::Assignment;
 use tracing::{
     Instrument, Span,
     field::{Empty, display},

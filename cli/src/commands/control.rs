@@ -1,16 +1,16 @@
 //! `lathe stop`, `resume` and `cancel`.
 
+use lathe_client::{call, request_id, seen_file};
 use lathe_proto::v1;
 
 use super::start::Following;
 use crate::{
-    args::Global,
     backend::Backend,
-    client::{call, request_id},
     display, env_file,
     failure::{Exit, Result},
-    follow::{self, Follower},
-    seen_file,
+    follow,
+    follow::Follower,
+    global::Global,
     signals::Signals,
 };
 

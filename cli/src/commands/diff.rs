@@ -3,12 +3,11 @@
 use lathe_proto::v1::{self, GateVerdict};
 
 use crate::{
-    args::Global,
     backend::Backend,
-    client::call,
     display, env_file,
     failure::{Exit, Result},
     follow::Follower,
+    global::Global,
     signals::Signals,
 };
 
@@ -33,13 +32,10 @@ pub async fn diff(global: &Global, args: &Args) -> Result<Exit> {
         candidate: args.candidate.clone().unwrap_or_default(),
         limit: args.limit.unwrap_or(if global.json { 1_000 } else { 10 }),
     };
-    let ask = async |backend: &Backend| -> Result<_> {
-        Ok(call!(backend.client, diff_runs, request.clone()).await?.diff.unwrap_or_default())
-    };
-    let (mut diff, mut placebo) = (ask(&backend).await?, Exit::Done);
+    let (mut diff, mut placebo) = (backend.client.diff(request.clone()).await?, Exit::Done);
     if diff.needs_placebo {
         placebo = score_placebo(global, &mut backend, &diff).await?;
-        diff = ask(&backend).await?;
+        diff = backend.client.diff(request.clone()).await?;
     }
 
     let exit = match diff.verdict() {
@@ -57,14 +53,12 @@ pub async fn diff(global: &Global, args: &Args) -> Result<Exit> {
 }
 
 async fn score_placebo(global: &Global, backend: &mut Backend, diff: &v1::Diff) -> Result<Exit> {
-    let id = |arm: &Option<v1::Arm>| arm.clone().unwrap_or_default().experiment;
-    let (baseline, candidate) = (id(&diff.baseline), id(&diff.candidate));
+    let candidate = diff.candidate.clone().unwrap_or_default().experiment;
     let env_file = env_file::of_run(global, &backend.client.root(&candidate).await?.id);
     backend.drive(env_file::read(global, &env_file)?);
     display::log::note("The gate has a placebo, which is scored once, at the model's usual price.");
     let signals = Signals::catch()?;
-    let request = v1::ScorePlaceboRequest { baseline, candidate };
-    let run = call!(backend.client, score_placebo, request.clone()).await?.run.unwrap_or_default();
+    let run = backend.client.score_placebo(diff).await?;
     env_file::remember(global, &run.id, &env_file);
     Follower { global, backend, signals, is_in_charge: true, check: false, seen_file: None }
         .complete(run)

@@ -6,19 +6,21 @@ use std::{
 };
 
 use clap::builder::ArgPredicate;
-use futures::TryStreamExt;
+use lathe_client::{
+    export::{self, Table, ensure_template_is_enough, version},
+    seen_file, verify,
+};
 use lathe_proto::v1::{self, run::Details};
-use serde_json::json;
-use tonic::Code;
 
-use super::{artifacts, cells};
 use crate::{
-    args::Global,
     backend::Backend,
-    client::{Client, pages},
-    display::{self, line, log::note},
+    display,
+    display::{
+        line,
+        log::{note, notice},
+    },
     failure::{Exit, Failure, Result},
-    seen_file,
+    global::Global,
 };
 
 #[derive(clap::Args)]
@@ -79,10 +81,13 @@ pub async fn export(global: &Global, Args { id, format, out }: Args) -> Result<E
         (format @ Format::Calls, ..) | (format, None, _) => format,
         _ => return Err(Failure::input("this is a fusion; use --format artifacts")),
     };
+    let mut lines = BufWriter::new(io::stdout());
+    let mut emit = |text: &str| line(&mut lines, text);
     match format {
-        Format::Artifacts => {
-            artifacts::export(client, &client.run(&id).await?, out.as_deref()).await?
-        }
+        Format::Artifacts => match (client.run(&id).await?, &out) {
+            (run, Some(folder)) => export::save_artifacts(client, &run, folder, &notice).await?,
+            (run, None) => export::artifacts(client, &run, emit).await?,
+        },
         Format::Prompt => {
             let version = version(client, &id).await?;
             if !is_chosen {
@@ -92,7 +97,7 @@ pub async fn export(global: &Global, Args { id, format, out }: Args) -> Result<E
         }
         Format::Seen => {
             let text = seen_file::export(client, &version(client, &id).await?.id).await?;
-            text.lines().try_for_each(|text| line(&mut io::stdout(), text))?
+            text.lines().try_for_each(emit)?
         }
         Format::Messages => {
             let version = version(client, &id).await?;
@@ -102,60 +107,18 @@ pub async fn export(global: &Global, Args { id, format, out }: Args) -> Result<E
             }
         }
         Format::Version => display::json(&version(client, &id).await?)?,
-        Format::Csv | Format::Jsonl => {
-            cells::export(client, &client.run(&id).await?, format).await?
+        Format::Csv => export::cells(client, &client.run(&id).await?, Table::Csv, emit).await?,
+        Format::Jsonl => {
+            export::cells(client, &client.run(&id).await?, Table::JsonLines, emit).await?
         }
-        Format::Calls => calls(client, id).await?,
+        Format::Calls => export::calls(client, id, emit).await?,
         Format::Log => {
-            let entries = super::verify::entries(client, &id).await?;
-            entries.iter().try_for_each(|entry| line(&mut io::stdout(), entry))?;
+            verify::entries(client, &id).await?.iter().try_for_each(|entry| emit(entry))?
         }
-        Format::Rounds => rounds(client, id).await?,
+        Format::Rounds => export::rounds(client, id, emit).await?,
     }
+    lines.flush()?;
     Ok(Exit::Done)
-}
-
-/// A run's result, or the version with this id.
-pub async fn version(client: &Client, id: &str) -> Result<v1::Version> {
-    let version = match client.run(id).await {
-        Ok(run) => run.result_version.ok_or_else(no_result)?,
-        Err(status) if status.code() == Code::NotFound => {
-            let version = client.version(id).await;
-            return Ok(version.map_err(|it| if it.code() == Code::NotFound { status } else { it })?);
-        }
-        Err(status) => return Err(status.into()),
-    };
-    Ok(client.version(&version).await?)
-}
-
-pub fn no_result() -> Failure {
-    Failure::input("the run has no result yet; resume it first")
-}
-
-/// Refuses a version of which more than the template has changed since its first ancestor.
-async fn ensure_template_is_enough(client: &Client, version: &v1::Version) -> Result<()> {
-    let mut first = version.clone();
-    while let Some(parent) = &first.parent {
-        match client.version(parent).await {
-            Err(deleted) if deleted.code() == Code::NotFound => break,
-            parent => first = parent?,
-        }
-    }
-    let (part, format) = if version.output_schema != first.output_schema {
-        ("its response schema", "version")
-    } else if !version.examples.is_empty() {
-        ("its worked examples", "messages")
-    } else if version.system != first.system {
-        ("its system message", "messages")
-    } else if version.components != first.components && version.prompt == first.prompt {
-        ("its components", "version")
-    } else {
-        return Ok(());
-    };
-    Err(Failure::input(format!(
-        "this version's score rests on {part}, which the template alone would leave out; give \
-         --format {format} for all of it"
-    )))
 }
 
 fn prompt(global: &Global, version: &v1::Version) -> Result<()> {
@@ -170,29 +133,4 @@ fn text(global: &Global, text: &str) -> Result<()> {
         true => display::json(&text),
         false => line(&mut io::stdout(), text),
     }
-}
-
-async fn rounds(client: &Client, run: String) -> Result<()> {
-    let request = v1::ListRoundsRequest { run, ..Default::default() };
-    let mut pages = pages!(client, list_rounds, request);
-    while let Some(page) = pages.try_next().await? {
-        page.rounds
-            .iter()
-            .try_for_each(|round| line(&mut io::stdout(), &json!(round).to_string()))?;
-    }
-    Ok(())
-}
-
-async fn calls(client: &Client, run: String) -> Result<()> {
-    let request = v1::ListCallsRequest { run, page_size: 1000, ..Default::default() };
-    let mut out = BufWriter::new(io::stdout());
-    let mut pages = pages!(client, list_calls, request);
-    while let Some(page) = pages.try_next().await? {
-        for call in page.calls {
-            let mut call = json!(call);
-            call["tags"] = json!(page.tags);
-            line(&mut out, &call.to_string())?;
-        }
-    }
-    Ok(out.flush()?)
 }

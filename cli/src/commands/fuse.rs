@@ -5,25 +5,21 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use lathe_domain::model::catalog::SMALL;
-use lathe_domain::{
-    fusion::{Capability, Profile},
-    invalid::listed,
-    job::Job,
-    run::Kind,
-    text::clip,
-};
+use lathe_client::{evidence, job_file::JobFile};
+use lathe_domain::{invalid::listed, model::catalog::SMALL, run::Kind, text::clip};
 use lathe_llm::Keys;
 use lathe_proto::{v1, word::Word};
+use lathe_workflows::{
+    fusion::{Capability, Profile},
+    job::Job,
+};
 
 use super::start::{self, Following, JobArgs, check_keys, launch};
 use crate::{
-    args::Global,
     backend::Backend,
     display::{log, text::inline},
-    evidence,
     failure::{Exit, Failure, Result},
-    job_file::JobFile,
+    global::Global,
 };
 
 const USUAL_JOB: &str = "lathe.toml";
@@ -74,7 +70,7 @@ pub async fn fuse(global: &Global, args: Args) -> Result<Exit> {
         let (file, job) = job(&args, &start.job.path, question)?;
         let checked = Job::try_from(job.clone()).map_err(|invalid| match &*invalid.field {
             "fusion.question" | "fusion.evidence" => Failure::input(invalid.message),
-            _ => file.refuse(&invalid),
+            _ => file.refuse(&invalid).into(),
         })?;
         check_keys(global, Kind::Fusion, &checked, keys)
             .map_err(|invalid| file.refuse(&invalid))?;
@@ -116,7 +112,7 @@ fn job(args: &Args, path: &Path, question: String) -> Result<(JobFile, v1::Job)>
         evidence::attach(&mut spec, Path::new(""), path).map_err(Failure::input)?;
     }
     if !spec.left_out.is_empty() {
-        log::note(&format!("Left out as hidden or linked: {}.", listed(&spec.left_out)));
+        log::note(&format!("Left out as hidden, ignored or linked: {}.", listed(&spec.left_out)));
     }
     let question = question.trim().trim_start_matches('\u{feff}');
     let names = [job.name, inline(&clip(question, 48)), "fusion".into()];

@@ -1,15 +1,16 @@
 //! `lathe list`, `show` and `watch`.
 
 use futures::TryStreamExt;
+use lathe_client::pages;
 use lathe_proto::v1;
 
 use crate::{
-    args::Global,
     backend::Backend,
-    client::pages,
     display,
     failure::{Exit, Result},
-    follow::{self, Follower},
+    follow,
+    follow::Follower,
+    global::Global,
     signals::Signals,
 };
 

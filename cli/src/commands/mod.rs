@@ -1,12 +1,9 @@
 //! The commands that act as a client of the control plane.
 
-mod artifacts;
-mod cells;
 pub mod control;
 pub mod diff;
 pub mod export;
 pub mod fuse;
-pub mod help;
 pub mod init;
 pub mod inspect;
 pub mod operate;

@@ -1,14 +1,14 @@
 //! `lathe plan`.
 
+use lathe_client::call;
 use lathe_domain::run::Kind;
 use lathe_proto::{v1, word::Word};
 
-use super::start::{JobArgs, prepare, refusal};
+use super::start::{JobArgs, prepare};
 use crate::{
-    args::Global,
-    client::call,
     display, env_file,
     failure::{Exit, Result},
+    global::Global,
 };
 
 #[derive(clap::Args)]
@@ -39,6 +39,6 @@ pub async fn plan(global: &Global, args: &Args) -> Result<Exit> {
         list_cells: args.cells,
     };
     let response = call!(backend.client, plan_run, request).await;
-    let plan = response.map_err(|status| refusal(&file, status))?.plan.unwrap_or_default();
+    let plan = response.map_err(|status| file.refusal(status))?.plan.unwrap_or_default();
     display::plan::show(global, &plan).map(|()| Exit::Done)
 }

@@ -1,28 +1,20 @@
 //! `lathe run`, `eval` and `compare`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use lathe_domain::{
-    id::DatasetId,
-    invalid::{Invalid, listed},
-    job::{Job, Start},
-    run::Kind,
-};
+use lathe_client::{call, job_file::JobFile, prepare::Prepared, request_id, seen_file};
+use lathe_domain::{invalid::Invalid, run::Kind};
 use lathe_llm::Keys;
-use lathe_proto::{error::as_invalid, v1, word::Word};
-use tonic::Status;
-use uuid::Uuid;
+use lathe_proto::{v1, word::Word};
+use lathe_workflows::job::Job;
 
 use crate::{
-    args::Global,
     backend::Backend,
-    client::{call, request_id},
-    dataset::{self, Options, upload::Checked},
     display, env_file,
     failure::{Exit, Failure, Result},
-    follow::{self, Follower},
-    job_file::{Files, JobFile},
-    seen_file,
+    follow,
+    follow::Follower,
+    global::Global,
     signals::Signals,
 };
 
@@ -113,7 +105,7 @@ pub async fn launch(
             created
         }
     };
-    let response = created.map_err(|status| refusal(&file, status))?;
+    let response = created.map_err(|status| file.refusal(status))?;
     let run = response.run.unwrap_or_default();
     env_file::remember(global, &run.id, &env_file);
     if args.following.detach {
@@ -128,77 +120,19 @@ pub async fn launch(
         .await
 }
 
-/// Points at the job file's line, if the server names a field.
-pub(super) fn refusal(file: &JobFile, status: Status) -> Failure {
-    as_invalid(&status).map_or_else(|| Failure::from(status), |invalid| file.refuse(&invalid))
-}
-
-/// Checks what can be checked here, the quickest first, and stores the datasets.
+/// Checks the job and its keys, and stores its datasets.
 pub(super) async fn prepare(
     global: &Global,
     kind: Kind,
     args: &JobArgs,
     keys: &Keys,
 ) -> Result<(JobFile, Backend, v1::Job)> {
-    let (file, mut job, Files { main, selection, test, layout, names_images }) =
-        JobFile::load(&args.path, &args.set)?;
-    let missing = || Invalid::new("dataset.path", "name the file that holds the rows");
-    let main = main.ok_or_else(|| file.refuse(&missing()))?;
-    let unread = DatasetId(Uuid::nil()).to_string();
-    let dataset = job.dataset.get_or_insert_default();
-    dataset.selection = selection.as_ref().map(|_| unread.clone());
-    dataset.test = test.as_ref().map(|_| unread.clone());
-    dataset.id = unread;
-    let checked = Job::try_from(job.clone()).map_err(|invalid| file.refuse(&invalid))?;
-    checked.check_models(kind).map_err(|invalid| file.refuse(&invalid))?;
-
-    let mut options = Options::new(layout, &checked);
-    let dataset = job.dataset.get_or_insert_default();
-    if !names_images {
-        dataset.images = image_inputs(&main, &options, &checked)?;
-    }
-    options.album.columns.clone_from(&dataset.images);
-    let ids = [Some(&mut dataset.id), dataset.selection.as_mut(), dataset.test.as_mut()];
-    let mut files = Vec::new();
-    for (path, id) in [Some(main), selection, test].into_iter().zip(ids) {
-        if let (Some(path), Some(id)) = (path, id) {
-            let read = Checked::new(path, options.clone()).await?;
-            id.clone_from(&read.id);
-            // The later files take this one's spelling of any other column.
-            options.columns.extend_from_slice(&read.columns);
-            files.push(read);
-        }
-    }
-    check_keys(global, kind, &checked, keys).map_err(|invalid| file.refuse(&invalid))?;
-
+    let prepared = Prepared::read(kind, &args.path, &args.set, &display::log::notice).await?;
+    check_keys(global, kind, &prepared.checked, keys)
+        .map_err(|invalid| prepared.file.refuse(&invalid))?;
     let backend = Backend::open(global).await?;
-    for read in files {
-        read.upload(&backend.client).await?;
-    }
-    seen_file::upload(&backend.client, &seen_file::beside(&args.path)).await?;
-    Ok((file, backend, job))
-}
-
-/// The columns that the prompt reads and that look like images. Taken for text, they would send
-/// the model a file's name, and that would pass for a score.
-fn image_inputs(path: &Path, options: &Options, job: &Job) -> Result<Vec<String>> {
-    let is_read = |column: &String| match &job.start {
-        _ if job.model.program.is_some() => false,
-        Start::Text { template, .. } => template.variables().contains(&column.as_str()),
-        _ if job.data.inputs.is_empty() => {
-            !job.data.analysis_only.contains(column) && options.expected.as_ref() != Some(column)
-        }
-        _ => job.data.inputs.contains(column),
-    };
-    let mut columns = dataset::image_columns(path, options)?;
-    columns.retain(is_read);
-    if !columns.is_empty() {
-        display::log::note(&format!(
-            "Sending {} as images; dataset.images overrides that.",
-            listed(&columns)
-        ));
-    }
-    Ok(columns)
+    prepared.upload(&backend.client).await?;
+    Ok((prepared.file, backend, prepared.job))
 }
 
 /// A server's keys are in its workers' environment, and cannot be checked from here.

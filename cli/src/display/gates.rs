@@ -11,7 +11,7 @@ use super::{
         word,
     },
 };
-use crate::{args::Global, failure::Result};
+use crate::{failure::Result, global::Global};
 
 const MISSING_SHOWN: usize = 12;
 

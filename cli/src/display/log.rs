@@ -9,6 +9,7 @@ use std::{
 
 use console::style;
 use indicatif::MultiProgress;
+use lathe_client::Notice;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::{
     fmt::{FmtContext, FormatEvent, FormatFields, format::Writer},
@@ -28,7 +29,7 @@ pub fn note(text: &str) {
     line(&style(safe(text)).for_stderr().dim().to_string());
 }
 
-/// Each is given once.
+/// Prints a warning, unless it has been printed before.
 pub fn warning(text: &str) {
     static GIVEN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     if GIVEN.lock().is_ok_and(|mut given| !given.insert(text.into())) {
@@ -73,5 +74,12 @@ where
         }
         cx.format_fields(out.by_ref(), event)?;
         writeln!(out)
+    }
+}
+
+pub fn notice(notice: Notice) {
+    match notice {
+        Notice::Note(text) => note(&text),
+        Notice::Warning(text) => warning(&text),
     }
 }

@@ -20,8 +20,8 @@ use lathe_proto::v1;
 use serde::Serialize;
 
 use crate::{
-    args::Global,
     failure::{Failure, Result},
+    global::Global,
 };
 
 /// For a run that has just been followed or commanded.

@@ -8,7 +8,7 @@ use super::{
     summary::indented,
     text::{count, inline, number, paragraphs, percent, short, table, warnings, word},
 };
-use crate::{args::Global, failure::Result};
+use crate::{failure::Result, global::Global};
 
 pub fn show(global: &Global, plan: &Plan) -> Result<()> {
     if global.json {

@@ -10,7 +10,7 @@ use super::{
     diff, experiment, fusion, rounds, spending,
     text::{self, confidence, inline, number, percent, points, safe, short, table, word},
 };
-use crate::args::{DEFAULT_DATA_DIR, Global};
+use crate::global::{DEFAULT_DATA_DIR, Global};
 
 /// Paragraphs of lines.
 pub type Page = Vec<Vec<String>>;

@@ -1,7 +1,7 @@
 //! Small pieces of wording that every view shares.
 
 use console::{Alignment, measure_text_width, pad_str, style};
-pub use lathe_domain::text::{confidence, count, number, percent, points};
+pub use lathe_domain::text::{confidence, count, number, percent, points, short};
 use lathe_proto::word::Word;
 
 /// Text from users, models and providers, with nothing left in it that a terminal would obey.
@@ -17,10 +17,6 @@ pub fn inline(text: &str) -> String {
 
 pub fn word(value: impl Word) -> String {
     value.word().unwrap_or_default()
-}
-
-pub fn short(id: &str) -> &str {
-    id.get(..8).unwrap_or(id)
 }
 
 /// Paragraphs of lines, less the empty ones.

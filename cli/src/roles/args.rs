@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use lathe_domain::task::ticket::TaskKind;
+use lathe_domain::ticket::TaskKind;
 
 use super::guard::Guard;
 

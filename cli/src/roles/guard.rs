@@ -4,8 +4,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use lathe_coordinator::{Rules, Sharing};
-use lathe_domain::access::policy::{KeyGrant, Policy, Prefix};
-use lathe_vault::{MASTER_KEY_VARIABLE, MasterKey};
+use lathe_workflows::policy::{KeyGrant, Policy, Prefix};
 use tokio_rustls::rustls::{
     ServerConfig,
     crypto::aws_lc_rs,
@@ -14,6 +13,7 @@ use tokio_rustls::rustls::{
 
 use crate::{
     failure::{Failure, Result},
+    global::master_key,
     trust::{certificates, unreadable},
 };
 
@@ -27,7 +27,7 @@ pub struct Guard {
     /// The certificate chain of both ports, in PEM form
     #[arg(long, env = "LATHE_TLS_CERT", requires = "tls_key", value_name = "FILE")]
     tls_cert: Option<PathBuf>,
-    /// Its private key
+    /// The certificate's private key
     #[arg(long, env = "LATHE_TLS_KEY", requires = "tls_cert", value_name = "FILE")]
     tls_key: Option<PathBuf>,
     /// Let jobs call models and agents at or below this URL
@@ -93,11 +93,6 @@ impl Guard {
             ))
         })
     }
-}
-
-pub fn master_key() -> Result<Option<MasterKey>> {
-    let hex = std::env::var(MASTER_KEY_VARIABLE).ok().filter(|hex| !hex.trim().is_empty());
-    hex.map(|hex| MasterKey::new(&hex)).transpose().map_err(Failure::input)
 }
 
 /// One that is set but empty is refused too, so that a missing secret cannot turn tokens off.

@@ -15,10 +15,10 @@ pub mod ui;
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
-use lathe_coordinator::{Coordinator, Custody};
-use lathe_domain::task::ticket::TaskKind;
+use lathe_coordinator::{Coordinator, RunLocks};
+use lathe_domain::ticket::TaskKind;
 use lathe_llm::{Keys, limiter::RedisLimiter};
-use lathe_proto::{caller::RETRY_AFTER, error::ErrorReason};
+use lathe_proto::{caller::pause, error::ErrorReason};
 use lathe_queue::{Queue, RabbitQueue};
 use lathe_store::Store;
 use lathe_telemetry::metrics::Role;
@@ -27,15 +27,14 @@ use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status};
 
-pub use self::guard::master_key;
 use self::{
     control_plane::ControlPlane,
     port::{Port, Routes},
 };
 use crate::{
-    args::Global,
     embedded::Embedded,
     failure::{Exit, Failure, Result},
+    global::{Global, master_key},
     signals::Signals,
 };
 
@@ -65,7 +64,7 @@ pub async fn coordinator(global: &Global, args: &args::Coordinator) -> Result<Ex
     let rules = args.guard.rules()?;
     let plane =
         ControlPlane::bind(&args.listening, &rules, args.guard.tls()?, &global.trust).await?;
-    let coordinator = Coordinator::new(store, queue, Custody::shared(), global.lease(), rules);
+    let coordinator = Coordinator::new(store, queue, RunLocks::shared(), global.lease(), rules);
     plane.serve(&coordinator, &[Role::Coordinator], shutdown.drain.cancelled()).await
 }
 
@@ -145,7 +144,7 @@ async fn wait_for_lease(transport: &lathe_proto::transport::Transport) -> Durati
             }
             Err(_) => {}
         }
-        tokio::time::sleep(RETRY_AFTER).await;
+        pause().await;
     }
 }
 

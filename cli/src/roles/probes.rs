@@ -21,7 +21,7 @@ where
     Router::new().route("/healthz", get(|| async { "ok\n" })).route("/readyz", get(ready))
 }
 
-/// They are answered for as long as the process lives.
+/// The probes are answered for as long as the process lives.
 pub fn serve(port: Port, routes: Routes) {
     tracing::info!("health checks at {}", port.url());
     tokio::spawn(port.serve(routes, std::future::pending()));

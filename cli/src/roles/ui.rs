@@ -12,15 +12,15 @@ use tonic::Status;
 
 use super::{
     args::Draining,
-    master_key, on_signal, pages,
+    on_signal, pages,
     port::{Port, Routes},
 };
 use crate::{
-    args::Global,
     display,
     embedded::Embedded,
     env_file,
     failure::{Exit, Failure, Result},
+    global::{Global, master_key},
 };
 
 const USUAL_PORT: u16 = 7601;

@@ -112,7 +112,7 @@ def test_the_benchmark_gives_every_method_one_schema_and_at_most_its_calls(proje
         return json.dumps({"label": schema["properties"]["label"]["enum"][0]})
 
     project.provider.script = first_answer
-    script = Path(__file__).parents[3] / "bench/methods/real_model.py"
+    script = Path(__file__).parents[3] / "tests/bench/methods/real_model.py"
     paths = ["--lathe", LATHE, "--out", "out", "--banking77", "train.csv", "--bbh", "odd.json"]
     env = {**project.env, "LOCAL_MODEL_URL": project.provider.url}
     printed = subprocess.check_output([sys.executable, script, *paths], cwd=project.folder, env=env)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import lathe
 
-LIST = Path(__file__).parents[3] / "compatibility/python.txt"
+LIST = Path(__file__).parents[3] / "tests/compatibility/python.txt"
 
 
 def public_names():
@@ -34,8 +34,10 @@ def public_names():
 def test_public_names_stay():
     found, listed = set(public_names()), set(LIST.read_text().splitlines() if LIST.exists() else [])
     gone, new = sorted(listed - found), sorted(found - listed)
-    assert not gone, f"this breaks what compatibility/python.txt promises: {gone}"
+    assert not gone, f"this breaks what tests/compatibility/python.txt promises: {gone}"
     if "RENEW_GUARDS" in os.environ:
         LIST.write_text("".join(f"{line}\n" for line in sorted(found)))
     else:
-        assert not new, f"run `make guards`, which adds these to compatibility/python.txt: {new}"
+        assert not new, (
+            f"run `make guards`, which adds these to tests/compatibility/python.txt: {new}"
+        )

@@ -285,7 +285,7 @@ def test_verify_names_the_entry_that_was_changed_in_the_database(project):
 
 
 def test_the_method_in_the_manual_runs(project):
-    manual = (Path(__file__).parents[3] / "docs/how-to/compare.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/compare.md").read_text()
     (project.folder / "climb.py").write_text(re.findall(r"```python\n(.*?)```", manual, re.S)[0])
     answer = project.provider.script
     project.provider.script = lambda it: rule("refund") if it["model"] == "master" else answer(it)

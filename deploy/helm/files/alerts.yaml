@@ -10,41 +10,41 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: No coordinator is ready, so no run advances.
-          runbook_url: docs/how-to/operating.md#lathenocoordinator
+          runbook_url: docs/operating.md#lathenocoordinator
       - alert: LatheNotReady
         expr: lathe_role{namespace=~".*"} > lathe_ready
         for: 10m
         labels: { severity: warning }
         annotations:
           summary: The {{ $labels.role }} at {{ $labels.instance }} is not ready.
-          runbook_url: docs/how-to/operating.md#lathenotready
+          runbook_url: docs/operating.md#lathenotready
       - alert: LatheOutboxStuck
         expr: max by (namespace) (max_over_time(lathe_outbox_lag_seconds{namespace=~".*"}[2m])) > 60
         for: 5m
         labels: { severity: critical }
         annotations:
           summary: Tasks are not reaching the queue.
-          runbook_url: docs/how-to/operating.md#latheoutboxstuck
+          runbook_url: docs/operating.md#latheoutboxstuck
       - alert: LatheTasksWaiting
         expr: max by (namespace, kind) (lathe_oldest_task_seconds{namespace=~".*"}) > 300
         for: 5m
         labels: { severity: critical }
         annotations:
           summary: No worker takes the {{ $labels.kind }} tasks.
-          runbook_url: docs/how-to/operating.md#lathetaskswaiting
+          runbook_url: docs/operating.md#lathetaskswaiting
       - alert: LatheLeasesExpiring
         expr: sum by (namespace) (increase(lathe_lease_expiries_total{namespace=~".*"}[10m])) > 0
         for: 15m
         labels: { severity: warning }
         annotations:
           summary: Workers keep falling silent, and their calls are paid for again.
-          runbook_url: docs/how-to/operating.md#latheleasesexpiring
+          runbook_url: docs/operating.md#latheleasesexpiring
       - alert: LatheDeadLetters
         expr: sum by (namespace) (increase(lathe_dead_letters_total{namespace=~".*"}[15m])) > 0
         labels: { severity: warning }
         annotations:
           summary: Workers got messages that they cannot read.
-          runbook_url: docs/how-to/operating.md#lathedeadletters
+          runbook_url: docs/operating.md#lathedeadletters
       - alert: LatheModelFailing
         expr: |
           sum by (namespace, model) (rate(lathe_call_attempts_total{namespace=~".*",outcome=~"throttled|timed_out|unavailable"}[5m]))
@@ -53,7 +53,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Over a quarter of the calls to {{ $labels.model }} fail.
-          runbook_url: docs/how-to/operating.md#lathemodelfailing
+          runbook_url: docs/operating.md#lathemodelfailing
       - alert: LatheModelBlocked
         expr: |
           # A model's very first call may be the one, and then there is no increase to see.
@@ -64,13 +64,13 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: The provider of {{ $labels.model }} refuses its key, name or balance.
-          runbook_url: docs/how-to/operating.md#lathemodelblocked
+          runbook_url: docs/operating.md#lathemodelblocked
       - alert: LatheSpendHigh
         expr: sum by (namespace) (increase(lathe_cost_usd_total{namespace=~".*"}[1h])) > 100
         labels: { severity: warning }
         annotations:
           summary: More was spent in the last hour than is usual.
-          runbook_url: docs/how-to/operating.md#lathespendhigh
+          runbook_url: docs/operating.md#lathespendhigh
       - alert: LatheRpcsFailing
         expr: |
           sum by (namespace) (rate(lathe_rpcs_total{namespace=~".*",outcome="failed"}[5m]))
@@ -79,4 +79,4 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Over 5% of RPCs fail on the server.
-          runbook_url: docs/how-to/operating.md#latherpcsfailing
+          runbook_url: docs/operating.md#latherpcsfailing

@@ -35,7 +35,7 @@ metadata:
 spec:
   {{- .Files.Get "files/alerts.yaml"
     | replace "namespace=~\".*\"" (printf "namespace=%q" .Release.Namespace)
-    | replace "docs/how-to/operating.md" .Values.prometheusRule.runbookUrl
+    | replace "docs/operating.md" .Values.prometheusRule.runbookUrl
     | replace "[1h])) > 100" (printf "[1h])) > %v" .Values.prometheusRule.maxHourlyCost)
     | fromYaml | toYaml | nindent 2 }}
 {{- end }}

@@ -2,13 +2,17 @@
 
 use lathe_domain::{
     gate::{Gate, GateKind},
-    invalid::Invalid,
+    invalid::{Invalid, in_range},
 };
 
-use super::number;
-use crate::{v1, word::Word};
+use crate::{
+    schema::{checked, typed},
+    v1,
+    word::Word,
+};
 
 pub fn gate(spec: v1::Gate) -> Result<Gate, Invalid> {
+    let spec = checked(&spec)?;
     let kind = v1::GateKind::read("kind", spec.kind)?.unwrap_or(GateKind::HeldOut);
     let usual = match (kind, spec.max_rows) {
         (GateKind::HeldOut, None) => Gate::default(),
@@ -31,12 +35,7 @@ pub fn gate(spec: v1::Gate) -> Result<Gate, Invalid> {
             return Err(Invalid::new("kind", message));
         }
     };
-    let min_rows = number("min_rows", spec.min_rows, 2..=u32::MAX)?.unwrap_or(usual.min_rows);
-    Ok(Gate {
-        threshold: number("threshold", spec.threshold, -0.5..=0.5)?.unwrap_or(usual.threshold),
-        alpha: number("alpha", spec.alpha, 0.001..=0.2)?.unwrap_or(usual.alpha),
-        min_rows,
-        max_rows: number("max_rows", usual.max_rows, min_rows..=u32::MAX)?,
-        placebo: spec.placebo,
-    })
+    let min_rows = spec.min_rows.unwrap_or(usual.min_rows);
+    usual.max_rows.map(|most| in_range("max_rows", most, min_rows..=u32::MAX)).transpose()?;
+    typed(&v1::Gate { min_rows: Some(min_rows), ..spec }, Default::default())
 }

@@ -12,22 +12,17 @@ use lathe_domain::{
 
 use super::{
     model::{inherit, model},
-    number,
+    plain,
     program::{self, JUDGE_SECONDS},
-    text, within,
+    within,
 };
-use crate::v1;
+use crate::{schema::checked, v1};
 
-const MAX_JUDGES: usize = 10;
-const MAX_DIMENSIONS: usize = 20;
 /// For the verdict alone. A model that thinks gets room for that on top.
 const VERDICT_TOKENS: u32 = 800;
 
 /// `usual` is the model of a judge that names none.
 pub fn judges(specs: Vec<v1::JudgeSpec>, usual: &v1::Model) -> Result<Vec<Judge>, Invalid> {
-    if specs.len() > MAX_JUDGES {
-        return Err(Invalid::new("judge", format!("keep at most {MAX_JUDGES} judges")));
-    }
     let mut judges: Vec<Judge> = Vec::new();
     for (index, spec) in specs.into_iter().enumerate() {
         let named = check_name("name", &spec.name, judges.iter().map(|it| &it.name));
@@ -37,7 +32,8 @@ pub fn judges(specs: Vec<v1::JudgeSpec>, usual: &v1::Model) -> Result<Vec<Judge>
 }
 
 fn judge(spec: v1::JudgeSpec, usual: &v1::Model) -> Result<Judge, Invalid> {
-    let rubric = text("rubric", spec.rubric, 20_000)?;
+    let spec = checked(&spec)?;
+    let (pass_at, rubric) = (spec.pass_at(), spec.rubric);
     let model = match (&rubric, spec.program) {
         (Some(_), None) => within("model", grader(spec.model.unwrap_or_default(), usual))?,
         (None, Some(program)) if spec.model.is_none() => program::judge(program)?,
@@ -66,7 +62,7 @@ fn judge(spec: v1::JudgeSpec, usual: &v1::Model) -> Result<Judge, Invalid> {
         rubric,
         dimensions: dimensions(spec.dimensions)?,
         scale,
-        pass_at: number("pass_at", spec.pass_at, 0.0..=1.0)?.unwrap_or(0.7),
+        pass_at,
         only: spec.only.into_iter().map(folded).collect(),
         model,
     })
@@ -82,27 +78,18 @@ fn grader(mut own: v1::Model, usual: &v1::Model) -> Result<Model, Invalid> {
 }
 
 fn dimensions(mut specs: Vec<v1::Dimension>) -> Result<Vec<Dimension>, Invalid> {
-    if specs.len() > MAX_DIMENSIONS {
-        return Err(Invalid::new("dimensions", format!("keep at most {MAX_DIMENSIONS}")));
-    }
     if specs.is_empty() {
         specs.push(v1::Dimension { name: "score".into(), ..Default::default() });
     }
     let mut dimensions: Vec<Dimension> = Vec::new();
-    for (index, v1::Dimension { name, description, weight, critical }) in
-        specs.into_iter().enumerate()
-    {
-        let field = |key: &str| format!("dimensions[{index}].{key}");
-        check_name(&field("name"), &name, dimensions.iter().map(|it| &it.name))?;
-        if [NOTES, "usage"].contains(&name.as_str()) {
-            return Err(Invalid::new(
-                field("name"),
-                "a verdict has this key already; choose another",
-            ));
+    for (index, spec) in specs.iter().enumerate() {
+        let table = format!("dimensions[{index}]");
+        within(&table, check_name("name", &spec.name, dimensions.iter().map(|it| &it.name)))?;
+        if [NOTES, "usage"].contains(&spec.name.as_str()) {
+            let message = "a verdict has this key already; choose another";
+            return Err(Invalid::new("name", message).within(&table));
         }
-        let description = text(&field("description"), description, 2_000)?;
-        let weight = number(&field("weight"), weight, 0.001..=1_000.0)?.unwrap_or(1.0);
-        dimensions.push(Dimension { name, description, weight, critical });
+        dimensions.push(within(&table, plain(spec))?);
     }
     Ok(dimensions)
 }

@@ -1,17 +1,12 @@
 //! A comparison's methods.
 
-use lathe_domain::{
-    invalid::Invalid,
-    search::method::{Approach, Invocation, MAX_METHODS, Method, Resume},
-};
+use lathe_domain::invalid::Invalid;
+use lathe_workflows::job::method::{Approach, Invocation, Method};
 
-use super::{number, text, within};
-use crate::{v1, word::Word};
+use super::within;
+use crate::{schema::checked, v1, word::Word};
 
 pub fn methods(specs: Vec<v1::Method>) -> Result<Vec<Method>, Invalid> {
-    if specs.len() > MAX_METHODS {
-        return Err(Invalid::new("method", format!("compare at most {MAX_METHODS} methods")));
-    }
     let mut methods: Vec<Method> = Vec::new();
     for (index, spec) in specs.into_iter().enumerate() {
         let table = format!("method[{index}]");
@@ -28,7 +23,7 @@ pub fn methods(specs: Vec<v1::Method>) -> Result<Vec<Method>, Invalid> {
 
 fn method(spec: v1::Method) -> Result<Method, Invalid> {
     let strategy = v1::Strategy::read("strategy", spec.strategy)?;
-    let name = text("name", spec.name.clone(), 30)?;
+    let name = checked(&spec)?.name;
     let bare =
         v1::Method { name: spec.name.clone(), strategy: spec.strategy, ..Default::default() };
     let approach = match strategy {
@@ -51,15 +46,5 @@ fn invocation(spec: v1::Method) -> Result<Invocation, Invalid> {
             "give a strategy, or a command like [\"python\", \"-m\", \"lathe.bridges.gepa\"]";
         return Err(Invalid::new("command", message));
     }
-    Ok(Invocation {
-        command: spec.command,
-        directory: spec.directory,
-        env: spec.env,
-        revision: text("revision", spec.revision, 200)?,
-        files: spec.files,
-        timeout_seconds: number("timeout_seconds", spec.timeout_seconds, 1..=604_800)?
-            .unwrap_or(1_800),
-        max_requests: number("max_requests", spec.max_requests, 0..=100_000)?.unwrap_or(200),
-        resume: v1::ResumePolicy::read("resume", spec.resume)?.unwrap_or(Resume::Never),
-    })
+    super::plain(&spec)
 }

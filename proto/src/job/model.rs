@@ -1,10 +1,9 @@
 //! A job's models, and what one inherits from another.
 
-use std::{collections::BTreeMap, num::NonZeroU32};
+use std::collections::BTreeMap;
 
 use http::{HeaderName, HeaderValue};
 use lathe_domain::{
-    dataset::image::ImageCapability,
     dataset::{Oversized, is_too_deep},
     invalid::Invalid,
     model::{
@@ -14,42 +13,37 @@ use lathe_domain::{
         provider::{Api, Provider, http_url, usual_key_variable},
     },
 };
-use serde_json::{Map, Value};
+use prost::Message;
+use serde_json::{Map, Value, json};
 use url::Url;
 
-use super::{number, program, registered::placeholder, text, within};
-use crate::{v1, word::Word};
+use super::{program, registered::placeholder, within};
+use crate::{
+    schema::{Key, checked, descriptor, dynamic, generated, typed},
+    v1,
+    word::Word,
+};
 
 pub fn model(mut spec: v1::Model) -> Result<Model, Invalid> {
     if let Some(name) = spec.registered.take() {
         return placeholder(name, spec);
     }
-    let name = text("name", spec.name.clone(), 500)?;
-    let unnamed = || Invalid::new("name", format!("name the model, such as \"{}\"", SMALL.name));
-    let name = name.ok_or_else(unnamed)?;
+    let spec = checked(&spec)?;
+    if spec.name.is_none() {
+        return Err(Invalid::new("name", format!("name the model, such as \"{}\"", SMALL.name)));
+    }
     let provider = v1::Provider::read("provider", spec.provider)?.unwrap_or(Provider::OpenAi);
     let url = provider.url(spec.base_url.as_deref()).map_err(|it| Invalid::new("base_url", it))?;
     let (api, url) = api(provider, v1::Api::read("api", spec.api)?, url)?;
-    Ok(Model {
-        provider,
-        api,
-        reasoning_effort: v1::ReasoningEffort::read("reasoning_effort", spec.reasoning_effort)?,
-        adaptations: Default::default(),
-        temperature: number("temperature", spec.temperature, 0.0..=2.0)?,
-        max_output_tokens: number("max_output_tokens", spec.max_output_tokens, 1..=1_000_000)?,
-        context_window: number("context_window", spec.context_window, 256..=100_000_000)?,
-        timeout_seconds: number("timeout_seconds", spec.timeout_seconds, 1..=3_600)?.unwrap_or(300),
-        retries: number("retries", spec.retries, 0..=10)?.unwrap_or(3),
-        images: v1::ImageInput::read("image_input", spec.image_input)?
-            .unwrap_or(ImageCapability::Both),
-        extra_body: extra_body(spec.extra_body.clone())?,
-        headers: plain_headers(spec.headers.clone())?,
-        program: None,
-        deadline_is_final: false,
-        settings: settings(spec, usual_key_variable(&url))?,
-        url: url.into(),
-        name,
-    })
+    check_headers(&spec.headers)?;
+    let others = json!({
+        "api": api,
+        "url": url.as_str(),
+        "images": spec.image_input().word(),
+        "extra_body": extra_body(spec.extra_body.as_deref())?,
+        "deadline_is_final": false,
+    });
+    Ok(Model { settings: settings(&spec, usual_key_variable(&url))?, ..typed(&spec, others)? })
 }
 
 /// The protocol that the job has chosen, by its key or by a whole URL, and the URL for that.
@@ -70,16 +64,14 @@ fn api(provider: Provider, chosen: Option<Api>, url: Url) -> Result<(Option<Api>
 
 /// What the job leaves out follows from its input price, for a model that lathe knows.
 fn prices(spec: &v1::Model) -> Result<Prices, Invalid> {
-    let price = |field, value| number(field, value, 0.0..=1e6);
-    let (input, output) =
-        (price("input_price", spec.input_price)?, price("output_price", spec.output_price)?);
+    let (input, output) = (spec.input_price, spec.output_price);
     let family = Family::of(spec.name());
     let cache = family.cache_factors.zip(input);
     let (read, write) = cache.map(|((read, write), input)| (read * input, write * input)).unzip();
     let long_context = match (
-        number("long_context_tokens", spec.long_context_tokens, 1..=100_000_000)?,
-        price("long_context_input_price", spec.long_context_input_price)?,
-        price("long_context_output_price", spec.long_context_output_price)?,
+        spec.long_context_tokens,
+        spec.long_context_input_price,
+        spec.long_context_output_price,
     ) {
         (Some(tokens), Some(input), Some(output)) => Some(LongContext { tokens, input, output }),
         (None, None, None) => family.long_context.and_then(|(tokens, on_input, on_output)| {
@@ -93,17 +85,14 @@ fn prices(spec: &v1::Model) -> Result<Prices, Invalid> {
     Ok(Prices {
         input,
         output,
-        cache_read: price("cache_read_price", spec.cache_read_price)?.or(read),
-        cache_write: price("cache_write_price", spec.cache_write_price)?.or(write),
+        cache_read: spec.cache_read_price.or(read),
+        cache_write: spec.cache_write_price.or(write),
         long_context,
         max_call: None,
     })
 }
 
-fn settings(spec: v1::Model, usual_key_variable: Option<&str>) -> Result<Settings, Invalid> {
-    let rate = |field, value| Ok(number(field, value, 1..=u32::MAX)?.and_then(NonZeroU32::new));
-    let concurrency = number("concurrency", spec.concurrency, 1..=999)?;
-    let prices = prices(&spec)?;
+fn settings(spec: &v1::Model, usual_key_variable: Option<&str>) -> Result<Settings, Invalid> {
     spec.api_key_env.iter().try_for_each(|name| variable("api_key_env", name))?;
     for (header, name) in &spec.headers_env {
         sendable("headers_env", header, "")?;
@@ -111,27 +100,20 @@ fn settings(spec: v1::Model, usual_key_variable: Option<&str>) -> Result<Setting
     }
     let proxy =
         spec.proxy.as_deref().map(http_url).transpose().map_err(|it| Invalid::new("proxy", it))?;
-    let ca_pem = text("ca_file", spec.ca_pem, 1_000_000)?;
+    let ca_pem = spec.ca_pem.clone();
     if ca_pem
         .as_ref()
         .is_some_and(|pem| !pem.contains("BEGIN CERTIFICATE") || pem.contains("PRIVATE KEY"))
     {
         return Err(Invalid::new("ca_file", "give certificates in PEM form, and no private key"));
     }
-    Ok(Settings {
-        api_key_env: spec.api_key_env.or(usual_key_variable.map(Into::into)),
-        headers_env: spec.headers_env,
-        route: Route { proxy: proxy.map(Into::into), ca_pem },
-        limits: Limits {
-            rpm: rate("rpm", spec.rpm)?,
-            tpm: rate("tpm", spec.tpm)?,
-            concurrency: concurrency.unwrap_or(Limits::default().concurrency),
-        },
-        prices,
-        max_wait_seconds: number("max_wait_seconds", spec.max_wait_seconds, 0..=86_400)?,
-        prompt_cache: spec.prompt_cache.unwrap_or(true),
-        ..Settings::default()
-    })
+    let others = json!({
+        "api_key_env": spec.api_key_env.as_deref().or(usual_key_variable),
+        "route": Route { proxy: proxy.map(Into::into), ca_pem },
+        "limits": typed::<Limits>(spec, Value::Null)?,
+        "prices": prices(spec)?,
+    });
+    typed(spec, others)
 }
 
 /// An agent with no optimizer beside it stands in for that, which a search then refuses.
@@ -163,50 +145,35 @@ pub fn optimizer(spec: Option<v1::Model>, task: v1::Model) -> Result<Model, Inva
 /// A model that is registered, or names a provider or a URL, stands alone, so that the other's key
 /// never goes to another server. Otherwise it is on the other's server, and if it is that same
 /// model it has its prices, window and extra body too.
-pub fn inherit(mut own: v1::Model, task: v1::Model) -> v1::Model {
+pub fn inherit(own: v1::Model, other: v1::Model) -> v1::Model {
     if own.registered.is_some() {
         return own;
     }
-    if own.provider == 0 && own.base_url.is_none() {
-        own.registered = task.registered;
-        own.provider = task.provider;
-        own.base_url = task.base_url;
-        own.api_key_env = own.api_key_env.or(task.api_key_env);
-        own.headers = task.headers.into_iter().chain(own.headers).collect();
-        own.headers_env = task.headers_env.into_iter().chain(own.headers_env).collect();
-        own.proxy = own.proxy.or(task.proxy);
-        own.ca_pem = own.ca_pem.or(task.ca_pem);
-        own.rpm = own.rpm.or(task.rpm);
-        own.tpm = own.tpm.or(task.tpm);
-        own.concurrency = own.concurrency.or(task.concurrency);
-        own.timeout_seconds = own.timeout_seconds.or(task.timeout_seconds);
-        own.retries = own.retries.or(task.retries);
-        own.max_wait_seconds = own.max_wait_seconds.or(task.max_wait_seconds);
-        own.prompt_cache = own.prompt_cache.or(task.prompt_cache);
-        if own.api == 0 {
-            own.api = task.api;
-        }
-        if own.name.is_none() || own.name == task.name {
-            own.context_window = own.context_window.or(task.context_window);
-            own.extra_body = own.extra_body.or(task.extra_body);
-            own.input_price = own.input_price.or(task.input_price);
-            own.output_price = own.output_price.or(task.output_price);
-            own.cache_read_price = own.cache_read_price.or(task.cache_read_price);
-            own.cache_write_price = own.cache_write_price.or(task.cache_write_price);
-            own.long_context_tokens = own.long_context_tokens.or(task.long_context_tokens);
-            own.long_context_input_price =
-                own.long_context_input_price.or(task.long_context_input_price);
-            own.long_context_output_price =
-                own.long_context_output_price.or(task.long_context_output_price);
-        }
-    }
-    own.name = own.name.or(task.name);
-    own
+    let is_same_server = own.provider == 0 && own.base_url.is_none();
+    let is_same_model = is_same_server && (own.name.is_none() || own.name == other.name);
+    let name = own.name.clone().or(other.name.clone());
+    let mut inherited = only(&other, |key| match key.rules.inherit() {
+        v1::Inheritance::SameServer => is_same_server,
+        v1::Inheritance::SameModel => is_same_model,
+        v1::Inheritance::Unspecified => false,
+    });
+    // Decoding over a message replaces the fields that are set, and adds to its maps.
+    let _ = inherited.merge(&own.encode_to_vec()[..]);
+    v1::Model { name, ..inherited }
 }
 
-fn extra_body(json: Option<String>) -> Result<Map<String, Value>, Invalid> {
-    let Some(json) = text("extra_body", json, 100_000)? else { return Ok(Map::new()) };
-    let body: Map<_, _> = serde_json::from_str(&json).map_err(|error| {
+/// The model with only some of its keys.
+pub fn only(spec: &v1::Model, keeps: impl Fn(&Key) -> bool) -> v1::Model {
+    let mut model = dynamic(spec);
+    for key in Key::all(&descriptor::<v1::Model>()).iter().filter(|key| !keeps(key)) {
+        model.clear_field(&key.field);
+    }
+    generated(&model)
+}
+
+fn extra_body(json: Option<&str>) -> Result<Map<String, Value>, Invalid> {
+    let Some(json) = json else { return Ok(Map::new()) };
+    let body: Map<_, _> = serde_json::from_str(json).map_err(|error| {
         Invalid::new("extra_body", format!("this must be a JSON object: {error}"))
     })?;
     if is_too_deep(&body) {
@@ -221,8 +188,8 @@ fn extra_body(json: Option<String>) -> Result<Map<String, Value>, Invalid> {
 }
 
 /// A job is stored and sent to workers, so a header that holds a key may not be in it.
-fn plain_headers(headers: BTreeMap<String, String>) -> Result<BTreeMap<String, String>, Invalid> {
-    for (name, value) in &headers {
+fn check_headers(headers: &BTreeMap<String, String>) -> Result<(), Invalid> {
+    for (name, value) in headers {
         sendable("headers", name, value)?;
         let is_secret = |word| {
             ["auth", "authorization", "key", "apikey", "token", "secret", "cookie"].contains(&word)
@@ -233,7 +200,7 @@ fn plain_headers(headers: BTreeMap<String, String>) -> Result<BTreeMap<String, S
             return Err(Invalid::new("headers", message));
         }
     }
-    Ok(headers)
+    Ok(())
 }
 
 fn sendable(field: &str, name: &str, value: &str) -> Result<(), Invalid> {

@@ -11,8 +11,8 @@ use lathe_domain::{
     text::clip,
 };
 
-use super::{model::model, number, text};
-use crate::{v1, word::Word};
+use super::model::model;
+use crate::{schema::checked, v1, word::Word};
 
 pub const JUDGE_SECONDS: u32 = 120;
 const AGENT_SECONDS: u32 = 600;
@@ -36,14 +36,15 @@ fn program(
     usual: ExpectUsage,
     must_wrap_output: bool,
 ) -> Result<Model, Invalid> {
+    let spec = checked(&spec)?;
     let url = address(&spec)?;
-    let revision = text("revision", spec.revision, 200)?.ok_or_else(|| {
+    let revision = spec.revision.ok_or_else(|| {
         let message = "give one, such as \"1\", and change it whenever code changes that the command \
                        does not name; stored results are reused until then";
         Invalid::new("revision", message)
     })?;
     let expect_usage = v1::ExpectUsage::read("expect_usage", spec.expect_usage)?.unwrap_or(usual);
-    let max_call = number("max_call_cost", spec.max_call_cost, 0.0..=1e6)?.map(billionths);
+    let max_call = spec.max_call_cost.map(billionths);
 
     // It shares a model's limits and headers, and so their checks.
     let mut model = model(v1::Model {
@@ -51,7 +52,7 @@ fn program(
         timeout_seconds: spec.timeout_seconds,
         concurrency: spec.concurrency,
         rpm: spec.rpm,
-        retries: spec.retries.or(Some(2)),
+        retries: spec.retries,
         input_price: spec.input_price,
         output_price: spec.output_price,
         api_key_env: spec.api_key_env.clone(),
@@ -70,7 +71,7 @@ fn program(
     model.deadline_is_final = true;
     model.settings.api_key_env = spec.api_key_env;
     model.settings.prices.max_call = max_call;
-    model.settings.directory = text("directory", spec.directory, 4_096)?;
+    model.settings.directory = spec.directory;
     Ok(model)
 }
 

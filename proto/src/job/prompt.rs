@@ -3,19 +3,19 @@
 use lathe_domain::{
     dataset::MAX_COLUMNS,
     invalid::Invalid,
-    job::Start,
     prompt::{Prompt, components::Composition, template::Template},
     text::clip,
 };
+use lathe_workflows::job::Start;
 
-use super::text;
-use crate::v1::{self, prompt_spec::Source};
+use crate::{
+    schema::checked,
+    v1::{self, prompt_spec::Source},
+};
 
-const MAX_TEMPLATE_CHARS: usize = 500_000;
-const MAX_FROZEN: usize = 100;
-
-pub(super) fn start(mut spec: v1::PromptSpec) -> Result<Start, Invalid> {
-    let system = text("system", spec.system.take(), MAX_TEMPLATE_CHARS)?.map(Template);
+pub(super) fn start(spec: v1::PromptSpec) -> Result<Start, Invalid> {
+    let mut spec = checked(&spec)?;
+    let system = spec.system.take().map(Template);
     let start = match spec.source.take() {
         Some(Source::Text(template)) => return written(system, Some(template), spec),
         None if !spec.components.is_empty() => return written(system, None, spec),
@@ -40,24 +40,25 @@ fn written(
     template: Option<String>,
     v1::PromptSpec { components, frozen, .. }: v1::PromptSpec,
 ) -> Result<Start, Invalid> {
-    let template = text("text", template, MAX_TEMPLATE_CHARS)?.map(Template);
+    let template = template.filter(|text| !text.trim().is_empty()).map(Template);
     let (composition, system, template) = if components.is_empty() {
         (None, system, template)
     } else {
         let composition = Composition::new(system, template, components.into_iter().collect())?;
         let (system, template) = composition.assemble();
-        let limited =
-            |it: Option<Template>| text("components", it.map(|it| it.0), MAX_TEMPLATE_CHARS);
-        (Some(composition), limited(system)?.map(Template), limited(Some(template))?.map(Template))
+        // With its components in place, it is held to the same limits.
+        let (system, source) =
+            (system.map(|system| system.0), Some(Source::Text(template.0.clone())));
+        let whole = checked(&v1::PromptSpec { system, source, ..Default::default() });
+        let whole = whole.map_err(|invalid| Invalid::new("components", invalid.message))?;
+        let template = Some(template).filter(|template| !template.0.trim().is_empty());
+        (Some(composition), whole.system.map(Template), template)
     };
     let template =
         template.ok_or_else(|| Invalid::new("text", "the prompt is blank; write one"))?;
 
-    if frozen.len() > MAX_FROZEN || frozen.iter().any(|passage| passage.trim().is_empty()) {
-        return Err(Invalid::new(
-            "frozen",
-            format!("give at most {MAX_FROZEN} passages, none blank"),
-        ));
+    if frozen.iter().any(|passage| passage.trim().is_empty()) {
+        return Err(Invalid::new("frozen", "one of these is blank; remove it"));
     }
     let prompt = Prompt { system, frozen, ..Prompt::plain(template) };
     if prompt.variables().len() > MAX_COLUMNS {

@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 use axum::http::{HeaderMap, header::AUTHORIZATION};
-use lathe_domain::{digest::Digest, model::Model, task::Lease};
+use lathe_domain::{digest::Digest, id::Lease, model::Model};
 use lathe_proto::{
     error::ErrorReason,
     method::under_lease,
@@ -19,14 +19,14 @@ use tokio::sync::mpsc;
 use tonic::{Request, Response, Status, service::Routes};
 
 use super::proxy::{self, Chat};
-use crate::link::Link;
+use crate::coordinator::CoordinatorClient;
 
 type Reply<T> = Result<Response<T>, Status>;
 
 pub const BAD_TOKEN: &str = "present LATHE_METHOD_TOKEN as a bearer token";
 
 pub struct Gateway {
-    pub link: Link,
+    pub coordinator: CoordinatorClient,
     pub lease: Lease,
     pub token: String,
     pub model: Model,
@@ -56,7 +56,7 @@ macro_rules! pass_on {
         if !$gateway.admits(&metadata.into_headers()) {
             return Err(ErrorReason::BadToken.status(BAD_TOKEN));
         }
-        let answer = $gateway.link.0.insist(move |transport| {
+        let answer = $gateway.coordinator.0.retry(move |transport| {
             let (mut client, request) = (transport.method(), under_lease(lease, message.clone()));
             async move { client.$method(request).await }
         });

@@ -18,9 +18,9 @@ use futures::{StreamExt, stream};
 use lathe_domain::{
     model::call::Request,
     run::{Cause, Reason},
-    workflow::external::Launch,
 };
 use lathe_llm::process;
+use lathe_workflows::job::method::Launch;
 use tokio::{net::TcpListener, sync::mpsc};
 use tokio_util::sync::CancellationToken;
 use tonic::{
@@ -33,12 +33,12 @@ use self::{
     gateway::Gateway,
     proxy::{Chat, Refusal},
 };
-use crate::attempt::{Answered, Attempt, Setback};
+use crate::attempt::{Answered, Attempt, StepError};
 
 /// All that a command gets of the worker's environment, where the keys are.
 const INHERITED: [&str; 7] = ["PATH", "HOME", "USER", "LANG", "LC_ALL", "TMPDIR", "TZ"];
 
-pub async fn run(attempt: &Attempt<'_>, launch: &Launch) -> Result<(), Setback> {
+pub async fn run(attempt: &Attempt<'_>, launch: &Launch) -> Result<(), StepError> {
     let failed = |cause: String| Cause::new(Reason::MethodFailed, cause);
     let unserved = |error| failed(format!("cannot listen on loopback for its command: {error}"));
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(unserved)?;
@@ -52,7 +52,7 @@ pub async fn run(attempt: &Attempt<'_>, launch: &Launch) -> Result<(), Setback> 
 
     let ((chats, inbox), under_way) = (mpsc::unbounded_channel(), Arc::default());
     let gateway = Gateway {
-        link: attempt.shared.link.clone(),
+        coordinator: attempt.shared.coordinator.clone(),
         lease: attempt.lease,
         token,
         model: attempt.model.clone(),
@@ -75,7 +75,7 @@ pub async fn run(attempt: &Attempt<'_>, launch: &Launch) -> Result<(), Setback> 
     };
     // Calls in flight are seen through however the command ends, since they are paid for.
     let (exit, ()) = tokio::join!(program, serve_chats(attempt, launch, inbox, &under_way, &ended));
-    match exit.ok_or(Setback::Released)? {
+    match exit.ok_or(StepError::Released)? {
         Ok(_) => Ok(()),
         Err(process::Error::Deadline) => {
             let seconds = invocation.timeout_seconds;
@@ -112,14 +112,14 @@ async fn serve_chats(
 
 async fn chat(attempt: &Attempt<'_>, key: String, request: &Request) -> Result<Answered, Refusal> {
     let counted =
-        attempt.shared.link.count_chat(attempt.lease, attempt.name(&key, request).id).await;
+        attempt.shared.coordinator.count_chat(attempt.lease, attempt.name(&key, request).id).await;
     counted.map_err(|status| match status.code() {
         Code::ResourceExhausted => Refusal(StatusCode::TOO_MANY_REQUESTS, status.message().into()),
         _ => Refusal(StatusCode::CONFLICT, status.message().into()),
     })?;
-    attempt.ask(key, request).await.map_err(|setback| match setback {
-        Setback::Failed(cause) => Refusal(StatusCode::BAD_GATEWAY, cause.message),
-        Setback::Released | Setback::Adapted(_) | Setback::Unheard(_) => {
+    attempt.ask(key, request).await.map_err(|error| match error {
+        StepError::Failed(cause) => Refusal(StatusCode::BAD_GATEWAY, cause.message),
+        StepError::Released | StepError::Adapted(_) | StepError::Coordinator(_) => {
             // The command ends here, and the task is handed back.
             attempt.hold.permission.revoke();
             Refusal::stopped()

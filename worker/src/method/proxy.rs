@@ -10,14 +10,12 @@ use axum::{
     response::{IntoResponse, Response},
     routing::post,
 };
-use lathe_domain::{
-    model::{
-        Model,
-        call::{Message, Request},
-        reply::Flaw,
-    },
-    search::method::DEFAULT_OUTPUT_CAP,
+use lathe_domain::model::{
+    Model,
+    call::{Message, Request},
+    reply::Flaw,
 };
+use lathe_workflows::job::method::DEFAULT_OUTPUT_CAP;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 

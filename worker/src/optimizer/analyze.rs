@@ -6,10 +6,10 @@ use futures::future::join_all;
 use lathe_domain::{
     model::schema::{object, string},
     run::Cause,
-    search::{
-        analysis::{Analysis, Bundle, Change, Findings, Pattern},
-        evidence::{Bucket, Likeness},
-    },
+};
+use lathe_workflows::search::{
+    analysis::{Analysis, Bundle, Change, Findings, Pattern},
+    evidence::{Bucket, Likeness},
 };
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -19,7 +19,7 @@ use super::{
     conversation::{Objection, converse},
     replies::{self, changes_schema, conflicts_schema, patterns_schema},
 };
-use crate::attempt::{Attempt, Setback};
+use crate::attempt::{Attempt, StepError};
 
 /// What one bucket's call found.
 #[derive(Serialize)]
@@ -33,7 +33,7 @@ struct Finding<'a> {
     truncated: bool,
 }
 
-pub async fn study(attempt: &Attempt<'_>, analysis: &Analysis) -> Result<Findings, Setback> {
+pub async fn study(attempt: &Attempt<'_>, analysis: &Analysis) -> Result<Findings, StepError> {
     let buckets = analysis.evidence.buckets.iter().zip(1..);
     let results =
         join_all(buckets.map(|(bucket, number)| examine(attempt, analysis, bucket, number)));
@@ -41,13 +41,15 @@ pub async fn study(attempt: &Attempt<'_>, analysis: &Analysis) -> Result<Finding
     for (result, number) in results.await.into_iter().zip(1..) {
         match result {
             Ok(finding) => found.push(finding),
-            Err(Setback::Failed(cause)) => skipped.push(cause.at(format_args!("bucket {number}"))),
-            Err(setback) => return Err(setback),
+            Err(StepError::Failed(cause)) => {
+                skipped.push(cause.at(format_args!("bucket {number}")))
+            }
+            Err(error) => return Err(error),
         }
     }
     // Going on with nothing would pass a broken optimizer off as one that found no fault.
     if let (Some(cause), true) = (skipped.first(), found.is_empty()) {
-        return Err(Setback::Failed(cause.clone()));
+        return Err(StepError::Failed(cause.clone()));
     }
     make_ids_unique(&mut found);
     let bundle = merge(attempt, analysis, &found).await?;
@@ -60,13 +62,16 @@ async fn examine<'a>(
     analysis: &Analysis,
     bucket: &'a Bucket,
     number: u32,
-) -> Result<Finding<'a>, Setback> {
+) -> Result<Finding<'a>, StepError> {
     let Analysis { brief, prompt, compared, metrics, .. } = analysis;
     let (id, samples) = (format!("b{number}"), &bucket.samples);
     let is_regression = matches!(bucket.likeness, Likeness::Regression { .. });
     let mut briefing = Briefing::new("bucket", brief, metrics, &attempt.model, ANALYSIS_TOKENS);
-    briefing.set("prompt", outline(prompt));
-    briefing.set("compared", json!(compared.as_ref().filter(|_| is_regression).map(outline)));
+    briefing.set("prompt", outline(prompt, brief));
+    briefing.set(
+        "compared",
+        json!(compared.as_ref().filter(|_| is_regression).map(|it| outline(it, brief))),
+    );
     briefing.set("bucket", json!({"id": id, "likeness": bucket.likeness, "count": bucket.count}));
     let fewer = (1..=samples.len()).rev().map(|kept| json!(samples[..kept]));
     let last_resort = std::iter::once_with(|| clipped(&json!(samples.get(..1)), 2_000));
@@ -86,10 +91,10 @@ async fn merge(
     attempt: &Attempt<'_>,
     analysis: &Analysis,
     found: &[Finding<'_>],
-) -> Result<Bundle, Setback> {
+) -> Result<Bundle, StepError> {
     let Analysis { brief, prompt, metrics, evidence, .. } = analysis;
     let mut briefing = Briefing::new("summary", brief, metrics, &attempt.model, ANALYSIS_TOKENS);
-    briefing.set("prompt", outline(prompt));
+    briefing.set("prompt", outline(prompt, brief));
     // Regressions stand last, so they are dropped first.
     let fewer = (1..=found.len()).rev().map(|kept| clipped(&json!(found[..kept]), 600));
     let truncated = briefing.fit("findings", [json!(found)].into_iter().chain(fewer))? > 0;

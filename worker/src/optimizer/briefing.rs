@@ -7,10 +7,10 @@ use lathe_domain::{
     },
     prompt::{Prompt, template::placeholder},
     run::Cause,
-    scoring::metrics::Metrics,
-    search::analysis::{Brief, PastCandidate},
+    scoring::{judgment::Judgment, metrics::Metrics},
     text::{clip, estimate_tokens},
 };
+use lathe_workflows::search::analysis::{Brief, PastCandidate};
 use serde_json::{Value, json};
 
 use super::wording::render;
@@ -111,14 +111,15 @@ impl<'a> Briefing<'a> {
 
 /// A prompt as the optimizer sees it. Its examples may come from another job's rows, so only their
 /// number is told.
-pub fn outline(prompt: &Prompt) -> Value {
+pub fn outline(prompt: &Prompt, brief: &Brief) -> Value {
     json!({
         "system": prompt.system,
         "template": prompt.template,
         "examples": prompt.examples.len(),
         "fields": prompt.output.as_ref().map(|schema| schema.fields()),
         "judged": prompt.output.as_ref().map(|schema| schema.judged()),
-        "judgment": prompt.judgment,
+        "rule": brief.judgment.describe(brief.language),
+        "has_judges": brief.judgment == Judgment::Judges,
     })
 }
 
@@ -181,7 +182,7 @@ fn history(attempts: &[PastCandidate], budget: u64) -> Value {
 
 #[cfg(test)]
 mod tests {
-    use lathe_domain::job::Strategy;
+    use lathe_workflows::job::Strategy;
 
     use super::*;
 

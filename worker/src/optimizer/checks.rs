@@ -5,12 +5,12 @@ use lathe_domain::{
     model::call::Request,
     prompt::{
         Prompt,
-        components::Misfit,
+        components::RewriteError,
         template::{Template, placeholder},
     },
-    search::analysis::{Brief, Wishes},
     text::normalise,
 };
+use lathe_workflows::search::analysis::{Brief, Guidance};
 use serde_json::Value;
 
 use super::conversation::Objection;
@@ -56,11 +56,11 @@ pub fn is_no_echo(template: &Template, request: &Request, parent: &str) -> Resul
     }
 }
 
-pub fn oversized(misfit: Misfit) -> Objection {
-    Objection::Oversized(misfit.to_string())
+pub fn oversized(error: RewriteError) -> Objection {
+    Objection::Oversized(error.to_string())
 }
 
-pub fn fits(prompt: &Prompt, component: &str, wishes: &Wishes) -> Result<(), Objection> {
+pub fn fits(prompt: &Prompt, component: &str, wishes: &Guidance) -> Result<(), Objection> {
     let chars = prompt.components().get(component).map_or(0, |text| text.chars().count());
     match room(prompt, component, wishes) {
         Some(limit) if chars > limit => Err(Objection::TooLong { chars, limit }),
@@ -69,7 +69,7 @@ pub fn fits(prompt: &Prompt, component: &str, wishes: &Wishes) -> Result<(), Obj
 }
 
 /// How long a component may be. In the user message it is sent once more for each example.
-pub fn room(prompt: &Prompt, component: &str, wishes: &Wishes) -> Option<usize> {
+pub fn room(prompt: &Prompt, component: &str, wishes: &Guidance) -> Option<usize> {
     let limit = wishes.max_prompt_chars? as usize;
     let text = prompt.components().remove(component)?;
     let longer = prompt.clone().with_text(component, format!("{text} "));
@@ -143,7 +143,7 @@ mod tests {
     fn the_limit_counts_the_template_once_for_each_example_too() {
         let inputs = json!({"t": "row"}).as_object().unwrap().clone();
         let examples = vec![Example { row: 1, inputs, expected: json!("a") }];
-        let wishes = Wishes { hint: None, max_prompt_chars: Some(40) };
+        let wishes = Guidance { hint: None, max_prompt_chars: Some(40) };
         for length in 0..40 {
             let prompt =
                 Prompt { examples: examples.clone(), ..prompt(&("x".repeat(length) + "{{t}}")) };

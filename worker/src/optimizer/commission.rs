@@ -2,9 +2,11 @@
 //! must pass the same checks. Neither half makes a call.
 
 use lathe_domain::{
-    fusion::Input,
     model::{Model, reply::Reply},
     run::{Cause, Reason},
+};
+use lathe_workflows::{
+    fusion::Input,
     search::{
         analysis::{Proposal, Rewrite},
         evidence::Sample,

@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::wording::render;
-use crate::attempt::{Attempt, Setback};
+use crate::attempt::{Attempt, StepError};
 
 /// Replies that one conversation may be refused.
 const MAX_REFUSALS: u32 = 3;
@@ -65,7 +65,7 @@ pub async fn converse<T>(
     language: Language,
     opening: &Request,
     read: impl Fn(&Value, bool) -> Result<T, Objection>,
-) -> Result<T, Setback> {
+) -> Result<T, StepError> {
     let mut last = Objection::NotJson;
     for conversation in 0..=attempt.retries {
         let (mut request, mut refusals, mut repairs) = (opening.clone(), 0, 0);
@@ -97,7 +97,7 @@ pub async fn converse<T>(
     let model = &attempt.model.name;
     let message =
         format!("{MAX_REFUSALS} replies of {model} were unusable, the last because {last}");
-    Err(Setback::Failed(Cause::new(Reason::InvalidReply, message)))
+    Err(StepError::Failed(Cause::new(Reason::InvalidReply, message)))
 }
 
 #[cfg(test)]

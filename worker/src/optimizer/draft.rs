@@ -1,34 +1,36 @@
 //! The `generate` step of round 0: a first prompt from training rows alone.
 
 use lathe_domain::{
-    design::AnswerFormat,
     model::{
         call::Request,
         schema::{array, object, string},
     },
-    prompt::{Prompt, components::WHOLE, output::Schema},
-    scoring::{judgment::Judgment, metrics::Metrics},
+    prompt::{Prompt, components::WHOLE, output::Schema, template::Template},
+    scoring::metrics::Metrics,
+};
+use lathe_workflows::{
+    design::AnswerFormat,
     search::analysis::{Draft, Proposal},
 };
 use serde_json::{Value, json};
 
 use super::{
-    briefing::{Briefing, WRITING_TOKENS, clipped},
+    briefing::{Briefing, WRITING_TOKENS, clipped, outline},
     checks,
     conversation::{Objection, converse},
     replies::{self, fields_schema, items, text},
 };
-use crate::attempt::{Attempt, Setback};
+use crate::attempt::{Attempt, StepError};
 
-pub async fn write(attempt: &Attempt<'_>, draft: &Draft) -> Result<Proposal, Setback> {
+pub async fn write(attempt: &Attempt<'_>, draft: &Draft) -> Result<Proposal, StepError> {
     let Draft { brief, wishes, samples, answer } = draft;
     let unmeasured = Metrics::default();
     let mut briefing = Briefing::new("draft", brief, &unmeasured, &attempt.model, WRITING_TOKENS);
-    let outline = |AnswerFormat { output, judgment }: &AnswerFormat| {
-        let (fields, judged) = output.as_ref().map(|it| (it.fields(), it.judged())).unzip();
-        json!({"fields": fields, "judged": judged, "judgment": judgment})
+    let unwritten = |answer: &AnswerFormat| Prompt {
+        output: answer.output.clone(),
+        ..Prompt::plain(Template::default())
     };
-    briefing.set("answer", json!(answer.as_ref().map(outline)));
+    briefing.set("answer", json!(answer.as_ref().map(|answer| outline(&unwritten(answer), brief))));
     briefing.set("hint", json!(wishes.hint));
     briefing.set("max_chars", json!(wishes.max_prompt_chars));
     let halving =
@@ -65,16 +67,13 @@ fn read(draft: &Draft, request: &Request, reply: &Value) -> Result<Proposal, Obj
     if template.variables().is_empty() {
         return Err(Objection::NoPlaceholder);
     }
-    let AnswerFormat { output, judgment } = match &draft.answer {
-        Some(answer) => answer.clone(),
-        None => AnswerFormat {
-            output: Some(schema(&reply["outputSchema"]).map_err(Objection::BadSchema)?),
-            judgment: Judgment::ExactMatch,
-        },
+    let output = match &draft.answer {
+        Some(answer) => answer.output.clone(),
+        None => Some(schema(&reply["outputSchema"]).map_err(Objection::BadSchema)?),
     };
     let language = draft.brief.language;
     let images = draft.brief.images.clone();
-    let prompt = Prompt { images, output, judgment, language, ..Prompt::plain(template) };
+    let prompt = Prompt { images, output, language, ..Prompt::plain(template) };
     prompt.footprint().check_repeats(&Default::default()).map_err(checks::oversized)?;
     checks::fits(&prompt, WHOLE, &draft.wishes)?;
     Ok(Proposal::new(prompt, text(&reply["changeSummary"])))

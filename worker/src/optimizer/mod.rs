@@ -10,12 +10,13 @@ mod replies;
 mod rewrite;
 mod wording;
 
-use lathe_domain::{digest::to_json, task::Consult};
+use lathe_domain::digest::to_json;
+use lathe_workflows::task::Consult;
 use serde_json::Value;
 
-use crate::attempt::{Attempt, Setback};
+use crate::attempt::{Attempt, StepError};
 
-pub async fn consult(attempt: &Attempt<'_>, consult: Consult) -> Result<Value, Setback> {
+pub async fn consult(attempt: &Attempt<'_>, consult: Consult) -> Result<Value, StepError> {
     Ok(match consult {
         Consult::Draft(draft) => to_json(&draft::write(attempt, &draft).await?),
         Consult::Analyze(analysis) => to_json(&analyze::study(attempt, &analysis).await?),

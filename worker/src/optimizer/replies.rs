@@ -4,12 +4,12 @@
 use lathe_domain::{
     model::schema::{array, object, one_of, string},
     prompt::output::{Field, FieldType},
-    search::analysis::{Change, Conflict, Pattern, Priority},
     text::{clip, fold, shown},
 };
+use lathe_workflows::search::analysis::{Change, Conflict, Pattern, Priority};
 use serde_json::{Value, json};
 
-/// These bound what a reply can add to a run's state.
+/// These limits bound what a reply can add to a run's state.
 const MAX_ITEMS: usize = 50;
 const MAX_CHARS: usize = 4_000;
 

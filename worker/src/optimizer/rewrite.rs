@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 
 use lathe_domain::{
-    job::Strategy,
     model::{
         Model,
         call::Request,
@@ -15,8 +14,11 @@ use lathe_domain::{
         template::{Template, placeholder},
     },
     run::Cause,
-    search::analysis::{AppliedChange, Bundle, PastCandidate, Proposal, Rewrite, UnappliedChange},
     text::{clip, normalise},
+};
+use lathe_workflows::{
+    job::Strategy,
+    search::analysis::{AppliedChange, Bundle, PastCandidate, Proposal, Rewrite, UnappliedChange},
 };
 use serde_json::{Value, json};
 
@@ -26,7 +28,7 @@ use super::{
     conversation::{Objection, converse},
     replies::{self, fields_schema, filled, items, text, texts},
 };
-use crate::attempt::{Attempt, Setback};
+use crate::attempt::{Attempt, StepError};
 
 const TECHNIQUES: [&str; 8] = [
     "chain_of_thought",
@@ -39,7 +41,7 @@ const TECHNIQUES: [&str; 8] = [
     "negative_examples",
 ];
 
-pub async fn write(attempt: &Attempt<'_>, rewrite: &Rewrite) -> Result<Proposal, Setback> {
+pub async fn write(attempt: &Attempt<'_>, rewrite: &Rewrite) -> Result<Proposal, StepError> {
     let (request, shown) = request(&attempt.model, rewrite)?;
     let read = |reply: &Value, may_repair| read(rewrite, &shown, &request, reply, may_repair);
     converse(attempt, "prompt", rewrite.brief.language, &request, read).await
@@ -51,7 +53,7 @@ pub fn request(model: &Model, rewrite: &Rewrite) -> Result<(Request, Bundle), Ca
     let own = text_of(parent, component);
     let required: Vec<_> = own.variables().into_iter().map(placeholder).collect();
     let mut briefing = Briefing::new("rewrite", brief, metrics, model, WRITING_TOKENS);
-    briefing.set("prompt", outline(parent));
+    briefing.set("prompt", outline(parent, brief));
     let part = json!({"name": component, "text": own});
     briefing.set("component", json!(parent.composition.as_ref().map(|_| part)));
     briefing.set(

@@ -9,8 +9,8 @@ use tempfile::NamedTempFile;
 
 use super::show;
 use crate::{
-    args::Global,
     failure::{Failure, Result},
+    global::Global,
 };
 
 pub async fn back_up(global: &Global, file: &Path) -> Result<()> {

@@ -1,17 +1,17 @@
 //! `lathe history`, `delete`, `version` and `dataset`.
 
 use futures::TryStreamExt;
+use lathe_client::{call, pages};
 use lathe_domain::{invalid::listed, text::clip};
 use lathe_proto::v1;
 use serde_json::json;
 
 use super::{listing, or_dash, show, when};
 use crate::{
-    args::Global,
     backend::Backend,
-    client::{call, pages},
     display::text::{inline, number, short},
     failure::{Failure, Result},
+    global::Global,
 };
 
 #[derive(clap::Subcommand)]
@@ -20,7 +20,7 @@ pub enum Dataset {
     List,
     /// Delete a dataset's rows; finished runs keep their scores and replies
     Delete {
-        /// Its id, or enough of its start to tell it apart
+        /// The id, or enough of its start to tell it apart
         id: String,
     },
 }
@@ -29,7 +29,7 @@ pub enum Dataset {
 pub enum Version {
     /// Delete a version with its worked examples, unless a run uses it
     Delete {
-        /// Its id, or enough of its start to tell it apart
+        /// The id, or enough of its start to tell it apart
         id: String,
     },
 }

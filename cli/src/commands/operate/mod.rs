@@ -2,6 +2,7 @@
 
 mod backup;
 mod housekeeping;
+mod model_flags;
 mod models;
 mod projects;
 mod prompts;
@@ -12,9 +13,10 @@ use std::{path::PathBuf, str::FromStr};
 use serde::Serialize;
 
 use crate::{
-    args::Global,
-    display::{self, text::table},
+    display,
+    display::text::table,
     failure::{Exit, Result},
+    global::Global,
 };
 
 #[derive(clap::Subcommand)]

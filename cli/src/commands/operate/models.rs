@@ -1,22 +1,22 @@
 //! `lathe model`.
 
-use std::{io, path::PathBuf};
+use std::io;
 
-use lathe_domain::{
-    dataset::image::ImageCapability,
-    model::provider::{Api, Provider},
-};
-use lathe_proto::{error::as_invalid, v1, word::Word};
+use lathe_client::{Client, administer};
+use lathe_domain::model::provider::Provider;
+use lathe_proto::{error::as_invalid, schema, v1, word::Word};
 use serde_json::{Value, json};
 
-use super::{Change, Within, changed, listing, or_dash, show};
+use super::{
+    Within, listing,
+    model_flags::{self, ModelFlags},
+    or_dash, show,
+};
 use crate::{
-    args::Global,
     backend::Backend,
-    client::{Client, administer},
     display::text::inline,
     failure::{Failure, Result},
-    trust::authorities,
+    global::Global,
 };
 
 #[derive(clap::Subcommand)]
@@ -45,15 +45,8 @@ pub struct Named {
 pub struct Set {
     #[command(flatten)]
     named: Named,
-    /// The provider's name for it [default: NAME]
-    #[arg(long, value_name = "NAME")]
-    model: Option<String>,
-    /// openai, anthropic or azure [default: openai]
-    #[arg(long)]
-    provider: Option<Provider>,
-    /// Its server [default: the provider's own]
-    #[arg(long, value_name = "URL")]
-    base_url: Option<Change<String>>,
+    #[command(flatten)]
+    keys: ModelFlags,
     /// Store the key that this variable of your shell holds
     #[arg(long, group = "key", value_name = "VARIABLE")]
     key_env: Option<String>,
@@ -63,60 +56,6 @@ pub struct Set {
     /// Remove the stored key
     #[arg(long, group = "key")]
     no_key: bool,
-    /// Requests a minute
-    #[arg(long, value_name = "N")]
-    rpm: Option<Change<u32>>,
-    /// Tokens a minute
-    #[arg(long, value_name = "N")]
-    tpm: Option<Change<u32>>,
-    /// Calls in flight [default: 16]
-    #[arg(long, value_name = "N")]
-    concurrency: Option<Change<u32>>,
-    /// Its context window, in tokens
-    #[arg(long, value_name = "N")]
-    context_window: Option<Change<u32>>,
-    /// US dollars a million input tokens
-    #[arg(long, value_name = "USD")]
-    input_price: Option<Change<f64>>,
-    /// US dollars a million output tokens
-    #[arg(long, value_name = "USD")]
-    output_price: Option<Change<f64>>,
-    /// US dollars a million tokens read from the provider's cache
-    #[arg(long, value_name = "USD")]
-    cache_read_price: Option<Change<f64>>,
-    /// US dollars a million tokens written to that cache
-    #[arg(long, value_name = "USD")]
-    cache_write_price: Option<Change<f64>>,
-    /// The input tokens above which a call has the two prices that follow
-    #[arg(long, value_name = "N")]
-    long_context_tokens: Option<Change<u32>>,
-    /// US dollars a million input tokens of such a call
-    #[arg(long, value_name = "USD")]
-    long_context_input_price: Option<Change<f64>>,
-    /// US dollars a million output tokens of such a call
-    #[arg(long, value_name = "USD")]
-    long_context_output_price: Option<Change<f64>>,
-    /// chat or responses [default: whichever suits a request]
-    #[arg(long)]
-    api: Option<Change<Api>>,
-    /// Ask the provider to cache what requests have in common [default: true]
-    #[arg(long, value_name = "BOOL")]
-    prompt_cache: Option<Change<bool>>,
-    /// How it takes images: both, url, base64 or none [default: both]
-    #[arg(long, value_name = "WAY")]
-    image_input: Option<ImageCapability>,
-    /// A JSON object of headers to send, none of them secret
-    #[arg(long, value_name = "JSON")]
-    headers: Option<Change<String>>,
-    /// A JSON object to merge into every request
-    #[arg(long, value_name = "JSON")]
-    extra_body: Option<Change<String>>,
-    /// An HTTP proxy to reach it through
-    #[arg(long, value_name = "URL")]
-    proxy: Option<Change<String>>,
-    /// PEM authorities to trust for its server
-    #[arg(long, value_name = "FILE")]
-    model_ca_file: Option<Change<PathBuf>>,
 }
 
 impl Named {
@@ -158,43 +97,8 @@ async fn stored(client: &Client, within: &Within) -> Result<Vec<v1::RegisteredMo
 impl Set {
     fn request(self, old: v1::Model) -> Result<v1::SetModelRequest> {
         let key = self.key()?;
-        let read = |path: PathBuf| authorities("--model-ca-file", &path);
-        let ca_pem = self.model_ca_file.map(|it| it.0.map(read).transpose().map(Change));
-        let headers = self.headers.map(|Change(json)| {
-            let example = r#"--headers: write it like {"X-Title": "support"}"#;
-            serde_json::from_str(json.as_deref().unwrap_or("{}"))
-                .map_err(|_| Failure::input(example))
-        });
-        let model = v1::Model {
-            provider: self.provider.map_or(old.provider, v1::Provider::number),
-            name: self.model.or(old.name).or(Some(self.named.name.clone())),
-            base_url: changed(old.base_url, self.base_url),
-            rpm: changed(old.rpm, self.rpm),
-            tpm: changed(old.tpm, self.tpm),
-            concurrency: changed(old.concurrency, self.concurrency),
-            context_window: changed(old.context_window, self.context_window),
-            input_price: changed(old.input_price, self.input_price),
-            output_price: changed(old.output_price, self.output_price),
-            cache_read_price: changed(old.cache_read_price, self.cache_read_price),
-            cache_write_price: changed(old.cache_write_price, self.cache_write_price),
-            long_context_tokens: changed(old.long_context_tokens, self.long_context_tokens),
-            long_context_input_price: changed(
-                old.long_context_input_price,
-                self.long_context_input_price,
-            ),
-            long_context_output_price: changed(
-                old.long_context_output_price,
-                self.long_context_output_price,
-            ),
-            api: self.api.map_or(old.api, |api| api.0.map_or(0, v1::Api::number)),
-            prompt_cache: changed(old.prompt_cache, self.prompt_cache),
-            image_input: self.image_input.map_or(old.image_input, v1::ImageInput::number),
-            headers: headers.transpose()?.unwrap_or(old.headers),
-            extra_body: changed(old.extra_body, self.extra_body),
-            proxy: changed(old.proxy, self.proxy),
-            ca_pem: changed(old.ca_pem, ca_pem.transpose()?),
-            ..old
-        };
+        let mut model = self.keys.apply(&old)?;
+        model.name.get_or_insert(self.named.name.clone());
         Ok(v1::SetModelRequest { model: Some(model), key, ..self.named.request() })
     }
 
@@ -215,21 +119,20 @@ impl Set {
 
 fn view(it: &v1::RegisteredModel) -> Value {
     let model = it.model.clone().unwrap_or_default();
-    let extra_body = model.extra_body.as_ref().and_then(|it| it.parse::<Value>().ok());
-    json!({
-        "name": it.name, "model": model.name, "provider": provider(&model),
-        "base_url": model.base_url, "proxy": model.proxy, "key": it.key,
-        "rpm": model.rpm, "tpm": model.tpm, "concurrency": model.concurrency,
-        "context_window": model.context_window, "extra_body": extra_body,
-        "input_price": model.input_price, "output_price": model.output_price,
-        "cache_read_price": model.cache_read_price, "cache_write_price": model.cache_write_price,
-        "long_context_tokens": model.long_context_tokens,
-        "long_context_input_price": model.long_context_input_price,
-        "long_context_output_price": model.long_context_output_price,
-        "api": model.api().word(), "prompt_cache": model.prompt_cache,
-        "image_input": model.image_input().word(), "headers": model.headers,
-        "disabled": it.disabled, "managed": it.managed,
-    })
+    let mut view = json!({"name": it.name, "model": model.name});
+    let mut values = schema::to_json(&schema::dynamic(&model));
+    for key in
+        model_flags::keys().filter(|key| key.name() == key.field.name() && key.name() != "name")
+    {
+        view[key.name()] = values.remove(key.name()).unwrap_or_default();
+    }
+    view["provider"] = provider(&model).into();
+    for (name, value) in
+        [("key", json!(it.key)), ("disabled", json!(it.disabled)), ("managed", json!(it.managed))]
+    {
+        view[name] = value;
+    }
+    view
 }
 
 fn provider(model: &v1::Model) -> String {

@@ -1,10 +1,11 @@
 //! `lathe project`.
 
+use lathe_client::administer;
 use lathe_domain::money::{Dollars, billionths};
 use lathe_proto::v1;
 
 use super::{Change, changed, listing, or_dash, show};
-use crate::{args::Global, backend::Backend, client::administer, failure::Result};
+use crate::{backend::Backend, failure::Result, global::Global};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -1,18 +1,17 @@
 //! `lathe prompt`.
 
 use futures::TryStreamExt;
+use lathe_client::{Client, call, export, pages};
 use lathe_domain::text::{clip, number};
 use lathe_proto::v1;
 use serde_json::json;
 
 use super::{listing, show};
 use crate::{
-    args::Global,
     backend::Backend,
-    client::{Client, call, pages},
-    commands::export,
     display::text::{inline, short},
     failure::{Failure, Result},
+    global::Global,
 };
 
 #[derive(clap::Subcommand)]

@@ -1,23 +1,23 @@
 //! `lathe token`.
 
+use lathe_client::administer;
 use lathe_domain::access::Role;
 use lathe_proto::{v1, word::Word};
 use serde_json::json;
 
 use super::{Within, listing, show, when};
 use crate::{
-    args::Global,
     backend::Backend,
-    client::administer,
     display::{log, text::word},
     failure::Result,
+    global::Global,
 };
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Make a token and print it, this once
     Create {
-        /// Its name, which runs' histories show
+        /// The token's name, which runs' histories show
         name: String,
         /// viewer, editor, admin or worker
         #[arg(long)]
@@ -29,7 +29,7 @@ pub enum Command {
     List(Within),
     /// End a token for good
     Revoke {
-        /// Its name
+        /// The token's name
         name: String,
         #[command(flatten)]
         within: Within,

@@ -3,6 +3,7 @@
 import contextlib
 import ipaddress
 import os
+import random
 import time
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
@@ -13,7 +14,6 @@ import grpc
 from google.protobuf.message import Message
 
 PATIENCE_SECONDS = 30
-RETRY_AFTER_SECONDS = 0.25
 
 M = TypeVar("M", bound=Message)
 T = TypeVar("T")
@@ -60,14 +60,14 @@ class Service:
             rpc = channel.unary_unary(self._prefix + method, _encode, response.FromString)
             return rpc(request, metadata=self._metadata)
 
-        return self._insist(send)
+        return self._retry(send)
 
     def upload(self, method: str, requests: Iterable[Message], response: type[M]) -> M:
         def send(channel: grpc.Channel) -> M:
             rpc = channel.stream_unary(self._prefix + method, _encode, response.FromString)
             return rpc(iter(requests), metadata=self._metadata)
 
-        return self._insist(send)
+        return self._retry(send)
 
     def stream(self, method: str, request: Message, response: type[M]) -> Iterator[M]:
         """Ends early if it breaks off, so the caller must know whether to ask again."""
@@ -77,11 +77,11 @@ class Service:
             messages = rpc(request, metadata=self._metadata)
             return chain(list(islice(messages, 1)), messages)
 
-        messages = self._insist(begin, awaits_news=True)
+        messages = self._retry(begin, awaits_news=True)
         with contextlib.suppress(grpc.RpcError):
             yield from messages
 
-    def _insist(self, send: Callable[[grpc.Channel], T], awaits_news: bool = False) -> T:
+    def _retry(self, send: Callable[[grpc.Channel], T], awaits_news: bool = False) -> T:
         """Makes a call that is safe to repeat until it is answered, or patience runs out."""
         give_up = None
         while True:
@@ -96,7 +96,8 @@ class Service:
                 if error.code() != grpc.StatusCode.UNAVAILABLE or now > give_up:
                     raise _ERRORS.get(error.code(), LatheError)(error.details()) from None
             self._current = (at + 1) % len(self._channels)
-            time.sleep(RETRY_AFTER_SECONDS)
+            # The pause varies, so that clients do not all come back at once.
+            time.sleep(random.uniform(0.125, 0.375))
 
 
 def _channel(url: str, authorities: bytes | None, has_token: bool) -> grpc.Channel:

@@ -1,8 +1,0 @@
-//! What one release owes to the data and the scripts of earlier ones; see `docs/compatibility.md`.
-
-mod history;
-mod ids;
-mod json;
-mod releases;
-mod site;
-mod stores;

@@ -1,0 +1,104 @@
+//! Handing a task to a worker, with all that it needs.
+
+use lathe_domain::{
+    dataset::only_fields,
+    id::Lease,
+    scoring::cell::{Grade, RowCells},
+    version::Version,
+};
+use lathe_store::{Db, StoredTask};
+use lathe_workflows::{
+    job::Job,
+    task::{Assignment, Exit, PendingRow, Slice, SliceWork, Task, Work},
+};
+
+use crate::{engine::Engine, error::Result};
+
+impl Engine {
+    /// `None` if the ticket no longer holds.
+    pub async fn assign(&self, lease: Lease, holder: &str) -> Result<Option<Assignment>> {
+        let mut tx = self.store.begin().await?;
+        let Some(root) = tx.root_of_task(lease.task).await? else { return Ok(None) };
+        // Under the lock, a claim comes either before a stop, and gets its order, or not at all.
+        tx.lock(root).await?;
+        if !tx.claim(lease, holder, self.lease).await? {
+            return Ok(None);
+        }
+        let task = tx.leased_task(lease).await?;
+        tx.commit().await?;
+        let Some(StoredTask { run, key, retries, halts, task, .. }) = task else { return Ok(None) };
+
+        let mut db = self.read_for(root).await?;
+        // Read before the job, so that a role which counts as settled has its adaptations there.
+        let settled = db.adaptations(root).await?.into_keys().collect();
+        let job = match self.runnable_job(&mut db, root).await? {
+            Ok(job) => job,
+            Err(cause) => {
+                drop(db);
+                self.halt_tree(lease, cause).await?;
+                return self.end_attempt(lease, Exit::Released).await.map(|()| None);
+            }
+        };
+        let (model, budget) = (job.model(task.role()).clone(), job.budget);
+        let account = task.account(&model);
+        let work = match task {
+            Task::Consult(consult) => Work::Consult(consult),
+            Task::Fusion(step) => Work::Fusion(step),
+            Task::Launch(mut launch) => {
+                // The job may have been given again from another folder.
+                let invocation = job.invocation(&launch.method);
+                launch.invocation.directory = invocation.and_then(|it| it.directory.clone());
+                Work::Launch(launch)
+            }
+            Task::Slice(slice) => {
+                let cells = db.cells(run, slice.span).await?;
+                Work::Cells(Box::new(slice_work(&mut db, *slice, job, cells).await?))
+            }
+        };
+        Ok(Some(Assignment {
+            lease,
+            run,
+            root,
+            key,
+            retries,
+            halts,
+            model,
+            settled,
+            account,
+            budget,
+            work,
+        }))
+    }
+}
+
+/// The cells that are missing or failed, with only the fields that the worker needs.
+async fn slice_work(
+    db: &mut Db,
+    slice: Slice,
+    Job { model, judges, .. }: Job,
+    cells: Vec<RowCells>,
+) -> Result<SliceWork> {
+    let version = Version { model: Some(model), ..db.version(slice.version).await? };
+    let mut fields = version.prompt.variables();
+    let chosen_by = judges.iter().flat_map(|judge| judge.only.keys());
+    fields.extend(slice.scoring.columns().chain(chosen_by).map(String::as_str));
+
+    let mut rows = Vec::new();
+    for (placed, RowCells(cells)) in db.placed(slice.span, true).await?.into_iter().zip(cells) {
+        let due = (0..)
+            .zip(cells)
+            .filter(|(_, it)| it.as_ref().is_none_or(|it| it.grade == Grade::Failed));
+        let repetitions: Vec<_> =
+            due.map(|(repetition, cell)| (repetition, cell.is_some())).collect();
+        if !repetitions.is_empty() {
+            let (position, number) = (placed.position, placed.number);
+            rows.push(PendingRow {
+                position,
+                number,
+                fields: only_fields(&placed.row, &fields),
+                repetitions,
+            });
+        }
+    }
+    Ok(SliceWork { slice, version, judges, rows })
+}

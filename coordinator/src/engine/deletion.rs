@@ -1,0 +1,75 @@
+//! Deleting trees of runs, and whatever has been kept for as long as the operator wants.
+
+use lathe_domain::{Timestamp, id::RunId, run::State};
+use lathe_store::Db;
+
+use crate::{
+    engine::Engine,
+    error::{Error, Result},
+};
+
+impl Engine {
+    /// Replicas may do this at once: whoever comes second finds the run gone.
+    pub async fn sweep(&self) -> Result<()> {
+        let Some(retention) = self.rules.retention else { return Ok(()) };
+        let mut db = self.store.read().await?;
+        let limit = db.now().await? - retention.as_millis() as Timestamp;
+        let projects = db.projects().await?;
+        drop(db);
+        for project in projects {
+            let store = self.store.within(project, None);
+            let expired = store.read().await?.finished_before(limit).await?;
+            for run in expired {
+                match self.delete_tree(store.begin().await?, run).await {
+                    Ok(()) => tracing::info!(%run, "deleted a run, at the end of its retention"),
+                    Err(Error::Precondition(_) | Error::Store(lathe_store::Error::NoRun(_))) => {}
+                    Err(error) => return Err(error),
+                }
+            }
+            loop {
+                let mut tx = store.begin().await?;
+                tx.take_turn_at_runs().await?;
+                let Some(dataset) = tx.unused_since(limit).await?.pop() else { break };
+                tx.delete_dataset(dataset).await?;
+                tx.commit().await?;
+                tracing::info!(%dataset, "deleted a dataset, at the end of its retention");
+            }
+        }
+        self.erase_deleted().await
+    }
+
+    pub async fn delete_tree(&self, mut tx: Db, root: RunId) -> Result<()> {
+        tx.lock(root).await?;
+        let state = tx.run(root).await?.state;
+        if !matches!(state, State::Completed | State::Cancelled) {
+            return Err(Error::Precondition(format!("the run is {state}; cancel it first")));
+        } else if let Some(other) = tx.unfinished_borrower(root).await? {
+            return Err(needed_by(other));
+        } else if !tx.leased_runs(root).await?.is_empty() {
+            let message = "a worker is still recording the run's last calls; try again shortly";
+            return Err(Error::Precondition(message.into()));
+        }
+        self.remove_copies(root)?;
+        tx.delete_tree(root).await?;
+        Ok(tx.commit().await?)
+    }
+
+    pub fn remove_copies(&self, run: RunId) -> Result<()> {
+        let removed = self.rules.remove_copies.as_ref().map_or(Ok(()), |remove| remove(run));
+        removed.map_err(|error| {
+            Error::Precondition(format!("cannot delete the report of the run {run}: {error}"))
+        })
+    }
+
+    pub async fn erase_deleted(&self) -> Result<()> {
+        self.store.erase_deleted().await.map_err(|error| {
+            Error::Precondition(format!(
+                "it is deleted, but stays in the database's file until that is next opened with room for a copy: {error}"
+            ))
+        })
+    }
+}
+
+pub fn needed_by(run: RunId) -> Error {
+    Error::Precondition(format!("the run {run} still needs it; let that complete, or cancel it"))
+}

@@ -1,0 +1,101 @@
+//! The end of an attempt: taking a task's result, or the task back.
+
+use lathe_domain::{
+    dataset::split::Part,
+    id::Lease,
+    run::{Cause, Reason, State},
+};
+use lathe_store::{EventKind, LeaseEnd, StoredTask};
+use lathe_telemetry::metrics::METRICS;
+use lathe_workflows::{task::Exit, workflow::Event};
+
+use crate::{
+    engine::{Engine, transition::Transition},
+    error::Result,
+};
+
+impl Engine {
+    pub async fn halt_tree(&self, lease: Lease, cause: Cause) -> Result<()> {
+        let Some((mut transition, task)) = Transition::of_lease(self, lease).await? else {
+            return Ok(());
+        };
+        transition.tx.note_halt(task.id).await?;
+        if transition.tx.run(task.run).await?.state == State::Running {
+            transition.stop(&cause).await?;
+        }
+        transition.commit(self).await
+    }
+
+    pub async fn end_attempt(&self, lease: Lease, exit: Exit) -> Result<()> {
+        let Some((mut transition, task)) = Transition::of_lease(self, lease).await? else {
+            return Ok(());
+        };
+        // Its holder should have settled all. Any that it has not may have been sent.
+        transition.tx.forfeit(task.root, Some(task.id)).await?;
+        let release = match &exit {
+            Exit::Unaffordable(cause) => transition.exhaust(&task, cause).await?,
+            _ => LeaseEnd::HandedBack,
+        };
+        let is_concluded = transition.conclude(&task, exit).await?;
+        if !is_concluded {
+            if let Some(latency) = transition.tx.stopped_for(task.run).await? {
+                METRICS.stop_latency.observe(latency.as_secs_f64());
+            }
+            transition.tx.release(lease, release).await?;
+            transition.tx.drop_needless_tasks(task.root).await?;
+            transition.tx.park_halted(task.root).await?;
+        }
+        transition.commit(self).await?;
+        if !is_concluded {
+            self.wakers.watchers.notify_waiters();
+        }
+        Ok(())
+    }
+}
+
+impl Transition {
+    /// `None` if the lease is not the task's current one, which fences out an old holder.
+    pub async fn of_lease(engine: &Engine, lease: Lease) -> Result<Option<(Self, StoredTask)>> {
+        let mut tx = engine.store.begin().await?;
+        let Some(root) = tx.root_of_task(lease.task).await? else { return Ok(None) };
+        let mut transition = Self::begin(tx, root).await?;
+        Ok(transition.tx.leased_task(lease).await?.map(|task| (transition, task)))
+    }
+
+    /// Stops the tree, unless its root has kept something back for a test that is still to come.
+    async fn exhaust(&mut self, task: &StoredTask, cause: &Cause) -> Result<LeaseEnd> {
+        if self.tx.run(task.run).await?.state != State::Running {
+            return Ok(LeaseEnd::HandedBack);
+        }
+        let (_, hold_back) = self.tx.budget(self.root).await?;
+        match hold_back {
+            Some(_)
+                if cause.reason == Reason::Budget && task.task.phase() != Part::Test.as_str() =>
+            {
+                self.tell(self.root, Event::Exhausted(cause.clone()));
+            }
+            _ => self.stop(cause).await?,
+        }
+        Ok(LeaseEnd::Parked)
+    }
+
+    /// Gives the task's result to its workflow, if that is running. If not, the task stays: doing
+    /// it again after a resume only replays its calls, and late work overwrites no stop.
+    pub async fn conclude(&mut self, task: &StoredTask, exit: Exit) -> Result<bool> {
+        let (answer, detail) = match exit {
+            Exit::Done(result) => (Ok(result), task.key.clone()),
+            Exit::Failed(cause) => (Err(cause.clone()), cause.at(&task.key).message),
+            Exit::Released | Exit::Unaffordable(_) => return Ok(false),
+        };
+        if self.tx.run(task.run).await?.state != State::Running {
+            return Ok(false);
+        }
+        self.tx.delete_task(task.id).await?;
+        self.log(task.run, EventKind::TaskEnded, &detail).await?;
+        self.tell(
+            task.run,
+            Event::Answered { key: task.key.clone(), retries: task.retries, answer },
+        );
+        Ok(true)
+    }
+}

@@ -1,0 +1,69 @@
+//! Reading through datasets and spans, a page at a time.
+
+use lathe_domain::{dataset::split::Part, invalid::Invalid};
+use lathe_domain::{
+    dataset::{Dataset, Row, split::Span},
+    id::RunId,
+    scoring::cell::Record,
+};
+use lathe_store::Db;
+use lathe_workflows::job::Job;
+
+use crate::error::Result;
+
+/// Rows held in memory at once.
+pub const PAGE: u32 = 512;
+
+/// Goes through a span, with the cells that each of the experiments has for each row.
+pub async fn visit(
+    db: &mut Db,
+    span: Span,
+    experiments: &[RunId],
+    reads_rows: bool,
+    mut each: impl FnMut(Record),
+) -> Result<()> {
+    for page in span.chunks(PAGE) {
+        let mut columns = Vec::new();
+        for &experiment in experiments {
+            columns.push(db.cells(experiment, page).await?.into_iter());
+        }
+        for placed in db.placed(page, reads_rows).await? {
+            let cells: Vec<_> = columns.iter_mut().filter_map(Iterator::next).collect();
+            let (number, group, row) = (placed.number, placed.group, &placed.row);
+            each(Record { number, group, row, cells: &cells });
+        }
+    }
+    Ok(())
+}
+
+/// Goes through a dataset's rows, with their numbers.
+pub async fn each_row(
+    db: &mut Db,
+    dataset: &Dataset,
+    mut each: impl FnMut(u32, &Row),
+) -> Result<()> {
+    for after in (0..dataset.rows).step_by(PAGE as usize) {
+        db.dataset_rows(dataset.id, after, PAGE)
+            .await?
+            .iter()
+            .for_each(|(number, row)| each(*number, row));
+    }
+    Ok(())
+}
+
+/// The datasets of a job, each with the part that it is for.
+pub async fn files(db: &mut Db, job: &Job) -> Result<Vec<(Part, Dataset)>> {
+    let unnamed = || Invalid::new("dataset.id", "give the id of an uploaded dataset");
+    let given = [
+        (Part::Train, "dataset.id", Some(job.data.main.ok_or_else(unnamed)?)),
+        (Part::Selection, "dataset.selection", job.data.selection),
+        (Part::Test, "dataset.test", job.data.test),
+    ];
+    let mut files = Vec::new();
+    for (part, field, id) in given {
+        let Some(id) = id else { continue };
+        let missing = || Invalid::new(field, format!("there is no dataset {id}; upload it first"));
+        files.push((part, db.dataset(id).await?.ok_or_else(missing)?));
+    }
+    Ok(files)
+}

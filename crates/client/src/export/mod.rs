@@ -1,0 +1,93 @@
+//! A run's results, to take away. Those of many lines are handed to `emit` a line at a time.
+
+mod artifacts;
+mod cells;
+
+use futures::TryStreamExt;
+use lathe_proto::v1;
+use serde_json::json;
+use tonic::{Code, Status};
+
+pub use self::{
+    artifacts::{artifacts, save_artifacts},
+    cells::{Table, cells},
+};
+use crate::{Client, Error, Result, pages};
+
+/// The error of an export's `emit`, which can stand for the export's own too.
+pub trait EmitError: From<Error> + From<Status> {}
+
+impl<E: From<Error> + From<Status>> EmitError for E {}
+
+/// A run's result, or the version with this id.
+pub async fn version(client: &Client, id: &str) -> Result<v1::Version> {
+    let version = match client.run(id).await {
+        Ok(run) => run.result_version.ok_or_else(no_result)?,
+        Err(status) if status.code() == Code::NotFound => {
+            let version = client.version(id).await;
+            return Ok(version.map_err(|it| if it.code() == Code::NotFound { status } else { it })?);
+        }
+        Err(status) => return Err(status.into()),
+    };
+    Ok(client.version(&version).await?)
+}
+
+pub fn no_result() -> Error {
+    Error::input("the run has no result yet; resume it first")
+}
+
+/// Refuses a version of which more than the template has changed since its first ancestor.
+pub async fn ensure_template_is_enough(client: &Client, version: &v1::Version) -> Result<()> {
+    let mut first = version.clone();
+    while let Some(parent) = &first.parent {
+        match client.version(parent).await {
+            Err(deleted) if deleted.code() == Code::NotFound => break,
+            parent => first = parent?,
+        }
+    }
+    let (part, format) = if version.output_schema != first.output_schema {
+        ("its response schema", "version")
+    } else if !version.examples.is_empty() {
+        ("its worked examples", "messages")
+    } else if version.system != first.system {
+        ("its system message", "messages")
+    } else if version.components != first.components && version.prompt == first.prompt {
+        ("its components", "version")
+    } else {
+        return Ok(());
+    };
+    Err(Error::input(format!(
+        "this version's score rests on {part}, which the template alone would leave out; give \
+         --format {format} for all of it"
+    )))
+}
+
+pub async fn rounds<E: EmitError>(
+    client: &Client,
+    run: String,
+    mut emit: impl FnMut(&str) -> Result<(), E>,
+) -> Result<(), E> {
+    let mut pages =
+        pages!(client, list_rounds, v1::ListRoundsRequest { run, ..Default::default() });
+    while let Some(page) = pages.try_next().await? {
+        page.rounds.iter().try_for_each(|round| emit(&json!(round).to_string()))?;
+    }
+    Ok(())
+}
+
+pub async fn calls<E: EmitError>(
+    client: &Client,
+    run: String,
+    mut emit: impl FnMut(&str) -> Result<(), E>,
+) -> Result<(), E> {
+    let request = v1::ListCallsRequest { run, page_size: 1000, ..Default::default() };
+    let mut pages = pages!(client, list_calls, request);
+    while let Some(page) = pages.try_next().await? {
+        for call in page.calls {
+            let mut call = json!(call);
+            call["tags"] = json!(page.tags);
+            emit(&call.to_string())?;
+        }
+    }
+    Ok(())
+}

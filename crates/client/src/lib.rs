@@ -1,0 +1,18 @@
+//! All that a client of the control plane knows besides its screen: reading a job and its files,
+//! following a run, and taking its results away. Nothing here prints.
+
+mod client;
+pub mod disk;
+mod error;
+pub mod evidence;
+pub mod export;
+pub mod follow;
+pub mod guess;
+pub mod job_file;
+pub mod prepare;
+pub mod seen_file;
+mod upload;
+pub mod verify;
+
+pub use client::{Client, request_id};
+pub use error::{Error, Notice, Notify, Result};

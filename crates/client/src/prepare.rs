@@ -1,0 +1,116 @@
+//! From a job file to a job that the control plane can take: its files read, checked and uploaded.
+
+use std::path::Path;
+
+use lathe_domain::{
+    id::DatasetId,
+    invalid::{Invalid, listed},
+    run::Kind,
+};
+use lathe_ingest::{Layout, Options};
+use lathe_proto::v1;
+use lathe_workflows::{
+    design::DEFAULT_EXPECTED,
+    job::{Job, Start},
+};
+use uuid::Uuid;
+
+use crate::{
+    Client, Error, Notice, Notify, Result,
+    job_file::{Files, JobFile},
+    seen_file,
+    upload::Checked,
+};
+
+pub struct Prepared {
+    pub file: JobFile,
+    /// With its datasets' ids.
+    pub job: v1::Job,
+    /// The job as a server will read it.
+    pub checked: Job,
+    datasets: Vec<Checked>,
+}
+
+impl Prepared {
+    /// Checks all that can be checked without a server, the quickest first.
+    pub async fn read(
+        kind: Kind,
+        path: &Path,
+        overrides: &[String],
+        notify: Notify<'_>,
+    ) -> Result<Self> {
+        let (file, mut job, Files { main, selection, test, layout, names_images }) =
+            JobFile::load(path, overrides)?;
+        let missing = || Invalid::new("dataset.path", "name the file that holds the rows");
+        let main = main.ok_or_else(|| file.refuse(&missing()))?;
+
+        let unread = DatasetId(Uuid::nil()).to_string();
+        let dataset = job.dataset.get_or_insert_default();
+        dataset.selection = selection.as_ref().map(|_| unread.clone());
+        dataset.test = test.as_ref().map(|_| unread.clone());
+        dataset.id = unread;
+        let checked = Job::try_from(job.clone()).map_err(|invalid| file.refuse(&invalid))?;
+        checked.check_models(kind).map_err(|invalid| file.refuse(&invalid))?;
+
+        let mut options = options(layout, &checked);
+        let dataset = job.dataset.get_or_insert_default();
+        if !names_images {
+            dataset.images = image_inputs(&main, &options, &checked, notify)?;
+        }
+        options.image_cache.columns.clone_from(&dataset.images);
+        let ids = [Some(&mut dataset.id), dataset.selection.as_mut(), dataset.test.as_mut()];
+        let mut datasets = Vec::new();
+        for (path, id) in [Some(main), selection, test].into_iter().zip(ids) {
+            if let (Some(path), Some(id)) = (path, id) {
+                let read = Checked::new(path, options.clone(), notify).await?;
+                id.clone_from(&read.id);
+                // The later files take this one's spelling of any other column.
+                options.columns.extend_from_slice(&read.columns);
+                datasets.push(read);
+            }
+        }
+        Ok(Self { file, job, checked, datasets })
+    }
+
+    /// Stores the datasets, and what the `lathe.seen` beside the job file knows.
+    pub async fn upload(&self, client: &Client) -> Result<()> {
+        for dataset in &self.datasets {
+            dataset.upload(client).await?;
+        }
+        seen_file::upload(client, &seen_file::beside(&self.file.path)).await
+    }
+}
+
+fn options(layout: Layout, job: &Job) -> Options {
+    let expected = job.data.expected.as_deref().unwrap_or(DEFAULT_EXPECTED).to_owned();
+    let mut columns = vec![expected.clone()];
+    if let Start::Text { system, template, .. } = &job.start {
+        let variables = system.iter().chain([template]).flat_map(|text| text.variables());
+        columns.extend(variables.map(Into::into));
+    }
+    let listed = job.data.inputs.iter().chain(&job.data.analysis_only).chain(&job.data.images);
+    columns.extend(listed.chain(&job.data.group).cloned());
+    Options { layout, columns, expected: Some(expected), ..Options::default() }
+}
+
+/// The columns that the prompt reads and that look like images. Taken for text, they would send
+/// the model a file's name, and that would pass for a score.
+fn image_inputs(path: &Path, options: &Options, job: &Job, notify: Notify) -> Result<Vec<String>> {
+    let is_read = |column: &String| match &job.start {
+        _ if job.model.program.is_some() => false,
+        Start::Text { template, .. } => template.variables().contains(&column.as_str()),
+        _ if job.data.inputs.is_empty() => {
+            !job.data.analysis_only.contains(column) && options.expected.as_ref() != Some(column)
+        }
+        _ => job.data.inputs.contains(column),
+    };
+    let mut columns = lathe_ingest::image_columns(path, options).map_err(Error::input)?;
+    columns.retain(is_read);
+    if !columns.is_empty() {
+        notify(Notice::Note(format!(
+            "Sending {} as images; dataset.images overrides that.",
+            listed(&columns)
+        )));
+    }
+    Ok(columns)
+}

@@ -1,0 +1,68 @@
+//! How an experiment turns rows into cells, whichever version it measures.
+
+pub mod cell;
+pub mod goal;
+pub mod judge;
+pub mod judgment;
+pub mod metrics;
+pub mod number;
+
+use serde::{Deserialize, Serialize};
+
+use self::judgment::Judgment;
+use crate::{
+    dataset::{Row, key},
+    digest::Digest,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Scoring {
+    pub judgment: Judgment,
+    pub expected: Option<String>,
+    /// What an agent is given of a row.
+    pub inputs: Vec<String>,
+    /// What only judges are given, beside the expected answer.
+    pub analysis_only: Vec<String>,
+    /// Rows that agree in these share their cells' seeds.
+    pub seed_group: Vec<String>,
+    pub seed: u64,
+    pub repetitions: u32,
+    /// How many judges may be called for each cell.
+    pub judges: u32,
+    pub abort_on_error: bool,
+}
+
+impl Default for Scoring {
+    fn default() -> Self {
+        Self {
+            judgment: Judgment::default(),
+            expected: None,
+            inputs: Vec::new(),
+            analysis_only: Vec::new(),
+            seed_group: Vec::new(),
+            seed: 0,
+            repetitions: 1,
+            judges: 0,
+            abort_on_error: false,
+        }
+    }
+}
+
+impl Scoring {
+    /// The fields of a row that scoring it may need.
+    pub fn columns(&self) -> impl Iterator<Item = &String> {
+        self.inputs.iter().chain(&self.analysis_only).chain(&self.seed_group).chain(&self.expected)
+    }
+
+    /// The most calls that so many rows take, retries aside.
+    pub fn calls(&self, rows: u32) -> u64 {
+        u64::from(rows) * u64::from(self.repetitions) * u64::from(1 + self.judges)
+    }
+
+    /// The same for every version, so that they meet the same luck. It follows the row's content
+    /// and not its place, so editing a dataset keeps the other rows' cells. It fits any language's
+    /// integers.
+    pub fn cell_seed(&self, row: &Row, repetition: u32) -> u32 {
+        (Digest::of(&(self.seed, key(row, &self.seed_group), repetition)).number() >> 33) as u32
+    }
+}

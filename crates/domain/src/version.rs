@@ -1,0 +1,187 @@
+//! A version: all that decides an answer, frozen, and the one function that runs it.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{
+    dataset::{Row, only_fields},
+    digest::Digest,
+    id::VersionId,
+    model::{
+        Model,
+        call::Request,
+        reply::{Flaw, Reply},
+    },
+    prompt::Prompt,
+    scoring::{Scoring, judgment::Judgment},
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Version {
+    pub id: VersionId,
+    /// The name of the series in which it gets its number. A version joins its parent's.
+    pub series: String,
+    pub parent: Option<VersionId>,
+    pub prompt: Prompt,
+    /// The model that it is measured on, with the settings that were really sent, and no key. Unset
+    /// until a job has run it.
+    pub model: Option<Model>,
+    /// What a job takes for its own judgment if it names this version and has no `[output]`.
+    /// Nothing is sent or scored by this: an experiment has its own [`Scoring`].
+    pub default_judgment: Judgment,
+    pub notes: Notes,
+}
+
+/// How a version differs from its parent.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Notes {
+    pub change_summary: String,
+    /// Why the output schema changed, if it did.
+    pub schema_reason: Option<String>,
+    /// Placeholders that the optimizer lost, and that were appended for it.
+    pub patched: Vec<String>,
+}
+
+/// One row to answer.
+pub struct Input<'a> {
+    pub row: &'a Row,
+    pub repetition: u32,
+    /// The columns that an agent is given.
+    pub columns: &'a [String],
+    /// For an agent's own draws.
+    pub seed: u32,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Step {
+    /// Make this call, and ask again with its reply.
+    Call(Request),
+    /// The part of the replies that answers the row, or why there is none.
+    Answer(Result<Value, Flaw>),
+}
+
+impl Version {
+    /// What to do next for one row, given the replies to its calls so far.
+    pub fn next(&self, input: &Input, replies: &[Reply]) -> Step {
+        match replies.last() {
+            None => Step::Call(self.request(input)),
+            Some(reply) => Step::Answer(self.answer(reply)),
+        }
+    }
+
+    /// A cell's input. Only an agent has a use for the seed, which takes two digests to make.
+    pub fn input<'a>(&self, scoring: &'a Scoring, row: &'a Row, repetition: u32) -> Input<'a> {
+        let seed = if self.is_agents() { scoring.cell_seed(row, repetition) } else { 0 };
+        Input { row, repetition, columns: &scoring.inputs, seed }
+    }
+
+    pub fn request(&self, &Input { row, repetition, columns, seed }: &Input) -> Request {
+        let prompt = &self.prompt;
+        let request = Request { repetition, ..prompt.request(row) };
+        if !self.is_agents() {
+            return request;
+        }
+        let messages = request.messages.iter().filter(|message| !message.content.is_empty());
+        let messages =
+            messages.map(|message| json!({"role": message.role, "content": message.content}));
+        let payload = json!({
+            "prompt": prompt.template.render(row),
+            "system": prompt.system.as_ref().map(|system| system.render(row)),
+            "components": prompt.composition.is_some().then(|| prompt.components()),
+            "messages": messages.collect::<Vec<_>>(),
+            "schema": request.schema,
+            "input": only_fields(row, columns),
+            "seed": seed,
+        });
+        Request { payload: Some(payload), repetition, ..Request::default() }
+    }
+
+    pub fn answer(&self, reply: &Reply) -> Result<Value, Flaw> {
+        let Some(schema) = &self.prompt.output else {
+            return reply.answer().map(Value::from);
+        };
+        let answer = reply.object()?.remove(schema.judged());
+        answer.filter(|answer| !answer.is_null()).ok_or(Flaw::NoDecision)
+    }
+
+    fn is_agents(&self) -> bool {
+        self.model.as_ref().is_some_and(|model| model.program.is_some())
+    }
+
+    pub fn first(series: &str, prompt: Prompt, default_judgment: Judgment, notes: Notes) -> Self {
+        let (id, series) = (VersionId(Default::default()), series.into());
+        Self { id, series, parent: None, prompt, model: None, default_judgment, notes }
+            .identified(None)
+    }
+
+    pub fn child(&self, prompt: Prompt, notes: Notes) -> Self {
+        Self { parent: Some(self.id), prompt, notes, ..self.clone() }.identified(None)
+    }
+
+    /// This version for a job on `model`: itself, unless it was measured on another.
+    pub fn on(self, model: &Model) -> Self {
+        let behaviour = model.unadapted().behaviour();
+        match &self.model {
+            None => Self { model: Some(model.clone()), ..self },
+            Some(own) if own.unadapted().behaviour() == behaviour => self,
+            Some(_) => {
+                let notes =
+                    Notes { change_summary: "Took the job's model.".into(), ..Notes::default() };
+                Self { parent: Some(self.id), model: Some(model.clone()), notes, ..self }
+                    .identified(Some(behaviour))
+            }
+        }
+    }
+
+    /// What ids are made of. It is spelled out, so that no change to a type alters one unnoticed.
+    pub fn content(&self) -> Value {
+        let Prompt { system, template, composition, frozen, images, examples, output, language } =
+            &self.prompt;
+        json!({
+            "system": system,
+            "template": template,
+            "composition": composition,
+            "frozen": frozen,
+            "images": images,
+            "examples": examples,
+            "output": output,
+            "judgment": self.default_judgment,
+            "language": language,
+        })
+    }
+
+    /// A version has its parent's model, which the parent's id stands for, unless one is given.
+    pub fn identified(self, new_model: Option<Value>) -> Self {
+        let mut parts = vec![json!(self.series), json!(self.parent), self.content()];
+        parts.extend(new_model);
+        Self { id: VersionId(Digest::of(&parts).uuid()), ..self }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        model::reply::tests::reply,
+        prompt::tests::{labelled, row},
+    };
+
+    #[test]
+    fn a_version_calls_once_and_then_answers_or_says_why_not() {
+        let version =
+            Version::first("a", labelled("{{text}}"), Judgment::default(), Notes::default());
+        let (row, scoring) = (row("hi"), Scoring::default());
+        let next = |replies: &[Reply]| version.next(&version.input(&scoring, &row, 0), replies);
+        assert_eq!(next(&[]), Step::Call(version.prompt.request(&row)));
+
+        let whole = reply(r#"{"label": "a"}"#);
+        for (reply, answer) in [
+            (whole.clone(), Ok(json!("a"))),
+            (reply("a"), Err(Flaw::NotJson)),
+            (reply(r#"{"other": "a"}"#), Err(Flaw::NoDecision)),
+            (Reply { flaw: Some(Flaw::CutOff), ..whole }, Err(Flaw::CutOff)),
+        ] {
+            assert_eq!(next(&[reply]), Step::Answer(answer));
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Dataset files, read row by row.
+//!
+//! However a file was saved, it gives the rows of its clean twin, or a refusal that names the line.
+
+mod columns;
+mod delimited;
+mod excel;
+mod fault;
+mod format;
+mod images;
+mod json;
+mod options;
+mod parquet;
+mod table;
+#[cfg(test)]
+mod testing;
+pub mod text;
+
+use std::{
+    ops::ControlFlow,
+    panic::{AssertUnwindSafe, catch_unwind},
+    path::Path,
+};
+
+pub use fault::Remarks;
+use fault::{Fault, Reading, Sink};
+use lathe_domain::dataset::{Dataset, Intake, MAX_DATASET_BYTES, MAX_NESTING, Row};
+pub use options::{Layout, Options};
+
+use self::{columns::Columns, format::Format};
+
+/// Shows each row to `visit`, and then hands its JSON to `take`, until that breaks off.
+pub fn read(
+    path: &Path,
+    options: &Options,
+    mut visit: impl FnMut(&Row),
+    mut take: impl FnMut(String) -> ControlFlow<()>,
+) -> Result<(Dataset, Remarks), String> {
+    let (mut intake, mut remarks) = (Intake::default(), Remarks::default());
+    let mut columns = Columns::new(options);
+    let sink: Sink = &mut |line, row| {
+        let mut row = columns.tidy(row).map_err(|error| Fault::at(line, error))?;
+        options.image_cache.resolve(&mut row, path).map_err(|error| Fault::at(line, error))?;
+        visit(&row);
+        Ok(take(intake.push(row).map_err(|error| Fault::at(line, error))?))
+    };
+    rows(path, options, &mut remarks, sink).map_err(|fault| fault.within(path))?;
+    remarks.detected.extend(columns.renamed());
+    match intake.finish() {
+        Dataset { rows: 0, .. } => Err(format!("{} has no rows; add some", path.display())),
+        dataset => Ok((dataset, remarks)),
+    }
+}
+
+/// The columns whose value in the first row names image files.
+pub fn image_columns(path: &Path, options: &Options) -> Result<Vec<String>, String> {
+    let mut columns = Vec::new();
+    let visit = |row: &Row| {
+        let holding = row.iter().filter(|(_, value)| images::looks_like_images(value, path));
+        columns.extend(holding.map(|(name, _)| name.clone()));
+    };
+    read(path, options, visit, |_| ControlFlow::Break(()))?;
+    Ok(columns)
+}
+
+fn rows(path: &Path, options: &Options, remarks: &mut Remarks, sink: Sink) -> Reading {
+    // A dataset is read more than once.
+    if path.exists() && !path.is_file() {
+        return Err(Fault::new("this is a folder or a pipe; name a file"));
+    }
+    let mut file = text::open(path)?;
+    if file.metadata()?.len() > MAX_DATASET_BYTES {
+        let limit = MAX_DATASET_BYTES >> 30;
+        return Err(Fault::new(format!("the file is larger than {limit} GiB; use a sample")));
+    }
+    match Format::of(path, &mut file)? {
+        Format::Delimited(usual) => delimited::read(file, usual, options, remarks, sink),
+        Format::Json { is_lines } => json::read(file, is_lines, &options.layout, remarks, sink),
+        Format::Excel => guarded(|| excel::read(file, options, remarks, sink)),
+        Format::Parquet => guarded(|| parquet::read(file, remarks, sink)),
+    }
+}
+
+/// The libraries for binary formats panic on some damaged files.
+fn guarded(read: impl FnOnce() -> Reading) -> Reading {
+    let damaged = |_| Err(Fault::new("the file is damaged; export it again"));
+    catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(damaged)
+}

@@ -1,0 +1,89 @@
+//! The live pages.
+
+mod guard;
+mod handlers;
+mod session;
+
+use std::sync::Arc;
+
+use axum::{
+    Router,
+    http::{HeaderValue, Method, header},
+    middleware::{from_fn, map_response},
+    response::Response,
+    routing::{MethodRouter, get, post},
+};
+pub use guard::refuse_names;
+use lathe_proto::{transport::ControlClient, v1};
+use tonic::Status;
+
+use crate::render::POLICY;
+
+/// The control plane behind the pages.
+#[async_trait::async_trait]
+pub trait Host: Send + Sync + 'static {
+    fn requires_tokens(&self) -> bool;
+
+    async fn admit(&self, token: Option<&str>) -> Result<Visitor, Status>;
+
+    /// For a host that has no workers of its own, and must start one.
+    async fn resume(&self, visitor: &Visitor, request: v1::ResumeRunRequest) -> Result<(), Status> {
+        visitor.control.clone().resume_run(request).await.map(drop)
+    }
+}
+
+pub struct Visitor {
+    /// A client that can do only what the visitor's token can.
+    pub control: ControlClient,
+    /// Who is signed in, if the host requires tokens.
+    pub name: Option<String>,
+    /// Whether to offer stop, resume and cancel.
+    pub may_control: bool,
+}
+
+type Shared = Arc<dyn Host>;
+
+fn table() -> [(Method, &'static str, MethodRouter<Shared>); 9] {
+    [
+        (Method::GET, "/", get(handlers::runs)),
+        (Method::GET, "/runs/{id}", get(handlers::run)),
+        (Method::GET, "/runs/{id}/report", get(handlers::report)),
+        (Method::GET, "/runs/{id}/rows/{position}", get(handlers::row)),
+        (Method::POST, "/runs/{id}/stop", post(handlers::stop)),
+        (Method::POST, "/runs/{id}/resume", post(handlers::resume)),
+        (Method::POST, "/runs/{id}/cancel", post(handlers::cancel)),
+        (Method::POST, "/sign-in", post(handlers::sign_in)),
+        (Method::POST, "/sign-out", post(handlers::sign_out)),
+    ]
+}
+
+pub fn routes() -> impl Iterator<Item = (Method, &'static str)> {
+    table().into_iter().map(|(method, path, _)| (method, path))
+}
+
+pub fn router(host: impl Host) -> Router {
+    let add = |router: Router<Shared>, (_, path, handler)| router.route(path, handler);
+    let mut router = table().into_iter().fold(Router::new(), add);
+    router = router.layer(from_fn(guard::refuse_other_origins));
+    // With tokens a rebound name gains nothing, since the cookie is not sent to it.
+    if !host.requires_tokens() {
+        router = router.layer(from_fn(refuse_names));
+    }
+    router.layer(map_response(harden)).with_state(Arc::new(host))
+}
+
+async fn harden(mut response: Response) -> Response {
+    let policy =
+        format!("{}; connect-src 'self'; form-action 'self'; frame-ancestors 'none'", *POLICY);
+    let headers = response.headers_mut();
+    headers.extend(HeaderValue::try_from(policy).map(|it| (header::CONTENT_SECURITY_POLICY, it)));
+    for (name, value) in [
+        ("cache-control", "no-store"),
+        ("cross-origin-resource-policy", "same-origin"),
+        ("referrer-policy", "same-origin"),
+        ("x-content-type-options", "nosniff"),
+    ] {
+        headers.insert(name, HeaderValue::from_static(value));
+    }
+    response
+}

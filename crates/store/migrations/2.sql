@@ -1,0 +1,123 @@
+ALTER TABLE loans RENAME TO cache_hits;
+
+-- Every row names its project, and so does every query. Only the rows of other projects than the
+-- default are rewritten.
+ALTER TABLE artifacts ADD COLUMN project TEXT NOT NULL DEFAULT 'default';
+UPDATE artifacts SET project = (SELECT project FROM runs WHERE runs.id = artifacts.run)
+    WHERE run IN (SELECT id FROM runs WHERE project <> 'default');
+ALTER TABLE checkpoints ADD COLUMN project TEXT NOT NULL DEFAULT 'default';
+UPDATE checkpoints SET project = (SELECT project FROM runs WHERE runs.id = checkpoints.run)
+    WHERE run IN (SELECT id FROM runs WHERE project <> 'default');
+ALTER TABLE events ADD COLUMN project TEXT NOT NULL DEFAULT 'default';
+UPDATE events SET project = (SELECT project FROM runs WHERE runs.id = events.run)
+    WHERE run IN (SELECT id FROM runs WHERE project <> 'default');
+ALTER TABLE jobs ADD COLUMN project TEXT NOT NULL DEFAULT 'default';
+UPDATE jobs SET project = (SELECT project FROM runs WHERE runs.id = jobs.run)
+    WHERE run IN (SELECT id FROM runs WHERE project <> 'default');
+ALTER TABLE cache_hits ADD COLUMN project TEXT NOT NULL DEFAULT 'default';
+UPDATE cache_hits SET project = (SELECT project FROM runs WHERE runs.id = cache_hits.run)
+    WHERE run IN (SELECT id FROM runs WHERE project <> 'default');
+ALTER TABLE machines ADD COLUMN project TEXT NOT NULL DEFAULT 'default';
+UPDATE machines SET project = (SELECT project FROM runs WHERE runs.id = machines.run)
+    WHERE run IN (SELECT id FROM runs WHERE project <> 'default');
+ALTER TABLE reservations ADD COLUMN project TEXT NOT NULL DEFAULT 'default';
+UPDATE reservations SET project = (SELECT project FROM runs WHERE runs.id = reservations.run)
+    WHERE run IN (SELECT id FROM runs WHERE project <> 'default');
+ALTER TABLE search_log ADD COLUMN project TEXT NOT NULL DEFAULT 'default';
+UPDATE search_log SET project = (SELECT project FROM runs WHERE runs.id = search_log.run)
+    WHERE run IN (SELECT id FROM runs WHERE project <> 'default');
+ALTER TABLE tasks ADD COLUMN project TEXT NOT NULL DEFAULT 'default';
+UPDATE tasks SET project = (SELECT project FROM runs WHERE runs.id = tasks.run)
+    WHERE run IN (SELECT id FROM runs WHERE project <> 'default');
+ALTER TABLE uses ADD COLUMN project TEXT NOT NULL DEFAULT 'default';
+UPDATE uses SET project = (SELECT project FROM runs WHERE runs.id = uses.run)
+    WHERE run IN (SELECT id FROM runs WHERE project <> 'default');
+ALTER TABLE calls ADD COLUMN project TEXT NOT NULL DEFAULT 'default';
+UPDATE calls SET project = (SELECT project FROM runs WHERE runs.seq = calls.run)
+    WHERE run IN (SELECT seq FROM runs WHERE project <> 'default');
+ALTER TABLE cells ADD COLUMN project TEXT NOT NULL DEFAULT 'default';
+UPDATE cells SET project = (SELECT project FROM runs WHERE runs.seq = cells.run)
+    WHERE run IN (SELECT seq FROM runs WHERE project <> 'default');
+ALTER TABLE dataset_rows ADD COLUMN project TEXT NOT NULL DEFAULT 'default';
+UPDATE dataset_rows SET project = (SELECT project FROM datasets WHERE datasets.seq = dataset_rows.dataset)
+    WHERE dataset IN (SELECT seq FROM datasets WHERE project <> 'default');
+ALTER TABLE members ADD COLUMN project TEXT NOT NULL DEFAULT 'default';
+UPDATE members SET project = (SELECT project FROM splits WHERE splits.seq = members.split)
+    WHERE split IN (SELECT seq FROM splits WHERE project <> 'default');
+
+-- How each role of a tree has had its requests adapted to its server.
+CREATE TABLE adaptations (
+    seq     {serial},
+    project TEXT NOT NULL,
+    run     TEXT NOT NULL,
+    role    TEXT NOT NULL,
+    key     TEXT NOT NULL, -- shared by models and schemas that a server would refuse alike
+    settled TEXT NOT NULL,
+    UNIQUE (run, role)
+);
+CREATE INDEX adaptations_by_key ON adaptations (key, seq);
+
+-- Format 1 stored a reply to an adapted request under the fingerprint of the request as it was
+-- before, so no run may take such a reply for an answer to that. Only a warning marks those trees.
+UPDATE calls SET replayable = 0 WHERE root IN
+    (SELECT seq FROM runs JOIN machines ON machines.run = runs.id
+     WHERE machine LIKE '% refuses a temperature, so none is sent.%'
+        OR machine LIKE '% refuses a JSON schema, so the format is asked for in words.%');
+
+-- What the provider wants back, untouched, with the results of the reply's tool calls.
+ALTER TABLE calls ADD COLUMN verbatim TEXT;
+
+-- Why its calls wait for their provider.
+ALTER TABLE tasks ADD COLUMN waiting TEXT;
+
+-- The model that a reply says it is from.
+ALTER TABLE calls ADD COLUMN reported_model TEXT;
+ALTER TABLE cells ADD COLUMN reported_model TEXT;
+
+-- Format 1 kept the replies to prompts that their server had cut, and only warned of it.
+UPDATE calls SET replayable = 0 WHERE root IN
+    (SELECT seq FROM runs JOIN machines ON machines.run = runs.id
+     WHERE machine LIKE '% may be cutting long prompts without saying so%');
+
+-- The revision of splitting and scoring that gives the run its result.
+ALTER TABLE jobs ADD COLUMN revision BIGINT NOT NULL DEFAULT 2;
+UPDATE jobs SET revision = 1 WHERE run IN (SELECT id FROM runs WHERE state = 'completed');
+
+-- From here on grp is shared by near-duplicates too. This is the row's own key where that is
+-- another, and it is by its key that `looks` and `parts` know a row.
+ALTER TABLE members ADD COLUMN key BIGINT;
+
+-- The part that a row was last given, in whichever dataset it stood.
+CREATE TABLE parts (
+    project TEXT NOT NULL,
+    key     BIGINT NOT NULL,
+    part    TEXT NOT NULL,
+    PRIMARY KEY (project, key)
+) {clustered};
+
+-- Rows that a search learnt from or selected on. They outlast the search, as its versions do.
+CREATE TABLE seen_rows (
+    seq      {serial},
+    project  TEXT NOT NULL,
+    id       {bytes} NOT NULL,
+    columns  TEXT NOT NULL,
+    keys     {bytes} NOT NULL, -- 8 bytes each
+    sources  TEXT NOT NULL, -- the datasets that held the rows, if they were in this store
+    UNIQUE (project, id)
+);
+
+-- Who has seen them: a search, a version, or any prompt with some text.
+CREATE TABLE seen_by (
+    project TEXT NOT NULL,
+    mark    BIGINT NOT NULL,
+    record  BIGINT NOT NULL, -- seen_rows.seq
+    PRIMARY KEY (project, mark, record)
+) {clustered};
+
+-- The version that a prompt's name stands for.
+CREATE TABLE choices (
+    project TEXT NOT NULL,
+    series  TEXT NOT NULL,
+    version TEXT NOT NULL,
+    PRIMARY KEY (project, series)
+);

@@ -1,0 +1,174 @@
+//! Budgets, and the reservations of calls that may be in flight. Whoever changes either holds the
+//! tree's [lock](Db::lock).
+
+use std::collections::{HashMap, HashSet};
+
+use lathe_domain::{
+    id::{RunId, TaskId},
+    ledger::{Admission, Amount, Balance, Budget, HoldBack, Reservation},
+    model::call::{Call, Usage},
+    run::{Kind, State},
+};
+use uuid::Uuid;
+
+use crate::{
+    Db, Result, Run,
+    db::list,
+    value::{Columns, json, params},
+};
+
+impl Db {
+    pub async fn budget(&mut self, root: RunId) -> Result<(Budget, Option<HoldBack>)> {
+        let sql = "SELECT budget, hold_back FROM jobs WHERE project = :project AND run = ?";
+        self.one(sql, params![root], |row| Ok((row.json()?, row.json()?))).await
+    }
+
+    pub async fn set_hold_back(&mut self, root: RunId, hold_back: HoldBack) -> Result<()> {
+        let sql = "UPDATE jobs SET hold_back = ? WHERE project = :project AND run = ?";
+        self.execute(sql, params![json(&hold_back)?, root]).await.map(drop)
+    }
+
+    /// Answers each request to reserve a call's maximum, in their order.
+    ///
+    /// A request is granted if its lease is current, its run is running, and it fits both the
+    /// tree's budget and the project's quota, counting those granted before it. Requests can arrive
+    /// twice. One that is already open is granted again, since the first answer may have been lost.
+    /// One that has ended is refused: it is a late copy that nobody would settle, and the calls
+    /// that wait for its room would wait for ever.
+    pub async fn reserve(
+        &mut self,
+        root: RunId,
+        requests: &[Reservation],
+    ) -> Result<Vec<Admission>> {
+        if requests.is_empty() {
+            return Ok(Vec::new());
+        }
+        // The root's lock fences these. Row locks too could deadlock with a heartbeat.
+        let held = self.current(&Vec::from_iter(requests.iter().map(|it| it.lease)), "").await?;
+        let (open, ended) = self.standing(root, requests).await?;
+        let reserved = Amount { cost: open.values().sum(), calls: open.len() as u64 };
+        let mut balance = self.balance(root, reserved).await?;
+        let mut allowance = self.allowance().await?;
+
+        let (mut admissions, mut rows) = (Vec::new(), Vec::new());
+        for Reservation { lease, run, call, .. } in requests {
+            let admission = match held.get(lease) {
+                _ if open.contains_key(&call.receipt) => Admission::Granted,
+                _ if ended.contains(&call.receipt) => Admission::Void,
+                Some(State::Running) => match &mut allowance {
+                    Some(it) => it.admit(call.cost.unwrap_or(0), || balance.admit(call)),
+                    None => balance.admit(call),
+                },
+                _ => Admission::Void,
+            };
+            if admission == Admission::Granted {
+                let cost = call.cost.unwrap_or(0);
+                rows.push(params![call.receipt, root, *run, lease.task, cost, json(call)?]);
+            }
+            admissions.push(admission);
+        }
+        let sql = "INSERT INTO reservations (project, receipt, root, run, task, cost, call)
+            VALUES {rows} ON CONFLICT DO NOTHING";
+        self.insert(sql, rows).await?;
+        Ok(admissions)
+    }
+
+    /// The tree's open reservations with their maxima, and at least those of the requests that have
+    /// been booked or released.
+    async fn standing(
+        &mut self,
+        root: RunId,
+        requests: &[Reservation],
+    ) -> Result<(HashMap<Uuid, u64>, HashSet<Uuid>)> {
+        let (marks, params) =
+            list(&Vec::from_iter(requests.iter().map(|it| it.call.fingerprint.0)));
+        let sql = format!(
+            "SELECT receipt FROM calls WHERE project = :project AND fingerprint IN ({marks})"
+        );
+        let mut ended = HashSet::from_iter(self.all(&sql, params, Columns::get).await?);
+
+        let sql = "SELECT receipt, CASE WHEN call <> 'null' THEN cost END FROM reservations
+            WHERE project = :project AND root = ?";
+        let mut open = HashMap::new();
+        for (receipt, cost) in
+            self.all(sql, params![root], |row| Ok((row.get()?, row.get()?))).await?
+        {
+            if let Some(cost) = cost {
+                open.insert(receipt, cost);
+            } else {
+                ended.insert(receipt);
+            }
+        }
+        Ok((open, ended))
+    }
+
+    async fn balance(&mut self, root: RunId, reserved: Amount) -> Result<Balance> {
+        let (budget, hold_back) = self.budget(root).await?;
+        let tree = if budget == Budget::default() { Vec::new() } else { self.tree(root).await? };
+        let experiments = tree.iter().filter(|run| run.kind == Kind::Experiment);
+        let experiments: Vec<_> =
+            experiments.map(|run| run.recalled + run.usage().into()).collect();
+        let settled = tree.iter().map(Run::usage).sum::<Usage>().into();
+        Ok(Balance::new(budget, settled, reserved, hold_back, &experiments))
+    }
+
+    pub async fn note_recalled(&mut self, run: RunId, worth: Amount) -> Result<()> {
+        let sql = "UPDATE runs SET recalled_cost = recalled_cost + ?,
+                   recalled_calls = recalled_calls + ? WHERE project = :project AND id = ?";
+        if worth.calls > 0 {
+            self.execute(sql, params![worth.cost, worth.calls, run]).await?;
+        }
+        Ok(())
+    }
+
+    /// Ends them at no cost. Each stays, with no call, for as long as its lease.
+    pub async fn release_reservations(&mut self, receipts: &[Uuid]) -> Result<()> {
+        if !receipts.is_empty() {
+            let (marks, params) = list(receipts);
+            let sql = format!(
+                "UPDATE reservations SET cost = 0, call = 'null' WHERE project = :project
+                 AND receipt IN ({marks})"
+            );
+            self.execute(&sql, params).await?;
+        }
+        Ok(())
+    }
+
+    /// For calls that are being booked. Returns those that were open.
+    pub(crate) async fn end_reservations(&mut self, receipts: &[Uuid]) -> Result<HashSet<Uuid>> {
+        if receipts.is_empty() {
+            return Ok(HashSet::new());
+        }
+        let (marks, params) = list(receipts);
+        let sql = format!(
+            "DELETE FROM reservations WHERE project = :project AND receipt IN ({marks})
+            RETURNING receipt"
+        );
+        Ok(self.all(&sql, params, Columns::get).await?.into_iter().collect())
+    }
+
+    /// A tree's open reservations, or one task's, each with its run.
+    pub async fn reservations(
+        &mut self,
+        root: RunId,
+        task: Option<TaskId>,
+    ) -> Result<Vec<(RunId, Call)>> {
+        let sql = "SELECT run, call FROM reservations WHERE project = :project AND root = ?
+            AND task = COALESCE(?, task) AND call <> 'null'";
+        self.all(sql, params![root, task], |row| Ok((row.get()?, row.json()?))).await
+    }
+
+    /// Books the same at their maxima. Their worker is gone, and they may have been sent.
+    pub async fn forfeit(&mut self, root: RunId, task: Option<TaskId>) -> Result<()> {
+        let mut runs = HashMap::<_, Vec<_>>::new();
+        for (run, call) in self.reservations(root, task).await? {
+            runs.entry(run).or_default().push(call);
+        }
+        for (run, calls) in runs {
+            self.record(run, calls, Vec::new()).await?;
+        }
+        let released = "DELETE FROM reservations WHERE project = :project AND root = ?
+            AND task = COALESCE(?, task)";
+        self.execute(released, params![root, task]).await.map(drop)
+    }
+}

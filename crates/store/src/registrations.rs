@@ -1,0 +1,39 @@
+//! Registered models. Each is kept with the bytes that its admin gave, which are read back as such.
+
+use lathe_domain::model::registration::Registration;
+
+use crate::{
+    Db, Result,
+    value::{Columns, json, params},
+};
+
+fn read(row: &mut Columns) -> Result<(Registration, Vec<u8>)> {
+    Ok((row.json()?, row.get()?))
+}
+
+impl Db {
+    pub async fn register(&mut self, registration: &Registration, given: &[u8]) -> Result<()> {
+        let sql = "INSERT INTO registrations (project, name, registration, given)
+             VALUES (:project, ?, ?, ?) ON CONFLICT (project, name) DO UPDATE
+             SET registration = excluded.registration, given = excluded.given";
+        let params = params![registration.name.as_str(), json(registration)?, given];
+        self.execute(sql, params).await.map(drop)
+    }
+
+    pub async fn registration(&mut self, name: &str) -> Result<Option<(Registration, Vec<u8>)>> {
+        let sql =
+            "SELECT registration, given FROM registrations WHERE project = :project AND name = ?";
+        self.first(sql, params![name], read).await
+    }
+
+    pub async fn registrations(&mut self) -> Result<Vec<(Registration, Vec<u8>)>> {
+        let sql =
+            "SELECT registration, given FROM registrations WHERE project = :project ORDER BY name";
+        self.all(sql, params![], read).await
+    }
+
+    pub async fn unregister(&mut self, name: &str) -> Result<()> {
+        let sql = "DELETE FROM registrations WHERE project = :project AND name = ?";
+        self.execute(sql, params![name]).await.map(drop)
+    }
+}

@@ -1,0 +1,215 @@
+//! Which column plays which part, and the guard that keeps answers out of prompts.
+
+use lathe_domain::{
+    dataset::{Dataset, groups::Likeness, split::Part},
+    invalid::{Invalid, listed, nearest},
+    prompt::{
+        Prompt,
+        template::{can_name, placeholder},
+    },
+    run::Kind,
+    scoring::{Scoring, judgment::Judgment},
+    text::fold,
+    version::Version,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::job::{Job, Start};
+
+pub const DEFAULT_EXPECTED: &str = "expected_output";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fields {
+    pub expected: Option<String>,
+    /// All that a prompt may use.
+    pub inputs: Vec<String>,
+    /// Shown to the optimizer, never to the task model.
+    pub analysis_only: Vec<String>,
+    /// Rows that agree in these are duplicates.
+    pub identifying: Vec<String>,
+}
+
+impl Fields {
+    pub fn likeness(&self) -> Likeness {
+        Likeness::new(&self.identifying, self.expected.as_deref())
+    }
+
+    /// `files` starts with the main one. `start` is the starting prompt, if there is one yet.
+    pub fn resolve(
+        kind: Kind,
+        job: &Job,
+        files: &[(Part, Dataset)],
+        start: Option<&Version>,
+    ) -> Result<Self, Invalid> {
+        let columns = files.first().map_or(&[][..], |(_, main)| &main.columns);
+        let expected = expected_column(kind, job, columns, start)?;
+        let start = start.map(|version| &version.prompt);
+        let is_expected = |name: &str| Some(name) == expected.as_deref();
+        let listed_columns = |field, names: &[String]| {
+            names.iter().try_for_each(|name| has_column(field, columns, name))?;
+            Ok(names.iter().filter(|name| !is_expected(name)).cloned().collect::<Vec<_>>())
+        };
+        let analysis_only = listed_columns("dataset.analysis_only", &job.data.analysis_only)?;
+        let mut inputs = listed_columns("dataset.inputs", &job.data.inputs)?;
+
+        let variables = start.map(Prompt::variables).unwrap_or_default();
+        // An agent reads a row's fields itself, whichever of them its prompt names.
+        let is_agent = job.model.program.is_some();
+        if job.data.inputs.is_empty() {
+            let others = columns.iter().filter(|name| !is_expected(name) && can_name(name));
+            inputs = match start.filter(|_| !is_agent) {
+                Some(_) if !variables.is_empty() => variables.iter().map(|&it| it.into()).collect(),
+                _ => others.cloned().collect(),
+            };
+        }
+        inputs.retain(|name| !analysis_only.contains(name));
+
+        let identifying = match start.filter(|_| !is_agent) {
+            Some(_) => variables.iter().map(|&name| name.into()).collect(),
+            None if inputs.iter().all(|name| is_bookkeeping(name)) => inputs.clone(),
+            None => inputs.iter().filter(|name| !is_bookkeeping(name)).cloned().collect(),
+        };
+        let fields = Self { expected, inputs, analysis_only, identifying };
+        if let Some(prompt) = start {
+            fields.check_prompt(job, prompt, columns)?;
+        }
+        if fields.inputs.is_empty() {
+            let message = "no column is left for the prompt to read; name one here";
+            return Err(Invalid::new("dataset.inputs", message));
+        }
+
+        for (index, judge) in job.judges.iter().enumerate() {
+            let field = format!("judge[{index}].only");
+            judge.only.keys().try_for_each(|name| has_column(&field, columns, name))?;
+        }
+        if let Some(name) = &job.data.group {
+            has_column("dataset.group", columns, name)?;
+        }
+        if let Some(name) = &job.experiment.seed_group {
+            has_column("experiment.seed_group", columns, name)?;
+        }
+        for (part, file) in files.iter().skip(1) {
+            let field = format!("dataset.{part}");
+            let mut used = fields.inputs.iter().chain(&fields.expected).chain(&job.data.group);
+            used.try_for_each(|name| has_column(&field, &file.columns, name))?;
+        }
+        Ok(fields)
+    }
+
+    fn check_prompt(&self, job: &Job, prompt: &Prompt, columns: &[String]) -> Result<(), Invalid> {
+        for name in prompt.variables() {
+            let is = |names: &[String]| names.iter().any(|it| it == name);
+            let open = placeholder(name);
+            let message = if self.expected.as_deref() == Some(name) {
+                format!("{open} is the expected answer, which the model must not see; remove it")
+            } else if !is(columns) {
+                let usable = columns.iter().filter(|it| Some(*it) != self.expected.as_ref());
+                let near = nearest(name, usable.map(String::as_str)).map(placeholder);
+                format!(
+                    "{open} names no column; the columns are {}. {}For literal braces write \\{open}",
+                    listed(columns),
+                    near.map(|near| format!("Did you mean {near}? ")).unwrap_or_default(),
+                )
+            } else if is(&self.analysis_only) {
+                format!("{open} is listed in dataset.analysis_only; remove it here or there")
+            } else if !is(&self.inputs) {
+                format!("{open} is not listed in dataset.inputs; add it there")
+            } else {
+                continue;
+            };
+            let in_template = prompt.template.variables().contains(&name);
+            let field = if in_template { job.start.field() } else { "prompt.system" };
+            return Err(Invalid::new(field, message));
+        }
+        if prompt.variables().is_empty() && job.model.program.is_none() {
+            let likeliest = self.inputs.iter().min_by_key(|name| {
+                (!prompt.template.0.contains(&format!("{{{name}}}")), is_bookkeeping(name))
+            });
+            let example = placeholder(likeliest.map_or("column", String::as_str));
+            let message = format!(
+                "the prompt has no placeholder, so the model would never see a row; add {example}"
+            );
+            return Err(Invalid::new(job.start.field(), message));
+        }
+        Ok(())
+    }
+}
+
+/// Whether a column's name says that it only tells rows apart, and so would hide duplicates.
+pub fn is_bookkeeping(column: &str) -> bool {
+    let name = fold(column).replace([' ', '-'], "_");
+    ["id", "uuid", "index", "idx", "timestamp", "ts", "created", "updated"].contains(&name.as_str())
+        || name.ends_with("_id")
+        || name.ends_with("_at")
+        || name.ends_with("_#")
+}
+
+impl Start {
+    /// The key of the job file that gave it.
+    pub fn field(&self) -> &'static str {
+        match self {
+            Self::Text { .. } => "prompt.text",
+            Self::Version(_) => "prompt.version",
+            Self::Series(_) => "prompt.name",
+            Self::Experiment(_) => "prompt.experiment",
+            Self::Dataset => "prompt",
+        }
+    }
+}
+
+/// Only judges, a threshold, or an experiment that just records outputs, can do without one.
+fn expected_column(
+    kind: Kind,
+    job: &Job,
+    columns: &[String],
+    start: Option<&Version>,
+) -> Result<Option<String>, Invalid> {
+    let name = job.data.expected.as_deref().unwrap_or(DEFAULT_EXPECTED);
+    let is_compared = match &job.output {
+        Some(output) => output.rule.as_ref().is_none_or(|rule| rule.uses_expected()),
+        None => start.is_none_or(|version| version.default_judgment.uses_expected()),
+    };
+    let wants_scores = kind.searches()
+        || !job.goals.listed.is_empty()
+        || job.output.as_ref().is_some_and(|output| output.judge.is_some());
+    match has_column("dataset.expected", columns, name) {
+        Ok(()) => Ok(Some(name.into())),
+        Err(missing) if job.data.expected.is_some() => Err(missing),
+        Err(_) if is_compared && wants_scores => Err(Invalid::new(
+            "dataset.expected",
+            format!(
+                "there is no column \"{name}\"; set this to the one with the right answers, among {}",
+                listed(columns)
+            ),
+        )),
+        Err(_) => Ok(None),
+    }
+}
+
+fn has_column(field: &str, columns: &[String], name: &str) -> Result<(), Invalid> {
+    if columns.iter().any(|column| column == name) {
+        return Ok(());
+    }
+    let near = nearest(name, columns.iter().map(String::as_str)).unwrap_or_default();
+    let all = listed(columns);
+    let message = format!("there is no column \"{name}\" among {all}; did you mean \"{near}\"?");
+    Err(Invalid::new(field, message))
+}
+
+impl Fields {
+    pub fn scoring(&self, job: &Job, judgment: Judgment) -> Scoring {
+        let named = job.experiment.seed_group.as_ref().or(job.data.group.as_ref());
+        Scoring {
+            judgment,
+            expected: self.expected.clone(),
+            inputs: self.inputs.clone(),
+            analysis_only: self.analysis_only.clone(),
+            seed_group: named
+                .map_or_else(|| self.identifying.clone(), |column| vec![column.clone()]),
+            seed: job.data.seed,
+            repetitions: job.experiment.repetitions,
+            judges: job.judges.len() as u32,
+            abort_on_error: job.experiment.abort_on_error,
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! A job, checked against its rows.
+
+mod answer;
+mod fields;
+pub mod leaks;
+mod rows;
+pub mod survey;
+
+pub use answer::AnswerFormat;
+pub use fields::{DEFAULT_EXPECTED, Fields, is_bookkeeping};
+use lathe_domain::{
+    dataset::split::Span,
+    id::VersionId,
+    prompt::Language,
+    scoring::{Scoring, goal::Goals},
+};
+pub use rows::RowCheck;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::{fusion::window::Panel, job::Search};
+
+/// Under this many test rows only a landslide can be told from luck.
+pub(crate) const FEW_TEST_ROWS: u32 = 30;
+/// How any advice on the size of the test begins. A run keeps only its latest.
+pub const TOO_FEW_ROWS: &str = "Too few rows to tell a gain from luck";
+
+/// What an optimisation was asked to do.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Design {
+    pub description: Option<String>,
+    pub fields: Fields,
+    pub scoring: Scoring,
+    pub images: Vec<String>,
+    /// The classes of the training rows. Empty if the answers are free text.
+    pub labels: Vec<String>,
+    pub train: Span,
+    pub selection: Span,
+    pub test: Option<Span>,
+    /// Absent until the optimizer has written it, if the job gave none.
+    pub start: Option<VersionId>,
+    /// Binds a first version that the optimizer writes.
+    pub answer: Option<AnswerFormat>,
+    pub language: Language,
+    pub search: Search,
+    /// Present if the search runs fusions.
+    pub panel: Option<Panel>,
+    pub goals: Goals,
+    pub seed: u64,
+    /// Stands for the task model in the id of a first version that the optimizer writes.
+    pub model_digest: Option<Uuid>,
+    /// The task model's.
+    pub context_window: Option<u32>,
+    /// Whether replies that other runs paid for may be used.
+    pub reuse: bool,
+}

@@ -1,0 +1,85 @@
+//! What a run would take, told before it starts. Each amount is a range, and what the ranges rest
+//! on is said beside them.
+
+mod inventory;
+mod load;
+mod range;
+mod roles;
+
+pub use inventory::{Inventory, Stored};
+use lathe_domain::{
+    ledger::{Budget, Spending},
+    model::call::Usage,
+    money::{Dollars, billionths},
+};
+pub use load::Estimate;
+pub use range::Range;
+use roles::Work;
+
+use crate::workflow::Workflow;
+
+#[derive(Clone, Debug, Default)]
+pub struct Forecast {
+    pub stored: u64,
+    /// The cells whose replies must be paid for.
+    pub cells: Range,
+    pub roles: Vec<(String, Estimate)>,
+    pub assumptions: Vec<String>,
+}
+
+impl Forecast {
+    /// `spent` is what the job's run has used so far, if it has one.
+    pub fn new(workflow: &Workflow, inventory: &Inventory, spent: &Spending) -> Self {
+        let search = match workflow {
+            Workflow::Optimization(search) => Some(&**search),
+            _ => None,
+        };
+        let consults = search.map(|it| Range::from(it.optimizer_calls())).unwrap_or_default();
+        let Range { least, most } = workflow.forecast().into();
+        let a_cell = f64::from(1 + inventory.scoring.judges);
+        let cells = Range::new((least - consults.least) / a_cell, (most - consults.most) / a_cell);
+        let work = Work { search, inventory, spent, cells };
+
+        let mut forecast = Self { stored: inventory.target.stored as u64, ..Self::default() };
+        forecast.cells = work.cells_left();
+        forecast.add_target(&work);
+        forecast.add_judges(&work);
+        if consults.most > 0.0 {
+            forecast
+                .add_optimizer(inventory, consults.less(Range::exactly(work.paid("optimizer"))));
+        }
+        forecast.assume("No call is retried, and no other run shares the rate limits.".into());
+        forecast
+    }
+
+    pub fn total(&self) -> Estimate {
+        Estimate::total(self.roles.iter().map(|(_, estimate)| *estimate))
+    }
+
+    /// A sentence for each limit that is below the forecast.
+    pub fn shortfalls(&self, budget: Budget, used: Usage) -> Vec<String> {
+        let total = self.total();
+        let short = |key: &str, cap: Option<u64>, ends: [u64; 2], show: fn(u64) -> String| {
+            let ([least, most], cap) = (ends, cap.filter(|&cap| cap < ends[1])?);
+            let (is, end, will) = match cap < least {
+                true => ("is below even the forecast's low end", least, "will"),
+                false => ("is below the forecast's high end", most, "may"),
+            };
+            let (cap, end) = (show(cap), show(end));
+            Some(format!("budget.{key}, {cap}, {is}, {end}, so the run {will} stop early."))
+        };
+        let calls = [total.calls.least, total.calls.most].map(|it| used.calls + it as u64);
+        let cost = total.cost.unwrap_or_default();
+        let cost = [cost.least, cost.most].map(|it| used.cost + billionths(it));
+        let cost = short("max_cost", budget.max_cost, cost, |it| Dollars(it).to_string());
+        cost.into_iter()
+            .chain(short("max_calls", budget.max_calls, calls, |it| it.to_string()))
+            .collect()
+    }
+
+    fn assume(&mut self, sentence: String) {
+        if !self.assumptions.contains(&sentence) {
+            self.assumptions.push(sentence);
+        }
+    }
+}

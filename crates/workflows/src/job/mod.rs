@@ -1,0 +1,325 @@
+//! What a user asks for. Each value here has been checked on its own; [`crate::design`] checks them
+//! against the dataset.
+
+pub mod method;
+mod role;
+
+use std::collections::BTreeMap;
+
+use lathe_domain::{
+    dataset::split::Shares,
+    digest::Digest,
+    gate::Gate,
+    id::DatasetId,
+    invalid::Invalid,
+    ledger::Budget,
+    model::{Model, program::FileDigests},
+    prompt::{Language, components::Composition, output::FieldType, template::Template},
+    run::Kind,
+    scoring::{goal::Goals, judge::Judge, judgment, judgment::Judgment},
+};
+pub use role::Role;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::{
+    fusion::{Seat, Setup},
+    job::method::{Approach, Invocation, Method},
+};
+
+/// Rises whenever the same job and replies would be divided or scored otherwise. A run that was
+/// completed under an earlier one is not the job's any more, but its replies are still reused.
+pub const REVISION: u32 = 2;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    pub name: String,
+    /// What the task is, in the user's words, for the optimizer.
+    pub description: Option<String>,
+    pub data: Data,
+    pub start: Start,
+    pub language: Option<Language>,
+    pub output: Option<Output>,
+    /// The target: the task model, or an agent.
+    pub model: Model,
+    pub optimizer: Model,
+    pub search: Search,
+    pub goals: Goals,
+    pub gate: Option<Gate>,
+    pub fusion: Option<Setup>,
+    pub judges: Vec<Judge>,
+    /// What a comparison compares.
+    pub methods: Vec<Method>,
+    pub experiment: ExperimentSettings,
+    pub budget: Budget,
+    /// The user's own labels, for telling whose spending a run is.
+    pub tags: BTreeMap<String, String>,
+}
+
+/// How every experiment of a job is carried out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ExperimentSettings {
+    pub repetitions: u32,
+    pub abort_on_error: bool,
+    /// The column whose value decides a row's seeds. Without one, its group or its inputs do.
+    pub seed_group: Option<String>,
+}
+
+impl Default for ExperimentSettings {
+    fn default() -> Self {
+        Self { repetitions: 1, abort_on_error: false, seed_group: None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Data {
+    /// All rows, or those that `selection` and `test` leave. A fusion has none.
+    pub main: Option<DatasetId>,
+    pub selection: Option<DatasetId>,
+    pub test: Option<DatasetId>,
+    pub expected: Option<String>,
+    pub inputs: Vec<String>,
+    pub analysis_only: Vec<String>,
+    /// The columns that hold images.
+    pub images: Vec<String>,
+    /// Folded. If there are any, rows of other classes are left out.
+    pub classes: Vec<String>,
+    /// Rows with one value in this column stay in one part, and count once.
+    pub group: Option<String>,
+    /// Without shares, the search learns from and is judged on every row.
+    pub shares: Option<Shares>,
+    pub overlap: Overlap,
+    pub seed: u64,
+}
+
+impl Data {
+    pub fn datasets(&self) -> Vec<DatasetId> {
+        [self.main, self.selection, self.test].into_iter().flatten().collect()
+    }
+}
+
+lathe_domain::words! {
+    /// What to do about a row that is in two of the given files.
+    pub enum Overlap {
+        Refuse = "refuse",
+        /// Keep it only in the later of train, selection and test.
+        Drop = "drop",
+    }
+}
+
+/// Where the first version comes from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Start {
+    Text {
+        system: Option<Template>,
+        template: Template,
+        composition: Option<Composition>,
+        frozen: Vec<String>,
+    },
+    /// An id or a unique prefix of one.
+    Version(String),
+    /// The version that is chosen in the named series.
+    Series(String),
+    /// The version of a completed experiment, whose replies are reused.
+    Experiment(String),
+    /// The optimizer writes it from training rows.
+    Dataset,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Output {
+    pub field: Option<String>,
+    pub kind: Option<FieldType>,
+    pub values: Option<Values>,
+    pub judge: Option<judgment::Kind>,
+    /// The judgment, if it has settings of its own or is left to judges. Any other waits for `values`.
+    pub rule: Option<Judgment>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Values {
+    Dataset,
+    List(Vec<String>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Search {
+    pub strategy: Strategy,
+    pub analysis: AnalysisKind,
+    /// Whether a candidate may be judged before it has been measured on all of selection.
+    pub racing: Option<bool>,
+    pub max_rounds: u32,
+    /// Rounds without a new best that end the search. Zero is off.
+    pub patience: u32,
+    pub hint: Option<String>,
+    pub max_prompt_chars: Option<u32>,
+    pub max_examples: Option<u32>,
+    /// How many training rows a first version is written from.
+    pub first_version_rows: u32,
+    /// The task model's cells, reused ones included and the test aside, at which the search ends.
+    pub max_evaluations: Option<u64>,
+}
+
+lathe_domain::words! {
+    pub enum Strategy {
+        Auto = "auto",
+        Reflect = "reflect",
+        Examples = "examples",
+        Fusion = "fusion",
+        Pareto = "pareto",
+        Revise = "revise",
+    }
+}
+
+lathe_domain::words! {
+    /// How a round finds out why the errors happen.
+    pub enum AnalysisKind {
+        /// The optimizer studies each bucket of similar errors.
+        Buckets = "buckets",
+        /// A fusion reviews the prompt against the training rows.
+        Validate = "validate",
+    }
+}
+
+impl Search {
+    pub fn races(&self) -> bool {
+        self.racing.unwrap_or(matches!(self.strategy, Strategy::Auto | Strategy::Revise))
+    }
+
+    pub fn fuses(&self) -> bool {
+        self.strategy == Strategy::Fusion || self.analysis == AnalysisKind::Validate
+    }
+}
+
+impl Job {
+    pub fn model(&self, role: Role) -> &Model {
+        match role {
+            Role::Task => &self.model,
+            Role::Optimizer => &self.optimizer,
+            Role::Seat(seat) => {
+                self.fusion.as_ref().map_or(&self.optimizer, |it| &it.models[seat as usize])
+            }
+        }
+    }
+
+    /// The models that a run of this kind may call, each with its table in the job file.
+    pub fn models(&self, kind: Kind) -> Vec<(String, &Model)> {
+        let target = if self.model.program.is_some() { "agent" } else { "model" };
+        let seats = Seat::ALL.iter().map(|&seat| {
+            // An open seat has no table of its own.
+            let model = self.model(Role::Seat(seat));
+            let owner =
+                [Role::Task, Role::Optimizer].into_iter().find(|&it| self.model(it) == model);
+            (owner.unwrap_or(Role::Seat(seat)).to_string(), model)
+        });
+        if kind == Kind::Fusion {
+            return seats.collect();
+        }
+        let mut models = vec![(target.to_owned(), &self.model)];
+        for (index, Judge { model, .. }) in self.judges.iter().enumerate() {
+            let table = if model.program.is_some() { "" } else { ".model" };
+            models.push((format!("judge[{index}]{table}"), model));
+        }
+        let rewrites = self.search.strategy != Strategy::Examples || self.start == Start::Dataset;
+        let (rewrites, fuses) = match kind {
+            Kind::Optimization => (rewrites, self.search.fuses()),
+            Kind::Comparison => (
+                self.methods.iter().any(Method::rewrites),
+                self.methods.iter().any(|method| match method.approach {
+                    Approach::Native(strategy) => {
+                        Search { strategy, ..self.search.clone() }.fuses()
+                    }
+                    Approach::External(_) => false,
+                }),
+            ),
+            Kind::Experiment | Kind::Fusion | Kind::External => (false, false),
+        };
+        if rewrites {
+            models.push((Role::Optimizer.to_string(), &self.optimizer));
+            models.extend(seats.filter(|_| fuses));
+        }
+        models
+    }
+
+    pub fn invocation(&self, method: &str) -> Option<&Invocation> {
+        match &self.methods.iter().find(|it| it.name == method)?.approach {
+            Approach::Native(_) => None,
+            Approach::External(invocation) => Some(invocation),
+        }
+    }
+
+    /// Every model, whether or not it is called.
+    pub fn models_mut(&mut self) -> impl Iterator<Item = &mut Model> {
+        self.roles_mut().map(|(_, model)| model)
+    }
+
+    /// Every model, with the role that its calls are booked under.
+    pub fn roles_mut(&mut self) -> impl Iterator<Item = (String, &mut Model)> {
+        let own = [(Role::Task, &mut self.model), (Role::Optimizer, &mut self.optimizer)];
+        let seats = self.fusion.iter_mut().flat_map(|setup| &mut setup.models);
+        let seats = Seat::ALL.iter().map(|&seat| Role::Seat(seat)).zip(seats);
+        let judges = self.judges.iter_mut().map(|judge| (judge.role(), &mut judge.model));
+        own.into_iter().chain(seats).map(|(role, model)| (role.account(model), model)).chain(judges)
+    }
+
+    /// Every command of the user's, with where it runs and the digests of the files that it names.
+    pub fn commands_mut(&mut self) -> Vec<(&[String], Option<&str>, &mut FileDigests)> {
+        let judges = self.judges.iter_mut().map(|judge| &mut judge.model);
+        let programs = judges.chain([&mut self.model]).filter_map(|model| {
+            let program = model.program.as_mut()?;
+            Some((&program.command[..], model.settings.directory.as_deref(), &mut program.files))
+        });
+        let methods = self.methods.iter_mut().filter_map(|method| match &mut method.approach {
+            Approach::External(own) => {
+                Some((&own.command[..], own.directory.as_deref(), &mut own.files))
+            }
+            Approach::Native(_) => None,
+        });
+        programs.chain(methods).collect()
+    }
+
+    /// The digests of the files that a run of this kind depends on, by command and name.
+    pub fn files(&self, kind: Kind) -> BTreeMap<(usize, String), String> {
+        let mut job = self.clone();
+        job.methods.retain(|_| kind == Kind::Comparison);
+        let commands = job.commands_mut().into_iter().enumerate();
+        let own = |(at, (.., files)): (usize, (_, _, &mut FileDigests))| {
+            std::mem::take(files).into_iter().map(move |(name, digest)| ((at, name), digest))
+        };
+        commands.flat_map(own).collect()
+    }
+
+    /// Refuses a cap that could not be kept, and an optimizer that there is not.
+    pub fn check_models(&self, kind: Kind) -> Result<(), Invalid> {
+        for (table, model) in self.models(kind) {
+            if table == Role::Optimizer.to_string() && model.program.is_some() {
+                let message = "name the model that is to rewrite the agent's prompt";
+                return Err(Invalid::new("optimizer.name", message));
+            }
+            if let Some(key) = model.missing_price().filter(|_| self.budget.max_cost.is_some()) {
+                let message = format!(
+                    "budget.max_cost cannot be kept without the {key} of {}; set it (0 if it is \
+                     free), or use budget.max_calls",
+                    model.name
+                );
+                return Err(Invalid::new(key, message).within(&table));
+            }
+        }
+        Ok(())
+    }
+
+    /// Equal for jobs that would send the same requests and draw the same conclusions, given the
+    /// same [files](Self::files). Those are compared apart, since one may have been missing.
+    pub fn identity(&self, kind: Kind) -> Uuid {
+        let mut job = self.clone();
+        job.name.clear();
+        (job.budget, job.tags) = Default::default();
+        job.methods.retain(|_| kind == Kind::Comparison);
+        job.methods.iter_mut().for_each(Method::forget_directory);
+        job.commands_mut().into_iter().for_each(|(.., files)| files.clear());
+        job.models_mut().for_each(Model::keep_only_identity);
+        Digest::of(&(kind, job)).uuid()
+    }
+}

@@ -1,0 +1,9 @@
+//! What a search draws on and leaves behind. The search itself is
+//! [`crate::workflow::optimization`].
+
+pub mod analysis;
+pub mod evidence;
+pub mod examples;
+pub mod front;
+pub mod log;
+pub mod paste;

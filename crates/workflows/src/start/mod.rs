@@ -1,0 +1,260 @@
+//! From a job and its rows to a workflow that is ready to start.
+
+mod comparison;
+
+use lathe_domain::{
+    dataset::split::{Part, Span},
+    digest::Digest,
+    invalid::Invalid,
+    prompt::{Language, Prompt, output::Schema},
+    run::Kind,
+    scoring::{Scoring, judgment::Judgment},
+    stats::rows_to_detect,
+    text::count,
+    version::{Notes, Version},
+};
+
+use crate::{
+    design::{AnswerFormat, Design, FEW_TEST_ROWS, Fields, TOO_FEW_ROWS, survey::Split},
+    fusion::{Input, window::Panel},
+    job::{Job, Search, Start, Strategy, Values},
+    workflow::{Experiment, Fusion, Machine, Optimization, Workflow},
+};
+
+/// The job's starting version, if its text is in the job itself.
+pub fn written_version(job: &Job) -> Option<Version> {
+    let Start::Text { system, template, composition, frozen } = job.start.clone() else {
+        return None;
+    };
+    let language = job.language.unwrap_or(Language::English);
+    let images = job.data.images.clone();
+    let prompt =
+        Prompt { system, composition, frozen, images, language, ..Prompt::plain(template) };
+    Some(Version::first(&job.name, prompt, Judgment::default(), Notes::default()))
+}
+
+/// A fusion has no rows, so its job is all that it needs.
+pub fn fusion(job: &Job) -> Result<Machine, Invalid> {
+    let asked = job.fusion.as_ref().and_then(|setup| Some((setup, setup.input.clone()?)));
+    let (setup, input) = asked.ok_or_else(|| Invalid::new("fusion.question", "ask a question"))?;
+    let fusion = Fusion::new(input, Panel::of(setup), job.data.seed)?;
+    Ok(Machine::new(Workflow::Fusion(Box::new(fusion)), Vec::new()))
+}
+
+/// Everything that is known of a run before it starts.
+pub struct Inputs<'a> {
+    pub kind: Kind,
+    pub job: &'a Job,
+    pub fields: Fields,
+    pub split: &'a Split,
+    pub start: Option<Version>,
+    pub reuse: bool,
+}
+
+impl Inputs<'_> {
+    /// The starting version under the job's `[output]`.
+    pub fn answering(mut self) -> Result<Self, Invalid> {
+        let answer = self.answer()?;
+        self.start = self.start.map(|version| with_answer(self.job, version, answer));
+        Ok(self)
+    }
+
+    fn answer(&self) -> Result<Option<AnswerFormat>, Invalid> {
+        let spec = self.job.output.as_ref();
+        spec.map(|spec| AnswerFormat::resolve(spec, &self.split.labels)).transpose()
+    }
+
+    fn scoring(&self, start: Option<&Version>, answer: Option<&AnswerFormat>) -> Scoring {
+        let judgment =
+            answer.map(|answer| &answer.judgment).or(start.map(|start| &start.default_judgment));
+        self.fields.scoring(self.job, judgment.cloned().unwrap_or_default())
+    }
+
+    /// Returns the workflow, and the starting version to store with it.
+    pub fn into_workflow(self) -> Result<(Machine, Option<Version>), Invalid> {
+        let (Self { job, split, .. }, answer) = (&self, self.answer()?);
+        let start = self.start.clone().map(|version| version.on(&job.model));
+        for (index, goal) in job.goals.listed.iter().enumerate() {
+            let known = goal.measure.of_class().map_or(Ok(()), |it| split.labels.check(it));
+            known.map_err(|message| Invalid::new(format!("goal[{index}].class"), message))?;
+        }
+
+        if job.judges.is_empty()
+            && start.as_ref().is_some_and(|it| it.default_judgment == Judgment::Judges)
+        {
+            let message = "this version was scored by judges; add a [[judge]], or set output.judge";
+            return Err(Invalid::new(job.start.field(), message));
+        }
+
+        let mut warnings = split.warnings.clone();
+        let workflow = match (self.kind, &start) {
+            (Kind::Experiment, Some(start)) => Workflow::Experiment(Box::new(Experiment::new(
+                start.id,
+                self.span(Part::All)?,
+                self.scoring(Some(start), answer.as_ref()),
+                self.reuse,
+            ))),
+            (Kind::Experiment, None) => {
+                let message = "there is no prompt to evaluate; add a [prompt] table with its text";
+                return Err(Invalid::new("prompt", message));
+            }
+            (Kind::Comparison, _) => {
+                let comparison = self.comparison(start.as_ref(), answer)?;
+                warnings.extend(weak_proof(&comparison.design, split));
+                warnings.extend(comparison.design.few_evaluations());
+                Workflow::Comparison(Box::new(comparison))
+            }
+            (Kind::External, _) => {
+                return Err(Invalid::new("kind", "this runs only as a method of a comparison"));
+            }
+            (Kind::Fusion, _) => return Ok((fusion(job)?, None)),
+            (Kind::Optimization, _) => {
+                let design = self.design(start.as_ref(), answer)?;
+                design.check_evaluations()?;
+                warnings.extend(weak_proof(&design, split));
+                warnings.extend(design.few_evaluations());
+                Workflow::Optimization(Box::new(Optimization::new(design)))
+            }
+        };
+        Ok((Machine::new(workflow, warnings), start))
+    }
+
+    fn design(
+        &self,
+        start: Option<&Version>,
+        answer: Option<AnswerFormat>,
+    ) -> Result<Design, Invalid> {
+        let job = self.job;
+        if start.is_some_and(|version| version.prompt.chars() == 0) {
+            let message = "there is nothing to improve; give the agent's present prompt here";
+            return Err(Invalid::new("prompt.text", message));
+        }
+        let scoring = self.scoring(start, answer.as_ref());
+        let has_examples = self.fields.expected.is_some()
+            && scoring.judgment.kind().is_none_or(|kind| kind.about().takes_examples)
+            && job.model.program.is_none();
+        let strategy = match job.search.strategy {
+            Strategy::Examples if !has_examples => {
+                let message = "worked examples need a [model], dataset.expected, and a judge other than \"regex\"; use \"reflect\"";
+                return Err(Invalid::new("search.strategy", message));
+            }
+            Strategy::Auto if !has_examples => Strategy::Revise,
+            strategy => strategy,
+        };
+        let selection = self.span(Part::Selection)?;
+        self.check_goal_support(selection.part)?;
+        self.check_answers_are_kept_back()?;
+        let inherited = start.map(|version| version.prompt.language);
+        Ok(Design {
+            description: description(job),
+            fields: self.fields.clone(),
+            scoring,
+            images: job.data.images.clone(),
+            labels: self.split.labels.in_train.clone(),
+            train: self.span(Part::Train)?,
+            selection,
+            test: self.split.span(Part::Test),
+            start: start.map(|version| version.id),
+            answer,
+            language: job.language.or(inherited).unwrap_or(Language::English),
+            search: Search { strategy, ..job.search.clone() },
+            panel: panel(job)?,
+            goals: job.goals.clone(),
+            seed: job.data.seed,
+            model_digest: start
+                .is_none()
+                .then(|| Digest::of(&job.model.unadapted().behaviour()).uuid()),
+            context_window: job.model.context_window,
+            reuse: self.reuse,
+        })
+    }
+
+    fn check_answers_are_kept_back(&self) -> Result<(), Invalid> {
+        let values = self.job.output.as_ref().and_then(|output| output.values.as_ref());
+        let are_classes = !self.split.labels.in_train.is_empty();
+        if values == Some(&Values::Dataset) && !are_classes && self.split.span(Part::Test).is_some()
+        {
+            let message = "the answers seldom repeat, so listing them would show the models the \
+                           test rows' own; remove this key";
+            return Err(Invalid::new("output.values", message));
+        }
+        Ok(())
+    }
+
+    /// A goal that selection cannot measure would make every version tie.
+    fn check_goal_support(&self, selection: Part) -> Result<(), Invalid> {
+        for (index, goal) in self.job.goals.listed.iter().enumerate() {
+            if let Some(class) = goal.measure.of_class()
+                && !self.split.holds(selection, class)
+            {
+                let message = format!(
+                    "\"{class}\" has so few rows that none is left to select versions on; add \
+                     some, or use an overall goal"
+                );
+                return Err(Invalid::new(format!("goal[{index}].class"), message));
+            }
+        }
+        Ok(())
+    }
+
+    /// An undivided dataset stands in for every part.
+    fn span(&self, part: Part) -> Result<Span, Invalid> {
+        let span = self.split.span(part).or_else(|| self.split.span(Part::All));
+        span.ok_or_else(|| Invalid::new("dataset.split", format!("no row is left for {part}")))
+    }
+}
+
+/// What judges look for is part of what the task is.
+fn description(job: &Job) -> Option<String> {
+    let rubrics = job.judges.iter().filter_map(|it| Some((&it.name, it.rubric.as_ref()?)));
+    let rubrics =
+        rubrics.map(|(name, it)| format!("<judge_rubric name=\"{name}\">\n{it}\n</judge_rubric>"));
+    job.description.clone().into_iter().chain(rubrics).reduce(|all, next| all + "\n" + &next)
+}
+
+fn with_answer(job: &Job, version: Version, answer: Option<AnswerFormat>) -> Version {
+    let Some(AnswerFormat { mut output, judgment }) = answer else { return version };
+    if judgment == Judgment::Judges {
+        output = output.or(version.prompt.output.clone());
+    }
+    // A stored version keeps the fields that it grew, as long as the job asks for nothing new.
+    let judged = |schema: &Option<Schema>| {
+        let field = schema.as_ref()?.judged_field()?;
+        Some((field.key.clone(), field.kind, field.values.clone()))
+    };
+    if (judged(&output), &judgment) == (judged(&version.prompt.output), &version.default_judgment) {
+        return version;
+    }
+    let prompt = Prompt { output, ..version.prompt.clone() };
+    match job.start {
+        Start::Text { .. } => Version::first(&version.series, prompt, judgment, version.notes),
+        _ => {
+            let change_summary = "Took the job's output settings.".into();
+            Version { default_judgment: judgment, ..version }
+                .child(prompt, Notes { change_summary, ..Notes::default() })
+        }
+    }
+}
+
+/// A window that no question can fit is refused before the baseline is paid for.
+fn panel(job: &Job) -> Result<Option<Panel>, Invalid> {
+    let panel = job.fusion.as_ref().filter(|_| job.search.fuses()).map(Panel::of);
+    panel.as_ref().map(|panel| panel.preflight(&Input::brainstorm(""))).transpose()?;
+    Ok(panel)
+}
+
+fn weak_proof(design: &Design, split: &Split) -> Option<String> {
+    let Some(test) = design.test else {
+        return Some("No rows are held out for a test, so any gain will be overstated.".into());
+    };
+    let distinct = split.groups_in(Part::Test);
+    (distinct < FEW_TEST_ROWS).then(|| {
+        let needed = rows_to_detect(0.2, 0.5);
+        let in_all = (u64::from(needed) * split.members.len() as u64).div_ceil(test.len().into());
+        format!(
+            "{TOO_FEW_ROWS}: the test has {}. Showing a gain of 20 points \
+             takes about {needed}, or {in_all} rows in all.",
+            count(distinct, "distinct row"),
+        )
+    })
+}

@@ -1,0 +1,87 @@
+//! A search looking back: its past candidates, their names, and what the optimizer is told of them.
+
+use lathe_domain::id::VersionId;
+
+use super::{Candidate, Contender, Optimization, turn::proposer};
+use crate::{
+    design::Design,
+    search::analysis::{Brief, Guidance, PastCandidate},
+    workflow::Context,
+};
+
+impl Optimization {
+    pub(super) fn label(
+        &self,
+        round: u32,
+        Candidate { strategy, number, .. }: &Candidate,
+    ) -> String {
+        let a_round: u32 =
+            self.strategies().iter().map(|&it| proposer(it).width(&self.design)).sum();
+        match (a_round, self.is_mixed()) {
+            (1, _) => format!("R{round}"),
+            (_, false) => format!("R{round}.{number}"),
+            (_, true) => format!("R{round}.{number} · {strategy}"),
+        }
+    }
+
+    /// An earlier version is named after the candidate that made it.
+    pub(super) fn label_of(&self, version: VersionId) -> String {
+        let origin = self.past().find(|(_, it)| it.version == Some(version));
+        origin.map_or("baseline".into(), |(round, candidate)| self.label(round, candidate))
+    }
+
+    /// Concluded candidates, oldest first, each with its round.
+    pub(super) fn past(&self) -> impl DoubleEndedIterator<Item = (u32, &Candidate)> + Clone {
+        let all = self
+            .rounds
+            .iter()
+            .flat_map(|round| round.candidates.iter().map(|candidate| (round.number, candidate)));
+        all.filter(|(_, candidate)| candidate.standing.is_some())
+    }
+
+    pub(super) fn brief(&self) -> Brief {
+        let Design { language, description, fields, images, labels, goals, .. } =
+            self.design.clone();
+        let best = self.best.as_ref().map(|best| best.version);
+        let attempt = |(round, candidate): (u32, &Candidate)| PastCandidate {
+            round,
+            strategy: candidate.strategy,
+            parent_round: candidate.parent_round,
+            score: candidate
+                .metrics
+                .as_ref()
+                .filter(|_| candidate.rows == self.design.selection.len())
+                .and_then(|metrics| goals.score(metrics)),
+            change_summary: candidate.notes.change_summary.clone(),
+            applied: candidate.applied.clone(),
+            techniques: candidate.techniques.clone(),
+            won: candidate.won(),
+            is_best: candidate.won() && candidate.version == best,
+        };
+        let history = self.past().filter(|(_, it)| it.version.is_some()).map(attempt).collect();
+        let judgment = self.design.scoring.judgment.clone();
+        Brief { language, description, fields, images, labels, judgment, goals, history }
+    }
+
+    /// Looks back along the best's lineage, since a rewrite keeps most of its parent's text.
+    pub(super) fn warn_of_pasted_rows(&self, cx: &mut Context, best: &Contender) {
+        let mut version = best.version;
+        for (round, candidate) in self.past().rev() {
+            if candidate.version != Some(version) {
+                continue;
+            }
+            version = candidate.parent;
+            if let Some(row) = candidate.pasted.first() {
+                cx.warn(format!(
+                    "Round {round} pasted training rows into the prompt, such as row {row}. Read \
+                     the best prompt for their text before you use it."
+                ));
+            }
+        }
+    }
+
+    pub(super) fn wishes(&self) -> Guidance {
+        let search = &self.design.search;
+        Guidance { hint: search.hint.clone(), max_prompt_chars: search.max_prompt_chars }
+    }
+}

@@ -1,0 +1,81 @@
+//! How many cells a search has asked for, and whether it may ask for more.
+
+use std::collections::BTreeMap;
+
+use lathe_domain::{dataset::split::Span, id::VersionId};
+use serde::{Deserialize, Serialize};
+
+use crate::design::Design;
+
+/// Counts each version's cell for a row once, whoever paid for it. So the count follows from the
+/// job alone, and methods can be compared at equal counts.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Meter {
+    pub evaluations: u64,
+    /// Something that the search wanted did not fit within `max_evaluations`.
+    pub(super) is_spent: bool,
+    /// By version and part, the ranges of positions that are counted. None touches another.
+    counted: BTreeMap<String, Vec<(u32, u32)>>,
+}
+
+impl Meter {
+    /// Counts what is new of these cells, unless they do not fit.
+    pub(super) fn admits(&mut self, design: &Design, version: VersionId, span: Span) -> bool {
+        self.count(version, span, |rows| cells(design, rows), design.search.max_evaluations)
+    }
+
+    pub(super) fn has_room_for(&self, design: &Design, rows: u32) -> bool {
+        let limit = design.search.max_evaluations;
+        limit.is_none_or(|limit| self.evaluations + cells(design, rows) <= limit)
+    }
+
+    fn count(
+        &mut self,
+        version: VersionId,
+        span: Span,
+        cells: impl Fn(u32) -> u64,
+        limit: Option<u64>,
+    ) -> bool {
+        let ranges = self.counted.entry(format!("{version}/{}", span.part)).or_default();
+        let known: u32 =
+            ranges.iter().map(|it| it.1.min(span.end).saturating_sub(it.0.max(span.start))).sum();
+        let evaluations = self.evaluations + cells(span.len() - known);
+        if limit.is_some_and(|limit| evaluations > limit) {
+            self.is_spent = true;
+            return false;
+        }
+        self.evaluations = evaluations;
+        let touching = ranges.extract_if(.., |it| it.0 <= span.end && span.start <= it.1);
+        let merged = touching.fold((span.start, span.end), |a, b| (a.0.min(b.0), a.1.max(b.1)));
+        ranges.push(merged);
+        ranges.sort_unstable();
+        true
+    }
+}
+
+pub(super) fn cells(design: &Design, rows: u32) -> u64 {
+    u64::from(rows) * u64::from(design.scoring.repetitions)
+}
+
+#[cfg(test)]
+mod tests {
+    use lathe_domain::{dataset::split::Part, id::SplitId};
+    use uuid::Uuid;
+
+    use super::*;
+
+    #[test]
+    fn a_cell_counts_once_and_a_batch_fits_whole_or_not_at_all() {
+        let mut meter = Meter::default();
+        let mut count = |start, end| {
+            let span = Span { split: SplitId(Uuid::nil()), part: Part::Train, start, end };
+            let fits = meter.count(VersionId(Uuid::nil()), span, u64::from, Some(20));
+            (fits, meter.evaluations)
+        };
+        assert_eq!([count(0, 4), count(8, 12), count(2, 10)], [(true, 4), (true, 8), (true, 12)]);
+        assert_eq!(
+            [count(0, 21), count(0, 20), count(5, 9)],
+            [(false, 12), (true, 20), (true, 20)]
+        );
+    }
+}

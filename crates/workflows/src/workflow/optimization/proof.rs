@@ -1,0 +1,130 @@
+//! The proof: baseline and best, once, on rows that the search never saw.
+
+use lathe_domain::{
+    id::{RunId, VersionId},
+    ledger::HoldBack,
+    scoring::{goal::Goals, metrics::Metrics},
+    stats::{
+        ALPHA, Bootstrap,
+        contrast::{Contrast, Gain, Verdict, is_a_loss},
+        deviation, level, rows_to_detect,
+    },
+    text::count,
+};
+use serde::{Deserialize, Serialize};
+
+use super::{Contender, Optimization};
+use crate::{
+    design::{FEW_TEST_ROWS, TOO_FEW_ROWS},
+    workflow::{
+        Effect, Need,
+        context::{Context, Flow, at},
+        query::{Query, Question},
+    },
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Test {
+    pub gain: Gain,
+    /// How many searches these rows have judged, this one included.
+    pub looks: u32,
+    pub baseline_experiment: RunId,
+    pub best_experiment: RunId,
+    /// The best's own, which allow for the rows that it failed on.
+    best_metrics: Option<Metrics>,
+}
+
+impl Test {
+    pub fn goals_met(&self, goals: &Goals) -> bool {
+        goals.are_met(self.best_metrics.as_ref().unwrap_or(&self.gain.contrast.challenger))
+    }
+}
+
+impl Optimization {
+    pub(crate) fn result(&self) -> Option<VersionId> {
+        let has_lost = self.test.as_ref().is_some_and(|test| test.gain.gain.is_some_and(is_a_loss));
+        if has_lost { &self.baseline } else { &self.best }.as_ref().map(|chosen| chosen.version)
+    }
+
+    pub(super) fn prove(
+        &mut self,
+        cx: &mut Context,
+        baseline: &Contender,
+        best: &Contender,
+    ) -> Flow<()> {
+        let Some(span) = self.design.test else { return Ok(()) };
+        let scope =
+            if self.retests == 0 { String::new() } else { format!("retest{}/", self.retests) };
+        // If the baseline is the best, these are one experiment.
+        let before = at("test", self.experiment(cx, &scope, baseline.version, span, "baseline"))?;
+        let after = at("test", self.experiment(cx, &scope, best.version, span, "best"))?;
+        let experiments = [before.experiment, after.experiment];
+        let looks =
+            cx.ask(&format!("looks/{}", best.version), || Need::Query(Query::Look(span)))?;
+        let bootstrap =
+            Bootstrap { confidence: 1.0 - level(ALPHA, looks), ..Bootstrap::new(self.design.seed) };
+        let question = || Question::Gain { goals: self.design.goals.clone(), bootstrap };
+        let mut gain: Gain =
+            cx.scan(&format!("{scope}gain/{}", best.version), span, &experiments, question)?;
+        if let Some(drift) = &gain.drift {
+            self.retests += 1;
+            return Err(cx.stop_for_drift(drift));
+        }
+        if baseline.version == best.version {
+            gain.verdict = Verdict::Unchanged;
+        } else if let failed @ 1.. = before.summary.counts.failed + after.summary.counts.failed {
+            cx.warn(format!(
+                "On test, {} failed. The interval allows for any answer that they might have had.",
+                count(failed, "call")
+            ));
+        }
+        self.warn_of_too_few_rows(cx, &gain);
+        let ([baseline_experiment, best_experiment], best_metrics) =
+            (experiments, Some(after.summary.metrics));
+        self.test = Some(Test { gain, looks, baseline_experiment, best_experiment, best_metrics });
+        Ok(())
+    }
+
+    /// Says how many rows would show a gain that these could not. That replaces any earlier guess.
+    fn warn_of_too_few_rows(&self, cx: &mut Context, gain: &Gain) {
+        let Contrast { rows, incumbent, .. } = &gain.contrast;
+        if gain.verdict == Verdict::Inconclusive
+            && !self.design.goals.has_judges
+            && let Some((size, accuracy)) =
+                gain.gain.filter(|&size| size > 0.0).zip(incumbent.accuracy)
+            && let needed = rows_to_detect(size, deviation((accuracy + size / 2.0).min(0.99)))
+            && needed > *rows
+        {
+            cx.retract(TOO_FEW_ROWS);
+            cx.warn(format!(
+                "{TOO_FEW_ROWS}: the test has {}, and a gain of this size takes about {needed}.",
+                count(*rows, "row"),
+            ));
+        }
+    }
+
+    /// From here on there is something to prove, so the search may not spend all of a budget.
+    pub(super) fn hold_back(&self, cx: &mut Context) {
+        if let Some(test) = self.design.test {
+            let calls_an_arm = self.design.scoring.calls(test.len());
+            let is_baseline_tested = self.test.is_some();
+            cx.emit(Effect::HoldBack(HoldBack { calls_an_arm, is_baseline_tested }));
+        }
+    }
+
+    /// Warns, before the rounds are paid for, if not even a perfect prompt could be proved better.
+    pub(super) fn warn_of_little_headroom(&self, cx: &mut Context, baseline: &Contender) {
+        if let (Some(test), Some(accuracy)) = (self.design.test, baseline.metrics.accuracy)
+            && !self.design.goals.has_judges
+            && !self.design.goals.are_met(&baseline.metrics)
+            && let needed = rows_to_detect(1.0 - accuracy, deviation(accuracy))
+            && (FEW_TEST_ROWS..needed).contains(&test.len())
+        {
+            cx.warn(format!(
+                "{TOO_FEW_ROWS}: the baseline leaves so little to gain that it takes about \
+                 {needed} test rows, and there are {}.",
+                test.len(),
+            ));
+        }
+    }
+}

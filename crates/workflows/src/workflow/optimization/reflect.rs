@@ -1,0 +1,146 @@
+//! The `reflect` strategy: study the errors on train, then rewrite the instruction.
+
+use lathe_domain::{id::VersionId, prompt::Prompt, scoring::metrics::Metrics};
+
+use super::{
+    Candidate, Standing, StepName, examples,
+    round::together,
+    turn::{Proposer, Study, Turn},
+    validate,
+};
+use crate::{
+    design::Design,
+    fusion::Capability,
+    job::AnalysisKind,
+    search::{
+        analysis::{Analysis, Findings, Guidance, Rewrite},
+        evidence::Evidence,
+    },
+    task::Consult,
+    workflow::{
+        context::{Context, Flow},
+        query::Question,
+    },
+};
+
+/// Five confusions, as many again for regressions and unparsed replies, and a summary.
+const BUCKET_CALLS: u32 = 11;
+
+pub(super) struct Reflect;
+
+impl Proposer for Reflect {
+    fn always_reaches_selection(&self) -> bool {
+        true
+    }
+
+    fn study(&self, design: &Design) -> Study {
+        Study { train_rows: design.train.len(), optimizer_calls: analysis_calls(design) + 1 }
+    }
+
+    fn propose(&self, cx: &mut Context, turn: &mut Turn, cohort: &mut [Candidate]) -> Flow<()> {
+        let (rewrite, warnings) = diagnose(cx, turn, cohort)?;
+        turn.each(cx, cohort, |cx, candidate| {
+            candidate.component = Some(rewrite.component.clone());
+            candidate.findings = Some(rewrite.bundle.clone());
+            candidate.warnings = warnings.clone();
+            candidate.steps.run(StepName::Generate, cx, |cx| {
+                cx.consult(&turn.key("generate"), || Consult::Rewrite(rewrite.clone()))
+            })
+        })
+    }
+}
+
+/// The most calls that an analysis takes.
+pub(super) fn analysis_calls(design: &Design) -> u32 {
+    match (design.search.analysis, &design.panel) {
+        (AnalysisKind::Validate, Some(panel)) => panel.most_calls(Capability::Inspect),
+        _ => BUCKET_CALLS,
+    }
+}
+
+/// Studies the errors for a whole cohort. Returns the rewrite that they call for, and any warnings.
+pub(super) fn diagnose(
+    cx: &mut Context,
+    turn: &mut Turn,
+    cohort: &mut [Candidate],
+) -> Flow<(Rewrite, Vec<String>)> {
+    let (analyzed, compared) = subjects(turn);
+    cohort.iter_mut().for_each(|candidate| candidate.analyzed = Some(analyzed));
+    let (Findings { bundle, warnings }, metrics) =
+        together(StepName::Analyze, cx, cohort, |cx| analyse(cx, turn, analyzed, compared))?;
+    let parent = turn.prompt(cx, cohort[0].parent)?;
+    let rewrite = Rewrite {
+        brief: turn.search.brief(),
+        wishes: wishes(turn, &parent),
+        component: turn.component(&parent, &cohort[0]),
+        parent,
+        metrics,
+        bundle,
+        trials: Vec::new(),
+        is_retry: analyzed != turn.best.version,
+    };
+    Ok((rewrite, warnings))
+}
+
+/// Each worked example repeats the template, so beside them a rewrite shares their limit.
+pub(super) fn wishes(turn: &Turn, parent: &Prompt) -> Guidance {
+    let mut wishes = turn.search.wishes();
+    if !parent.examples.is_empty() {
+        let limit = examples::max_chars(&turn.search.design, parent).max(parent.chars());
+        wishes.max_prompt_chars.get_or_insert(limit as u32);
+    }
+    wishes
+}
+
+/// The version whose errors are studied, and the one that its regressions are counted from.
+fn subjects(turn: &Turn) -> (VersionId, Option<VersionId>) {
+    let (search, best) = (turn.search, turn.best.version);
+    // A rewrite that did harm has the most to teach about what the next must avoid.
+    let last = search.past().next_back();
+    if let Some((_, last)) = last
+        && let (Some(worse), Some(Standing::Worse | Standing::Dropped)) =
+            (last.version, last.standing)
+        && last.parent == best
+    {
+        return (worse, Some(best));
+    }
+
+    let Some((round, origin)) = search.past().rev().find(|(_, it)| it.won()) else {
+        return (best, None);
+    };
+    let before = search.past().find(|(number, it)| number + 1 == round && it.metrics.is_some());
+    let before = before.and_then(|(_, it)| it.version);
+    (best, Some(before.unwrap_or(origin.parent)))
+}
+
+fn analyse(
+    cx: &mut Context,
+    turn: &mut Turn,
+    analyzed: VersionId,
+    compared: Option<VersionId>,
+) -> Flow<(Findings, Metrics)> {
+    let design = &turn.search.design;
+    let measured = turn.measure(cx, analyzed, design.train)?;
+    let mut experiments = vec![measured.experiment];
+    if let Some(compared) = compared {
+        experiments.push(turn.measure(cx, compared, design.train)?.experiment);
+    }
+    let question = || Question::Evidence(design.fields.clone());
+    let evidence: Evidence =
+        cx.scan(&turn.key("evidence"), design.train, &experiments, question)?;
+    let metrics = measured.summary.metrics;
+    if evidence.buckets.is_empty() {
+        return Ok((Findings::default(), metrics));
+    }
+
+    let prompt = turn.prompt(cx, analyzed)?;
+    if design.search.analysis == AnalysisKind::Validate {
+        return Ok((validate::study(cx, turn, &prompt, measured.experiment, &evidence)?, metrics));
+    }
+    let compared = compared.map(|id| turn.prompt(cx, id)).transpose()?;
+    let findings = cx.consult(&turn.key("analyze"), || {
+        let (brief, metrics) = (turn.search.brief(), metrics.clone());
+        Consult::Analyze(Analysis { brief, prompt, compared, metrics, evidence })
+    })?;
+    Ok((findings, metrics))
+}

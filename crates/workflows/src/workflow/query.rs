@@ -1,0 +1,167 @@
+//! What a workflow may ask of the store. Rows and cells never enter a workflow's state: they are
+//! streamed through a pure fold, and only its result comes back.
+
+use lathe_domain::{
+    dataset::split::Span,
+    digest::to_json,
+    id::{RunId, VersionId},
+    scoring::{
+        cell::{Record, RowCells},
+        goal::Goals,
+    },
+    stats::{Bootstrap, contrast::Pairing},
+    summary::Tally,
+};
+use serde_json::Value;
+
+use crate::{
+    design::Fields,
+    search::{
+        evidence::{Sample, Sorter},
+        examples::{Pick, Picker},
+        front::Fronts,
+        paste::Paste,
+    },
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Query {
+    /// Answers the `Version`.
+    Version(VersionId),
+    /// Notes that these rows have judged one more search, and answers how many they now have.
+    Look(Span),
+    /// Answers the `Charge` of these runs and their children.
+    Charge(Vec<RunId>),
+    /// Answers a map from name to text, of those of these artifacts that the run has.
+    Artifacts(RunId, Vec<String>),
+    Scan(Box<Scan>),
+}
+
+/// A pass over a span, reading the cells that some experiments have for each row.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Scan {
+    pub span: Span,
+    pub experiments: Vec<RunId>,
+    pub question: Question,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Question {
+    /// The `Summary` of one experiment.
+    Summary,
+    /// The same with its spreads, which take a bootstrap.
+    Report { seed: u64 },
+    /// The `Contrast` of an incumbent and a challenger.
+    Contrast,
+    /// The `Gain` of a challenger over an incumbent, on the rows that neither has seen.
+    Gain { goals: Goals, bootstrap: Bootstrap },
+    /// The `Evidence` in one experiment, and its regressions from a second if there is one.
+    Evidence(Fields),
+    /// The chance that a challenger is better than an incumbent.
+    Odds { goals: Goals, seed: u64 },
+    /// How many Pareto fronts each experiment is on.
+    Front,
+    /// The rows on which one experiment fell furthest short, as `Sample`s.
+    Errors { fields: Fields, limit: usize },
+    /// The numbers of the rows that a rewrite quotes.
+    Pasted(Box<Paste>),
+    /// The rows themselves, as `Sample`s, with their results if there is an experiment.
+    Samples(Fields),
+    /// `Example`s that draw on one experiment's errors.
+    Examples(Box<Pick>),
+}
+
+pub enum Fold<'a> {
+    Summary(Tally),
+    Contrast(Pairing),
+    Gain(Pairing, &'a Goals, Bootstrap),
+    Evidence(Sorter, &'a Fields),
+    Odds(Pairing, &'a Goals, u64),
+    Front(Fronts),
+    Errors(Vec<Sample>, &'a Fields, usize),
+    Pasted(Vec<u32>, &'a Paste),
+    Samples(Vec<Sample>, &'a Fields),
+    Examples(Picker<'a>),
+}
+
+impl Question {
+    pub fn reads_rows(&self) -> bool {
+        matches!(
+            self,
+            Self::Evidence(_)
+                | Self::Errors { .. }
+                | Self::Pasted(_)
+                | Self::Samples(_)
+                | Self::Examples(_)
+        )
+    }
+
+    pub fn fold(&self) -> Fold<'_> {
+        match self {
+            Self::Summary => Fold::Summary(Tally::default()),
+            Self::Report { seed } => Fold::Summary(Tally::with_spreads(*seed)),
+            Self::Contrast => Fold::Contrast(Pairing::default()),
+            Self::Gain { goals, bootstrap } => Fold::Gain(Pairing::default(), goals, *bootstrap),
+            Self::Evidence(fields) => Fold::Evidence(Sorter::default(), fields),
+            Self::Odds { goals, seed } => Fold::Odds(Pairing::default(), goals, *seed),
+            Self::Front => Fold::Front(Fronts::default()),
+            Self::Errors { fields, limit } => Fold::Errors(Vec::new(), fields, *limit),
+            Self::Pasted(paste) => Fold::Pasted(Vec::new(), paste),
+            Self::Samples(fields) => Fold::Samples(Vec::new(), fields),
+            Self::Examples(pick) => Fold::Examples(Picker::new(pick)),
+        }
+    }
+}
+
+impl Fold<'_> {
+    pub fn push(&mut self, Record { number, group, row, cells }: Record) {
+        let worst = |index: usize| cells.get(index).and_then(RowCells::worst);
+        match (self, cells) {
+            (Self::Summary(tally), [cells, ..]) => tally.push(group, cells),
+            (
+                Self::Contrast(pairing) | Self::Gain(pairing, ..) | Self::Odds(pairing, ..),
+                [a, b, ..],
+            ) => {
+                pairing.push(group, a, b);
+            }
+            (Self::Evidence(sorter, fields), _) => {
+                if let Some(cell) = worst(0).filter(|cell| cell.score() < Some(1.0)) {
+                    sorter.push(Sample::new(fields, number, row, Some(cell)), cell, worst(1));
+                }
+            }
+            (Self::Front(fronts), _) => {
+                fronts.push(&Vec::from_iter(cells.iter().map(RowCells::score)))
+            }
+            (Self::Errors(errors, fields, limit), _) => {
+                if let Some(cell) = worst(0).filter(|cell| cell.score() < Some(1.0)) {
+                    // Among equals the later rows stay, which an earlier look has not seen.
+                    let sample = Sample::new(fields, number, row, Some(cell));
+                    errors.insert(errors.partition_point(|it| it.score < sample.score), sample);
+                    errors.truncate(*limit);
+                }
+            }
+            (Self::Pasted(found, paste), _) => paste.push(found, number, row),
+            (Self::Samples(samples, fields), _) => {
+                samples.push(Sample::new(fields, number, row, worst(0)))
+            }
+            (Self::Examples(picker), _) => {
+                picker.push(number, row, worst(0).is_some_and(|cell| cell.grade.is_wrong()));
+            }
+            (Self::Summary(_) | Self::Contrast(_) | Self::Gain(..) | Self::Odds(..), _) => {}
+        }
+    }
+
+    pub fn finish(self) -> Value {
+        match self {
+            Self::Summary(tally) => to_json(&tally.finish()),
+            Self::Contrast(pairing) => to_json(&pairing.contrast()),
+            Self::Gain(pairing, goals, bootstrap) => to_json(&pairing.gain(goals, bootstrap)),
+            Self::Evidence(sorter, _) => to_json(&sorter.finish()),
+            Self::Odds(pairing, goals, seed) => to_json(&pairing.odds(goals, seed)),
+            Self::Front(fronts) => to_json(&fronts.weights()),
+            Self::Pasted(found, _) => to_json(&found),
+            Self::Errors(samples, ..) | Self::Samples(samples, _) => to_json(&samples),
+            Self::Examples(picker) => to_json(&picker.finish()),
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! From an assignment to the step that performs it, and from that to how the attempt ends.
+
+use lathe_workflows::task::{Assignment, Exit, Work};
+use tonic::Status;
+
+use crate::{
+    attempt::{Attempt, Shared, StepError},
+    cells, fusion,
+    leases::HeldLease,
+    method, optimizer,
+};
+
+pub async fn perform(
+    shared: &Shared,
+    hold: &HeldLease,
+    assignment: Assignment,
+) -> Result<Exit, Status> {
+    let attempt = match Attempt::new(shared, hold, &assignment) {
+        Ok(attempt) => attempt,
+        Err(cause) => {
+            return shared
+                .coordinator
+                .halt(assignment.lease, &cause)
+                .await
+                .map(|()| Exit::Released);
+        }
+    };
+    let result = match &assignment.work {
+        Work::Cells(work) => cells::record(&attempt, work).await.map(|()| Default::default()),
+        Work::Consult(consult) => optimizer::consult(&attempt, (**consult).clone()).await,
+        Work::Fusion(step) => fusion::sit(&attempt, step).await.map(Into::into),
+        Work::Launch(launch) => method::run(&attempt, launch).await.map(|()| Default::default()),
+    };
+    match result {
+        Ok(result) => Ok(Exit::Done(result)),
+        Err(StepError::Failed(cause)) => Ok(Exit::Failed(cause)),
+        Err(StepError::Released | StepError::Adapted(_)) => {
+            Ok(hold.unaffordable.get().cloned().map_or(Exit::Released, Exit::Unaffordable))
+        }
+        Err(StepError::Coordinator(status)) => Err(status),
+    }
+}
