@@ -51,10 +51,20 @@ const JSON_FORMS: &[(&str, &[&str])] = &[
         &["Event.time", "DatasetSummary.upload_time", "Token.create_time", "Token.revoke_time"],
     ),
     ("word::<crate::v1::Role, _>", &["Token.role"]),
-    ("embedded", &["Example.inputs", "Example.expected", "Version.judgment", "Cell.inputs"]),
+    (
+        "embedded",
+        &["Example.inputs", "Example.expected", "Version.judgment", "Cell.inputs", "Cell.columns"],
+    ),
     (
         "embedded_if_any",
-        &["Version.output_schema", "Candidate.findings", "Cell.expected", "Dispatch.output_schema"],
+        &[
+            "Version.output_schema",
+            "Candidate.findings",
+            "Cell.expected",
+            "Dispatch.output_schema",
+            "Version.tools",
+            "Dispatch.tools",
+        ],
     ),
 ];
 

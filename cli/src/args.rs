@@ -71,6 +71,9 @@ pub enum Command {
     Show {
         /// The run's id, or enough of its start to tell it apart
         id: String,
+        /// Show its score for each value of this column. A search's is its result's, on test
+        #[arg(long, value_name = "COLUMN")]
+        by: Option<String>,
     },
     /// Follow a run that a server or another command carries out; Ctrl-C leaves it going
     Watch {

@@ -57,7 +57,8 @@ async fn dispatch(global: &global::Global, command: Command) -> Result<Exit> {
         Command::Compare(args) => start::start(global, Kind::Comparison, &args).await,
         Command::Verify { id, head } => commands::verify::verify(global, id, head).await,
         Command::List { limit } => inspect::list(global, limit).await,
-        Command::Show { id } => inspect::show(global, id).await,
+        Command::Show { id, by: None } => inspect::show(global, id).await,
+        Command::Show { id, by: Some(by) } => inspect::split(global, id, by).await,
         Command::Watch { id, check } => inspect::watch(global, id, check).await,
         Command::Stop { id } => control::stop(global, id).await,
         Command::Resume { id, max_cost, max_calls, following } => {

@@ -12,6 +12,12 @@ impl v1::Cell {
             score: cell.score(),
             scores: cell.scores.into_iter().map(Into::into).collect(),
             decision: cell.decision,
+            faults: cell
+                .credit
+                .iter()
+                .flat_map(|it| it.faults())
+                .map(|(name, fault)| (name.into(), fault.into()))
+                .collect(),
             cause: cell.cause,
             reply: cell.reply,
             reasoning: cell.reasoning,

@@ -1,5 +1,6 @@
 //! The parts of a run on the wire.
 
+use lathe_domain::scoring::{credit::Matches, metrics::FieldMetrics};
 use lathe_domain::{
     Timestamp,
     prompt::Prompt,
@@ -129,13 +130,27 @@ impl From<&Step> for v1::Step {
 
 impl From<&Metrics> for v1::Metrics {
     fn from(metrics: &Metrics) -> Self {
-        let Metrics { accuracy, precision, recall, f1, score, ref classes, ref judges, .. } =
-            *metrics;
+        let Metrics {
+            accuracy,
+            precision,
+            recall,
+            f1,
+            score,
+            ref classes,
+            ref judges,
+            has_partial_credit: partial_credit,
+            ..
+        } = *metrics;
         let class = |(name, &ClassMetrics { precision, recall, f1, support }): (&String, _)| {
             (name.clone(), v1::ClassMetrics { precision, recall, f1, support })
         };
         let (classes, judges) = (classes.iter().map(class).collect(), judges.clone());
-        Self { accuracy, precision, recall, f1, classes, score, judges }
+        let field = |(path, &FieldMetrics { accuracy, values }): (&String, _)| {
+            let Matches { right, wrong, missed, invented } = values;
+            (path.clone(), v1::FieldMetrics { accuracy, right, wrong, missed, invented })
+        };
+        let fields = metrics.fields.iter().map(field).collect();
+        Self { accuracy, precision, recall, f1, classes, score, judges, fields, partial_credit }
     }
 }
 

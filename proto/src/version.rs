@@ -19,6 +19,7 @@ pub fn version(number: u32, version: Version) -> v1::Version {
         parent: parent.map(|parent| parent.to_string()),
         components: prompt.components().into_iter().collect(),
         frozen: prompt.frozen,
+        tools: request.tooling.to_json(),
         system: prompt.system.map(|system| system.0),
         prompt: prompt.template.0,
         examples: prompt.examples.into_iter().map(Into::into).collect(),

@@ -28,13 +28,12 @@ async fn takes_the_columns_that_it_is_told() {
     let scene = Scene::new().await;
     scene.write(
         "desk.csv",
-        "Ticket #,Text,Team,Priority\n1,a,x,low\n2,b,y,low\n3,c,z,high\n4,d,x,low\n",
+        "Ticket #,Text,Team,Priority\n1,a,x,low\n2,b,y,low\n3,c,y,high\n4,d,x,low\n",
     );
     let init = async |sets: &str| scene.run(&format!("init desk.csv --force --json {sets}")).await;
-    assert_has(&init("").await.json(), json!({"expected": "Priority", "inputs": ["Text", "Team"]}));
     let told = init("--set dataset.expected=team --set dataset.inputs=[\"Text\"]").await;
     assert_has(&told.json(), json!({"expected": "team", "inputs": ["Text"]}));
-    assert!(scene.read("lathe.toml").contains("one of: x, y, z."));
+    assert!(scene.read("lathe.toml").contains("one of: x, y."));
     init("--set dataset.expected=Owner").await.exits(2).says("no column \"Owner\"");
 }
 

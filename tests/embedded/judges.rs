@@ -190,7 +190,7 @@ async fn a_malformed_judge_is_refused_before_any_call() {
             job(&scene).with("goal", json!([{"dimension": "wit", "above": 0}])),
             "\"facts\", \"tone\"",
         ),
-        (scene.job().with("goal", json!([{"metric": "score", "above": 0}])), "takes a [[judge]]"),
+        (scene.job().with("goal", json!([{"judge": "tone", "above": 0}])), "has no [[judge]]"),
         (job(&scene).with("experiment.repetitions", 0), "experiment.repetitions"),
     ];
     for (job, message) in refusals {

@@ -32,4 +32,5 @@ mod safety;
 mod scene;
 mod search;
 mod starts;
+mod tasks;
 mod terminal;

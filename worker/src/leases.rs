@@ -116,6 +116,7 @@ impl Leases {
         }
     }
 
+    /// Acts on a stop or a cancel: forbids new calls, and drops those in flight if the order says when.
     fn obey(&self, orders: Vec<v1::Order>) {
         let held = self.held.lock();
         let ours = |v1::Order { lease, abort_after_ms }| {

@@ -102,8 +102,10 @@ pub async fn export(global: &Global, Args { id, format, out }: Args) -> Result<E
         Format::Messages => {
             let version = version(client, &id).await?;
             display::json(&version.messages)?;
-            if version.output_schema.is_some() {
-                note("These were sent with a response schema, which `--format version` includes.");
+            if version.output_schema.is_some() || version.tools.is_some() {
+                note(
+                    "These were sent with a response schema or tools, which `--format version` includes.",
+                );
             }
         }
         Format::Version => display::json(&version(client, &id).await?)?,

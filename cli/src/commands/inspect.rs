@@ -2,6 +2,7 @@
 
 use futures::TryStreamExt;
 use lathe_client::pages;
+use lathe_client::{call, export};
 use lathe_proto::v1;
 
 use crate::{
@@ -34,6 +35,16 @@ pub async fn list(global: &Global, limit: Option<usize>) -> Result<Exit> {
 pub async fn show(global: &Global, id: String) -> Result<Exit> {
     let run = Backend::existing(global).await?.client.run(&id).await?;
     display::run_in_full(global, &run).map(|()| Exit::Done)
+}
+
+pub async fn split(global: &Global, id: String, by: String) -> Result<Exit> {
+    let client = &Backend::existing(global).await?.client;
+    let run = client.run(&id).await?;
+    let experiment = export::experiments(&run)?.pop().ok_or_else(export::no_result)?;
+    let request =
+        v1::GetBreakdownRequest { run: experiment.clone(), baseline: None, by: Some(by.clone()) };
+    let segments = call!(client, get_breakdown, request).await?.segments;
+    display::segments(global, &by, &segments).map(|()| Exit::Done)
 }
 
 pub async fn watch(global: &Global, id: String, check: bool) -> Result<Exit> {

@@ -34,7 +34,7 @@ pub fn page(experiment: &Experiment, in_full: bool) -> Page {
     let mut lines = vec![format!("{design}: {}.", grades.collect::<Vec<_>>().join(", "))];
 
     let metrics = experiment.metrics.clone().unwrap_or_default();
-    let (title, measure, value) = match metrics.judges.is_empty() {
+    let (title, measure, value) = match metrics.judges.is_empty() && !metrics.partial_credit {
         true => ("Accuracy", "accuracy", metrics.accuracy),
         false => ("Score", "score", metrics.score),
     };
@@ -69,13 +69,22 @@ pub fn page(experiment: &Experiment, in_full: bool) -> Page {
             .goals_met
             .map(|is_met| format!("The goals are {}met.", if is_met { "" } else { "not " })),
     );
-    let classes = classes(&metrics, if in_full { usize::MAX } else { CLASSES_SHOWN });
-    vec![lines, indented(judges(experiment, &metrics)), indented(classes)]
+    let limit = if in_full { usize::MAX } else { CLASSES_SHOWN };
+    vec![
+        lines,
+        indented(judges(experiment, &metrics)),
+        indented(fields(experiment, &metrics, limit)),
+        indented(classes(&metrics, limit)),
+    ]
 }
 
 /// The weakest first.
 fn classes(metrics: &v1::Metrics, limit: usize) -> Vec<String> {
-    if metrics.classes.is_empty() {
+    // Free text makes a class of nearly every row, which says nothing.
+    let cells: u32 = metrics.classes.values().map(|class| class.support).sum();
+    let is_free_text =
+        metrics.classes.len() > CLASSES_SHOWN && 3 * metrics.classes.len() > cells as usize;
+    if metrics.classes.is_empty() || is_free_text && limit < usize::MAX {
         return Vec::new();
     }
     let mut classes: Vec<_> = metrics.classes.iter().collect();
@@ -90,6 +99,35 @@ fn classes(metrics: &v1::Metrics, limit: usize) -> Vec<String> {
     rows.extend((classes.len() > limit).then(|| vec![format!("({} more)", classes.len() - limit)]));
     rows.push(row("mean".into(), [metrics.precision, metrics.recall, metrics.f1], String::new()));
     table("<>>>>", &rows)
+}
+
+/// The weakest first.
+fn fields(experiment: &Experiment, metrics: &v1::Metrics, limit: usize) -> Vec<String> {
+    let mut fields: Vec<_> = metrics.fields.iter().collect();
+    fields.sort_by(|a, b| a.1.accuracy.total_cmp(&b.1.accuracy));
+    let mut rows = vec![
+        ["field", "accuracy", "95% interval", "wrong", "missed", "invented"]
+            .map(String::from)
+            .to_vec(),
+    ];
+    rows.extend(fields.iter().take(limit).map(|(path, it)| {
+        let interval = experiment.spreads.get(&format!("accuracy[{path}]")).and_then(interval);
+        let figures =
+            [inline(&clip(path, 40)), percent(Some(it.accuracy)), interval.unwrap_or_default()];
+        figures.into_iter().chain([it.wrong, it.missed, it.invented].map(number)).collect()
+    }));
+    rows.extend((fields.len() > limit).then(|| vec![format!("({} more)", fields.len() - limit)]));
+    if fields.is_empty() { Vec::new() } else { table("<>>>>>", &rows) }
+}
+
+pub fn segments(column: &str, segments: &[v1::Segment]) -> Vec<String> {
+    let header = [&inline(column), "rows", "score", "95% interval"].map(String::from).to_vec();
+    let row = |&v1::Segment { ref value, rows, score, low, high }| {
+        let interval =
+            interval(&v1::Spread { low, high, ..Default::default() }).unwrap_or_default();
+        vec![inline(&clip(value, 40)), number(rows), percent(Some(score)), interval]
+    };
+    table("<>>>", &Vec::from_iter([header].into_iter().chain(segments.iter().map(row))))
 }
 
 fn interval(spread: &v1::Spread) -> Option<String> {

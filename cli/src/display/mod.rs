@@ -53,6 +53,14 @@ pub fn runs(global: &Global, runs: &[v1::Run]) -> Result<()> {
     if global.json { json(&runs) } else { print(&listing::of(runs)) }
 }
 
+pub fn segments(global: &Global, column: &str, segments: &[v1::Segment]) -> Result<()> {
+    if global.json {
+        json(&segments)
+    } else {
+        print(&experiment::segments(column, segments).join("\n"))
+    }
+}
+
 /// JSON need only escape the controls below a space, but terminals obey those from DEL on too.
 pub fn json(value: &impl Serialize) -> Result<()> {
     let mut escaped = String::new();

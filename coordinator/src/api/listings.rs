@@ -1,5 +1,6 @@
 //! The paged reads of the control plane.
 
+use crate::engine::rows::columns;
 use lathe_domain::invalid::Invalid;
 use lathe_proto::{timestamp, v1};
 use lathe_store::ListedDataset;
@@ -95,7 +96,8 @@ impl ProjectApi {
             (placed.position * each..).zip(cell_views(&placed, cells, scoring, &inputs))
         });
         let (cells, next_page_token) = page.fill(views.skip_while(|(place, _)| *place < first));
-        Ok(v1::ListCellsResponse { cells, next_page_token, inputs })
+        let columns = columns(&mut db, run.root).await?;
+        Ok(v1::ListCellsResponse { cells, next_page_token, inputs, columns })
     }
 
     pub async fn calls(&self, it: v1::ListCallsRequest) -> Result<v1::ListCallsResponse> {

@@ -16,6 +16,7 @@ mod plan;
 mod respond;
 mod rows;
 mod seen;
+mod segments;
 mod spent;
 mod upload;
 mod view;

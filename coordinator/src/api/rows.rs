@@ -1,11 +1,11 @@
 //! An experiment's rows for people: counted, searched, and one in full.
 
+use super::segments::segments;
 use lathe_domain::{dataset::only_fields, digest::to_json};
 use lathe_store::Placed;
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use lathe_domain::{
-    dataset::expected,
     invalid::Invalid,
     prompt::Prompt,
     scoring::{Scoring, cell::RowCells},
@@ -32,7 +32,7 @@ const STRETCH: u32 = 32;
 
 impl ProjectApi {
     pub async fn breakdown(&self, it: v1::GetBreakdownRequest) -> Result<v1::GetBreakdownResponse> {
-        let (arms, _) = self.arms(&it.run, it.baseline.as_deref()).await?;
+        let (arms, experiment) = self.arms(&it.run, it.baseline.as_deref()).await?;
         let mut db = self.store.snapshot().await?;
         let outcomes = db.count_outcomes(&arms).await?.into_iter();
         let entries = db.confusions(&arms.run, MAX_CONFUSIONS + 1).await?;
@@ -46,7 +46,11 @@ impl ProjectApi {
         let mut confusions: Vec<_> = matrix.into_iter().map(entry).collect();
         confusions.sort_by_key(|it| Reverse(it.cells));
         let outcomes = outcomes.map(|(outcome, rows)| (outcome.to_string(), rows)).collect();
-        Ok(v1::GetBreakdownResponse { outcomes, confusions })
+        let segments = match &it.by {
+            Some(path) => segments(&mut db, &arms.run, &experiment, path).await?,
+            None => Vec::new(),
+        };
+        Ok(v1::GetBreakdownResponse { outcomes, confusions, segments })
     }
 
     pub async fn rows(&self, it: v1::SearchRowsRequest) -> Result<v1::SearchRowsResponse> {
@@ -85,15 +89,18 @@ impl ProjectApi {
             for &(position, outcome) in near {
                 let at = (position - first) as usize;
                 let Some(placed) = placed.get(at) else { continue };
-                let fields: Vec<_> =
-                    inputs.iter().filter_map(|it| placed.row.get(it)).map(shown).collect();
+                let fields: Vec<_> = only_fields(&placed.row, &inputs)
+                    .values()
+                    .map(|it| shown(it).into_owned())
+                    .collect();
                 let summary = v1::RowSummary {
                     row: placed.number,
                     position,
                     outcome: v1::Outcome::number(outcome),
                     input: clip(&fields.join(" | "), SUMMARY_CHARS),
-                    expected: expected(&placed.row, scoring.expected.as_deref())
-                        .map(|it| clip(&shown(it), SUMMARY_CHARS)),
+                    expected: scoring
+                        .expected(&placed.row)
+                        .map(|it| clip(&shown(&it), SUMMARY_CHARS)),
                     answer: cells.get(at).and_then(answer),
                     baseline: former.get(at).and_then(answer),
                 };
@@ -124,6 +131,7 @@ impl ProjectApi {
         let payloads = (0..scoring.repetitions).map_while(|it| request(it).payload);
         let first = request(0);
         let dispatch = v1::Dispatch {
+            tools: first.tooling.to_json(),
             messages: first.messages.into_iter().map(Into::into).collect(),
             output_schema: first.schema.map(|schema| schema.to_string()),
             payloads: payloads.map(|payload| payload.to_string()).collect(),
@@ -173,10 +181,11 @@ fn answer(cells: &RowCells) -> Option<v1::RowAnswer> {
     let cell = unscored.or(cells.worst())?;
     let harshest = cell.scores.iter().min_by(|a, b| a.composite.total_cmp(&b.composite));
     let notes = harshest.map(|score| &score.notes).filter(|notes| !notes.is_empty());
+    let faults = cell.credit.as_ref().and_then(|credit| credit.remark());
     let clipped = |text: &String| clip(text, SUMMARY_CHARS);
     Some(v1::RowAnswer {
         text: cell.decision.as_ref().or(cell.reply.as_ref()).map(clipped),
-        remark: cell.cause.as_ref().or(notes).map(clipped),
+        remark: cell.cause.as_ref().or(notes).or(faults.as_ref()).map(clipped),
         score: cells.score(),
     })
 }
@@ -191,7 +200,8 @@ pub fn cell_views(
     let pending = v1::Cell {
         row: placed.number,
         inputs: to_json(&only_fields(&placed.row, inputs)).to_string(),
-        expected: expected(&placed.row, scoring.expected.as_deref()).map(ToString::to_string),
+        columns: to_json(&placed.row).to_string(),
+        expected: scoring.expected(&placed.row).map(|it| it.to_string()),
         grade: v1::Grade::Pending.into(),
         pass_rate: cells.pass_rate(),
         ..v1::Cell::default()

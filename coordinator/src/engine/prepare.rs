@@ -6,6 +6,7 @@ use lathe_domain::{
     version::Version,
 };
 use lathe_store::Db;
+use lathe_workflows::design::provisional_judgment;
 use lathe_workflows::{
     design::{
         Fields, RowCheck,
@@ -53,7 +54,8 @@ pub async fn prepare(db: &mut Db, kind: Kind, job: &Job, fresh: bool) -> Result<
     };
     let grouper = sample(db, &files, &fields.likeness()).await?.into_grouper();
     let rows = files.iter().map(|(_, dataset)| dataset.rows).sum();
-    let mut survey = Survey::new(&job.data, &fields, grouper, rows);
+    let mut survey =
+        Survey::new(&job.data, &fields, provisional_judgment(job, start.as_ref())?, grouper, rows);
     for (part, dataset) in &files {
         for after in (0..dataset.rows).step_by(PAGE as usize) {
             let mut images = Vec::new();

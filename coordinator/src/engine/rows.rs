@@ -67,3 +67,13 @@ pub async fn files(db: &mut Db, job: &Job) -> Result<Vec<(Part, Dataset)>> {
     }
     Ok(files)
 }
+
+/// The columns of a run's files, each once.
+pub async fn columns(db: &mut Db, root: RunId) -> Result<Vec<String>> {
+    let mut columns = Vec::new();
+    for id in db.job(root).await?.data.datasets() {
+        let own = db.dataset(id).await?.ok_or(lathe_store::Error::RowsDeleted)?.columns;
+        columns.extend(Vec::from_iter(own.into_iter().filter(|column| !columns.contains(column))));
+    }
+    Ok(columns)
+}

@@ -58,6 +58,10 @@ impl Prepared {
             dataset.images = image_inputs(&main, &options, &checked, notify)?;
         }
         options.image_cache.columns.clone_from(&dataset.images);
+        if let Some(column) = options.expected.as_ref().filter(|_| dataset.label_names.is_empty()) {
+            dataset.label_names =
+                lathe_ingest::label_names(&main, &options, column).map_err(Error::input)?;
+        }
         let ids = [Some(&mut dataset.id), dataset.selection.as_mut(), dataset.test.as_mut()];
         let mut datasets = Vec::new();
         for (path, id) in [Some(main), selection, test].into_iter().zip(ids) {
@@ -82,15 +86,20 @@ impl Prepared {
 }
 
 fn options(layout: Layout, job: &Job) -> Options {
-    let expected = job.data.expected.as_deref().unwrap_or(DEFAULT_EXPECTED).to_owned();
-    let mut columns = vec![expected.clone()];
+    let mut columns = job.data.expected.clone().unwrap_or_default().paths;
+    if columns.is_empty() {
+        columns.push(DEFAULT_EXPECTED.into());
+    }
+    let expected = Some(columns[0].clone()).filter(|_| columns.len() == 1);
     if let Start::Text { system, template, .. } = &job.start {
         let variables = system.iter().chain([template]).flat_map(|text| text.variables());
         columns.extend(variables.map(Into::into));
     }
     let listed = job.data.inputs.iter().chain(&job.data.analysis_only).chain(&job.data.images);
-    columns.extend(listed.chain(&job.data.group).cloned());
-    Options { layout, columns, expected: Some(expected), ..Options::default() }
+    columns.extend(
+        listed.chain(&job.data.group).chain(&job.data.history).chain(&job.data.tools).cloned(),
+    );
+    Options { layout, columns, expected, ..Options::default() }
 }
 
 /// The columns that the prompt reads and that look like images. Taken for text, they would send

@@ -1,5 +1,6 @@
 //! An experiment in figures.
 
+use crate::scoring::cell::mean;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
@@ -8,12 +9,14 @@ use crate::{
     model::reply::Flaw,
     scoring::{
         cell::{Cell, Counts, Grade, RowCells},
-        metrics::{Classes, Confusion, Metric, Metrics},
+        metrics::{Confusion, Metric, Metrics, Names},
     },
     stats::{Bootstrap, Grouped, Histogram},
 };
 
 const MAX_MODELS: usize = 10;
+/// Each takes a bootstrap, and replies can invent any number of fields.
+const MAX_SPREADS: usize = 300;
 /// For the interval of a single mean.
 const RESAMPLES: usize = 1_000;
 
@@ -73,7 +76,7 @@ pub struct Tally {
     /// The cells of those rows, by class.
     left_out: BTreeMap<Option<usize>, u32>,
     models: BTreeSet<String>,
-    classes: Classes,
+    names: Names,
     confusion: Confusion,
     latencies: Histogram,
     first_error: Option<String>,
@@ -91,19 +94,21 @@ impl Tally {
         row.iter().for_each(|cell| self.count(cell));
         if row.iter().any(|cell| cell.grade == Grade::Failed) {
             let class = row.iter().find_map(|cell| cell.class.as_deref());
-            *self.left_out.entry(class.map(|class| self.classes.index(class))).or_default() +=
+            *self.left_out.entry(class.map(|class| self.names.index(class))).or_default() +=
                 row.0.len() as u32;
             self.incomplete_rows += 1;
         }
         if !row.is_scored() {
             return;
         }
-        for mark in row.iter().filter_map(|cell| self.classes.mark(cell)) {
+        for mark in row.iter().filter_map(|cell| self.names.mark(cell)) {
             self.confusion.add(&mark, 1);
         }
         if let Some((_, values)) = &mut self.values {
             for (measure, value) in measures(row) {
-                values.entry(measure).or_default().0.push((group, value));
+                if values.len() < MAX_SPREADS || values.contains_key(&measure) {
+                    values.entry(measure).or_default().0.push((group, value));
+                }
             }
         }
     }
@@ -133,10 +138,10 @@ impl Tally {
             p50_ms: percentile(50),
             p95_ms: percentile(95),
         });
-        let mut metrics = self.confusion.metrics(&self.classes);
+        let mut metrics = self.confusion.metrics(&self.names);
         if self.incomplete_rows > 0 {
             let extreme =
-                |correct| self.confusion.supposing(&self.left_out, correct).metrics(&self.classes);
+                |correct| self.confusion.supposing(&self.left_out, correct).metrics(&self.names);
             metrics.extremes = [false, true].map(extreme).into();
         }
         let Self { counts, incomplete_rows, first_error, flaws, models, values, .. } = self;
@@ -163,7 +168,18 @@ fn measures(row: &RowCells) -> BTreeMap<String, f64> {
         let name = format!("{}[{figure}]", Metric::Score);
         *measures.entry(name).or_default() += value / row.0.len() as f64;
     }
-    let score = row.score().filter(|_| !measures.is_empty());
+    let credits = || row.iter().filter_map(|cell| cell.credit.as_ref());
+    let score =
+        row.score().filter(|_| !measures.is_empty() || credits().any(|it| it.score.is_some()));
+    let mut fields = BTreeMap::<_, Vec<_>>::new();
+    for (field, matches) in credits().flat_map(|credit| &credit.fields) {
+        fields
+            .entry(format!("{}[{field}]", Metric::Accuracy))
+            .or_default()
+            .push(matches.accuracy());
+    }
+    measures
+        .extend(fields.into_iter().filter_map(|(name, all)| Some((name, mean(all.into_iter())?))));
     measures.extend(score.map(|score| (Metric::Score.to_string(), score)));
     measures.extend(row.pass_rate().map(|rate| (Metric::Accuracy.to_string(), rate)));
     measures

@@ -1,5 +1,6 @@
 //! The few ways in which text is compared, shortened and measured, and figures are written.
 
+use regex::Regex;
 use std::borrow::Cow;
 
 use serde_json::Value;
@@ -14,9 +15,37 @@ pub fn shown(value: &Value) -> Cow<'_, str> {
     }
 }
 
-/// The form in which labels are compared.
+/// The form in which labels are compared: equal for texts that look the same, case aside.
 pub fn fold(text: &str) -> String {
-    text.trim().to_lowercase()
+    plain(text).trim().to_lowercase()
+}
+
+/// The text without invisible characters, and with the keyboard's own spaces, quotes, dashes and
+/// letters for their typographic twins. Unlike NFKC, this keeps `x²` apart from `x2`.
+pub fn plain(text: &str) -> Cow<'_, str> {
+    if text.is_ascii() {
+        return text.into();
+    }
+    let mut plain = String::with_capacity(text.len());
+    for letter in text.nfc() {
+        match letter {
+            '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' => {}
+            '\u{2060}'..='\u{2069}' | '\u{fe0e}' | '\u{fe0f}' | '\u{feff}' => {}
+            '‘' | '’' => plain.push('\''),
+            '“' | '”' => plain.push('"'),
+            '‐'..='—' | '−' => plain.push('-'),
+            '！'..='～' | 'ﬀ'..='ﬆ' => plain.extend(letter.nfkc()),
+            _ if letter.is_whitespace() && !letter.is_ascii() => plain.push(' '),
+            _ => plain.push(letter),
+        }
+    }
+    plain.into()
+}
+
+/// For a pattern that is written in the source.
+#[expect(clippy::expect_used, reason = "each is used by a test")]
+pub fn regex(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("a valid pattern")
 }
 
 /// The form in which inputs are compared to find duplicates.

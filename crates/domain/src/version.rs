@@ -1,5 +1,6 @@
 //! A version: all that decides an answer, frozen, and the one function that runs it.
 
+use crate::model::tool;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -97,11 +98,16 @@ impl Version {
     }
 
     pub fn answer(&self, reply: &Reply) -> Result<Value, Flaw> {
-        let Some(schema) = &self.prompt.output else {
-            return reply.answer().map(Value::from);
-        };
-        let answer = reply.object()?.remove(schema.judged());
-        answer.filter(|answer| !answer.is_null()).ok_or(Flaw::NoDecision)
+        if reply.flaw.is_none() && !reply.tool_calls.is_empty() {
+            return Ok(tool::answer(&reply.text, &reply.tool_calls));
+        }
+        match &self.prompt.output {
+            Some(schema) => schema.answer(reply.object()?).ok_or(Flaw::NoDecision),
+            None if self.prompt.dialogue.has_tools() && !self.is_agents() => {
+                Ok(tool::answer(reply.answer()?, &[]))
+            }
+            None => reply.answer().map(Value::from),
+        }
     }
 
     fn is_agents(&self) -> bool {
@@ -135,19 +141,29 @@ impl Version {
 
     /// What ids are made of. It is spelled out, so that no change to a type alters one unnoticed.
     pub fn content(&self) -> Value {
-        let Prompt { system, template, composition, frozen, images, examples, output, language } =
-            &self.prompt;
-        json!({
-            "system": system,
-            "template": template,
+        let Prompt {
+            system,
+            template,
+            composition,
+            frozen,
+            images,
+            examples,
+            output,
+            language,
+            dialogue,
+        } = &self.prompt;
+        let mut content = json!({ "system": system, "template": template,
             "composition": composition,
             "frozen": frozen,
             "images": images,
             "examples": examples,
             "output": output,
             "judgment": self.default_judgment,
-            "language": language,
-        })
+            "language": language, });
+        if !dialogue.is_empty() {
+            content["dialogue"] = json!(dialogue);
+        }
+        content
     }
 
     /// A version has its parent's model, which the parent's id stands for, unless one is given.

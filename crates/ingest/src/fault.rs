@@ -1,5 +1,6 @@
 //! What a reader has to say of a file.
 
+use std::collections::BTreeSet;
 use std::{io, ops::ControlFlow, path::Path};
 
 use lathe_domain::dataset::Row;
@@ -10,6 +11,8 @@ pub struct Remarks {
     /// Each way in which the file is not the plain case.
     pub(crate) detected: Vec<String>,
     pub(crate) warnings: Vec<Fault>,
+    /// The columns whose images are within the file.
+    pub(crate) image_columns: BTreeSet<String>,
 }
 
 /// What is wrong with a file, and on which line or row.

@@ -23,11 +23,14 @@ impl Format {
             ([0xd0, 0xcf, 0x11, 0xe0, ..], _) | (_, "ods" | "xlsb" | "numbers") => {
                 refuse("this kind of workbook is not read; save it as .xlsx, without a password")
             }
-            ([0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..], _) | (_, "zip" | "bz2" | "xz") => {
+            ([0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..], _) | (_, "bz2" | "xz") => {
                 refuse("the file is compressed; unpack it")
             }
             ([b'P', b'K', 3, 4, ..], _) | (_, "xlsx" | "xlsm") => Ok(Self::Excel),
             ([b'P', b'A', b'R', b'1', 0x15, ..], _) | (_, "parquet") => Ok(Self::Parquet),
+            (head, _) if marks(head).take(3).eq(b"```") => {
+                refuse("the rows are inside a Markdown code fence; remove the lines with ```")
+            }
             (_, "csv") => Ok(Self::Delimited(',')),
             (_, "tsv" | "tab") => Ok(Self::Delimited('\t')),
             (_, "json") => Ok(Self::Json { is_lines: false }),
@@ -39,9 +42,12 @@ impl Format {
 }
 
 /// Looks past spaces, byte-order marks and the zeros of UTF-16.
+fn marks(head: &[u8]) -> impl Iterator<Item = &u8> {
+    head.iter().filter(|byte| byte.is_ascii_graphic())
+}
+
 fn opens_json(head: &[u8]) -> bool {
-    let mut marks = head.iter().filter(|byte| byte.is_ascii_graphic());
-    matches!((marks.next(), marks.next()), (Some(b'{'), Some(b'"')) | (Some(b'['), Some(b'{')))
+    matches!(Vec::from_iter(marks(head).take(2))[..], [b'{', b'"'] | [b'[', b'{'])
 }
 
 #[cfg(test)]

@@ -62,6 +62,11 @@ impl ImageCache {
         Ok(())
     }
 
+    /// The reference for an image that is within the table. An error completes "the image … ".
+    pub fn add(&self, bytes: &[u8]) -> Result<Value, String> {
+        Ok(Image::Stored(self.found.lock().add(bytes.into(), None)?).to_string().into())
+    }
+
     pub fn files(&self) -> Vec<PathBuf> {
         self.found.lock().files.values().cloned().collect()
     }
@@ -82,7 +87,12 @@ fn names(value: &Value) -> Vec<String> {
     let listed = listed.and_then(|text| serde_json::from_str::<Value>(text).ok());
     let value = listed.as_ref().unwrap_or(value);
     let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-    items.iter().map(|item| shown(item).trim().to_owned()).filter(|name| !name.is_empty()).collect()
+    // Hugging Face keeps an image that is a file as its `path`.
+    items
+        .iter()
+        .map(|item| shown(item.get("path").unwrap_or(item)).trim().to_owned())
+        .filter(|name| !name.is_empty())
+        .collect()
 }
 
 impl Found {

@@ -2,6 +2,7 @@
 //!
 //! However a file was saved, it gives the rows of its clean twin, or a refusal that names the line.
 
+mod archive;
 mod columns;
 mod delimited;
 mod excel;
@@ -16,6 +17,10 @@ mod table;
 mod testing;
 pub mod text;
 
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs::File,
+};
 use std::{
     ops::ControlFlow,
     panic::{AssertUnwindSafe, catch_unwind},
@@ -38,13 +43,14 @@ pub fn read(
 ) -> Result<(Dataset, Remarks), String> {
     let (mut intake, mut remarks) = (Intake::default(), Remarks::default());
     let mut columns = Columns::new(options);
+    let table = &options.table(path)?;
     let sink: Sink = &mut |line, row| {
         let mut row = columns.tidy(row).map_err(|error| Fault::at(line, error))?;
-        options.image_cache.resolve(&mut row, path).map_err(|error| Fault::at(line, error))?;
+        options.image_cache.resolve(&mut row, table).map_err(|error| Fault::at(line, error))?;
         visit(&row);
         Ok(take(intake.push(row).map_err(|error| Fault::at(line, error))?))
     };
-    rows(path, options, &mut remarks, sink).map_err(|fault| fault.within(path))?;
+    rows(table, options, &mut remarks, sink).map_err(|fault| fault.within(path))?;
     remarks.detected.extend(columns.renamed());
     match intake.finish() {
         Dataset { rows: 0, .. } => Err(format!("{} has no rows; add some", path.display())),
@@ -52,15 +58,31 @@ pub fn read(
     }
 }
 
-/// The columns whose value in the first row names image files.
+/// The columns that hold images or name their files, in the first rows.
 pub fn image_columns(path: &Path, options: &Options) -> Result<Vec<String>, String> {
-    let mut columns = Vec::new();
+    let (table, mut columns, mut rows) = (options.table(path)?, BTreeSet::new(), 0);
     let visit = |row: &Row| {
-        let holding = row.iter().filter(|(_, value)| images::looks_like_images(value, path));
+        let holding = row.iter().filter(|(_, value)| images::looks_like_images(value, &table));
         columns.extend(holding.map(|(name, _)| name.clone()));
     };
-    read(path, options, visit, |_| ControlFlow::Break(()))?;
-    Ok(columns)
+    let take = |_| {
+        rows += 1;
+        if rows < table::SAMPLE { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    };
+    let (_, remarks) = read(path, options, visit, take)?;
+    Ok(columns.union(&remarks.image_columns).cloned().collect())
+}
+
+/// The names that a Parquet file's metadata gives a column's labels, by their codes.
+pub fn label_names(
+    path: &Path,
+    options: &Options,
+    column: &str,
+) -> Result<BTreeMap<String, String>, String> {
+    let names = File::open(options.table(path)?)
+        .ok()
+        .and_then(|file| catch_unwind(|| parquet::label_names(file, column)).ok()?);
+    Ok(names.unwrap_or_default())
 }
 
 fn rows(path: &Path, options: &Options, remarks: &mut Remarks, sink: Sink) -> Reading {
@@ -77,7 +99,7 @@ fn rows(path: &Path, options: &Options, remarks: &mut Remarks, sink: Sink) -> Re
         Format::Delimited(usual) => delimited::read(file, usual, options, remarks, sink),
         Format::Json { is_lines } => json::read(file, is_lines, &options.layout, remarks, sink),
         Format::Excel => guarded(|| excel::read(file, options, remarks, sink)),
-        Format::Parquet => guarded(|| parquet::read(file, remarks, sink)),
+        Format::Parquet => guarded(|| parquet::read(file, options, remarks, sink)),
     }
 }
 

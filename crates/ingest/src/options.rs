@@ -1,7 +1,9 @@
 //! What a job tells the readers.
 
+use crate::archive::Archives;
 use encoding_rs::Encoding;
 use lathe_domain::text::normalise;
+use std::path::{Path, PathBuf};
 
 use super::images::ImageCache;
 
@@ -17,6 +19,10 @@ pub struct Layout {
     pub sheet: Option<String>,
     /// Where a JSON object keeps its rows, with dots between nested keys.
     pub rows_key: Option<String>,
+    /// The names for a file that has none.
+    pub columns: Vec<String>,
+    /// The file of rows within a ZIP.
+    pub member: Option<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -24,11 +30,17 @@ pub struct Options {
     pub layout: Layout,
     /// The columns that the job names. They mark the header, and rows take their spelling.
     pub columns: Vec<String>,
+    /// Its values are trimmed.
     pub expected: Option<String>,
     pub image_cache: ImageCache,
+    pub archives: Archives,
 }
 
 impl Options {
+    pub(super) fn table(&self, path: &Path) -> Result<PathBuf, String> {
+        self.archives.table(path, self.layout.member.as_deref()).map_err(|fault| fault.within(path))
+    }
+
     /// How many of the job's columns are among `names`.
     pub(super) fn matches(&self, names: &[String]) -> usize {
         let names: Vec<_> = names.iter().map(|name| likeness(name)).collect();

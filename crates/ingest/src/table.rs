@@ -1,5 +1,6 @@
 //! From a grid of text to rows: finding the header, and holding every record to it.
 
+use crate::options::{Layout, likeness};
 use lathe_domain::text::{clip, count};
 
 use super::{Fault, Options, Reading, Remarks, Sink};
@@ -63,18 +64,10 @@ pub fn read(
 ) -> Reading {
     let mut records = records.filter(|it| it.as_ref().map_or(true, |it| counts(it, options)));
     let mut sample = records.by_ref().take(SAMPLE).collect::<Reading<Vec<_>>>()?;
-    let Some(at) = find_header(&sample, options) else {
-        let message = "dataset.header_row names this row, which is empty; correct or remove it";
-        return options.layout.header_row.map_or(Ok(()), |line| Err(Fault::at(line, message)));
-    };
-    let body = sample.split_off(at + 1);
-    let header = Header::new(sample.swap_remove(at), grid)?;
-    if at > 0 {
-        remarks.detect(format!("the header in row {}", header.line));
-    }
+    let Some(header) = take_header(&mut sample, grid, options, remarks)? else { return Ok(()) };
 
     let mut has_unnamed = false;
-    for record in body.into_iter().map(Ok).chain(records) {
+    for record in sample.into_iter().map(Ok).chain(records) {
         let record = record?;
         header.check(&record)?;
         if !has_unnamed && let Some(column) = header.unnamed_value(&record) {
@@ -92,8 +85,84 @@ pub fn read(
     Ok(())
 }
 
+/// Leaves only the body in `sample`. `None` for a file with no records.
+fn take_header(
+    sample: &mut Vec<Record>,
+    grid: Grid,
+    options: &Options,
+    remarks: &mut Remarks,
+) -> Reading<Option<Header>> {
+    let Layout { columns, header_row, .. } = &options.layout;
+    if !columns.is_empty() {
+        let are_ours = |first: &Record| {
+            first.fields.iter().map(|it| likeness(it)).eq(columns.iter().map(|it| likeness(it)))
+        };
+        if sample.first().is_some_and(|first| Some(first.line) == *header_row || are_ours(first)) {
+            sample.remove(0);
+        }
+        return Header::new(Record { line: 1, fields: columns.clone() }, grid).map(Some);
+    }
+    let Some(at) = find_header(sample, options) else {
+        let message = "dataset.header_row names this row, which is empty; correct or remove it";
+        return header_row.map_or(Ok(None), |line| Err(Fault::at(line, message)));
+    };
+    let names = sample.remove(at);
+    sample.drain(..at);
+    if header_row.is_none()
+        && options.matches(&names.fields) < 2
+        && is_like_its_rows(&names, sample)
+    {
+        let message = format!(
+            "this looks like a row, not a header; name the columns in dataset.columns, like [\"text\", \"label\"], \
+             or set dataset.header_row = {} if it is the header",
+            names.line
+        );
+        return Err(Fault::at(names.line, message));
+    }
+    if at > 0 {
+        remarks.detect(format!("the header in row {}", names.line));
+    }
+    Header::new(names, grid).map(Some)
+}
+
+/// Whether a would-be header has a value that recurs below it, or a number above numbers or a
+/// sentence above sentences. pandas numbers its columns 0, 1, 2, and those are names.
+fn is_like_its_rows(header: &Record, body: &[Record]) -> bool {
+    let body: Vec<_> = body.iter().filter(|record| record.fields != header.fields).collect();
+    let is_numbered = header
+        .fields
+        .iter()
+        .filter(|name| !name.is_empty())
+        .zip(0..)
+        .all(|(name, at)| *name == at.to_string());
+    let is_number = |text: &str| text.parse().is_ok_and(f64::is_finite);
+    let is_sentence = |text: &str| text.split_whitespace().nth(2).is_some();
+    let below =
+        |at: usize| body.iter().filter_map(move |record| record.fields.get(at)).map(|it| it.trim());
+    let names = || {
+        header
+            .fields
+            .iter()
+            .map(|name| name.trim())
+            .enumerate()
+            .filter(|(_, name)| !name.is_empty())
+    };
+    let is_data = |(at, name): (usize, &str)| {
+        below(at).any(|value| value == name) || is_number(name) && below(at).all(is_number)
+    };
+    // A survey's columns are named by its questions, so a sentence counts only beside no such name.
+    let is_text = |(at, name): (usize, &str)| {
+        is_sentence(name)
+            && !name.ends_with(['?', ':', ')'])
+            && name.len() > 30
+            && below(at).all(is_sentence)
+    };
+    !body.is_empty()
+        && !is_numbered
+        && (names().any(is_data) || names().any(is_text) && header.fields.len() == 2)
+}
+
 struct Header {
-    line: u64,
     /// Up to the last that is not empty.
     names: Vec<String>,
     grid: Grid,
@@ -109,7 +178,7 @@ impl Header {
             let message = format!("two columns are named \"{}\"; rename one", names[at]);
             return Err(Fault::at(record.line, message));
         }
-        Ok(Self { line: record.line, names, grid })
+        Ok(Self { names, grid })
     }
 
     fn check(&self, Record { line, fields }: &Record) -> Reading {

@@ -84,7 +84,12 @@ impl Rejection {
             (Adaptation::UsualEffort, model.lowered_effort().is_some() && names(EFFORT)),
             // Servers that do not know the marks object to them in many ways.
             (Adaptation::NoCacheMarks, draft.has_cache_marks()),
-            (Adaptation::NoTools, has_tools && (names(TOOLS) || about_thinking_with_tools)),
+            (
+                Adaptation::NoTools,
+                has_tools
+                    && !request.tooling.is_the_task
+                    && (names(TOOLS) || about_thinking_with_tools),
+            ),
         ];
         let untried = |table: &[(Adaptation, bool)]| -> Vec<_> {
             let fitting = table.iter().filter(|&&(remedy, fits)| fits && !has(remedy));

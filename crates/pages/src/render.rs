@@ -36,6 +36,7 @@ const TEMPLATES: &[(&str, &str)] = templates!(
     "parts/charts",
     "parts/classes",
     "parts/cost",
+    "parts/fields",
     "parts/prompt",
     "parts/rounds",
     "parts/rows",

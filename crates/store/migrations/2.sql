@@ -73,6 +73,7 @@ ALTER TABLE tasks ADD COLUMN waiting TEXT;
 -- The model that a reply says it is from.
 ALTER TABLE calls ADD COLUMN reported_model TEXT;
 ALTER TABLE cells ADD COLUMN reported_model TEXT;
+ALTER TABLE cells ADD COLUMN credit TEXT;
 
 -- Format 1 kept the replies to prompts that their server had cut, and only warned of it.
 UPDATE calls SET replayable = 0 WHERE root IN

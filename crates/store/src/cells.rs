@@ -16,7 +16,7 @@ use crate::{
 
 /// What [`read`] reads and [`row`] writes.
 const COLUMNS: &str = "position, repetition, grade, scores, class, decision, cause, reply,
-    reasoning, latency_ms, reused, receipts, failure, reported_model";
+    reasoning, latency_ms, reused, receipts, failure, reported_model, credit";
 
 fn read(row: &mut Columns) -> Result<Cell> {
     let receipts =
@@ -36,6 +36,7 @@ fn read(row: &mut Columns) -> Result<Cell> {
         receipts: receipts(row.get()?),
         failure: row.json()?,
         model: row.get()?,
+        credit: row.json()?,
     })
 }
 
@@ -109,6 +110,7 @@ fn row(run: i64, cell: &Cell) -> Result<Vec<Param>> {
         receipts.as_slice(),
         cell.failure.as_ref().map(json).transpose()?,
         cell.model.clone(),
+        cell.credit.as_ref().map(json).transpose()?,
         cell.score().map(|score| (score * 1e6).round() as i64),
     ])
 }

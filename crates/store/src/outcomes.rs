@@ -67,8 +67,9 @@ impl Db {
         let mut params = arms.params();
         params.extend(params![arms.run.seq, span.start]);
         if let Some(class) = filter.class {
-            sql += " AND MAX(class) = ?";
-            params.push(class.into());
+            // A row with several labels, or with fields, has them as keys in its credit.
+            sql += " AND (MAX(class) = ? OR MAX(credit) LIKE ? ESCAPE '!')";
+            params.extend([class.into(), containing(&format!("{}:{{", json(&class)?))]);
         }
         if let Some(outcome) = filter.outcome {
             sql += &format!(" AND {OUTCOME} = ?");

@@ -53,6 +53,7 @@ pub struct Slice {
 /// A question for the optimizer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "a task holds one, boxed")]
 pub enum Consult {
     Draft(Draft),
     Analyze(Analysis),

@@ -116,11 +116,8 @@ pub fn figure(
     metric: Metric,
     judges: &[Judge],
 ) -> Result<Option<String>, Invalid> {
-    if metric == Metric::Score && judges.is_empty() {
-        return Err(Invalid::new(
-            "metric",
-            "a score takes a [[judge]]; add one, or use \"accuracy\"",
-        ));
+    if judges.is_empty() && (goal.judge.is_some() || goal.dimension.is_some()) {
+        return Err(Invalid::new("judge", "the job has no [[judge]]; add one, or remove this"));
     }
     let judge = match (&goal.judge, judges) {
         (None, _) if goal.dimension.is_none() => return Ok(None),

@@ -6,10 +6,12 @@ mod gate;
 mod judge;
 mod method;
 mod model;
+mod output;
 mod program;
 mod prompt;
 pub mod registered;
 
+use lathe_domain::dataset::Expected;
 use std::collections::BTreeMap;
 
 use lathe_domain::{
@@ -20,18 +22,17 @@ use lathe_domain::{
     scoring::{
         goal::{Bound, Goal, Goals, Measure},
         judge::Judge,
-        judgment::{Judgment, Kind, Settings},
         metrics::Metric,
     },
     text::fold,
 };
-use lathe_workflows::job::{Data, Job, Output, Search, Start, Values};
+use lathe_workflows::job::{Data, Job, Search, Start};
 use prost::Name;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::{
-    schema::{checked, dynamic, to_json, typed},
+    schema::{checked, typed},
     v1,
     word::Word,
 };
@@ -41,6 +42,7 @@ impl TryFrom<v1::Job> for Job {
 
     fn try_from(job: v1::Job) -> Result<Self, Invalid> {
         let job = checked(&job)?;
+        let data = within("dataset", data(job.dataset.clone().unwrap_or_default()))?;
         let (fusion, stand_in) = (fusion::setup(&job)?, fusion::stand_in(&job));
         let name =
             Some(job.name).filter(|name| !name.is_empty() && !name.contains(char::is_control));
@@ -57,25 +59,35 @@ impl TryFrom<v1::Job> for Job {
         let judges = judge::judges(job.judges, &grader)?;
         let has_judges = !judges.is_empty();
         let output = job.output.or(has_judges.then(Default::default));
-        let start = match within("prompt", prompt::start(prompt))? {
+        let start = match within("prompt", prompt::start(prompt, &data))? {
             // An agent may keep its prompt to itself.
             Start::Dataset if model.program.is_some() => {
-                let (system, composition, frozen) = Default::default();
-                Start::Text { system, template: Template(String::new()), composition, frozen }
+                let (system, composition, frozen, dialogue) = Default::default();
+                Start::Text {
+                    system,
+                    template: Template(String::new()),
+                    composition,
+                    frozen,
+                    dialogue,
+                }
             }
             start => start,
         };
         let goals = job.goals.into_iter().enumerate();
         let goals = goals.map(|(index, it)| within(&format!("goal[{index}]"), goal(it, &judges)));
-        let goals = Goals { listed: goals.collect::<Result<_, _>>()?, has_judges };
+        let goals = Goals {
+            listed: goals.collect::<Result<_, _>>()?,
+            has_judges,
+            has_partial_credit: false,
+        };
         Ok(Self {
             name,
             fusion,
             description: job.description,
-            data: within("dataset", data(job.dataset.unwrap_or_default()))?,
+            data,
             language: language.map_err(|error| Invalid::new("prompt.language", error))?,
             start,
-            output: within("output", output.map(|it| self::output(it, has_judges)).transpose())?,
+            output: within("output", output.map(|it| output::output(it, has_judges)).transpose())?,
             model,
             optimizer,
             search: within("search", search(job.search.unwrap_or_default()))?,
@@ -106,7 +118,16 @@ fn data(spec: v1::DatasetSpec) -> Result<Data, Invalid> {
         Some(v1::Split { none: true, .. }) => None,
         Some(split) => Some(shares(split, &spec)?),
     };
+    if spec.expected.is_some() && !spec.expected_columns.is_empty() {
+        return Err(Invalid::new("expected", "give one column or a list, not both"));
+    }
+    let expected = Expected {
+        paths: spec.expected.iter().chain(&spec.expected_columns).cloned().collect(),
+        label_names: spec.label_names.clone(),
+        list_separator: spec.list_separator.clone().filter(|separator| !separator.is_empty()),
+    };
     let others = json!({
+        "expected": Some(expected).filter(|expected| *expected != Expected::default()),
         "main": (!spec.id.is_empty()).then(|| dataset("id", &spec.id)).transpose()?,
         "selection": spec.selection.as_ref().map(|id| dataset("selection", id)).transpose()?,
         "test": spec.test.as_ref().map(|id| dataset("test", id)).transpose()?,
@@ -137,41 +158,6 @@ fn tags(tags: BTreeMap<String, String>) -> Result<BTreeMap<String, String>, Inva
     Err(Invalid::new("tags", "keep each to 200 characters"))
 }
 
-fn output(spec: v1::OutputSpec, has_judges: bool) -> Result<Output, Invalid> {
-    let spec = checked(&spec)?;
-    let judge = v1::Judgment::read("judge", spec.judge)?;
-    let rule = rule(judge, &spec)?.or((has_judges && judge.is_none()).then_some(Judgment::Judges));
-    let values = match (spec.values_from_dataset, spec.values.len()) {
-        (false, 0) => None,
-        (true, 0) => Some(Values::Dataset),
-        (false, _) => Some(Values::List(spec.values)),
-        (true, _) => return Err(Invalid::new("values", "give \"dataset\" or a list, not both")),
-    };
-    if judge.is_some_and(|judge| judge.about().checks_values) && values.is_none() {
-        return Err(Invalid::new("judge", "this judge needs the allowed answers in output.values"));
-    }
-    let kind = v1::FieldType::read("type", spec.r#type)?;
-    Ok(Output { field: spec.field, kind, values, judge, rule })
-}
-
-/// A judgment that has settings of its own, none of which may be given in vain.
-fn rule(judge: Option<Kind>, spec: &v1::OutputSpec) -> Result<Option<Judgment>, Invalid> {
-    let given = to_json(&dynamic(spec));
-    let own = judge.map_or(&[][..], |judge| judge.about().keys);
-    for other in Kind::ALL {
-        if let Some(key) =
-            other.about().keys.iter().find(|key| !given[**key].is_null() && !own.contains(key))
-        {
-            return Err(Invalid::new(
-                *key,
-                format!("this has no effect without judge = \"{other}\""),
-            ));
-        }
-    }
-    let settings: Settings = typed(spec, Value::Null)?;
-    judge.filter(|_| !own.is_empty()).map(|judge| judge.parse(&settings)).transpose()
-}
-
 fn search(spec: v1::Search) -> Result<Search, Invalid> {
     let is_analysed = matches!(spec.strategy(), v1::Strategy::Reflect | v1::Strategy::Fusion);
     if spec.analysis != 0 && !is_analysed {
@@ -185,7 +171,8 @@ fn search(spec: v1::Search) -> Result<Search, Invalid> {
 
 fn goal(goal: v1::Goal, judges: &[Judge]) -> Result<Goal, Invalid> {
     let goal = checked(&goal)?;
-    let usual = if judges.is_empty() { Metric::Accuracy } else { Metric::Score };
+    let usual =
+        if judges.is_empty() || goal.field.is_some() { Metric::Accuracy } else { Metric::Score };
     let metric = v1::Metric::read("metric", goal.metric)?.unwrap_or(usual);
     let figure = judge::figure(&goal, metric, judges)?;
     if matches!(metric, Metric::Accuracy | Metric::Score) && goal.class.is_some() {
@@ -193,13 +180,17 @@ fn goal(goal: v1::Goal, judges: &[Judge]) -> Result<Goal, Invalid> {
             format!("{metric} is over all rows; for one class use precision, recall or f1");
         return Err(Invalid::new("class", message));
     }
+    if goal.field.is_some() && metric != Metric::Accuracy {
+        return Err(Invalid::new("metric", "a field has an \"accuracy\"; use that"));
+    }
     let (bound, target) = match goal.bound {
         Some(v1::goal::Bound::AtLeast(target)) => (Bound::AtLeast, target),
         Some(v1::goal::Bound::Above(target)) => (Bound::Above, target),
         Some(v1::goal::Bound::AtMost(target)) => (Bound::AtMost, target),
         None => return Err(Invalid::new("at_least", "a goal needs at_least, above or at_most")),
     };
-    let measure = Measure { metric, class: figure.or(goal.class.as_deref().map(fold)) };
+    let measure =
+        Measure { metric, class: figure.or(goal.field).or(goal.class.as_deref().map(fold)) };
     Ok(Goal { measure, bound, target })
 }
 

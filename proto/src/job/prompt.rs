@@ -6,19 +6,52 @@ use lathe_domain::{
     prompt::{Prompt, components::Composition, template::Template},
     text::clip,
 };
+use lathe_domain::{
+    dataset::chat,
+    model::{call::Speaker, tool::Tool},
+    prompt::{Dialogue, history::History, template::placeholder},
+};
+use lathe_workflows::job::Data;
 use lathe_workflows::job::Start;
+use serde_json::Value;
 
 use crate::{
     schema::checked,
     v1::{self, prompt_spec::Source},
 };
 
-pub(super) fn start(spec: v1::PromptSpec) -> Result<Start, Invalid> {
+/// The name of the one component of a prompt that is only a system message.
+const SYSTEM: &str = "system";
+
+pub(super) fn start(spec: v1::PromptSpec, data: &Data) -> Result<Start, Invalid> {
     let mut spec = checked(&spec)?;
     let system = spec.system.take().map(Template);
     let start = match spec.source.take() {
-        Some(Source::Text(template)) => return written(system, Some(template), spec),
-        None if !spec.components.is_empty() => return written(system, None, spec),
+        Some(Source::Text(template)) => {
+            return written(system, Vec::new(), Some(template), spec, data);
+        }
+        Some(Source::Messages(_)) if system.is_some() => {
+            return Err(Invalid::new("system", "give this or prompt.messages_file, not both"));
+        }
+        Some(Source::Messages(json)) => {
+            let mut turns = messages(&json).map_err(|why| Invalid::new("messages_file", why))?;
+            let text = turns.pop_if(|(role, _)| *role == Speaker::User).map(|(_, text)| text);
+            let has_system = turns.first().is_some_and(|(role, _)| *role == Speaker::System);
+            let system = has_system.then(|| Template(turns.remove(0).1));
+            if let Some(name) = turns
+                .iter()
+                .find_map(|(_, text)| Template(text.clone()).placeholders().next().map(placeholder))
+            {
+                let message = format!(
+                    "{name} would be sent as it is; move it to the first system message or the last user message"
+                );
+                return Err(Invalid::new("messages_file", message));
+            }
+            return written(system, turns, text, spec, data);
+        }
+        None if !spec.components.is_empty() || data.history.is_some() => {
+            return written(system, Vec::new(), None, spec, data);
+        }
         Some(Source::Version(id)) => Start::Version(id),
         Some(Source::Name(name)) => Start::Series(name),
         Some(Source::Experiment(id)) => Start::Experiment(id),
@@ -28,6 +61,7 @@ pub(super) fn start(spec: v1::PromptSpec) -> Result<Start, Invalid> {
         ("system", system.is_some()),
         ("components", !spec.components.is_empty()),
         ("frozen", !spec.frozen.is_empty()),
+        ("tools_file", spec.tools.is_some()),
     ];
     match given.into_iter().find(|(_, is_given)| *is_given) {
         Some((key, _)) => Err(Invalid::new(key, "this goes with prompt.text or prompt.file only")),
@@ -35,12 +69,54 @@ pub(super) fn start(spec: v1::PromptSpec) -> Result<Start, Invalid> {
     }
 }
 
+fn messages(json: &str) -> Result<Vec<(Speaker, String)>, &'static str> {
+    let whole: Value = json.parse().unwrap_or_default();
+    let messages = chat::messages(whole.get("messages").unwrap_or(&whole));
+    let message = |message: &Value| Some((chat::role(message)?.parse().ok()?, chat::text(message)));
+    let turns = messages.and_then(|messages| messages.iter().map(message).collect());
+    turns.ok_or("give a JSON list of messages, each with its content and the role system, user or assistant")
+}
+
+fn dialogue(
+    turns: Vec<(Speaker, String)>,
+    tools: Option<String>,
+    system: Option<&Template>,
+    has_text: bool,
+    data: &Data,
+) -> Result<Dialogue, Invalid> {
+    let history = |column: &String| {
+        // With no text to follow it, a last turn of the assistant's can only be the answer.
+        let holds_answer = !has_text || data.expected.iter().any(|it| it.paths.contains(column));
+        let part = if holds_answer && !column.ends_with(".prompt") { ".prompt" } else { "" };
+        History {
+            path: format!("{column}{part}"),
+            replaces: system.map(|system| system.prose().trim().into()),
+        }
+    };
+    let tools = Tool::all_in(&tools.into()).map_err(|why| Invalid::new("tools_file", why))?;
+    Ok(Dialogue {
+        turns,
+        history: data.history.as_ref().map(history),
+        tools,
+        tools_field: data.tools.clone(),
+    })
+}
+
 fn written(
-    system: Option<Template>,
+    mut system: Option<Template>,
+    turns: Vec<(Speaker, String)>,
     template: Option<String>,
-    v1::PromptSpec { components, frozen, .. }: v1::PromptSpec,
+    v1::PromptSpec { mut components, frozen, tools, .. }: v1::PromptSpec,
+    data: &Data,
 ) -> Result<Start, Invalid> {
     let template = template.filter(|text| !text.trim().is_empty()).map(Template);
+    // A conversation may need no text, and then its system message is what a search rewrites.
+    if let Some(own) = system
+        .as_mut()
+        .filter(|_| template.is_none() && components.is_empty() && data.history.is_some())
+    {
+        components.insert(SYSTEM.into(), std::mem::replace(&mut own.0, placeholder(SYSTEM)));
+    }
     let (composition, system, template) = if components.is_empty() {
         (None, system, template)
     } else {
@@ -54,8 +130,10 @@ fn written(
         let template = Some(template).filter(|template| !template.0.trim().is_empty());
         (Some(composition), whole.system.map(Template), template)
     };
-    let template =
-        template.ok_or_else(|| Invalid::new("text", "the prompt is blank; write one"))?;
+    let dialogue = dialogue(turns, tools, system.as_ref(), template.is_some(), data)?;
+    let template = template
+        .or(data.history.as_ref().map(|_| Template::default()))
+        .ok_or_else(|| Invalid::new("text", "the prompt is blank; write one"))?;
 
     if frozen.iter().any(|passage| passage.trim().is_empty()) {
         return Err(Invalid::new("frozen", "one of these is blank; remove it"));
@@ -72,5 +150,5 @@ fn written(
         return Err(Invalid::new("frozen", message));
     }
     let Prompt { system, template, frozen, .. } = prompt;
-    Ok(Start::Text { system, template, composition, frozen })
+    Ok(Start::Text { system, template, composition, frozen, dialogue: dialogue.into() })
 }

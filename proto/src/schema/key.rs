@@ -57,6 +57,13 @@ impl Key {
         })
     }
 
+    /// The message of a map's values, if they are tables.
+    pub fn entry_table(&self) -> Option<MessageDescriptor> {
+        let entry =
+            self.field.kind().as_message().filter(|_| self.field.is_map())?.map_entry_value_field();
+        entry.kind().as_message().cloned()
+    }
+
     /// Empty unless it is an enum. `STRATEGY_AUTO` is `auto`.
     pub fn choices(&self) -> Vec<Choice> {
         let Kind::Enum(values) = self.field.kind() else { return Vec::new() };

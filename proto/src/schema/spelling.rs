@@ -97,7 +97,10 @@ fn value(key: &Key, tables: &mut Map<String, Value>) -> Value {
             }
         }
         _ if field.is_map() => {
-            json!({"type": "object", "additionalProperties": {"type": "string"}})
+            let entry = key
+                .entry_table()
+                .map_or(json!({"type": "string"}), |entry| table(&entry, tables).into());
+            json!({"type": "object", "additionalProperties": entry})
         }
         (_, Kind::Message(_)) if !rules.path => json!({"type": "object"}),
         _ if rules.json => json!({"type": "object"}),

@@ -37,7 +37,7 @@ fn row(number: u64) -> Row {
 
 fn group(rows: &[Row]) -> (f64, usize) {
     let started = Instant::now();
-    let mut sampler = Sampler::new(Likeness::new(&["text".into()], Some("label")));
+    let mut sampler = Sampler::new(Likeness::new(&["text".into()], Some(&"label".into())));
     rows.iter().for_each(|row| sampler.push(row));
     let mut grouper = sampler.into_grouper();
     for row in rows {

@@ -152,8 +152,8 @@ async fn numbers_and_patterns_are_judged_as_the_job_says() {
     };
     let numeric = grades("--set output.judge=numeric --set output.tolerance=0.05").await;
     assert_eq!(numeric, ["correct", "incorrect", "correct", "unparsed"]);
-    let first_digit = grades(r"--set output.judge=regex --set output.pattern=(\d)").await;
-    assert_eq!(first_digit, ["correct", "incorrect", "correct", "unparsed"]);
+    let last_digit = grades(r"--set output.judge=regex --set output.pattern=(\d)").await;
+    assert_eq!(last_digit, ["incorrect", "correct", "incorrect", "unparsed"]);
 
     scene
         .run("eval --set output.judge=regex --set output.pattern=(")

@@ -101,6 +101,6 @@ async fn a_file_of_messages_is_not_sent_as_one_text() {
         json!([{"role": "system", "content": "Sort."}, {"role": "user", "content": "{{text}}"}]);
     for file in [json!({"messages": messages}), messages] {
         scene.write("prompt.json", file.to_string());
-        scene.run("eval").await.exits(2).says("prompt.file").says("prompt.system");
+        scene.run("eval").await.exits(2).says("prompt.file").says("prompt.messages_file");
     }
 }

@@ -180,7 +180,7 @@ pub fn search(strategy: Strategy) -> Search {
 /// Over so many rows of train, selection and test, with no goal.
 pub fn design(search: Search, [train, selection, test]: [u32; 3], seed: u64) -> Design {
     let span = |part, end| Span { split: SplitId(Uuid::nil()), part, start: 0, end };
-    let (expected, inputs) = (Some("label".to_owned()), vec!["text".to_owned()]);
+    let (expected, inputs) = (Some("label".into()), vec!["text".to_owned()]);
     Design {
         description: None,
         fields: Fields { expected, identifying: inputs.clone(), inputs, analysis_only: vec![] },

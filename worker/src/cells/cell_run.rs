@@ -4,7 +4,6 @@ use std::time::SystemTime;
 
 use lathe_domain::{
     Timestamp,
-    dataset::expected,
     ledger::Amount,
     model::{
         call::{Call, Request, Usage},
@@ -62,8 +61,8 @@ impl<'a> CellRun<'a> {
     pub fn all(context: &'a SliceContext<'a>, row: &'a PendingRow) -> impl Iterator<Item = Self> {
         row.repetitions.iter().map(move |&(repetition, has_failed)| {
             let work = context.work;
-            let expected = expected(&row.fields, work.slice.scoring.expected.as_deref());
-            let class = expected.and_then(|answer| work.slice.scoring.judgment.class(answer));
+            let expected = work.slice.scoring.expected(&row.fields);
+            let class = expected.and_then(|answer| work.slice.scoring.judgment.class(&answer));
             let cell = Cell { repetition, class, ..Cell::failed(row.position, String::new()) };
             Self {
                 context,
@@ -90,9 +89,9 @@ impl<'a> CellRun<'a> {
         if !judges.is_empty() {
             self.output = answer.clone().ok();
         }
-        let expected = expected(&self.row.fields, scoring.expected.as_deref());
-        let Graded { grade, decision, flaw } = scoring.judgment.grade(answer, expected);
+        let Graded { grade, decision, flaw, credit } = scoring.grade(&self.row.fields, answer);
         let cell = &mut self.cell;
+        cell.credit = credit.map(Box::new);
         (cell.grade, cell.decision, cell.cause) =
             (grade, decision, flaw.map(|flaw| flaw.to_string()));
         None
@@ -154,7 +153,7 @@ impl<'a> CellRun<'a> {
     /// Judges go one after another, so that one's failure spares the rest their calls.
     async fn score(&mut self, stage: &mut Option<&'a Judge>) -> Result<(), CellError> {
         let (judgment, row) = (&self.context.work.slice.scoring.judgment, self.row);
-        let is_built_in = *judgment != Judgment::Judges && self.cell.grade.is_scored();
+        let is_built_in = *judgment != Judgment::JUDGES && self.cell.grade.is_scored();
         if let Some(composite) = self.cell.score().filter(|_| is_built_in) {
             let (dimensions, notes) = Default::default();
             self.cell.scores.push(Score {

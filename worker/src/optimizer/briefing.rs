@@ -1,5 +1,6 @@
 //! What the optimizer is told in every call, and how a request is made to fit its window.
 
+use lathe_domain::prompt::output::MAX_FIELDS;
 use lathe_domain::{
     model::{
         Model,
@@ -67,9 +68,16 @@ impl<'a> Briefing<'a> {
             "class_metrics": Value::from_iter(classes),
             "history": history(&brief.history, input_tokens * HISTORY_PERCENT / 100),
         });
+        if brief.goals.go_by_score() {
+            values["metrics"]["score"] = json!(metrics.score.map(rounded));
+        }
+        if !metrics.fields.is_empty() {
+            let fields =
+                metrics.fields.iter().map(|(path, it)| (path.clone(), rounded(it.accuracy)));
+            values["metrics"]["accuracy_by_field"] = Value::from_iter(fields.take(MAX_FIELDS));
+        }
         if brief.goals.has_judges {
             let judges = metrics.judges.iter().map(|(name, &mean)| (name.clone(), rounded(mean)));
-            values["metrics"]["score"] = json!(metrics.score.map(rounded));
             values["metrics"]["judges"] = Value::from_iter(judges);
         }
         Self { brief, template, values, input_tokens, output_tokens }
@@ -117,9 +125,14 @@ pub fn outline(prompt: &Prompt, brief: &Brief) -> Value {
         "template": prompt.template,
         "examples": prompt.examples.len(),
         "fields": prompt.output.as_ref().map(|schema| schema.fields()),
-        "judged": prompt.output.as_ref().map(|schema| schema.judged()),
+        "judged": prompt.output.as_ref().and_then(|schema| schema.judged()),
+        "schema": prompt.output.as_ref().and_then(|schema| schema.fixed()),
+        "history": prompt.dialogue.history.as_ref().map(|history| &history.path),
+        "turns": prompt.dialogue.turns,
+        "has_tools": prompt.dialogue.has_tools(),
+        "tools": prompt.dialogue.tools,
         "rule": brief.judgment.describe(brief.language),
-        "has_judges": brief.judgment == Judgment::Judges,
+        "has_judges": brief.judgment == Judgment::JUDGES,
     })
 }
 

@@ -17,7 +17,7 @@ const RESULTS: [&str; 8] =
     ["expected", "decision", "grade", "cause", "reply", "reasoning", "latency_ms", "reused"];
 
 /// The experiments of a run's result. A search's are on selection, and then on test.
-fn experiments(run: &v1::Run) -> Result<Vec<&String>> {
+pub fn experiments(run: &v1::Run) -> Result<Vec<&String>> {
     let result = run.result_version.as_ref().ok_or_else(no_result)?;
     let found = match &run.details {
         Some(Details::Optimization(search)) => {
@@ -63,11 +63,15 @@ pub async fn cells<E: EmitError>(
     let experiments = experiments(run)?;
     let mut needs_header = format == Table::Csv;
     // Those of the first experiment, since CSV has one header.
-    let mut figures = None;
+    let mut shape = None;
     for id in experiments {
         let Some(Details::Experiment(experiment)) = client.run(id).await?.details else { continue };
-        let figures = figures.get_or_insert_with(|| {
-            experiment.metrics.iter().flat_map(|it| it.judges.keys().cloned()).collect::<Vec<_>>()
+        let (figures, has_parts) = shape.get_or_insert_with(|| {
+            let metrics = experiment.metrics.clone().unwrap_or_default();
+            (
+                Vec::from_iter(metrics.judges.into_keys()),
+                metrics.partial_credit || !metrics.fields.is_empty(),
+            )
         });
         let request =
             v1::ListCellsRequest { run: id.clone(), page_size: 1000, ..Default::default() };
@@ -80,8 +84,13 @@ pub async fn cells<E: EmitError>(
                     continue;
                 }
                 let columns = flattened(&record, &page.inputs, experiment.repetitions > 1);
+                let others = page.columns.iter().filter(|column| !page.inputs.contains(column));
+                let others = others.map(|column| {
+                    (unambiguous(column), shown(&record["columns"][column]).into_owned())
+                });
+                let columns = columns.into_iter().chain(judged(&cell, figures)).chain(others);
                 let (names, values): (Vec<_>, Vec<_>) =
-                    columns.into_iter().chain(judged(&cell, figures)).unzip();
+                    columns.chain(credit(&cell).into_iter().filter(|_| *has_parts)).unzip();
                 if std::mem::take(&mut needs_header) {
                     emit(&csv_line(names)?)?;
                 }
@@ -112,22 +121,34 @@ fn record(cell: &v1::Cell, split: &str) -> Row {
         ("scores", json!(cell.scores)),
         ("receipts", json!(cell.receipts)),
         ("failure", json!(cell.failure)),
+        ("faults", json!(cell.faults)),
+        ("columns", embedded(&cell.columns)),
     ];
     members.into_iter().map(|(name, value)| (name.into(), value)).collect()
 }
 
-/// A column for each input, under its own name unless that could be one of ours.
+/// A column of the user's has its own name, unless that could be one of ours.
+fn unambiguous(column: &str) -> String {
+    let mut ours =
+        ["row", "repetition", "split", "pass_rate", "score", "notes"].iter().chain(&RESULTS);
+    let is_ours = ours.any(|name| *name == column)
+        || ["cell.", "input.", "score."].iter().any(|it| column.starts_with(it));
+    if is_ours { format!("input.{column}") } else { column.into() }
+}
+
+/// For answers of several parts.
+fn credit(cell: &v1::Cell) -> [(String, String); 2] {
+    let faults = Vec::from_iter(cell.faults.iter().map(|(name, fault)| format!("{name}: {fault}")));
+    [
+        ("cell.score".into(), cell.score.map(|it| it.to_string()).unwrap_or_default()),
+        ("cell.faults".into(), faults.join("; ")),
+    ]
+}
+
+/// The inputs, and the results.
 fn flattened(record: &Row, inputs: &[String], is_repeated: bool) -> Vec<(String, String)> {
     let own = |name: &str| (name.to_owned(), shown(&record[name]).into_owned());
-    let input = |input: &String| {
-        let is_ours = ["row", "repetition", "split", "pass_rate", "score", "notes"]
-            .iter()
-            .chain(&RESULTS)
-            .any(|it| it == input)
-            || ["cell.", "input.", "score."].iter().any(|it| input.starts_with(it));
-        let name = if is_ours { format!("input.{input}") } else { input.clone() };
-        (name, shown(&record["inputs"][input]).into_owned())
-    };
+    let input = |input: &String| (unambiguous(input), shown(&record["inputs"][input]).into_owned());
     let mut columns = vec![own("row")];
     columns.extend(is_repeated.then(|| own("repetition")));
     columns.push(own("split"));

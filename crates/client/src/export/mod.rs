@@ -10,7 +10,7 @@ use tonic::{Code, Status};
 
 pub use self::{
     artifacts::{artifacts, save_artifacts},
-    cells::{Table, cells},
+    cells::{Table, cells, experiments},
 };
 use crate::{Client, Error, Result, pages};
 

@@ -28,6 +28,8 @@ impl Files {
             header_row: files.header_row,
             sheet: files.sheet,
             rows_key: files.rows_key,
+            columns: files.columns,
+            member: files.member,
         };
         let [main, selection, test] =
             [files.path, files.selection, files.test].map(|path| path.map(PathBuf::from));

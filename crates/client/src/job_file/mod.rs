@@ -12,7 +12,7 @@ use lathe_proto::{error::as_invalid, v1};
 use toml_edit::{Document, DocumentMut, Item, Value};
 use tonic::Status;
 
-use self::reader::read_text;
+pub(crate) use self::reader::read_text;
 use crate::{Error, Result};
 
 pub struct JobFile {
@@ -64,10 +64,12 @@ impl JobFile {
     /// Names the line of the refused key or, if the file lacks it, of its table.
     pub fn refuse(&self, invalid: &Invalid) -> Error {
         let mut field = invalid.field.as_str();
-        if field == "prompt.text"
-            && self.source.get("prompt").is_some_and(|it| it.get("file").is_some())
-        {
-            field = "prompt.file";
+        let has = |key| self.source.get("prompt").is_some_and(|prompt| prompt.get(key).is_some());
+        match field {
+            "prompt.text" if has("file") => field = "prompt.file",
+            "prompt.text" if has("messages_file") => field = "prompt.messages_file",
+            "prompt.system" if has("system_file") => field = "prompt.system_file",
+            _ => {}
         }
         let place = match self.line_of(field) {
             _ if self.overridden.iter().any(|key| key == field) => "--set".into(),
@@ -118,10 +120,9 @@ fn read_job(document: &DocumentMut, folder: &Path) -> Result<(v1::Job, Files), I
 /// What `lathe init` is told of a dataset.
 pub struct DatasetHints {
     pub layout: Layout,
-    /// The lines that give the layout under `[dataset]`.
+    /// The lines that give all but `expected` and `inputs` under `[dataset]`.
     pub layout_lines: String,
-    pub expected: Option<String>,
-    pub inputs: Vec<String>,
+    pub spec: v1::DatasetSpec,
 }
 
 pub fn hints(overrides: &[String]) -> Result<DatasetHints> {
@@ -135,9 +136,13 @@ pub fn hints(overrides: &[String]) -> Result<DatasetHints> {
     let read =
         read_job(&job, Path::new("")).map_err(|invalid| Error::input(format!("--set: {invalid}")));
     let (v1::Job { dataset, .. }, Files { layout, .. }) = read?;
-    let v1::DatasetSpec { expected, inputs, .. } = dataset.unwrap_or_default();
+
     document.retain(|key, _| !["expected", "inputs"].contains(&key));
-    Ok(DatasetHints { layout, layout_lines: document.to_string(), expected, inputs })
+    Ok(DatasetHints {
+        layout,
+        layout_lines: document.to_string(),
+        spec: dataset.unwrap_or_default(),
+    })
 }
 
 /// For what Windows and word processors put into a line that is not TOML.

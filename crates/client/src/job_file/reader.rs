@@ -80,7 +80,16 @@ fn fields(
                     && !other.rules.word.is_empty()
             })
         };
-        let own = table.get(key.name()).filter(|_| !key.rules.api_only);
+        // Two fields may share a key, of which one takes a list and the other a single value.
+        let is_its_twins = |value: &Value| {
+            let mut twins =
+                keys.iter().filter(|other| other.name() == key.name() && other.field != key.field);
+            value.is_array() != key.field.is_list()
+                && twins.any(|twin| {
+                    twin.rules.word.is_empty() && key.rules.word.is_empty() && !twin.rules.api_only
+                })
+        };
+        let own = table.get(key.name()).filter(|value| !key.rules.api_only && !is_its_twins(value));
         let own = match own {
             _ if key.rules.inline => inline(key, table, folder)?,
             Some(given) if !key.rules.word.is_empty() => {
@@ -127,6 +136,17 @@ fn value(
     let (name, refuse) = (key.name(), |why: String| Invalid::new(key.name(), why));
     if let Some(kind) = key.table() {
         return tables(key, kind, given, folder);
+    }
+    if let Some(kind) = key.entry_table() {
+        let misshapen =
+            || refuse("give a table for each, like { total = { judge = \"numeric\" } }".into());
+        let entry = |(entry, table): (&String, &Value)| {
+            let read = message(kind.clone(), table.as_object().ok_or_else(misshapen)?, folder);
+            let read = read.map_err(|invalid| invalid.within(&format!("{name}.{entry}")))?;
+            Ok((schema::MapKey::String(entry.clone()), Field::Message(read)))
+        };
+        let entries = given.as_object().ok_or_else(misshapen)?.iter().map(entry);
+        return Ok(Some(Field::Map(entries.collect::<Result<_, Invalid>>()?)));
     }
     let parsed = match (name, given) {
         ("command", Value::String(_)) => {
@@ -194,13 +214,11 @@ fn tables(
 /// The text of the file that a key names.
 fn contents(key: &Key, path: &Value, folder: &Path) -> Result<Field, String> {
     let mut text = read_text(&folder.join(path.as_str().ok_or("this must be text in quotes")?))?;
-    if key.field.full_name() == "lathe.v1.PromptSpec.text" {
+    if ["lathe.v1.PromptSpec.text", "lathe.v1.PromptSpec.system"].contains(&key.field.full_name()) {
         let json: Value = serde_json::from_str(&text).unwrap_or_default();
         let first = &json.get("messages").unwrap_or(&json)[0];
         if first["role"].is_string() && !first["content"].is_null() {
-            return Err("this file holds chat messages as JSON, and would be sent as one text; put the \
-                 system message in prompt.system and the user's in prompt.text, or name an exported \
-                 version by prompt.version".into());
+            return Err("this file holds chat messages as JSON, and would be sent as one text; name it in prompt.messages_file".into());
         }
         // Editors end a file with a line break that is no part of the prompt.
         text.truncate(text.strip_suffix('\n').unwrap_or(&text).len());

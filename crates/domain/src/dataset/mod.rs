@@ -1,9 +1,15 @@
 //! Rows, and what identifies a file of them.
 
+pub mod chat;
 pub mod deal;
+mod expected;
 pub mod groups;
 pub mod image;
+pub mod literal;
+pub mod path;
 pub mod split;
+
+pub use self::{expected::Expected, path::field};
 
 use std::collections::HashSet;
 
@@ -104,25 +110,35 @@ pub fn is_too_deep(row: &Row) -> bool {
     row.values().any(|value| depth(value) > MAX_NESTING)
 }
 
-/// The row's answer, unless it is missing or blank.
-pub fn expected<'a>(row: &'a Row, field: Option<&str>) -> Option<&'a Value> {
-    row.get(field?).filter(|value| !shown(value).trim().is_empty())
+/// The row's answer, unless it has none.
+pub fn expected(row: &Row, source: Option<&Expected>) -> Option<Value> {
+    source?.of(row)
+}
+
+/// Whether a value is null or only space.
+pub fn is_empty(value: &Value) -> bool {
+    value.is_null() || value.as_str().is_some_and(|text| text.trim().is_empty())
+}
+
+/// The items of a list, or else the value alone.
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 
 /// The named fields of a row, in the order given.
 pub fn only_fields(row: &Row, fields: impl IntoIterator<Item = impl AsRef<str>>) -> Row {
-    let present = |field: &str| Some((field.to_owned(), row.get(field)?.clone()));
+    let present = |path: &str| Some((path.to_owned(), field(row, path)?.into_owned()));
     fields.into_iter().filter_map(|field| present(field.as_ref())).collect()
 }
 
 /// What a row is known by, in any file. It is equal for duplicates: rows whose `fields` differ at
 /// most in case, spacing and Unicode form. Keys are stored, so this must never change.
 pub fn key(row: &Row, fields: &[impl AsRef<str>]) -> u64 {
-    let values = fields.iter().map(|field| row.get(field.as_ref()).unwrap_or(&Value::Null));
-    values.map(|value| normalise(&shown(value))).fold(Digest::default(), Digest::with).number()
+    let values = fields.iter().map(|path| field(row, path.as_ref()).unwrap_or_default());
+    values.map(|value| normalise(&shown(&value))).fold(Digest::default(), Digest::with).number()
 }
 
 /// Whether the row has nothing in any of these fields.
 pub fn is_blank(row: &Row, fields: &[impl AsRef<str>]) -> bool {
-    fields.iter().all(|field| expected(row, Some(field.as_ref())).is_none())
+    fields.iter().all(|path| field(row, path.as_ref()).is_none_or(|value| is_empty(&value)))
 }

@@ -1,7 +1,7 @@
 //! A baseline and a candidate, row by row: what changed, and all that the gates go by.
 
+use crate::dataset::field;
 use crate::{
-    dataset::expected,
     gate::Trial,
     prompt::Prompt,
     scoring::{
@@ -126,12 +126,15 @@ impl<'a> Diff<'a> {
             if fields.is_empty() {
                 fields.extend(self.scoring.inputs.iter().map(String::as_str));
             }
-            let inputs: Vec<_> = fields.iter().filter_map(|&it| row.get(it)).map(shown).collect();
-            let expected = expected(row, self.scoring.expected.as_deref());
+            let inputs: Vec<_> = fields
+                .iter()
+                .filter_map(|it| Some(shown(&*field(row, it)?).into_owned()))
+                .collect();
+            let expected = self.scoring.expected(row);
             Change {
                 row: number,
                 input: clip(&inputs.join(" | "), TEXT_CHARS),
-                expected: expected.map(|answer| clip(&shown(answer), TEXT_CHARS)),
+                expected: expected.map(|answer| clip(&shown(&answer), TEXT_CHARS)),
                 scores: [before, after],
                 answers: [baseline, candidate].map(answer),
             }

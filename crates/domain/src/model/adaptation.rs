@@ -153,7 +153,7 @@ impl Request {
         Self {
             shared_bytes: self.shared_bytes.map(|_| lead.len()),
             messages: vec![Message::user(lead + QUESTION)],
-            tooling: Tooling { offered: self.tooling.offered.clone(), turns: Vec::new() },
+            tooling: Tooling { turns: Vec::new(), ..self.tooling.clone() },
             repetition: 0,
             ..self.clone()
         }

@@ -1,5 +1,6 @@
 //! One exchange with a model, and its record.
 
+use super::tool::Turn;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use uuid::Uuid;
@@ -32,6 +33,9 @@ pub struct Message {
     pub content: String,
     /// The images, each with the byte of `content` that it stands before.
     pub images: Vec<(usize, Image)>,
+    /// Set if this is an earlier turn of the assistant's that called tools. `content` then only
+    /// tells of it.
+    pub tool_turn: Option<Box<Turn>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,7 +50,7 @@ impl Message {
     }
 
     pub fn user(content: impl Into<String>) -> Self {
-        Self { role: Speaker::User, content: content.into(), images: Vec::new() }
+        Self { role: Speaker::User, content: content.into(), images: Vec::new(), tool_turn: None }
     }
 
     pub fn assistant(content: impl Into<String>) -> Self {
@@ -130,7 +134,7 @@ impl Request {
 
 fn digest(messages: &[Message]) -> Digest {
     let mut digest = Digest::default();
-    for Message { role, content, images } in messages {
+    for Message { role, content, images, .. } in messages {
         digest.add(role.as_str());
         digest.add(content);
         images.iter().for_each(|(at, image)| digest.add(format!("{at} {image}")));

@@ -1,5 +1,7 @@
 //! What a model said, and how to find the answer in it.
 
+use crate::dataset::literal;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -54,7 +56,7 @@ impl Flaw {
                 "the server may ignore the schema; use one that enforces it, or remove output.field"
             }
             Self::NotAllowed => "name the allowed answers in the prompt, or set output.field",
-            Self::NotANumber => "ask for the number alone, or set output.field",
+            Self::NotANumber => "ask for a last line like \"Answer: 42\", or set output.field",
             Self::NoMatch => "ask in the prompt for the form that output.pattern expects",
         }
     }
@@ -86,23 +88,31 @@ impl Reply {
         }
     }
 
-    /// The JSON object in the answer: all of it, else its first fenced block, else from the first
-    /// brace to the last. Trailing commas and raw line breaks are mended.
+    /// The JSON object in the answer.
     pub fn object(&self) -> Result<Map<String, Value>, Flaw> {
-        let answer = &*without_half_characters(self.answer()?);
-        let parse = |text: &str| {
-            serde_json::from_str(text).or_else(|_| serde_json::from_str(&mend(text))).ok()
-        };
-        let fenced = || braced(answer.split("```").nth(1)?);
-        parse(answer)
-            .or_else(|| parse(fenced()?))
-            .or_else(|| parse(braced(answer)?))
-            .ok_or(Flaw::NotJson)
+        embedded(self.answer()?, ['{', '}']).ok_or(Flaw::NotJson)
     }
 }
 
-fn braced(text: &str) -> Option<&str> {
-    text.get(text.find('{')?..=text.rfind('}')?)
+/// The JSON object or list in a text, whichever opens first. It may be as Python prints it.
+pub fn json_in(text: &str) -> Option<Value> {
+    let object = || embedded(text, ['{', '}']).map(Value::Object);
+    let list = || embedded(text, ['[', ']']).map(Value::Array);
+    let found = match text.chars().find(|mark| ['{', '['].contains(mark))? {
+        '{' => object(),
+        _ => list().or_else(object),
+    };
+    found.or_else(|| literal::parse(text))
+}
+
+/// All of the text, else its first fenced block, else from the first bracket to the last. Trailing
+/// commas and raw line breaks are mended.
+fn embedded<T: DeserializeOwned>(text: &str, [open, close]: [char; 2]) -> Option<T> {
+    let text = &*without_half_characters(text);
+    let parse =
+        |json: &str| serde_json::from_str(json).or_else(|_| serde_json::from_str(&mend(json))).ok();
+    let bracketed = |text: &str| parse(text.get(text.find(open)?..=text.rfind(close)?)?);
+    parse(text).or_else(|| bracketed(text.split("```").nth(1)?)).or_else(|| bracketed(text))
 }
 
 /// Mends only what has one possible meaning. General repair libraries also close what was cut

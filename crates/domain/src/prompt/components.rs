@@ -1,5 +1,6 @@
 //! The parts of a prompt that a search may change, and the passages that it may not.
 
+use super::template::distinct;
 use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
@@ -121,10 +122,14 @@ impl Prompt {
         }
         let beyond = |one: &Self, other: &Self| -> Vec<_> {
             let others: HashSet<_> = other.placeholders().collect();
-            one.variables().into_iter().filter(|it| !others.contains(it)).map(placeholder).collect()
+            distinct(one.placeholders())
+                .into_iter()
+                .filter(|it| !others.contains(it))
+                .map(placeholder)
+                .collect()
         };
         let (lost, new) = (beyond(self, &prompt), beyond(&prompt, self));
-        if prompt.template.0.trim().is_empty() {
+        if prompt.template.0.trim().is_empty() && !self.template.0.is_empty() {
             Err(RewriteError::Blank)
         } else if !lost.is_empty() {
             Err(RewriteError::LostPlaceholders(lost))

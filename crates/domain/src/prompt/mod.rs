@@ -1,10 +1,19 @@
 //! Everything that decides what the task model is sent.
 
 pub mod components;
+pub mod history;
 pub mod output;
 pub mod size;
 pub mod template;
 
+use self::history::History;
+use crate::{
+    dataset::field,
+    model::{
+        call::Speaker,
+        tool::{Tool, Tooling},
+    },
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -27,6 +36,52 @@ crate::words! {
     }
 }
 
+impl Language {
+    pub fn pick<T>(self, english: T, chinese: T) -> T {
+        match self {
+            Self::English => english,
+            Self::Chinese => chinese,
+        }
+    }
+}
+
+/// What a prompt sends besides its texts and examples. No search changes it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Dialogue {
+    /// The user's own turns after the system message, sent as they are.
+    pub turns: Vec<(Speaker, String)>,
+    pub history: Option<History>,
+    /// The functions that the model may call.
+    pub tools: Vec<Tool>,
+    /// The field in which each row has functions of its own.
+    pub tools_field: Option<String>,
+}
+
+impl Dialogue {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn has_tools(&self) -> bool {
+        !self.tools.is_empty() || self.tools_field.is_some()
+    }
+
+    /// The fields of a row that it reads.
+    pub fn fields(&self) -> impl Iterator<Item = &str> {
+        self.history
+            .iter()
+            .map(|history| &history.path)
+            .chain(&self.tools_field)
+            .map(String::as_str)
+    }
+
+    fn tooling(&self, row: &Row) -> Tooling {
+        let own = self.tools_field.iter().filter_map(|path| Tool::all_in(&*field(row, path)?).ok());
+        let offered = self.tools.iter().cloned().chain(own.flatten()).collect();
+        Tooling { offered, turns: Vec::new(), is_the_task: self.has_tools() }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Prompt {
     pub system: Option<Template>,
@@ -42,6 +97,8 @@ pub struct Prompt {
     /// Without one, the whole reply is the decision.
     pub output: Option<Schema>,
     pub language: Language,
+    #[serde(default, skip_serializing_if = "Dialogue::is_empty")]
+    pub dialogue: Dialogue,
 }
 
 /// A training row, sent as a user turn and the assistant's right answer.
@@ -65,12 +122,13 @@ impl Prompt {
             examples: Vec::new(),
             output: None,
             language: Language::English,
+            dialogue: Dialogue::default(),
         }
     }
 
     /// The fields that reach the task model.
     pub fn variables(&self) -> Vec<&str> {
-        distinct(self.placeholders())
+        distinct(self.dialogue.fields().chain(self.placeholders()))
     }
 
     fn placeholders(&self) -> impl Iterator<Item = &str> {
@@ -84,10 +142,12 @@ impl Prompt {
         let own = (!self.examples.is_empty()).then(|| key(row, &variables));
         let others = self.examples.iter().filter(|it| Some(key(&it.inputs, &variables)) != own);
         let is_usual = others.clone().count() == self.examples.len()
-            && self.system.iter().all(|system| system.variables().is_empty());
+            && self.system.iter().all(|system| system.variables().is_empty())
+            && self.dialogue.fields().next().is_none();
         Request {
             messages: self.messages(others, row),
             schema: self.schema(),
+            tooling: self.dialogue.tooling(row),
             shared_bytes: is_usual.then(|| self.template.lead()),
             ..Request::default()
         }
@@ -126,40 +186,67 @@ impl Prompt {
     }
 
     pub fn example_chars(&self, example: &Example) -> usize {
-        self.turns(example).iter().map(|turn| turn.content.chars().count()).sum()
+        self.example_turns(example).iter().map(|turn| turn.content.chars().count()).sum()
     }
 
     /// The row comes last, so that a provider can cache all that precedes it.
     fn messages<'a>(&self, examples: impl Iterator<Item = &'a Example>, row: &Row) -> Vec<Message> {
         let system = self.system.iter().map(|system| Message::system(system.render(row)));
-        let mut messages: Vec<_> = system.chain(examples.flat_map(|it| self.turns(it))).collect();
-        messages.push(self.template.message(row, &self.images));
+        let fixed = self
+            .dialogue
+            .turns
+            .iter()
+            .map(|(role, text)| Message { role: *role, ..Message::user(text) });
+        let examples = examples.flat_map(|example| self.example_turns(example));
+        let mut messages: Vec<_> =
+            system.chain(fixed).chain(examples).chain(self.question(row)).collect();
         // A small model that reads the allowed answers right after the row gives the first of
         // them every time. So the format goes in the first message, and does not repeat a list
-        // that the template has.
+        // that the template has. Messages that were exported from here have it already.
         if let Some(schema) = &self.output {
             let told = if self.system.is_some() { "" } else { self.template.0.as_str() };
-            messages[0].content += &format!("\n\n{}", schema.in_words(self.language, told));
+            let format = schema.in_words(self.language, told);
+            if self.system.is_none() && self.dialogue.history.is_some() {
+                messages.insert(0, Message::system(format));
+            } else if !self.has_text(&format) {
+                messages[0].content += &format!("\n\n{format}");
+            }
         }
         messages
     }
 
-    fn turns(&self, example: &Example) -> [Message; 2] {
-        let answer = match &self.output {
-            Some(schema) => format!("{{{}: {}}}", json!(schema.judged()), example.expected),
+    fn has_text(&self, text: &str) -> bool {
+        let templates = self.system.iter().chain([&self.template]).map(|template| &template.0);
+        templates
+            .chain(self.dialogue.turns.iter().map(|(_, own)| own))
+            .any(|own| own.contains(text))
+    }
+
+    /// A row's conversation, if it has one, and the user message.
+    fn question(&self, row: &Row) -> Vec<Message> {
+        let mut messages =
+            Vec::from_iter(self.dialogue.history.iter().flat_map(|it| it.messages(row)));
+        if self.dialogue.history.is_none() || !self.template.0.is_empty() {
+            messages.push(self.template.message(row, &self.images));
+        }
+        messages
+    }
+
+    fn example_turns(&self, example: &Example) -> Vec<Message> {
+        let answer = match self.output.as_ref().and_then(Schema::judged) {
+            Some(key) => format!("{{{}: {}}}", json!(key), example.expected),
             None => shown(&example.expected).into_owned(),
         };
-        [self.template.message(&example.inputs, &self.images), Message::assistant(answer)]
+        let question =
+            self.question(&example.inputs).into_iter().filter(|it| it.role != Speaker::System);
+        question.chain([Message::assistant(answer)]).collect()
     }
 }
 
 #[cfg(test)]
 pub(crate) mod tests {
     use super::*;
-    use crate::{
-        model::call::Speaker,
-        prompt::output::{Field, FieldType},
-    };
+    use crate::prompt::output::{Field, FieldType};
 
     pub fn row(text: &str) -> Row {
         Row::from_iter([("text".into(), json!(text))])

@@ -1,10 +1,12 @@
 //! The JSON object that a prompt asks for.
 
+use crate::dataset::{Row, items};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{model::schema::object, prompt::Language, text::shown};
 
+const REASONING: &str = "reasoning";
 pub const MAX_FIELDS: usize = 50;
 /// The most that providers accept in a strict schema.
 pub const MAX_VALUES: usize = 1_000;
@@ -37,8 +39,14 @@ pub struct Field {
     #[serde(rename = "type")]
     pub kind: FieldType,
     pub description: Option<String>,
-    /// The allowed answers. Empty allows any.
+    /// The allowed answers, or a list's allowed items. Empty allows any.
     pub values: Vec<Value>,
+}
+
+impl Field {
+    fn is_list_of_values(&self) -> bool {
+        self.kind == FieldType::Array && self.values.first().is_some_and(|value| !value.is_array())
+    }
 }
 
 /// The one form of output schema. Holding one proves that its fields are distinct and that the
@@ -46,7 +54,14 @@ pub struct Field {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Schema {
     fields: Vec<Field>,
-    judged: String,
+    /// Without one, the whole object is the answer.
+    judged: Option<String>,
+    /// The JSON Schema, if it is the user's own or has more than `fields` can say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    given: Option<Value>,
+    /// It has been given the field [`REASONING`], which is no part of the answer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    has_reasoning: bool,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -74,7 +89,81 @@ impl Schema {
         if !fields.iter().any(|field| field.key == judged) {
             return Err(BadSchema::Missing(judged.into()));
         }
-        Ok(Self { fields, judged: judged.into() })
+        Ok(Self { fields, judged: Some(judged.into()), given: None, has_reasoning: false })
+    }
+
+    /// A JSON Schema of an object, which is sent as it is.
+    pub fn given(schema: Value, judged: Option<&str>) -> Result<Self, BadSchema> {
+        let field = |(key, member): (&String, &Value)| {
+            let kind = items(&member["type"])
+                .iter()
+                .find_map(|name| shown(name).replace("integer", "number").parse().ok());
+            let description = member["description"].as_str().map(Into::into);
+            Field {
+                key: key.clone(),
+                kind: kind.unwrap_or(FieldType::Object),
+                description,
+                values: vec![],
+            }
+        };
+        let fields: Vec<_> =
+            schema["properties"].as_object().into_iter().flatten().map(field).collect();
+        match judged.filter(|judged| fields.iter().all(|field| field.key != *judged)) {
+            Some(missing) => Err(BadSchema::Missing(missing.into())),
+            None => Ok(Self {
+                fields,
+                judged: judged.map(Into::into),
+                given: Some(schema),
+                has_reasoning: false,
+            }),
+        }
+    }
+
+    /// The same with a first field for a short explanation, unless it has a field of that name.
+    pub fn with_reasoning(mut self, language: Language) -> Self {
+        if self.fields.iter().any(|field| field.key == REASONING) {
+            return self;
+        }
+        let about = language.pick("a short explanation, step by step", "简短的逐步说明");
+        let (key, description) = (REASONING.into(), Some(about.into()));
+        self.fields.insert(0, Field { key, kind: FieldType::String, description, values: vec![] });
+        if let Some(schema) = &mut self.given {
+            if let Some(members) = schema["properties"].as_object_mut() {
+                members.shift_insert(
+                    0,
+                    REASONING.into(),
+                    json!({"type": "string", "description": about}),
+                );
+            }
+            let required = schema["required"].as_array().cloned().unwrap_or_default();
+            schema["required"] = [REASONING.into()].into_iter().chain(required).collect();
+        }
+        Self { has_reasoning: true, ..self }
+    }
+
+    /// The part of a reply's object that is judged.
+    pub fn answer(&self, mut object: Row) -> Option<Value> {
+        let Some(key) = &self.judged else {
+            object.retain(|key, _| !self.has_reasoning || key != REASONING);
+            return Some(object.into());
+        };
+        object.remove(key).filter(|answer| !answer.is_null())
+    }
+
+    /// Whether a reply to this schema can stand for one to `other`, which it may have grown from.
+    pub fn serves(&self, other: &Self) -> bool {
+        let demands = |schema: &Self| {
+            let field = schema
+                .judged_field()
+                .map(|field| (field.key.clone(), field.kind, field.values.clone()));
+            (field, schema.given.clone())
+        };
+        demands(self) == demands(other) && (self.has_reasoning || !other.has_reasoning)
+    }
+
+    /// The JSON Schema, if no search may change it.
+    pub fn fixed(&self) -> Option<&Value> {
+        self.given.as_ref()
     }
 
     pub fn fields(&self) -> &[Field] {
@@ -82,18 +171,19 @@ impl Schema {
     }
 
     /// The key of the field that holds the decision.
-    pub fn judged(&self) -> &str {
-        &self.judged
+    pub fn judged(&self) -> Option<&str> {
+        self.judged.as_deref()
     }
 
     pub fn judged_field(&self) -> Option<&Field> {
-        self.fields.iter().find(|field| field.key == self.judged)
+        self.fields.iter().find(|field| Some(&*field.key) == self.judged())
     }
 
     /// A schema that may add, reorder and describe fields. Whoever reads the old replies can read
     /// the new ones, so every field keeps its type and its allowed values. An added array or object
     /// becomes text: providers would stop enforcing the schema, for the candidate alone.
     pub fn evolve(&self, mut fields: Vec<Field>) -> Result<Self, BadSchema> {
+        let (Some(judged), None) = (&self.judged, &self.given) else { return Ok(self.clone()) };
         for field in &mut fields {
             let is_added = self.fields.iter().all(|old| old.key != field.key);
             if is_added && matches!(field.kind, FieldType::Array | FieldType::Object) {
@@ -108,11 +198,14 @@ impl Schema {
             }
             new.values.clone_from(&old.values);
         }
-        Self::new(fields, &self.judged)
+        Ok(Self { has_reasoning: self.has_reasoning, ..Self::new(fields, judged)? })
     }
 
     /// The JSON Schema sent as the response format.
     pub fn to_json_schema(&self) -> Value {
+        if let Some(given) = &self.given {
+            return given.clone();
+        }
         let property = |field: &Field| {
             let mut property = json!({"type": field.kind});
             if field.kind == FieldType::Array {
@@ -121,7 +214,9 @@ impl Schema {
             if let Some(description) = &field.description {
                 property["description"] = json!(description);
             }
-            if !field.values.is_empty() {
+            if field.is_list_of_values() {
+                property["items"] = json!({"type": "string", "enum": field.values});
+            } else if !field.values.is_empty() {
                 property["enum"] = json!(field.values);
             }
             property
@@ -136,10 +231,22 @@ impl Schema {
             Language::English => ("Reply with one json object:", "one of"),
             Language::Chinese => ("请只回复一个 json 对象：", "以下之一"),
         };
+        if let Some(given) = &self.given {
+            let opening = language.pick(
+                "Reply with one json object that follows this JSON Schema:",
+                "请只回复一个符合此 JSON Schema 的 json 对象：",
+            );
+            return format!("{opening} {given}");
+        }
         let member = |field: &Field| {
             let values = field.values.iter().map(Value::to_string).collect::<Vec<_>>();
             let value = match field.values.iter().all(|value| told.contains(&*shown(value))) {
                 true => field.kind.to_string(),
+                false if field.is_list_of_values() => format!(
+                    "{} {}",
+                    language.pick("a list of any of", "以下各项组成的列表"),
+                    values.join(", ")
+                ),
                 false => format!("{one_of} {}", values.join(", ")),
             };
             let note = field.description.as_ref().map(|text| format!(" ({text})"));

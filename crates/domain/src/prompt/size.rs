@@ -4,6 +4,7 @@
 //! row's field. A job's own prompt is measured against every row before the run starts. A rewrite
 //! comes later, so it may repeat a field only a few times, or as often as its parent did.
 
+use crate::dataset::field;
 use std::collections::BTreeMap;
 
 use crate::{
@@ -43,7 +44,7 @@ impl<'a> Footprint<'a> {
     }
 
     pub fn fits_row(&self, row: &Row) -> bool {
-        self.fits(|name| row.get(name).map_or(0, |value| shown(value).len()))
+        self.fits(|name| field(row, name).map_or(0, |value| shown(&value).len()))
     }
 
     /// `parent` is empty for a prompt that has none.

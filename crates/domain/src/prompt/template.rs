@@ -1,9 +1,9 @@
 //! `{{name}}` substitution. There is no other syntax, so that any text can be a prompt.
 
+use crate::dataset::field;
 use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::{
     dataset::{Row, image::Image},
@@ -48,7 +48,7 @@ impl Template {
             match piece {
                 Piece::Text(plain) | Piece::Literal(plain) => message.content += plain,
                 Piece::Placeholder(name) => {
-                    let value = row.get(name).unwrap_or(&Value::Null);
+                    let value = &*field(row, name).unwrap_or_default();
                     let at = message.content.len();
                     // Rows have been checked, so only an open placeholder is no image.
                     match images.iter().any(|it| it == name).then(|| Image::all_in(value)) {
@@ -162,7 +162,7 @@ fn leading_placeholder(text: &str) -> Option<(&str, usize)> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 

@@ -1,5 +1,6 @@
 //! The result of one repetition of one row in one experiment.
 
+use super::credit::Credit;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -39,6 +40,12 @@ impl Grade {
         matches!(self, Self::Correct | Self::Incorrect | Self::Unparsed)
     }
 
+    /// The score of a cell that no judge has seen.
+    pub fn score(self, credit: Option<&Credit>) -> Option<f64> {
+        let partial = credit.and_then(|credit| credit.score);
+        self.is_scored().then(|| partial.unwrap_or(f64::from(self == Self::Correct)))
+    }
+
     pub fn is_wrong(self) -> bool {
         matches!(self, Self::Incorrect | Self::Unparsed)
     }
@@ -56,6 +63,9 @@ pub struct Cell {
     /// The row's class: its expected answer, folded.
     pub class: Option<String>,
     pub decision: Option<String>,
+    /// How its labels or fields fared, if it has any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub credit: Option<Box<Credit>>,
     /// The reply's flaw, or the failed call's error.
     pub cause: Option<String>,
     pub reply: Option<String>,
@@ -105,6 +115,7 @@ impl Cell {
             scores: Vec::new(),
             class: None,
             decision: None,
+            credit: None,
             cause: Some(error),
             reply: None,
             reasoning: None,
@@ -116,10 +127,10 @@ impl Cell {
         }
     }
 
-    /// From 0 to 1: the mean over its judges, or else whether it is right.
+    /// From 0 to 1: the mean over its judges, or else the judgment's score.
     pub fn score(&self) -> Option<f64> {
         let judged = mean(self.scores.iter().map(|score| score.composite));
-        self.grade.is_scored().then(|| judged.unwrap_or(f64::from(self.grade == Grade::Correct)))
+        self.grade.score(self.credit.as_deref()).map(|own| judged.unwrap_or(own))
     }
 
     /// Every figure that its judges gave, by name: `judge`, and `judge.dimension` if the judge

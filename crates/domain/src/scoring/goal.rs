@@ -13,11 +13,12 @@ pub struct Goal {
     pub target: f64,
 }
 
-/// A metric, overall or for one class or judge.
+/// A metric, overall or for one class, field or judge.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Measure {
     pub metric: Metric,
-    /// Folded. For a score, it names one of the [judges' figures](crate::scoring::cell::Cell::figures).
+    /// Folded. For accuracy it names a field instead, and for a score one of the
+    /// [judges' figures](crate::scoring::cell::Cell::figures).
     pub class: Option<String>,
 }
 
@@ -34,7 +35,11 @@ pub const TIE: f64 = 1e-9;
 
 impl Measure {
     pub fn of_class(&self) -> Option<&str> {
-        self.class.as_deref().filter(|_| self.metric != Metric::Score)
+        self.class.as_deref().filter(|_| !matches!(self.metric, Metric::Score | Metric::Accuracy))
+    }
+
+    pub fn of_field(&self) -> Option<&str> {
+        self.class.as_deref().filter(|_| self.metric == Metric::Accuracy)
     }
 
     pub fn of(&self, metrics: &Metrics) -> Option<f64> {
@@ -89,21 +94,29 @@ pub struct Goals {
     pub listed: Vec<Goal>,
     /// The job has judges, without which the score goes by the name of accuracy.
     pub has_judges: bool,
+    /// The same for a judgment under which an answer can be partly right.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_partial_credit: bool,
 }
 
 impl From<Vec<Goal>> for Goals {
     fn from(listed: Vec<Goal>) -> Self {
-        Self { listed, has_judges: false }
+        Self { listed, ..Self::default() }
     }
 }
 
 impl Goals {
+    /// Whether a cell's score says more than whether it is right.
+    pub fn go_by_score(&self) -> bool {
+        self.has_judges || self.has_partial_credit
+    }
+
     /// The measure that results are reported in, and its direction.
     pub fn headline(&self) -> (Measure, f64) {
         match self.listed.first() {
             Some(goal) => (goal.measure.clone(), goal.direction()),
             None => {
-                let metric = if self.has_judges { Metric::Score } else { Metric::Accuracy };
+                let metric = if self.go_by_score() { Metric::Score } else { Metric::Accuracy };
                 (Measure { metric, class: None }, 1.0)
             }
         }

@@ -1,5 +1,6 @@
 //! From cells to accuracy, precision, recall, F1 and scores.
 
+use super::credit::Matches;
 use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
@@ -34,6 +35,12 @@ pub struct Metrics {
     pub score: Option<f64>,
     /// The mean of each of the [judges' figures](Cell::figures).
     pub judges: BTreeMap<String, f64>,
+    /// By dotted path, for answers that are objects.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub fields: BTreeMap<String, FieldMetrics>,
+    /// An answer can be partly right, so the score says more than accuracy does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_partial_credit: bool,
     /// If some rows failed: what these would be with all of them wrong, and with all of them right.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub extremes: Vec<Metrics>,
@@ -47,10 +54,18 @@ pub struct ClassMetrics {
     pub support: u32,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FieldMetrics {
+    /// The mean over the cells that have the field.
+    pub accuracy: f64,
+    pub values: Matches,
+}
+
 impl Metrics {
     pub fn get(&self, metric: Metric, class: Option<&str>) -> Option<f64> {
         match (class, metric) {
             (Some(figure), Metric::Score) => self.judges.get(figure).copied(),
+            (Some(field), Metric::Accuracy) => Some(self.fields.get(field)?.accuracy),
             (Some(class), _) => self.classes.get(class)?.get(metric),
             (None, Metric::Score) => self.score,
             (None, Metric::Accuracy) => self.accuracy,
@@ -72,64 +87,90 @@ impl ClassMetrics {
     }
 }
 
-/// Numbers classes and judges' figures, so that a bootstrap can count without hashing.
+/// Numbers classes, fields and judges' figures, so that a bootstrap can count without hashing.
 #[derive(Default)]
-pub(crate) struct Classes(HashMap<String, usize>);
+pub(crate) struct Names(HashMap<String, usize>);
 
 /// A scored cell, reduced to what metrics need.
 #[derive(Clone, PartialEq)]
 pub(crate) struct Mark {
     pub correct: bool,
     score: f64,
+    is_partial: bool,
     figures: Vec<(usize, f64)>,
-    expected: Option<usize>,
-    predicted: Option<usize>,
+    /// Each class that was expected or given.
+    labels: Vec<(usize, Matches)>,
+    fields: Vec<(usize, Matches)>,
 }
 
 impl Mark {
     /// What the same row would get from a reply that is wholly right, or wholly wrong.
     pub fn taken_as(&self, correct: bool) -> Self {
-        let figures = self.figures.iter().map(|&(figure, _)| figure);
-        Self::supposed(correct, self.expected, figures)
+        let expected =
+            self.labels.iter().filter(|(_, it)| it.right + it.missed > 0).map(|&(class, _)| class);
+        let (figures, fields) =
+            (self.figures.iter().map(|it| it.0), self.fields.iter().map(|it| it.0));
+        Self::supposed(correct, expected, figures, fields)
     }
 
     fn supposed(
         correct: bool,
-        expected: Option<usize>,
+        classes: impl Iterator<Item = usize>,
         figures: impl Iterator<Item = usize>,
+        fields: impl Iterator<Item = usize>,
     ) -> Self {
-        let score = f64::from(correct);
-        let figures = figures.map(|figure| (figure, score)).collect();
-        Self { correct, score, figures, expected, predicted: None }
+        let (score, matches) = if correct { (1.0, Matches::RIGHT) } else { (0.0, Matches::MISSED) };
+        Self {
+            correct,
+            score,
+            is_partial: false,
+            figures: figures.map(|figure| (figure, score)).collect(),
+            labels: classes.map(|class| (class, matches)).collect(),
+            fields: fields.map(|field| (field, matches)).collect(),
+        }
     }
 
-    /// One judge's figure, or else the whole score.
-    pub fn score(&self, figure: Option<usize>) -> Option<f64> {
-        let Some(figure) = figure else { return Some(self.score) };
-        self.figures.iter().find(|(index, _)| *index == figure).map(|(_, value)| *value)
+    /// For a measure that is a mean over cells: the score or accuracy, whole or of one figure or field.
+    pub fn value(&self, metric: Metric, part: Option<usize>) -> Option<f64> {
+        match (metric, part) {
+            (Metric::Score, None) => Some(self.score),
+            (Metric::Score, Some(figure)) => find(&self.figures, figure),
+            (_, None) => Some(f64::from(self.correct)),
+            (_, Some(field)) => find(&self.fields, field).map(Matches::accuracy),
+        }
     }
 
     /// All that precision and recall go by.
-    pub fn outcome(&self) -> (bool, Option<usize>, Option<usize>) {
-        (self.correct, self.expected, self.predicted)
+    pub fn outcome(&self) -> (bool, &[(usize, Matches)]) {
+        (self.correct, &self.labels)
     }
 
-    /// Whether it is a hit for the class, and whether a false alarm.
-    pub fn seen_by(&self, class: usize) -> (bool, bool) {
-        (self.correct && self.expected == Some(class), self.predicted == Some(class))
+    pub fn seen_by(&self, class: usize) -> Option<Matches> {
+        find(&self.labels, class)
     }
 }
 
-impl Classes {
+fn find<T: Copy>(parts: &[(usize, T)], index: usize) -> Option<T> {
+    parts.iter().find(|(own, _)| *own == index).map(|&(_, value)| value)
+}
+
+impl Names {
     pub fn mark(&mut self, cell: &Cell) -> Option<Mark> {
-        let score = cell.score()?;
+        let (score, correct) = (cell.score()?, cell.grade == Grade::Correct);
         let figures = cell.figures().map(|(name, value)| (self.index(&name), value)).collect();
-        let expected = cell.class.as_deref().map(|class| self.index(class));
-        let predicted = match (&cell.decision, cell.grade, expected) {
-            (Some(decision), Grade::Incorrect, Some(_)) => Some(self.index(&fold(decision))),
-            _ => None,
-        };
-        Some(Mark { correct: cell.grade == Grade::Correct, score, figures, expected, predicted })
+        let mut mark =
+            Mark { correct, score, is_partial: false, figures, labels: vec![], fields: vec![] };
+        if let Some(credit) = &cell.credit {
+            mark.is_partial = credit.score.is_some();
+            mark.labels.extend(credit.labels.iter().map(|(name, &it)| (self.index(name), it)));
+            mark.fields.extend(credit.fields.iter().map(|(name, &it)| (self.index(name), it)));
+        } else if let Some(class) = &cell.class {
+            mark.labels
+                .push((self.index(class), if correct { Matches::RIGHT } else { Matches::MISSED }));
+            let mistaken = cell.decision.iter().filter(|_| cell.grade == Grade::Incorrect);
+            mark.labels.extend(mistaken.map(|given| (self.index(&fold(given)), Matches::INVENTED)));
+        }
+        Some(mark)
     }
 
     pub fn index(&mut self, class: &str) -> usize {
@@ -146,26 +187,22 @@ pub(crate) struct Confusion {
     scored: u32,
     correct: u32,
     score: f64,
-    classes: Vec<ClassCounts>,
+    has_partial_credit: bool,
+    classes: Vec<Matches>,
     /// For each figure, its sum and how many cells have it.
     figures: BTreeMap<usize, (f64, u32)>,
+    /// The same for each field's accuracy, and how its values fared.
+    fields: BTreeMap<usize, (f64, u32, Matches)>,
 }
 
-#[derive(Clone, Copy, Default)]
-struct ClassCounts {
-    hits: u32,
-    false_alarms: u32,
-    misses: u32,
-}
-
-impl ClassCounts {
-    fn metrics(self) -> Option<ClassMetrics> {
-        let Self { hits, false_alarms, misses } = self;
-        let support = hits + misses;
-        (support > 0).then(|| ClassMetrics {
-            precision: ratio(hits, hits + false_alarms).unwrap_or(0.0),
-            recall: ratio(hits, support).unwrap_or(0.0),
-            f1: ratio(2 * hits, 2 * hits + false_alarms + misses).unwrap_or(0.0),
+impl ClassMetrics {
+    /// `None` for a class that no row expects.
+    fn of(Matches { right, missed, invented, .. }: Matches) -> Option<Self> {
+        let support = right + missed;
+        (support > 0).then(|| Self {
+            precision: ratio(right, right + invented).unwrap_or(0.0),
+            recall: ratio(right, support).unwrap_or(0.0),
+            f1: ratio(2 * right, 2 * right + invented + missed).unwrap_or(0.0),
             support,
         })
     }
@@ -180,13 +217,14 @@ impl Confusion {
             (*sum, *cells) = (*sum + value * f64::from(times), *cells + times);
         }
         self.correct += u32::from(mark.correct) * times;
-        match mark.expected {
-            Some(class) if mark.correct => self.class(class).hits += times,
-            Some(class) => self.class(class).misses += times,
-            None => {}
+        self.has_partial_credit |= mark.is_partial;
+        for &(class, matches) in &mark.labels {
+            *self.class(class) += matches.times(times);
         }
-        if let Some(class) = mark.predicted {
-            self.class(class).false_alarms += times;
+        for &(field, matches) in &mark.fields {
+            let (sum, cells, values) = self.fields.entry(field).or_default();
+            (*sum, *cells) = (*sum + matches.accuracy() * f64::from(times), *cells + times);
+            *values += matches.times(times);
         }
     }
 
@@ -194,7 +232,8 @@ impl Confusion {
     pub fn supposing(&self, cells: &BTreeMap<Option<usize>, u32>, correct: bool) -> Self {
         let mut supposed = self.clone();
         for (&class, &times) in cells {
-            supposed.add(&Mark::supposed(correct, class, self.figures.keys().copied()), times);
+            let (figures, fields) = (self.figures.keys().copied(), self.fields.keys().copied());
+            supposed.add(&Mark::supposed(correct, class.into_iter(), figures, fields), times);
         }
         // A cell whose class is not known could be of any.
         if cells.contains_key(&None) {
@@ -208,25 +247,40 @@ impl Confusion {
             (Some(figure), Metric::Score) => {
                 self.figures.get(&figure).map(|&(sum, cells)| sum / f64::from(cells))
             }
-            (Some(class), _) => self.classes.get(class)?.metrics()?.get(metric),
+            (Some(field), Metric::Accuracy) => {
+                self.fields.get(&field).map(|&(sum, cells, _)| sum / f64::from(cells))
+            }
+            (Some(class), _) => ClassMetrics::of(*self.classes.get(class)?)?.get(metric),
             (None, Metric::Score) => (self.scored > 0).then(|| self.score / f64::from(self.scored)),
             (None, Metric::Accuracy) => ratio(self.correct, self.scored),
-            (None, _) => mean(self.classes.iter().filter_map(|class| class.metrics()?.get(metric))),
+            (None, _) => {
+                mean(self.classes.iter().filter_map(|&class| ClassMetrics::of(class)?.get(metric)))
+            }
         }
     }
 
-    pub fn metrics(&self, classes: &Classes) -> Metrics {
-        let supported = classes
-            .0
-            .iter()
-            .filter_map(|(name, &index)| Some((name, self.classes.get(index)?.metrics()?)));
+    pub fn metrics(&self, names: &Names) -> Metrics {
+        let supported = names.0.iter().filter_map(|(name, &index)| {
+            Some((name, ClassMetrics::of(*self.classes.get(index)?)?))
+        });
         let listed = supported.clone().count() <= MAX_VALUES;
         let figure = |(name, &index): (&String, _)| {
             Some((name.clone(), self.get(Metric::Score, Some(index))?))
         };
+        let field = |(name, index): (&String, _)| {
+            let &(sum, cells, values) = self.fields.get(index)?;
+            Some((name.clone(), FieldMetrics { accuracy: sum / f64::from(cells), values }))
+        };
         Metrics {
             score: self.get(Metric::Score, None),
-            judges: classes.0.iter().filter_map(figure).collect(),
+            judges: names.0.iter().filter_map(figure).collect(),
+            fields: names
+                .0
+                .iter()
+                .filter_map(field)
+                .filter(|_| self.fields.len() <= MAX_VALUES)
+                .collect(),
+            has_partial_credit: self.has_partial_credit,
             accuracy: self.get(Metric::Accuracy, None),
             precision: self.get(Metric::Precision, None),
             recall: self.get(Metric::Recall, None),
@@ -236,9 +290,9 @@ impl Confusion {
         }
     }
 
-    fn class(&mut self, index: usize) -> &mut ClassCounts {
+    fn class(&mut self, index: usize) -> &mut Matches {
         if self.classes.len() <= index {
-            self.classes.resize(index + 1, ClassCounts::default());
+            self.classes.resize(index + 1, Matches::default());
         }
         &mut self.classes[index]
     }

@@ -1,24 +1,35 @@
 //! How an experiment turns rows into cells, whichever version it measures.
 
 pub mod cell;
+pub mod credit;
+pub mod find;
 pub mod goal;
 pub mod judge;
 pub mod judgment;
 pub mod metrics;
-pub mod number;
+pub mod pattern;
+pub mod same;
 
 use serde::{Deserialize, Serialize};
 
-use self::judgment::Judgment;
+use self::judgment::{Classes, Graded, Judgment};
+use crate::{
+    dataset::{Expected, expected},
+    model::reply::Flaw,
+};
 use crate::{
     dataset::{Row, key},
     digest::Digest,
 };
+use serde_json::Value;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Scoring {
     pub judgment: Judgment,
-    pub expected: Option<String>,
+    pub expected: Option<Expected>,
+    /// Empty if the answers are free text.
+    #[serde(default, skip_serializing_if = "Classes::is_empty")]
+    pub classes: Classes,
     /// What an agent is given of a row.
     pub inputs: Vec<String>,
     /// What only judges are given, beside the expected answer.
@@ -37,6 +48,7 @@ impl Default for Scoring {
         Self {
             judgment: Judgment::default(),
             expected: None,
+            classes: Classes::new(),
             inputs: Vec::new(),
             analysis_only: Vec::new(),
             seed_group: Vec::new(),
@@ -51,7 +63,29 @@ impl Default for Scoring {
 impl Scoring {
     /// The fields of a row that scoring it may need.
     pub fn columns(&self) -> impl Iterator<Item = &String> {
-        self.inputs.iter().chain(&self.analysis_only).chain(&self.seed_group).chain(&self.expected)
+        self.inputs
+            .iter()
+            .chain(&self.analysis_only)
+            .chain(&self.seed_group)
+            .chain(self.expected.iter().flat_map(|expected| &expected.paths))
+    }
+
+    /// Scores an answer to a row by the built-in judgment.
+    pub fn grade(&self, row: &Row, answer: Result<Value, Flaw>) -> Graded {
+        // Where the file writes a list as "4,27", a reply may too.
+        let as_list = |answer: &Value| {
+            let list = self
+                .expected
+                .as_ref()?
+                .split(answer.as_str().filter(|text| !text.contains(['[', '{', '\n', ':']))?)?;
+            list.get(1).is_some().then_some(list)
+        };
+        let answer = answer.map(|answer| as_list(&answer).unwrap_or(answer));
+        self.judgment.grade(answer, self.expected(row).as_ref(), &self.classes)
+    }
+
+    pub fn expected(&self, row: &Row) -> Option<Value> {
+        expected(row, self.expected.as_ref())
     }
 
     /// The most calls that so many rows take, retries aside.

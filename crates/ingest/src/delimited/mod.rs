@@ -2,6 +2,7 @@
 
 mod records;
 
+use encoding_rs::Encoding;
 use std::{
     fs::File,
     io::{BufRead, Read, Seek},
@@ -33,7 +34,14 @@ pub fn read(
     file.rewind()?;
 
     let declared = declared(&String::from_utf8_lossy(&sample));
-    let dialect = sniff(&sample, options.layout.delimiter.or(declared), usual, options);
+    let mut dialect = sniff(&sample, options.layout.delimiter.or(declared), usual, options);
+    if dialect.delimiter == '\t'
+        && dialect.quoted.is_none()
+        && has_plain_quotes(&file, encoding, dialect)?
+    {
+        dialect.quoted = Some(false);
+        remarks.detect("quotes as plain text");
+    }
     if options.layout.delimiter.is_none() && (dialect.delimiter != usual || dialect.is_padded) {
         let known = DELIMITERS.iter().find(|(delimiter, _)| *delimiter == dialect.delimiter);
         let name = known.map_or(format!("\"{}\"", dialect.delimiter), |(_, name)| (*name).into());
@@ -51,6 +59,24 @@ pub fn read(
     Ok(())
 }
 
+/// Whether a file reads only with its quotes as text, and then has as many fields on every line.
+/// Many programs write tabs between values and quote nothing.
+fn has_plain_quotes(
+    mut file: &File,
+    encoding: &'static Encoding,
+    dialect: Dialect,
+) -> Reading<bool> {
+    let mut is_regular = |quoted| {
+        let records = Records::new(Text::new(file, encoding), Dialect { quoted, ..dialect });
+        let records = records.filter(|record| !record.as_ref().is_ok_and(Record::is_blank));
+        let mut widths = records.map(|record| record.ok().map(|record| record.fields.len()));
+        let is_regular =
+            widths.next().flatten().is_some_and(|first| widths.all(|width| width == Some(first)));
+        file.rewind().map(|()| is_regular)
+    };
+    Ok(!is_regular(None)? && is_regular(Some(false))?)
+}
+
 /// The delimiter that a first line such as `sep=;` gives.
 fn declared(sample: &str) -> Option<char> {
     let line = sample.lines().next()?.trim_matches(['"', ' ']).to_ascii_lowercase();
@@ -66,6 +92,10 @@ fn sniff(sample: &[u8], given: Option<char>, usual: char, options: &Options) -> 
         let records = Records::new(Text::new(sample, encoding_rs::UTF_8), plain(delimiter));
         let records = records.filter_map(Result::ok).filter(|it| table::counts(it, options));
         let records: Vec<_> = records.take(table::SAMPLE).collect();
+        if let columns @ [_, ..] = &options.layout.columns[..] {
+            let fitting = records.iter().filter(|it| it.fields.len() == columns.len()).count();
+            return Some(((0, fitting, 0, delimiter == usual), plain(delimiter)));
+        }
         let Record { fields: names, .. } = &records[table::find_header(&records, options)?];
         let rest = names.get(1..).filter(|rest| !rest.is_empty())?;
         let is_padded = rest[0].starts_with(' ')
@@ -87,6 +117,40 @@ mod tests {
     use serde_json::{Value, json};
 
     use crate::{Layout, Options, testing::*};
+
+    #[test]
+    fn a_file_with_no_header_takes_the_jobs_names_or_is_refused() {
+        let named =
+            laid_out(Layout { columns: vec!["text".into(), "label".into()], ..Layout::default() });
+        for text in ["hi,a\nho,b\n", "hi\ta\nho\tb\n", "Text,Label\nhi,a\nho,b\n"] {
+            assert_eq!(load("a.csv", text, &named).unwrap().rows, clean(), "{text}");
+        }
+        for text in [
+            "hi,a\nho,b\nhu,a\n",
+            "3,hi\n4,ho\n",
+            "alarm,wake me at six tomorrow morning please\nmusic,play some jazz\n",
+        ] {
+            assert_refused("a.csv", text, "dataset.columns");
+        }
+    }
+
+    #[test]
+    fn quotes_between_tabs_are_text_where_only_that_reads() {
+        for said in [r#""Hello" she wrote: "see you at 5"#, "\"never closed"] {
+            let read = rows("a.tsv", format!("label\ttext\nham\t{said}\nspam\t\"Win\"\n"));
+            assert_eq!(
+                read,
+                json!([{"label": "ham", "text": said}, {"label": "spam", "text": "\"Win\""}])
+            );
+        }
+        assert_eq!(rows("a.tsv", "text\tlabel\n\"hi\"\ta\nho\tb\n"), clean());
+    }
+
+    #[test]
+    fn a_code_fence_is_named() {
+        assert_refused("a.csv", "```csv\ntext,label\nhi,a\n```\n", "code fence");
+        assert_refused("a.json", "\u{feff}```json\n[]\n```\n", "code fence");
+    }
 
     #[test]
     fn delimiters_are_detected_and_named() {

@@ -47,12 +47,12 @@ pub fn read(
         scanner.enter(key)?;
     }
     if !keys.is_empty() {
-        return list(&mut scanner, sink).map(drop);
+        return list(&mut scanner, &layout.columns, sink).map(drop);
     }
     while let Some(first) = scanner.peek()? {
         let flow = match first {
-            b'[' => list(&mut scanner, sink)?,
-            _ => row(&mut scanner, sink)?,
+            b'[' => list(&mut scanner, &layout.columns, sink)?,
+            _ => row(&mut scanner, &layout.columns, sink)?,
         };
         if flow.is_break() {
             break;
@@ -62,10 +62,19 @@ pub fn read(
     Ok(())
 }
 
-fn list(scanner: &mut Scanner<impl Read>, sink: Sink) -> Reading<ControlFlow<()>> {
+/// A list of rows, or else one row that is a list of values.
+fn list(
+    scanner: &mut Scanner<impl Read>,
+    columns: &[String],
+    sink: Sink,
+) -> Reading<ControlFlow<()>> {
     let mut has_more = scanner.open(b'[', b']')?;
+    if has_more && !matches!(scanner.peek()?, None | Some(b'{' | b'[')) {
+        let (line, row) = scanner.rest_of_list(columns)?;
+        return sink(line, row);
+    }
     while has_more {
-        if row(scanner, sink)?.is_break() {
+        if row(scanner, columns, sink)?.is_break() {
             return Ok(ControlFlow::Break(()));
         }
         has_more = scanner.advance(b']')?;
@@ -73,12 +82,17 @@ fn list(scanner: &mut Scanner<impl Read>, sink: Sink) -> Reading<ControlFlow<()>
     Ok(ControlFlow::Continue(()))
 }
 
-fn row(scanner: &mut Scanner<impl Read>, sink: Sink) -> Reading<ControlFlow<()>> {
-    let (line, row) = scanner.row()?;
+fn row(
+    scanner: &mut Scanner<impl Read>,
+    columns: &[String],
+    sink: Sink,
+) -> Reading<ControlFlow<()>> {
+    let (line, row) =
+        if scanner.eat(b'[')? { scanner.rest_of_list(columns)? } else { scanner.row()? };
     sink(line, row)
 }
 
-/// The lists of objects in a file that is one object. `None` for any other file.
+/// The lists of objects or lists in a file that is one object. `None` for any other file.
 fn wrapped_lists(mut scanner: Scanner<impl Read>) -> Reading<Option<Vec<Keys>>> {
     if scanner.peek()? != Some(b'{') {
         return Ok(None);
@@ -105,7 +119,7 @@ fn find_lists(scanner: &mut Scanner<impl Read>, keys: &mut Keys, lists: &mut Vec
         }
         Some(b'[') => {
             let mut has_more = scanner.open(b'[', b']')?;
-            if has_more && scanner.peek()? == Some(b'{') && lists.len() < MAX_LISTS {
+            if has_more && matches!(scanner.peek()?, Some(b'{' | b'[')) && lists.len() < MAX_LISTS {
                 lists.push(keys.clone());
             }
             while has_more {
@@ -144,6 +158,23 @@ mod tests {
 
     const HI: &str = r#"{"text": "hi", "label": "a"}"#;
     const HO: &str = r#"{"text": "ho", "label": "b"}"#;
+
+    #[test]
+    fn rows_that_are_lists_take_the_jobs_names() {
+        let named =
+            laid_out(Layout { columns: vec!["text".into(), "label".into()], ..Layout::default() });
+        for text in [
+            r#"{"train": [["hi", "a"], ["ho", "b"]]}"#,
+            r#"[["hi", "a"], ["ho", "b"]]"#,
+            "[\"hi\", \"a\"]\n[\"ho\", \"b\"]\n",
+        ] {
+            assert_eq!(load("a.json", text, &named).unwrap().rows, clean(), "{text}");
+            assert_refused("a.json", text, "dataset.columns");
+        }
+        for text in [r#"[["hi"]]"#, r#"[["hi", "a", 3]]"#] {
+            assert!(load("a.json", text, &named).unwrap_err().contains("one value for each"));
+        }
+    }
 
     #[test]
     fn rows_are_found_in_any_shape_under_either_name() {

@@ -88,6 +88,32 @@ impl<R: Read> Scanner<R> {
         Ok((line, row))
     }
 
+    /// The same for a row that is a list, whose opening bracket has been read.
+    pub fn rest_of_list(&mut self, columns: &[String]) -> Reading<(u64, Row)> {
+        let (line, mut row, mut bytes, mut has_more) = (self.text.line(), Row::new(), 0, true);
+        if columns.is_empty() {
+            return Err(self.fault("a row is a list here; name its values in dataset.columns, like [\"text\", \"label\"]"));
+        }
+        while let Some(name) =
+            columns.get(row.len()).filter(|name| has_more && !row.contains_key(*name))
+        {
+            row.insert(name.clone(), self.value()?);
+            bytes += self.source.len();
+            if bytes > MAX_SOURCE_BYTES {
+                return Err(Fault::at(line, Oversized::Row));
+            }
+            has_more = self.advance(b']')?;
+        }
+        if has_more || row.len() < columns.len() {
+            let message = format!(
+                "this row does not have one value for each of the {} names in dataset.columns",
+                columns.len()
+            );
+            return Err(Fault::at(line, message));
+        }
+        Ok((line, row))
+    }
+
     /// Passes over a value no larger than a row.
     pub fn skip(&mut self) -> Reading {
         self.scan(true)

@@ -2,6 +2,9 @@
 
 mod size;
 
+use crate::options::{Options, likeness};
+use lathe_domain::dataset::image::media_type;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
 
 use chrono::DateTime;
@@ -23,20 +26,46 @@ use super::{Fault, Reading, Remarks, Sink};
 /// How many values are read ahead in each column. Few, as each may be as large as a row.
 const BUFFERED_VALUES: usize = 64;
 
-pub fn read(file: File, remarks: &mut Remarks, sink: Sink) -> Reading {
+pub fn read(file: File, options: &Options, remarks: &mut Remarks, sink: Sink) -> Reading {
     let reader = SerializedFileReader::new(file.try_clone()?).map_err(damaged)?;
     size::check(file, reader.metadata())?;
     let columns = reader.metadata().file_metadata().schema().get_fields();
-    let mut has_binary = false;
+    let mut binary = HashSet::new();
     let records = reader.get_row_iter(None).map_err(damaged)?.with_batch_size(BUFFERED_VALUES);
     for (number, record) in (1..).zip(records) {
         let record = record.map_err(|error| Fault { line: Some(number), ..damaged(error) })?;
         let mut row = Row::new();
         for ((name, field), column) in record.get_column_iter().zip(columns) {
-            let value = nanoseconds(field, column).or_else(|| value(field));
-            if value.is_none() && !std::mem::replace(&mut has_binary, true) {
-                let message = format!("\"{name}\" holds binary data, which is read as empty");
-                remarks.warnings.push(Fault::at(number, message));
+            let is_among =
+                |names: &[String]| names.iter().any(|own| likeness(own) == likeness(name));
+            let value = match &images(field)[..] {
+                [] => nanoseconds(field, column).or_else(|| value(field)),
+                images if is_among(&options.image_cache.columns) => {
+                    let stored = images
+                        .iter()
+                        .map(|bytes| options.image_cache.add(bytes))
+                        .collect::<Result<_, _>>();
+                    Some(stored.map_err(|why| {
+                        Fault::at(number, format!("the image in \"{name}\" {why}"))
+                    })?)
+                }
+                _ => {
+                    let spelled =
+                        options.columns.iter().find(|own| likeness(own) == likeness(name));
+                    remarks.image_columns.insert(spelled.unwrap_or(name).clone());
+                    Some(Value::Null)
+                }
+            };
+            if value.is_none() && is_among(&options.columns) {
+                let message = format!(
+                    "\"{name}\" holds binary data that is no PNG, JPEG, GIF or WebP image; convert it, or leave it out"
+                );
+                return Err(Fault::at(number, message));
+            } else if value.is_none() && binary.insert(name.clone()) {
+                remarks.warnings.push(Fault::at(
+                    number,
+                    format!("\"{name}\" holds binary data, which is read as empty"),
+                ));
             }
             if row.insert(name.clone(), value.unwrap_or_default()).is_some() {
                 return Err(Fault::new(format!("two columns are named \"{name}\"; rename one")));
@@ -47,6 +76,46 @@ pub fn read(file: File, remarks: &mut Remarks, sink: Sink) -> Reading {
         }
     }
     Ok(())
+}
+
+/// The images in a field: bare bytes, Hugging Face's `{bytes, path}`, or a list of those.
+fn images(field: &Field) -> Vec<&[u8]> {
+    match field {
+        Field::Bytes(bytes) => Vec::from_iter(media_type(bytes.data()).map(|_| bytes.data())),
+        Field::Group(group) => group
+            .get_column_iter()
+            .filter(|(key, _)| *key == "bytes")
+            .flat_map(|(_, it)| images(it))
+            .collect(),
+        Field::ListInternal(list) => list.elements().iter().flat_map(images).collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// Hugging Face lists them in a column's feature, or in that of its items.
+pub fn label_names(file: File, column: &str) -> Option<BTreeMap<String, String>> {
+    let reader = SerializedFileReader::new(file).ok()?;
+    let entry = reader
+        .metadata()
+        .file_metadata()
+        .key_value_metadata()?
+        .iter()
+        .find(|it| it.key == "huggingface")?;
+    let about: Value = entry.value.as_ref()?.parse().ok()?;
+    let (_, feature) = about["info"]["features"]
+        .as_object()?
+        .iter()
+        .find(|(name, _)| likeness(name) == likeness(column))?;
+    let names = [feature, &feature["feature"], &feature[0]]
+        .into_iter()
+        .find_map(|it| it["names"].as_array())?;
+    Some(
+        names
+            .iter()
+            .enumerate()
+            .map(|(code, name)| (code.to_string(), shown(name).into()))
+            .collect(),
+    )
 }
 
 /// pandas writes times in nanoseconds, which the library passes on as bare numbers.
@@ -136,6 +205,43 @@ mod tests {
 
     fn single<T: DataType>(column: &str, value: T::T) -> Vec<u8> {
         saved::<T>(column, &[value], [None; 2], Compression::SNAPPY)
+    }
+
+    #[test]
+    fn images_within_the_file_are_found_and_stored() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, mut options) = (folder.path().join("a.parquet"), job());
+        for column in ["required binary photo;", "required group photo { required binary bytes; }"]
+        {
+            std::fs::write(&path, single::<ByteArrayType>(column, png().into())).unwrap();
+            assert_eq!(crate::image_columns(&path, &job()).unwrap(), ["photo"]);
+            options.image_cache.columns = vec!["photo".into()];
+            let stored = format!("image:{}", lathe_domain::id::ImageId::of(&png()));
+            assert_eq!(load_path(&path, &options).unwrap().rows, json!([{"photo": stored}]));
+        }
+        assert_refused(
+            "a.parquet",
+            single::<ByteArrayType>("required binary text;", vec![0xff, 0].into()),
+            "binary data",
+        );
+    }
+
+    #[test]
+    fn label_names_come_from_the_metadata() {
+        let about = json!({"info": {"features": {"label": {"names": ["no", "yes"], "_type": "ClassLabel"}}}});
+        let entry = parquet::file::metadata::KeyValue::new("huggingface".into(), about.to_string());
+        let properties =
+            WriterProperties::builder().set_key_value_metadata(Some(vec![entry])).build();
+        let schema = Arc::new(parse_message_type("message m { required int64 label; }").unwrap());
+        let file = tempfile::NamedTempFile::new().unwrap();
+        SerializedFileWriter::new(file.reopen().unwrap(), schema, properties.into())
+            .unwrap()
+            .close()
+            .unwrap();
+        assert_eq!(
+            json!(crate::label_names(file.path(), &job(), "Label").unwrap()),
+            json!({"0": "no", "1": "yes"})
+        );
     }
 
     #[test]

@@ -35,12 +35,14 @@ impl Protocol for Anthropic {
                 body["system"] = listed.collect();
             }
         }
-        let turns = turns.iter().map(|content| {
+        let message = |content: &Content| {
             Value::from_iter([
                 ("role", json!(content.message.role)),
                 ("content", blocks(draft, content)),
             ])
-        });
+        };
+        let turns =
+            turns.iter().flat_map(|content| content.or_turn(|own| turn(own).into(), message));
         body["messages"] = turns.chain(draft.request.tooling.turns.iter().flat_map(turn)).collect();
         if !draft.tools().is_empty() {
             body["tools"] = draft.tools().iter().map(tool).collect();

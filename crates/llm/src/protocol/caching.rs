@@ -1,5 +1,6 @@
 //! Prompt caching, where a provider caches only up to a mark in the request.
 
+use lathe_domain::model::tool::Turn;
 use lathe_domain::model::{
     Model,
     adaptation::Adaptation,
@@ -104,6 +105,15 @@ impl<'a> Draft<'a> {
 }
 
 impl Content<'_> {
+    /// One message, or the several that a protocol makes of a turn with tools.
+    pub fn or_turn(
+        &self,
+        turn: impl Fn(&Turn) -> Vec<Value>,
+        message: impl Fn(&Self) -> Value,
+    ) -> Vec<Value> {
+        self.message.tool_turn.as_deref().map_or_else(|| vec![message(self)], turn)
+    }
+
     /// The content as a protocol has it. `part` writes one part, and `mark` is the member that
     /// marks one. Plain text goes as a string, which is all that some servers take.
     pub fn to_json(&self, part: impl Fn(Segment) -> Value, (key, mark): (&str, Value)) -> Value {

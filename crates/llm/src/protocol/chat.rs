@@ -28,7 +28,10 @@ pub struct Chat;
 impl Protocol for Chat {
     fn body(&self, draft: &Draft) -> Value {
         let mut body = draft.common_body();
-        let messages = draft.contents(|_| true).into_iter().map(|content| message(draft, &content));
+        let messages = draft
+            .contents(|_| true)
+            .into_iter()
+            .flat_map(|content| content.or_turn(turn, |content| message(draft, content)));
         body["messages"] =
             messages.chain(draft.request.tooling.turns.iter().flat_map(turn)).collect();
         if !draft.tools().is_empty() {

@@ -106,7 +106,12 @@ impl Draft<'_> {
     }
 
     fn tools(&self) -> &[Tool] {
-        if self.is_adapted(Adaptation::NoTools) { &[] } else { &self.request.tooling.offered }
+        let tooling = &self.request.tooling;
+        if self.is_adapted(Adaptation::NoTools) && !tooling.is_the_task {
+            &[]
+        } else {
+            &tooling.offered
+        }
     }
 
     fn inline(&self, id: &ImageId) -> Inline {

@@ -27,7 +27,9 @@ impl Protocol for Responses {
         // The system message is one of these, as some models leave `instructions` out of the cache.
         // Only what is said to the model can bear a mark.
         let contents = draft.contents(|message| message.role != Speaker::Assistant);
-        let messages = contents.iter().map(|content| message(draft, content));
+        let messages = contents
+            .iter()
+            .flat_map(|content| content.or_turn(turn, |content| message(draft, content)));
         body["input"] = messages.chain(draft.request.tooling.turns.iter().flat_map(turn)).collect();
         if !draft.tools().is_empty() {
             body["tools"] = draft.tools().iter().map(tool).collect();
@@ -107,7 +109,7 @@ fn message(draft: &Draft, content: &Content) -> Value {
     Value::from_iter([("role", role), ("content", content.to_json(part, breakpoint()))])
 }
 
-/// Tools are strict here unless they say otherwise, and ours have optional arguments.
+/// Tools are strict here unless they say otherwise, and they may have optional arguments.
 fn tool(Tool { name, description, parameters }: &Tool) -> Value {
     json!({
         "type": "function",

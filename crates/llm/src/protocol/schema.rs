@@ -17,13 +17,42 @@ pub fn is_any_object(schema: &Value) -> bool {
 
 /// Providers enforce only schemas that leave no part of the reply open.
 pub fn is_closed(schema: &Value) -> bool {
-    match schema["type"].as_str() {
-        Some("object") => {
-            schema["properties"].as_object().is_some_and(|members| members.values().all(is_closed))
+    all_parts(schema, &|part| match items(&part["anyOf"]) {
+        [] if is_a(part, "object") => {
+            part["properties"].is_object() && part["additionalProperties"] == false
         }
-        Some("array") => is_closed(&schema["items"]),
-        other => other.is_some(),
-    }
+        [] if is_a(part, "array") => part["items"].is_object(),
+        [] => !part["type"].is_null() || part["$ref"].is_string(),
+        _ => true,
+    })
+}
+
+fn is_a(schema: &Value, kind: &str) -> bool {
+    schema["type"] == kind || items(&schema["type"]).iter().any(|own| own == kind)
+}
+
+fn all_parts(schema: &Value, holds: &dyn Fn(&Value) -> bool) -> bool {
+    holds(schema) && parts(schema).all(|part| all_parts(part, holds))
+}
+
+fn parts(schema: &Value) -> impl Iterator<Item = &Value> {
+    let named = ["properties", "$defs", "definitions"]
+        .into_iter()
+        .filter_map(|key| schema[key].as_object());
+    named
+        .flat_map(|members| members.values())
+        .chain(schema.get("items"))
+        .chain(items(&schema["anyOf"]))
+}
+
+/// Strict mode has no optional fields, and none of these keywords.
+fn has_strict_form(part: &Value) -> bool {
+    let required = items(&part["required"]);
+    let mut keys = part["properties"].as_object().into_iter().flat_map(|members| members.keys());
+    keys.all(|key| required.iter().any(|it| it == key))
+        && ["allOf", "oneOf", "not", "if", "patternProperties", "uniqueItems", "default"]
+            .iter()
+            .all(|key| part.get(key).is_none())
 }
 
 /// Whether OpenAI takes it in strict mode. One that it would refuse is sent without that.
@@ -33,6 +62,7 @@ pub fn can_be_strict(schema: &Value) -> bool {
     let chars = |texts: &[&str]| texts.iter().map(|text| text.chars().count()).sum::<usize>();
     let values = enums.concat();
     is_closed(schema)
+        && all_parts(schema, &has_strict_form)
         && names.len() <= MAX_PROPERTIES
         && values.len() <= MAX_ENUM_VALUES
         && chars(&names) + chars(&values) <= MAX_CHARS
@@ -42,13 +72,10 @@ pub fn can_be_strict(schema: &Value) -> bool {
 
 fn gather<'a>(schema: &'a Value, names: &mut Vec<&'a str>, enums: &mut Vec<Vec<&'a str>>) {
     enums.push(items(&schema["enum"]).iter().map(|value| value.as_str().unwrap_or("")).collect());
-    for (name, member) in schema["properties"].as_object().into_iter().flatten() {
-        names.push(name);
-        gather(member, names, enums);
-    }
-    if let Some(item) = schema.get("items") {
-        gather(item, names, enums);
-    }
+    names.extend(
+        schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str()),
+    );
+    parts(schema).for_each(|part| gather(part, names, enums));
 }
 
 #[cfg(test)]

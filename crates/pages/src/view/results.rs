@@ -43,7 +43,8 @@ pub async fn values(
     rows: &Rows,
 ) -> Result<Value> {
     let (run, baseline) = (id.to_owned(), baseline.filter(|it| *it != id).map(String::from));
-    let request = v1::GetBreakdownRequest { run: run.clone(), baseline: baseline.clone() };
+    let request =
+        v1::GetBreakdownRequest { run: run.clone(), baseline: baseline.clone(), by: None };
     let breakdown = reader.control().get_breakdown(request).await?.into_inner();
     let count = |outcome: Outcome| Some((outcome, *breakdown.outcomes.get(&outcome.word()?)?));
     let counts: Vec<_> = ORDER.into_iter().filter_map(count).collect();
@@ -94,7 +95,8 @@ pub async fn values(
         "outcomes": Value::from_iter(counts.iter().filter_map(|(it, rows)| Some((it.word()?, *rows)))),
         "pages": pages,
         "query": query,
-        "matrix": Matrix::new(confusions),
+        "has_confusions": !confusions.is_empty(),
+    "matrix": Matrix::new(confusions),
         "mix_ups": Vec::from_iter(mix_ups.take(MIX_UPS)),
     }))
 }

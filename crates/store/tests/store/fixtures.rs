@@ -52,6 +52,8 @@ pub async fn add_child(db: &mut Db, parent: RunId, key: &str) -> Result<RunId> {
 
 pub fn data(main: DatasetId) -> Data {
     Data {
+        history: None,
+        tools: None,
         main: Some(main),
         selection: None,
         test: None,

@@ -7,13 +7,10 @@ use lathe_domain::{
         split::{Member, Part},
     },
     id::SplitId,
-    prompt::output::FieldType,
 };
 use lathe_store::{Db, Placed, Result};
-use lathe_workflows::{
-    design::survey::{Labels, Split},
-    job::Data,
-};
+use lathe_workflows::design::survey::Answers;
+use lathe_workflows::{design::survey::Split, job::Data};
 use serde_json::json;
 use uuid::Uuid;
 
@@ -52,7 +49,7 @@ async fn upload(db: &mut Db, name: &str, rows: u32) -> Result<Dataset> {
 }
 
 fn split(id: u128, members: impl IntoIterator<Item = Member>) -> Split {
-    let labels = Labels { all: None, in_train: vec![], kind: FieldType::String };
+    let labels = Answers::default().labels(&Default::default());
     let members = members.into_iter().collect();
     Split { seen: vec![], id: SplitId(Uuid::from_u128(id)), members, labels, warnings: vec![] }
 }

@@ -1,5 +1,6 @@
 //! Which column plays which part, and the guard that keeps answers out of prompts.
 
+use super::provisional_judgment;
 use lathe_domain::{
     dataset::{Dataset, groups::Likeness, split::Part},
     invalid::{Invalid, listed, nearest},
@@ -12,6 +13,10 @@ use lathe_domain::{
     text::fold,
     version::Version,
 };
+use lathe_domain::{
+    dataset::{Expected, path},
+    scoring::judgment::{self, Classes},
+};
 use serde::{Deserialize, Serialize};
 
 use crate::job::{Job, Start};
@@ -20,7 +25,7 @@ pub const DEFAULT_EXPECTED: &str = "expected_output";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fields {
-    pub expected: Option<String>,
+    pub expected: Option<Expected>,
     /// All that a prompt may use.
     pub inputs: Vec<String>,
     /// Shown to the optimizer, never to the task model.
@@ -31,7 +36,7 @@ pub struct Fields {
 
 impl Fields {
     pub fn likeness(&self) -> Likeness {
-        Likeness::new(&self.identifying, self.expected.as_deref())
+        Likeness::new(&self.identifying, self.expected.as_ref())
     }
 
     /// `files` starts with the main one. `start` is the starting prompt, if there is one yet.
@@ -44,7 +49,8 @@ impl Fields {
         let columns = files.first().map_or(&[][..], |(_, main)| &main.columns);
         let expected = expected_column(kind, job, columns, start)?;
         let start = start.map(|version| &version.prompt);
-        let is_expected = |name: &str| Some(name) == expected.as_deref();
+        let is_expected = |name: &str| shows_answer(expected.as_ref(), columns, name);
+        check_dialogue(job, start, columns)?;
         let listed_columns = |field, names: &[String]| {
             names.iter().try_for_each(|name| has_column(field, columns, name))?;
             Ok(names.iter().filter(|name| !is_expected(name)).cloned().collect::<Vec<_>>())
@@ -62,6 +68,10 @@ impl Fields {
                 _ => others.cloned().collect(),
             };
         }
+        let spoken = start.iter().flat_map(|prompt| prompt.dialogue.fields());
+        inputs.extend(Vec::from_iter(
+            spoken.filter(|path| !inputs.iter().any(|it| it == path)).map(Into::into),
+        ));
         inputs.retain(|name| !analysis_only.contains(name));
 
         let identifying = match start.filter(|_| !is_agent) {
@@ -90,7 +100,11 @@ impl Fields {
         }
         for (part, file) in files.iter().skip(1) {
             let field = format!("dataset.{part}");
-            let mut used = fields.inputs.iter().chain(&fields.expected).chain(&job.data.group);
+            let mut used = fields
+                .inputs
+                .iter()
+                .chain(fields.expected.iter().flat_map(|it| &it.paths))
+                .chain(&job.data.group);
             used.try_for_each(|name| has_column(&field, &file.columns, name))?;
         }
         Ok(fields)
@@ -100,10 +114,11 @@ impl Fields {
         for name in prompt.variables() {
             let is = |names: &[String]| names.iter().any(|it| it == name);
             let open = placeholder(name);
-            let message = if self.expected.as_deref() == Some(name) {
+            let message = if shows_answer(self.expected.as_ref(), columns, name) {
                 format!("{open} is the expected answer, which the model must not see; remove it")
-            } else if !is(columns) {
-                let usable = columns.iter().filter(|it| Some(*it) != self.expected.as_ref());
+            } else if path::column(columns, name).is_none() {
+                let usable =
+                    columns.iter().filter(|it| !shows_answer(self.expected.as_ref(), columns, it));
                 let near = nearest(name, usable.map(String::as_str)).map(placeholder);
                 format!(
                     "{open} names no column; the columns are {}. {}For literal braces write \\{open}",
@@ -138,7 +153,27 @@ impl Fields {
 /// Whether a column's name says that it only tells rows apart, and so would hide duplicates.
 pub fn is_bookkeeping(column: &str) -> bool {
     let name = fold(column).replace([' ', '-'], "_");
-    ["id", "uuid", "index", "idx", "timestamp", "ts", "created", "updated"].contains(&name.as_str())
+    const NAMES: [&str; 15] = [
+        "id",
+        "uuid",
+        "uid",
+        "guid",
+        "qid",
+        "index",
+        "idx",
+        "row",
+        "#",
+        "split",
+        "canary",
+        "timestamp",
+        "ts",
+        "created",
+        "updated",
+    ];
+    NAMES.contains(&name.as_str())
+    // What pandas calls an index that was saved with the rows.
+    || name.starts_with("unnamed:") || name.starts_with("__index_level")
+    || column.ends_with("Id") || name.ends_with("_idx") || name.ends_with("_index")
         || name.ends_with("_id")
         || name.ends_with("_at")
         || name.ends_with("_#")
@@ -163,31 +198,67 @@ fn expected_column(
     job: &Job,
     columns: &[String],
     start: Option<&Version>,
-) -> Result<Option<String>, Invalid> {
-    let name = job.data.expected.as_deref().unwrap_or(DEFAULT_EXPECTED);
-    let is_compared = match &job.output {
-        Some(output) => output.rule.as_ref().is_none_or(|rule| rule.uses_expected()),
-        None => start.is_none_or(|version| version.default_judgment.uses_expected()),
-    };
+) -> Result<Option<Expected>, Invalid> {
+    let (mut expected, judgment) =
+        (job.data.expected.clone().unwrap_or_default(), provisional_judgment(job, start)?);
+    let history = start.and_then(|version| version.prompt.dialogue.history.as_ref());
+    let conversation = history.and_then(|history| history.path.strip_suffix(".prompt"));
+    if expected.paths.is_empty() {
+        expected
+            .paths
+            .extend(path::column(columns, DEFAULT_EXPECTED).or(conversation).map(Into::into));
+    }
+    for path in &mut expected.paths {
+        has_column("dataset.expected", columns, path)?;
+        if conversation == Some(path) {
+            *path += if judgment.kind() == Some(judgment::Kind::ToolCall) {
+                ".tool_calls"
+            } else {
+                ".completion"
+            };
+        }
+    }
     let wants_scores = kind.searches()
         || !job.goals.listed.is_empty()
         || job.output.as_ref().is_some_and(|output| output.judge.is_some());
-    match has_column("dataset.expected", columns, name) {
-        Ok(()) => Ok(Some(name.into())),
-        Err(missing) if job.data.expected.is_some() => Err(missing),
-        Err(_) if is_compared && wants_scores => Err(Invalid::new(
-            "dataset.expected",
-            format!(
-                "there is no column \"{name}\"; set this to the one with the right answers, among {}",
-                listed(columns)
-            ),
-        )),
-        Err(_) => Ok(None),
+    if expected.paths.is_empty() && judgment.uses_expected() && wants_scores {
+        let all = listed(columns);
+        let message = format!(
+            "there is no column \"{DEFAULT_EXPECTED}\"; set this to the one with the right answers, among {all}"
+        );
+        return Err(Invalid::new("dataset.expected", message));
     }
+    Ok(Some(expected).filter(|expected| !expected.paths.is_empty()))
+}
+
+fn shows_answer(expected: Option<&Expected>, columns: &[String], name: &str) -> bool {
+    expected.iter().flat_map(|it| &it.paths).any(|answer| path::overlap(columns, answer, name))
+}
+
+/// A stored version brings its own history and tools, which the job may not contradict.
+fn check_dialogue(job: &Job, start: Option<&Prompt>, columns: &[String]) -> Result<(), Invalid> {
+    let dialogue = start.map(|prompt| prompt.dialogue.clone()).unwrap_or_default();
+    let history = dialogue.history.map(|history| history.path);
+    for (key, given, own) in [
+        ("dataset.history", &job.data.history, history),
+        ("dataset.tools", &job.data.tools, dialogue.tools_field),
+    ] {
+        given.iter().chain(&own).try_for_each(|name| has_column(key, columns, name))?;
+        if given
+            .as_ref()
+            .is_some_and(|given| own.is_none_or(|own| !path::overlap(columns, given, &own)))
+        {
+            return Err(Invalid::new(
+                key,
+                "the starting version does not read this; remove it, or give the prompt's text",
+            ));
+        }
+    }
+    Ok(())
 }
 
 fn has_column(field: &str, columns: &[String], name: &str) -> Result<(), Invalid> {
-    if columns.iter().any(|column| column == name) {
+    if path::column(columns, name).is_some() {
         return Ok(());
     }
     let near = nearest(name, columns.iter().map(String::as_str)).unwrap_or_default();
@@ -197,11 +268,12 @@ fn has_column(field: &str, columns: &[String], name: &str) -> Result<(), Invalid
 }
 
 impl Fields {
-    pub fn scoring(&self, job: &Job, judgment: Judgment) -> Scoring {
+    pub fn scoring(&self, job: &Job, judgment: Judgment, classes: Classes) -> Scoring {
         let named = job.experiment.seed_group.as_ref().or(job.data.group.as_ref());
         Scoring {
             judgment,
             expected: self.expected.clone(),
+            classes,
             inputs: self.inputs.clone(),
             analysis_only: self.analysis_only.clone(),
             seed_group: named

@@ -1,5 +1,6 @@
 //! Columns that give a row's answer away, so that any prompt which reads them scores well.
 
+use lathe_domain::dataset::Expected;
 use std::collections::{HashMap, HashSet};
 
 use lathe_domain::{
@@ -20,7 +21,7 @@ const SHORTEST_LABEL: usize = 3;
 
 /// Takes a dataset's rows one by one, and keeps a few.
 pub struct LeakFinder<'a> {
-    expected: Option<&'a str>,
+    expected: Option<&'a Expected>,
     /// Every class, with how many of its rows are kept.
     classes: HashMap<String, usize>,
     kept: Vec<FoldedRow>,
@@ -39,7 +40,7 @@ impl FoldedRow {
 }
 
 impl<'a> LeakFinder<'a> {
-    pub fn new(expected: Option<&'a str>) -> Self {
+    pub fn new(expected: Option<&'a Expected>) -> Self {
         Self { expected, classes: HashMap::new(), kept: Vec::new() }
     }
 
@@ -48,12 +49,13 @@ impl<'a> LeakFinder<'a> {
         let Some(answer) = expected(row, self.expected).filter(|_| known <= MAX_VALUES) else {
             return;
         };
-        let class = fold(&shown(answer));
+        let class = fold(&shown(&answer));
         let full = if known < CLASSES { 0 } else { ROWS_A_CLASS };
         let kept = self.classes.entry(class.clone()).or_insert(full);
         if *kept < ROWS_A_CLASS {
             *kept += 1;
-            let others = row.iter().filter(|(column, _)| Some(column.as_str()) != self.expected);
+            let answers = self.expected.map_or(&[][..], |expected| &expected.paths);
+            let others = row.iter().filter(|(column, _)| !answers.contains(column));
             let folded = others
                 .map(|(column, value)| (column.clone(), fold(&clip(&shown(value), MAX_CHARS))));
             self.kept.push(FoldedRow { class, values: folded.collect() });
@@ -115,7 +117,8 @@ mod tests {
     use super::*;
 
     fn is_leak(note: impl Fn(usize, usize) -> String) -> bool {
-        let mut finder = LeakFinder::new(Some("label"));
+        let expected = "label".into();
+        let mut finder = LeakFinder::new(Some(&expected));
         // Sorted by class.
         for (row, team) in (0..600).map(|row| (row, row / 200)) {
             let row = json!({"note": note(row, team), "label": format!("Team_{team}")});

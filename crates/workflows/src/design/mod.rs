@@ -4,9 +4,10 @@ mod answer;
 mod fields;
 pub mod leaks;
 mod rows;
+pub mod shape;
 pub mod survey;
 
-pub use answer::AnswerFormat;
+pub use answer::{AnswerFormat, provisional_judgment};
 pub use fields::{DEFAULT_EXPECTED, Fields, is_bookkeeping};
 use lathe_domain::{
     dataset::split::Span,

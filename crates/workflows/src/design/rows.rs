@@ -1,5 +1,6 @@
 //! What each row must satisfy, so that a fault in the data is a refusal and never a score.
 
+use super::{provisional_judgment, shape::Given};
 use lathe_domain::{
     dataset::{
         Row, expected,
@@ -15,6 +16,14 @@ use lathe_domain::{
     text::{clip, shown},
     version::Version,
 };
+use lathe_domain::{
+    dataset::{field, items},
+    model::tool::Tool,
+    prompt::{Dialogue, output::FieldType},
+    scoring::{find::marked_number, judgment::Kind},
+    text::fold,
+};
+use serde_json::{Value, json};
 
 use crate::{design::Fields, job::Job};
 
@@ -23,7 +32,9 @@ pub struct RowCheck<'a> {
     fields: &'a Fields,
     /// The inputs that hold images.
     images: Vec<&'a String>,
-    judgment: Option<&'a Judgment>,
+    judgment: Judgment,
+    /// With whether a user message follows the history.
+    dialogue: Option<(&'a Dialogue, bool)>,
     footprint: Footprint<'a>,
 }
 
@@ -57,16 +68,15 @@ impl<'a> RowCheck<'a> {
                 "providers take no image here; move it to the text",
             ));
         }
-        let judgment = job
-            .output
-            .as_ref()
-            .map_or(version.map(|it| &it.default_judgment), |it| it.rule.as_ref());
+        let judgment = provisional_judgment(job, version)?;
+        let dialogue = start.map(|prompt| (&prompt.dialogue, !prompt.template.0.is_empty()));
         let footprint = start.map(Prompt::footprint).unwrap_or_default();
         Ok(Self {
             job,
             fields,
             images: images.iter().filter(is_read).collect(),
             judgment,
+            dialogue,
             footprint,
         })
     }
@@ -80,26 +90,31 @@ impl<'a> RowCheck<'a> {
             );
             return Err(Invalid::new(self.job.start.field(), message));
         }
-        if let Some(answer) = expected(row, self.fields.expected.as_deref()).map(shown)
-            && let Some(Err(fault)) = self.judgment.map(|judgment| judgment.check_expected(&answer))
-        {
-            let answer = clip(&answer, 40);
-            let message = format!("row {number} expects \"{answer}\", which {fault}");
-            return Err(Invalid::new("output.judge", message));
+        if let Some(answer) = expected(row, self.fields.expected.as_ref()) {
+            self.check_answer(&answer).map_err(|(key, fault)| {
+                Invalid::new(
+                    key,
+                    format!(
+                        "row {number} expects \"{}\", which {fault}",
+                        clip(&shown(&answer), 40)
+                    ),
+                )
+            })?;
         }
-
+        self.check_dialogue(row)
+            .map_err(|(key, fault)| Invalid::new(key, format!("row {number}: {fault}")))?;
         let is_left_to_judges =
-            self.job.output.as_ref().is_some_and(|it| it.rule == Some(Judgment::Judges));
+            self.job.output.as_ref().is_some_and(|it| it.rule == Some(Judgment::JUDGES));
         if is_left_to_judges && !self.job.judges.iter().any(|judge| judge.applies_to(row)) {
             let message = format!("no judge takes row {number}; widen this, or add a judge for it");
             return Err(Invalid::new("judge[0].only", message));
         }
 
         let mut stored = Vec::new();
-        for (name, value) in self.images.iter().filter_map(|name| Some((name, row.get(*name)?))) {
+        for (name, value) in self.images.iter().filter_map(|name| Some((name, field(row, name)?))) {
             let place = || format!("row {number}, column \"{name}\"");
             let refusal = |why| Invalid::new("dataset.images", format!("{}: {why}", place()));
-            let images = Image::all_in(value).map_err(refusal)?;
+            let images = Image::all_in(&value).map_err(refusal)?;
             if images.len() * self.footprint.uses(name) > MAX_IMAGES_A_VALUE {
                 return Err(refusal(format!(
                     "the prompt would send over {MAX_IMAGES_A_VALUE} images for it; name it once"
@@ -125,5 +140,52 @@ impl<'a> RowCheck<'a> {
             }
         }
         Ok(stored)
+    }
+
+    /// Refuses an answer that would not score as right, with the key to blame.
+    fn check_answer(&self, answer: &Value) -> Result<(), (&'static str, String)> {
+        self.judgment.check_expected(answer).map_err(|fault| ("output.judge", fault))?;
+        let names = self.fields.expected.iter().flat_map(|it| it.label_names.values());
+        let is_named = |label: &Value| {
+            label.is_null() || names.clone().any(|name| fold(name) == fold(&shown(label)))
+        };
+        if names.clone().next().is_some()
+            && !items(answer).iter().all(|label| label.is_object() || is_named(label))
+        {
+            return Err(("dataset.label_names", "has no name here; add it".into()));
+        }
+        let Some(output) = self.job.output.as_ref().filter(|_| self.judgment.uses_expected())
+        else {
+            return Ok(());
+        };
+        let answer = match self.judgment.kind() {
+            Some(Kind::Numeric) => marked_number(&shown(&self.judgment.ideal(answer))).into(),
+            _ => self.judgment.cut(answer),
+        };
+        let typed = output
+            .kind
+            .map(|kind| json!({"type": kind}))
+            .filter(|_| output.kind != Some(FieldType::String));
+        let (key, schema) = match (&output.schema, &typed) {
+            (Some(schema), _) => {
+                ("output.schema_file", Given::new(schema, output.field.as_deref()))
+            }
+            (None, Some(typed)) => ("output.type", Given::new(typed, None)),
+            (None, None) => return Ok(()),
+        };
+        schema.admits(&answer).map_err(|fault| {
+            (key, format!("no reply could give, since this {fault}; change one or the other"))
+        })
+    }
+
+    fn check_dialogue(&self, row: &Row) -> Result<(), (&'static str, String)> {
+        let Some((dialogue, has_text)) = self.dialogue else { return Ok(()) };
+        if let Some(history) = &dialogue.history {
+            history.check(row, has_text).map_err(|fault| ("dataset.history", fault))?;
+        }
+        let tools = dialogue.tools_field.as_ref().and_then(|path| field(row, path));
+        tools
+            .map_or(Ok(()), |tools| Tool::all_in(&tools).map(drop))
+            .map_err(|fault| ("dataset.tools", fault))
     }
 }

@@ -3,15 +3,10 @@
 use std::collections::HashMap;
 
 use lathe_domain::{
-    dataset::{Row, expected},
+    dataset::Row,
     id::Fingerprint,
     model::{Model, call::Request, reply::Reply},
-    scoring::{
-        Scoring,
-        cell::{Grade, mean},
-        judge::Judge,
-        judgment::Judgment,
-    },
+    scoring::{Scoring, cell::mean, judge::Judge, judgment::Judgment},
     stats::Histogram,
     version::Version,
 };
@@ -141,11 +136,9 @@ impl<'a> Inventory<'a> {
 
     /// The built-in judgment's part of a cell's score, if it has one.
     fn grade(&self, row: &Row, reply: Option<&Reply>) -> Option<Option<f64>> {
-        let expected = expected(row, self.scoring.expected.as_deref());
-        let grade = reply
-            .map(|reply| self.scoring.judgment.grade(self.version.answer(reply), expected).grade);
-        let score = grade.filter(|it| it.is_scored()).map(|it| f64::from(it == Grade::Correct));
-        (self.scoring.judgment != Judgment::Judges).then_some(score)
+        let score =
+            reply.and_then(|reply| self.scoring.grade(row, self.version.answer(reply)).score());
+        (self.scoring.judgment != Judgment::JUDGES).then_some(score)
     }
 }
 

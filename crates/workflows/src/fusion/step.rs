@@ -159,7 +159,7 @@ impl Step {
         if self.evidence.is_empty() {
             return self.request(None, self.content.clone());
         }
-        let tooling = Tooling { offered: tools::offered(), turns: Vec::new() };
+        let tooling = Tooling { offered: tools::offered(), ..Tooling::default() };
         let request = self.request(Some(prompt!("inspect")), self.content.clone());
         Request { schema: None, tooling, ..request }
     }

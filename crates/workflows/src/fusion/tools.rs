@@ -28,9 +28,9 @@ enum Use {
 }
 
 pub fn offered() -> Vec<Tool> {
-    let tool = |name, description, properties: Value, required: &[&str]| Tool {
-        name,
-        description,
+    let tool = |name: &str, description: &str, properties: Value, required: &[&str]| Tool {
+        name: name.into(),
+        description: description.into(),
         parameters: json!({"type": "object", "properties": properties, "required": required}),
     };
     let (text, whole) = (json!({"type": "string"}), json!({"type": "integer"}));

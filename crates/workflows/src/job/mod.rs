@@ -4,6 +4,12 @@
 pub mod method;
 mod role;
 
+use lathe_domain::{
+    dataset::Expected,
+    prompt::Dialogue,
+    scoring::{judgment::Settings, pattern::Pattern},
+};
+use serde_json::Value;
 use std::collections::BTreeMap;
 
 use lathe_domain::{
@@ -77,7 +83,11 @@ pub struct Data {
     pub main: Option<DatasetId>,
     pub selection: Option<DatasetId>,
     pub test: Option<DatasetId>,
-    pub expected: Option<String>,
+    /// With no paths, it is in the usual place.
+    pub expected: Option<Expected>,
+    /// The columns with each row's conversation and its functions.
+    pub history: Option<String>,
+    pub tools: Option<String>,
     pub inputs: Vec<String>,
     pub analysis_only: Vec<String>,
     /// The columns that hold images.
@@ -116,6 +126,8 @@ pub enum Start {
         template: Template,
         composition: Option<Composition>,
         frozen: Vec<String>,
+        #[serde(default, skip_serializing_if = "Dialogue::is_empty")]
+        dialogue: Box<Dialogue>,
     },
     /// An id or a unique prefix of one.
     Version(String),
@@ -127,7 +139,7 @@ pub enum Start {
     Dataset,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Output {
     pub field: Option<String>,
     pub kind: Option<FieldType>,
@@ -135,6 +147,24 @@ pub struct Output {
     pub judge: Option<judgment::Kind>,
     /// The judgment, if it has settings of its own or is left to judges. Any other waits for `values`.
     pub rule: Option<Judgment>,
+    /// For a judgment that is not in `rule`.
+    pub pattern: Option<Pattern>,
+    /// The user's own JSON Schema.
+    pub schema: Option<Value>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reasoning: bool,
+}
+
+impl Output {
+    /// `usual` is for a job that names no judge.
+    pub fn judgment(
+        &self,
+        usual: judgment::Kind,
+        values: Vec<String>,
+    ) -> Result<Judgment, Invalid> {
+        let settings = Settings { values, pattern: self.pattern.clone(), ..Settings::default() };
+        self.rule.clone().map_or_else(|| self.judge.unwrap_or(usual).parse(&settings), Ok)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -15,6 +15,8 @@ use crate::design::Fields;
 const CONFUSIONS: usize = 5;
 const ROWS_A_CONFUSION: usize = 8;
 const REGRESSIONS: usize = 20;
+/// A reply that is so much longer than its decision shows its working.
+const WORKING_BYTES: usize = 40;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sample {
@@ -27,13 +29,16 @@ pub struct Sample {
     /// Why there is no prediction.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
-    /// The raw reply, where no prediction could be read from it.
+    /// The raw reply, where it shows its working or no prediction could be read from it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reply: Option<String>,
-    /// If judges gave one.
+    /// If judges gave one, or the answer is partly right.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub score: Option<f64>,
-    /// What each of them had to say.
+    /// The labels or fields that are not right.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub faults: Option<String>,
+    /// What each judge had to say.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub notes: BTreeMap<String, String>,
 }
@@ -41,17 +46,28 @@ pub struct Sample {
 impl Sample {
     pub fn new(fields: &Fields, id: u32, row: &Row, cell: Option<&Cell>) -> Self {
         let unparsed = cell.filter(|cell| cell.grade == Grade::Unparsed);
-        let judged = cell.filter(|cell| !cell.scores.is_empty());
+        let is_graded = |cell: &&Cell| {
+            !cell.scores.is_empty() || cell.credit.as_ref().is_some_and(|it| it.score.is_some())
+        };
+        let judged = cell.filter(is_graded);
+        let says_more = |cell: &&Cell| {
+            let [reply, decision] =
+                [&cell.reply, &cell.decision].map(|it| it.as_ref().map_or(0, String::len));
+            unparsed.is_some() || cell.credit.is_none() && reply > decision + WORKING_BYTES
+        };
         let noted = judged.iter().flat_map(|cell| &cell.scores).filter(|it| !it.notes.is_empty());
         Self {
             score: judged.and_then(Cell::score).map(|score| (score * 1e3).round() / 1e3),
             notes: noted.map(|it| (it.judge.clone(), it.notes.clone())).collect(),
             id,
             fields: only_fields(row, fields.inputs.iter().chain(&fields.analysis_only)),
-            expected: expected(row, fields.expected.as_deref()).cloned(),
+            expected: expected(row, fields.expected.as_ref()),
+            faults: cell
+                .filter(|_| unparsed.is_none())
+                .and_then(|cell| cell.credit.as_ref()?.remark()),
             predicted: cell.and_then(|cell| cell.decision.clone()),
             error: unparsed.and_then(|cell| cell.cause.clone()),
-            reply: unparsed.and_then(|cell| cell.reply.clone()),
+            reply: cell.filter(says_more).and_then(|cell| cell.reply.clone()),
         }
     }
 }
@@ -67,6 +83,13 @@ pub enum Likeness {
     Unparsed {
         cause: String,
     },
+    /// One label or field is wrong, missed or invented.
+    Part {
+        name: String,
+        fault: String,
+    },
+    /// Wrong answers that have nothing else in common, as free text has not.
+    Wrong,
     /// Judges marked it down, and most in this one of their figures.
     Weakness {
         figure: String,
@@ -113,20 +136,46 @@ impl Sorter {
         if is_wrong && compared.is_some_and(|before| before.grade == Grade::Correct) {
             keep_first(&mut self.regressions, sample.clone(), REGRESSIONS);
         }
-        let likeness = match &sample.error {
-            Some(cause) => Likeness::Unparsed { cause: cause.clone() },
-            None if !is_wrong => Likeness::Weakness { figure: weakest(cell) },
-            None => Likeness::Confusion {
+        let faults = cell.credit.iter().flat_map(|credit| credit.faults());
+        let parts = faults
+            .map(|(name, fault)| Likeness::Part { name: label(Some(name)), fault: fault.into() });
+        let alike = match (&sample.error, Vec::from_iter(parts.take(ROWS_A_CONFUSION))) {
+            (Some(cause), _) => vec![Likeness::Unparsed { cause: cause.clone() }],
+            (None, parts) if !parts.is_empty() => parts,
+            _ if !is_wrong && !cell.scores.is_empty() => {
+                vec![Likeness::Weakness { figure: weakest(cell) }]
+            }
+            _ if cell.class.is_none() => vec![Likeness::Wrong],
+            _ => vec![Likeness::Confusion {
                 expected: label(cell.class.as_deref()),
                 predicted: label(sample.predicted.as_deref()),
-            },
+            }],
         };
-        let (count, samples) = self.alike.entry(likeness).or_default();
-        *count += 1;
-        keep_first(samples, sample, ROWS_A_CONFUSION);
+        for likeness in alike {
+            let (count, samples) = self.alike.entry(likeness).or_default();
+            *count += 1;
+            keep_first(samples, sample.clone(), ROWS_A_CONFUSION);
+        }
     }
 
-    pub fn finish(self) -> Evidence {
+    /// Where no two errors are the same mix-up, one bucket of them all shows more than five of one.
+    fn pool_lone_confusions(&mut self) {
+        let is_confusion = |likeness: &Likeness| matches!(likeness, Likeness::Confusion { .. });
+        let counts =
+            self.alike.iter().filter(|(likeness, _)| is_confusion(likeness)).map(|(_, it)| it.0);
+        if counts.clone().count() > CONFUSIONS && counts.clone().all(|count| count == 1) {
+            let lone: Vec<_> =
+                self.alike.extract_if(.., |likeness, _| is_confusion(likeness)).collect();
+            let (count, pooled) = self.alike.entry(Likeness::Wrong).or_default();
+            for sample in lone.into_iter().flat_map(|(_, (_, samples))| samples) {
+                *count += 1;
+                keep_first(pooled, sample, ROWS_A_CONFUSION);
+            }
+        }
+    }
+
+    pub fn finish(mut self) -> Evidence {
+        self.pool_lone_confusions();
         let mut regressions = BTreeMap::<_, (u32, Vec<_>)>::new();
         for sample in self.regressions {
             let predicted = label(sample.error.as_deref().or(sample.predicted.as_deref()));

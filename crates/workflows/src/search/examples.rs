@@ -1,5 +1,10 @@
 //! Choosing worked examples: as many for each class, and first among them rows that went wrong.
 
+use lathe_domain::{
+    dataset::items,
+    prompt::output::FieldType,
+    scoring::{find::marked_number, judgment::Judgment},
+};
 use std::collections::{BTreeMap, HashSet};
 
 use lathe_domain::{
@@ -18,6 +23,7 @@ pub struct Pick {
     /// Add to the parent's examples, rather than start over.
     pub extend: bool,
     pub fields: Fields,
+    pub judgment: Judgment,
     /// Empty for free-text answers, which are treated as one class.
     pub labels: Vec<String>,
     pub max_examples: usize,
@@ -65,13 +71,13 @@ impl<'a> Picker<'a> {
     }
 
     pub fn push(&mut self, number: u32, row: &Row, was_wrong: bool) {
-        let Pick { fields, parent, max_chars, .. } = self.pick;
-        let Some(answer) = expected(row, fields.expected.as_deref()) else { return };
+        let Pick { fields, parent, judgment, max_chars, .. } = self.pick;
+        let Some(answer) = expected(row, fields.expected.as_ref()) else { return };
         let inputs = only_fields(row, &fields.inputs);
         let example = Example {
             row: number,
             inputs,
-            expected: usual_spelling(parent, &self.pick.labels, answer),
+            expected: worked_answer(parent, judgment, &self.pick.labels, &answer),
         };
         if parent.example_chars(&example) > *max_chars
             || !self.seen.insert(key(row, &fields.identifying))
@@ -79,7 +85,7 @@ impl<'a> Picker<'a> {
             return;
         }
         let (lot, per_class) = (self.rng.u64(..), self.per_class);
-        let offers = self.offers(answer);
+        let offers = self.offers(&example.expected);
         let list = if was_wrong { &mut offers.wrong } else { &mut offers.others };
         list.insert(list.partition_point(|(other, _)| *other < lot), (lot, example));
         list.truncate(per_class);
@@ -110,7 +116,8 @@ impl<'a> Picker<'a> {
     }
 
     fn offers(&mut self, answer: &Value) -> &mut Offers {
-        let class = if self.pick.labels.is_empty() { String::new() } else { fold(&shown(answer)) };
+        let first = items(answer).first().filter(|_| !self.pick.labels.is_empty());
+        let class = first.map(|label| fold(&shown(label))).unwrap_or_default();
         self.classes.entry(class).or_default()
     }
 }
@@ -126,8 +133,28 @@ impl Offers {
     }
 }
 
+/// The reply that an example shows for a row that expects this.
+pub(crate) fn worked_answer(
+    parent: &Prompt,
+    judgment: &Judgment,
+    labels: &[String],
+    expected: &Value,
+) -> Value {
+    let kind = parent.output.as_ref().and_then(|schema| Some(schema.judged_field()?.kind));
+    match judgment.ideal(expected) {
+        // A worked solution has no place in a field for a number.
+        Value::String(text) if kind == Some(FieldType::Number) => marked_number(&text)
+            .and_then(|number| number.to_string().parse().ok())
+            .unwrap_or(text.into()),
+        Value::Array(items) => {
+            items.iter().map(|item| usual_spelling(parent, labels, item)).collect()
+        }
+        answer => usual_spelling(parent, labels, &answer),
+    }
+}
+
 /// Spells each label as the schema has it, else as most rows do.
-pub(crate) fn usual_spelling(parent: &Prompt, labels: &[String], answer: &Value) -> Value {
+fn usual_spelling(parent: &Prompt, labels: &[String], answer: &Value) -> Value {
     let allowed = parent.output.iter().flat_map(|it| it.judged_field()).flat_map(|it| &it.values);
     let class = fold(&shown(answer));
     let in_schema = allowed.into_iter().find(|value| fold(&shown(value)) == class).cloned();
@@ -147,6 +174,7 @@ mod tests {
         Pick {
             parent: plain("{{text}}"),
             extend: false,
+            judgment: Judgment::default(),
             fields: Fields {
                 expected: Some("class".into()),
                 inputs: text.clone(),

@@ -1,10 +1,12 @@
 //! Training rows that a rewrite has pasted into the instruction. Such a prompt has learnt its rows
 //! rather than its task, and carries their text to wherever it is used.
 
+use lathe_domain::dataset::field;
 use lathe_domain::{
     dataset::Row,
     text::{normalise, shown},
 };
+use serde_json::Value;
 
 use crate::design::Fields;
 
@@ -35,12 +37,12 @@ impl Paste {
                 && self.after.contains(&piece)
                 && !self.before.contains(&piece)
         };
-        let is_quoted = |value| {
+        let is_quoted = |value: &Value| {
             let chars: Vec<_> = normalise(&shown(value)).chars().collect();
             chars.windows(chars.len().clamp(1, PIECE_CHARS)).step_by(PIECE_CHARS / 2).any(is_new)
         };
         if found.len() < MAX_LISTED
-            && self.columns.iter().filter_map(|it| row.get(it)).any(is_quoted)
+            && self.columns.iter().filter_map(|it| field(row, it)).any(|value| is_quoted(&value))
         {
             found.insert(found.partition_point(|&other| other < number), number);
         }

@@ -2,11 +2,17 @@
 
 mod comparison;
 
+use crate::design::survey::Labels;
+use crate::job::Output;
+use lathe_domain::scoring::{
+    goal::Goals,
+    judgment::{self, Settings},
+};
 use lathe_domain::{
     dataset::split::{Part, Span},
     digest::Digest,
     invalid::Invalid,
-    prompt::{Language, Prompt, output::Schema},
+    prompt::{Language, Prompt},
     run::Kind,
     scoring::{Scoring, judgment::Judgment},
     stats::rows_to_detect,
@@ -23,14 +29,28 @@ use crate::{
 
 /// The job's starting version, if its text is in the job itself.
 pub fn written_version(job: &Job) -> Option<Version> {
-    let Start::Text { system, template, composition, frozen } = job.start.clone() else {
+    let Start::Text { system, template, composition, frozen, dialogue } = job.start.clone() else {
         return None;
     };
     let language = job.language.unwrap_or(Language::English);
     let images = job.data.images.clone();
-    let prompt =
-        Prompt { system, composition, frozen, images, language, ..Prompt::plain(template) };
-    Some(Version::first(&job.name, prompt, Judgment::default(), Notes::default()))
+    let usual =
+        if dialogue.has_tools() { judgment::Kind::ToolCall } else { judgment::Kind::ExactMatch };
+    let prompt = Prompt {
+        system,
+        composition,
+        frozen,
+        images,
+        language,
+        dialogue: *dialogue,
+        ..Prompt::plain(template)
+    };
+    Some(Version::first(
+        &job.name,
+        prompt,
+        usual.parse(&Settings::default()).ok()?,
+        Notes::default(),
+    ))
 }
 
 /// A fusion has no rows, so its job is all that it needs.
@@ -60,14 +80,21 @@ impl Inputs<'_> {
     }
 
     fn answer(&self) -> Result<Option<AnswerFormat>, Invalid> {
-        let spec = self.job.output.as_ref();
-        spec.map(|spec| AnswerFormat::resolve(spec, &self.split.labels)).transpose()
+        answer_format(self.job, &self.split.labels, self.start.as_ref())
     }
 
     fn scoring(&self, start: Option<&Version>, answer: Option<&AnswerFormat>) -> Scoring {
         let judgment =
             answer.map(|answer| &answer.judgment).or(start.map(|start| &start.default_judgment));
-        self.fields.scoring(self.job, judgment.cloned().unwrap_or_default())
+        let allowed = match self.job.output.as_ref().and_then(|output| output.values.as_ref()) {
+            Some(Values::List(list)) => list.iter().map(|value| value.as_str().into()).collect(),
+            _ => Vec::new(),
+        };
+        self.fields.scoring(
+            self.job,
+            judgment.cloned().unwrap_or_default(),
+            self.split.labels.classes(&allowed),
+        )
     }
 
     /// Returns the workflow, and the starting version to store with it.
@@ -77,10 +104,20 @@ impl Inputs<'_> {
         for (index, goal) in job.goals.listed.iter().enumerate() {
             let known = goal.measure.of_class().map_or(Ok(()), |it| split.labels.check(it));
             known.map_err(|message| Invalid::new(format!("goal[{index}].class"), message))?;
+            if let Some(path) = goal
+                .measure
+                .of_field()
+                .filter(|path| !split.labels.shape.paths().iter().any(|it| it == path))
+            {
+                return Err(Invalid::new(
+                    format!("goal[{index}].field"),
+                    split.labels.no_such_field(path),
+                ));
+            }
         }
 
         if job.judges.is_empty()
-            && start.as_ref().is_some_and(|it| it.default_judgment == Judgment::Judges)
+            && start.as_ref().is_some_and(|it| it.default_judgment == Judgment::JUDGES)
         {
             let message = "this version was scored by judges; add a [[judge]], or set output.judge";
             return Err(Invalid::new(job.start.field(), message));
@@ -131,11 +168,11 @@ impl Inputs<'_> {
         }
         let scoring = self.scoring(start, answer.as_ref());
         let has_examples = self.fields.expected.is_some()
-            && scoring.judgment.kind().is_none_or(|kind| kind.about().takes_examples)
+            && scoring.judgment.takes_examples()
             && job.model.program.is_none();
         let strategy = match job.search.strategy {
             Strategy::Examples if !has_examples => {
-                let message = "worked examples need a [model], dataset.expected, and a judge other than \"regex\"; use \"reflect\"";
+                let message = "worked examples need a [model], dataset.expected, and answers that are no tool calls and need no output.pattern; use \"reflect\"";
                 return Err(Invalid::new("search.strategy", message));
             }
             Strategy::Auto if !has_examples => Strategy::Revise,
@@ -148,6 +185,10 @@ impl Inputs<'_> {
         Ok(Design {
             description: description(job),
             fields: self.fields.clone(),
+            goals: Goals {
+                has_partial_credit: scoring.judgment.gives_partial_credit(),
+                ..job.goals.clone()
+            },
             scoring,
             images: job.data.images.clone(),
             labels: self.split.labels.in_train.clone(),
@@ -159,7 +200,6 @@ impl Inputs<'_> {
             language: job.language.or(inherited).unwrap_or(Language::English),
             search: Search { strategy, ..job.search.clone() },
             panel: panel(job)?,
-            goals: job.goals.clone(),
             seed: job.data.seed,
             model_digest: start
                 .is_none()
@@ -185,6 +225,7 @@ impl Inputs<'_> {
     fn check_goal_support(&self, selection: Part) -> Result<(), Invalid> {
         for (index, goal) in self.job.goals.listed.iter().enumerate() {
             if let Some(class) = goal.measure.of_class()
+                && !self.split.labels.shape.is_list()
                 && !self.split.holds(selection, class)
             {
                 let message = format!(
@@ -212,17 +253,30 @@ fn description(job: &Job) -> Option<String> {
     job.description.clone().into_iter().chain(rubrics).reduce(|all, next| all + "\n" + &next)
 }
 
-fn with_answer(job: &Job, version: Version, answer: Option<AnswerFormat>) -> Version {
+/// A new prompt for answers that are objects is told their keys, even with no `[output]`.
+pub fn answer_format(
+    job: &Job,
+    labels: &Labels,
+    start: Option<&Version>,
+) -> Result<Option<AnswerFormat>, Invalid> {
+    let is_new = matches!(job.start, Start::Text { .. } | Start::Dataset);
+    let spec = job.output.clone().or((is_new && labels.shape.has_objects()).then(Output::default));
+    let prompt = start.map(|version| &version.prompt);
+    spec.map(|spec| AnswerFormat::resolve(job, &spec, labels, prompt)).transpose()
+}
+
+/// The version, or a child of it, that answers in this format.
+pub fn with_answer(job: &Job, version: Version, answer: Option<AnswerFormat>) -> Version {
     let Some(AnswerFormat { mut output, judgment }) = answer else { return version };
-    if judgment == Judgment::Judges {
+    if judgment == Judgment::JUDGES {
         output = output.or(version.prompt.output.clone());
     }
     // A stored version keeps the fields that it grew, as long as the job asks for nothing new.
-    let judged = |schema: &Option<Schema>| {
-        let field = schema.as_ref()?.judged_field()?;
-        Some((field.key.clone(), field.kind, field.values.clone()))
+    let is_served = match (&version.prompt.output, &output) {
+        (Some(own), Some(wanted)) => own.serves(wanted),
+        (own, wanted) => own == wanted,
     };
-    if (judged(&output), &judgment) == (judged(&version.prompt.output), &version.default_judgment) {
+    if is_served && judgment == version.default_judgment {
         return version;
     }
     let prompt = Prompt { output, ..version.prompt.clone() };

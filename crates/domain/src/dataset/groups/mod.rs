@@ -14,6 +14,7 @@ mod tests;
 mod words;
 
 use self::words::{Sample, Weights, Word, are_alike, has_substance, hash, min_hash, outline};
+use super::{Expected, field};
 use crate::{
     dataset::{Row, expected, image::Image, key},
     text::{fold, normalise, shown},
@@ -34,14 +35,14 @@ const FORM: (usize, usize) = (8, 12);
 pub struct Likeness {
     /// Sorted, so that a row's key does not depend on the order of a prompt's placeholders.
     pub columns: Vec<String>,
-    expected: Option<String>,
+    expected: Option<Expected>,
 }
 
 impl Likeness {
-    pub fn new(columns: &[String], expected: Option<&str>) -> Self {
+    pub fn new(columns: &[String], expected: Option<&Expected>) -> Self {
         let mut columns = columns.to_vec();
         columns.sort_unstable();
-        Self { columns, expected: expected.map(Into::into) }
+        Self { columns, expected: expected.cloned() }
     }
 
     pub fn key(&self, row: &Row) -> u64 {
@@ -51,10 +52,12 @@ impl Likeness {
     /// The row's words, and a hash of what a near-duplicate must have exactly: the answer, and any
     /// image, whose address says nothing of what it shows.
     fn read(&self, row: &Row) -> (Vec<Word>, u64) {
-        let answer = expected(row, self.expected.as_deref()).map(shown).unwrap_or_default();
+        let answer = expected(row, self.expected.as_ref()).unwrap_or_default();
+        let answer = shown(&answer);
         let answer = if answer.len() <= MAX_ANSWER_BYTES { fold(&answer) } else { String::new() };
         let (mut words, mut exact) = (Vec::new(), hash(0, answer.as_bytes()));
-        for value in self.columns.iter().filter_map(|column| row.get(column)) {
+        for value in self.columns.iter().filter_map(|column| field(row, column)) {
+            let value = &*value;
             match Image::are_in(value) {
                 true => exact = hash(exact, shown(value).as_bytes()),
                 false => words.extend(words::words(&normalise(&shown(value)))),

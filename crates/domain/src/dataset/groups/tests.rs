@@ -9,7 +9,7 @@ fn groups(rows: &[(String, String)]) -> Vec<u64> {
     let row = |(text, label): &(String, String)| {
         Row::from_iter([("text".into(), json!(text)), ("label".into(), json!(label))])
     };
-    let mut sampler = Sampler::new(Likeness::new(&["text".into()], Some("label")));
+    let mut sampler = Sampler::new(Likeness::new(&["text".into()], Some(&"label".into())));
     for each in rows {
         sampler.push(&row(each));
     }

@@ -1,6 +1,7 @@
 //! Judges that a job names: a model with a rubric, or the user's own program. Either is shown a
 //! row and an output, never the prompt, and answers with notes and a number for each dimension.
 
+use crate::dataset::field;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -8,7 +9,7 @@ use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
 use crate::{
-    dataset::{Row, expected, only_fields},
+    dataset::{Row, only_fields},
     digest::Digest,
     model::{
         Model,
@@ -57,8 +58,8 @@ impl Judge {
     }
 
     pub fn applies_to(&self, row: &Row) -> bool {
-        let has = |column, values: &Vec<_>| {
-            row.get(column).is_some_and(|value| values.contains(&fold(&shown(value))))
+        let has = |column: &String, values: &Vec<_>| {
+            field(row, column).is_some_and(|value| values.contains(&fold(&shown(&value))))
         };
         self.only.iter().all(|(column, values)| has(column, values))
     }
@@ -72,8 +73,8 @@ impl Judge {
         language: Language,
     ) -> Request {
         let mut case = json!({"input": only_fields(row, &scoring.inputs)});
-        if let Some(answer) = expected(row, scoring.expected.as_deref()) {
-            case["expected"] = answer.clone();
+        if let Some(answer) = scoring.expected(row) {
+            case["expected"] = answer;
         }
         if !scoring.analysis_only.is_empty() {
             case["context"] = only_fields(row, &scoring.analysis_only).into();

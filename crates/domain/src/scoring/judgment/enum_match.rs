@@ -3,8 +3,13 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{About, Rule, Settings, exact_match::ExactMatch, folded};
-use crate::{invalid::Invalid, model::reply::Flaw, prompt::Language, text::fold};
+use super::exact_match::{ExactMatch, compare};
+use super::{About, Classes, Rule, Ruling, Settings};
+use crate::{
+    dataset::items,
+    text::{fold, shown},
+};
+use crate::{invalid::Invalid, model::reply::Flaw, prompt::Language};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EnumMatch {
@@ -21,12 +26,12 @@ impl Rule for EnumMatch {
         Ok(Self { values: settings.values.clone() })
     }
 
-    fn is_right(&self, answer: &Value, expected: Option<&Value>) -> Result<Option<bool>, Flaw> {
-        let given = folded(answer);
-        if !self.values.iter().any(|value| fold(value) == given) {
-            return Err(Flaw::NotAllowed);
-        }
-        ExactMatch.is_right(answer, expected)
+    fn judge(&self, answer: &Value, expected: &Value, _: &Classes) -> Result<Ruling, Flaw> {
+        let allowed = self.values.iter().map(|value| (fold(value), value.clone())).collect();
+        let reply = shown(answer);
+        let ruling = compare(&reply, items(expected), &allowed);
+        let is_allowed = allowed.contains_key(&fold(ruling.decision.as_deref().unwrap_or(&reply)));
+        if is_allowed { Ok(ruling) } else { Err(Flaw::NotAllowed) }
     }
 
     fn describe(&self, language: Language) -> String {
@@ -38,16 +43,14 @@ impl Rule for EnumMatch {
 mod tests {
     use serde_json::json;
 
-    use super::*;
-    use crate::scoring::{
-        cell::Grade::*,
-        judgment::{Judgment, tests::grade},
-    };
+    use crate::scoring::{cell::Grade::*, judgment::tests::*};
 
     #[test]
     fn other_answers_are_unparsed() {
-        let rule = &Judgment::EnumMatch(EnumMatch { values: vec!["Ham".into(), "spam".into()] });
-        assert_eq!(grade(rule, json!("ham"), json!("spam")), (Incorrect, None));
-        assert_eq!(grade(rule, json!("eggs"), json!("spam")), (Unparsed, Some(Flaw::NotAllowed)));
+        let rule = &json!({"judge": "enum_match", "values": ["Ham", "spam"]});
+        assert_eq!(
+            ["**Spam**", "ham.", "eggs"].map(|answer| grade(rule, answer, "spam")),
+            [Correct, Incorrect, Unparsed]
+        );
     }
 }

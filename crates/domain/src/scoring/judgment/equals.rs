@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{About, Rule, Settings};
+use super::{About, Classes, Rule, Ruling, Settings};
 use crate::{invalid::Invalid, model::reply::Flaw, prompt::Language};
+use crate::{model::reply::json_in, text::composed};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Equals;
@@ -21,17 +22,36 @@ impl Rule for Equals {
         Ok(Self)
     }
 
-    fn is_right(&self, answer: &Value, expected: Option<&Value>) -> Result<Option<bool>, Flaw> {
-        Ok(expected.map(|expected| equal(answer, expected)))
+    /// A plain reply and a table's cell are always text, so text beside another type is parsed.
+    fn judge(&self, answer: &Value, expected: &Value, _: &Classes) -> Result<Ruling, Flaw> {
+        let parsed = |text: &str| text.parse().ok().or_else(|| json_in(text)).unwrap_or_default();
+        let is_right = match (answer, expected) {
+            (Value::String(answer), Value::String(expected)) => {
+                composed(answer.trim()) == composed(expected.trim())
+            }
+            (Value::String(text), typed) | (typed, Value::String(text)) => {
+                equal(&parsed(text), typed)
+            }
+            _ => equal(answer, expected),
+        };
+        Ok(is_right.into())
+    }
+
+    fn ideal(&self, expected: &Value) -> Value {
+        expected.clone()
+    }
+
+    fn class(&self, expected: &Value) -> Option<String> {
+        Some(crate::text::fold(&crate::text::shown(expected)))
     }
 
     fn describe(&self, language: Language) -> String {
-        match language {
-            Language::English => {
-                "An answer is right only if it is exactly the expected JSON value.".into()
-            }
-            Language::Chinese => "答案必须与期望的 JSON 值完全相同才算正确。".into(),
-        }
+        language
+            .pick(
+                "An answer is right only if it is exactly the expected JSON value.",
+                "答案必须与期望的 JSON 值完全相同才算正确。",
+            )
+            .into()
     }
 }
 
@@ -55,18 +75,17 @@ fn equal(a: &Value, b: &Value) -> bool {
 mod tests {
     use serde_json::json;
 
-    use super::*;
-    use crate::scoring::{
-        cell::Grade::*,
-        judgment::{Judgment, tests::grade},
-    };
+    use crate::scoring::{cell::Grade::*, judgment::tests::*};
 
     #[test]
-    fn it_is_deep_and_unfolded() {
-        let rule = &Judgment::Equals(Equals);
-        let (a, b) = (json!({"a": [1, 2.0], "b": "x"}), json!({"b": "x", "a": [1, 2]}));
-        assert_eq!(grade(rule, a, b).0, Correct);
-        assert_eq!(grade(rule, json!("Spam"), json!("spam")).0, Incorrect);
-        assert_eq!(grade(rule, json!(7), json!("7")).0, Incorrect);
+    fn it_is_deep_ordered_and_unfolded() {
+        let rule = &json!({"judge": "equals"});
+        assert_eq!(
+            grade(rule, json!({"a": [1, 2.0], "b": "x"}), json!({"b": "x", "a": [1, 2]})),
+            Correct
+        );
+        assert_eq!(grade(rule, "Spam", "spam"), Incorrect);
+        assert_eq!(grade(rule, json!([2, 1]), json!([1, 2])), Incorrect);
+        assert_eq!([grade(rule, 7, "7"), grade(rule, "[1, 2]", json!([1, 2]))], [Correct; 2]);
     }
 }

@@ -1,15 +1,16 @@
-//! The answer holds one number, near enough to the expected one.
+//! The answer is a number near enough to the expected one.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{About, Rule, Settings, folded};
+use super::{About, Classes, Rule, Ruling, Settings};
 use crate::{
-    invalid::Invalid,
-    model::reply::Flaw,
-    prompt::{Language, output::FieldType},
-    scoring::number::sole_number,
+    dataset::items,
+    prompt::output::FieldType,
+    scoring::find::{final_number, marked_number},
+    text::shown,
 };
+use crate::{invalid::Invalid, model::reply::Flaw, prompt::Language};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Numeric {
@@ -18,7 +19,7 @@ pub struct Numeric {
 
 impl Rule for Numeric {
     fn about() -> About {
-        let summary = "It holds one number, within output.tolerance of the expected one. 1,200 is read as 1200.";
+        let summary = "The number that it concludes with is within output.tolerance of the expected one. 1,200 is read as 1200.";
         About { keys: &["tolerance"], field_type: Some(FieldType::Number), ..About::new(summary) }
     }
 
@@ -26,51 +27,59 @@ impl Rule for Numeric {
         Ok(Self { tolerance: settings.tolerance.unwrap_or(0.0) })
     }
 
-    fn is_right(&self, answer: &Value, expected: Option<&Value>) -> Result<Option<bool>, Flaw> {
-        let number = sole_number(&folded(answer)).ok_or(Flaw::NotANumber)?;
+    fn judge(&self, answer: &Value, expected: &Value, _: &Classes) -> Result<Ruling, Flaw> {
+        let number = final_number(&shown(answer)).ok_or(Flaw::NotANumber)?;
         // The slack is for binary fractions: 1.1 - 1.0 is a little over 0.1.
         let is_near = |wanted: f64| {
             (number - wanted).abs() <= self.tolerance + 4.0 * f64::EPSILON * wanted.abs()
         };
-        Ok(expected.and_then(|expected| sole_number(&folded(expected))).map(is_near))
+        let is_right = items(expected).iter().filter_map(wanted).any(is_near);
+        Ok(Ruling { is_right, decision: Some(number.to_string()), credit: None })
+    }
+
+    fn check_expected(&self, expected: &Value) -> Result<(), String> {
+        let remedy = "is not one number; write it like 1234.5, or cut it out with output.pattern";
+        items(expected).iter().try_for_each(|item| wanted(item).map(drop).ok_or(remedy.into()))
+    }
+
+    fn class(&self, expected: &Value) -> Option<String> {
+        Some(wanted(expected).filter(|_| !expected.is_array())?.to_string())
     }
 
     fn describe(&self, language: Language) -> String {
-        match language {
-            Language::English => format!(
-                "An answer is right if it holds exactly one number, within {:?} of the expected one.",
-                self.tolerance
-            ),
-            Language::Chinese => {
-                format!("答案中恰有一个数字，且与期望值相差不超过 {:?} 即为正确。", self.tolerance)
-            }
+        let tolerance = self.tolerance;
+        if tolerance == 0.0 {
+            let english = "An answer is right if it concludes with the expected number.";
+            return language.pick(english, "答案最终给出的数字与期望值相同即为正确。").into();
         }
+        language.pick(
+            format!("An answer is right if the number that it concludes with is within {tolerance} of the expected one."),
+            format!("答案最终给出的数字与期望值相差不超过 {tolerance} 即为正确。"),
+        )
     }
+}
 
-    fn check_expected(&self, expected: &str) -> Result<(), &'static str> {
-        sole_number(expected).map(drop).ok_or("is not one number; write it like 1234.5")
-    }
+fn wanted(expected: &Value) -> Option<f64> {
+    marked_number(&shown(expected))
 }
 
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
-    use super::*;
-    use crate::scoring::{
-        cell::Grade::*,
-        judgment::{Judgment, tests::grade},
-    };
+    use crate::scoring::{cell::Grade::*, judgment::tests::*};
 
     #[test]
     fn numbers_are_compared_as_numbers() {
-        let within = |tolerance, answer: &str, expected| {
-            grade(&Judgment::Numeric(Numeric { tolerance }), json!(answer), expected)
-        };
-        assert_eq!(within(0.0, "2.0", json!(2)).0, Correct);
-        assert_eq!(within(0.0, "17", json!("7")).0, Incorrect);
-        assert_eq!(within(0.1, "About 1.1 kg", json!("1.0")).0, Correct);
-        assert_eq!(within(0.1, "1.11", json!("1.0")).0, Incorrect);
-        assert_eq!(within(0.0, "7 or 17", json!(7)), (Unparsed, Some(Flaw::NotANumber)));
+        let within = |tolerance: f64| json!({"judge": "numeric", "tolerance": tolerance});
+        assert_eq!(grade(&within(0.0), "2.0", 2), Correct);
+        assert_eq!(grade(&within(0.0), "17", "7"), Incorrect);
+        assert_eq!(grade(&within(0.1), "About 1.1 kg", "1.0"), Correct);
+        assert_eq!(grade(&within(0.1), "1.11", "1.0"), Incorrect);
+        assert_eq!(grade(&within(0.0), "7 or 17", 7), Unparsed);
+        assert_eq!(
+            grade(&within(0.0), "2 * 9 = 18. So 18 eggs.", "2 bags of 9.\n#### 18"),
+            Correct
+        );
     }
 }

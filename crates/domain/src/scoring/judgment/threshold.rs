@@ -1,9 +1,10 @@
 //! The answer is a number on the right side of a line. No expected answer is used.
 
+use crate::{scoring::find::marked_number, text::shown};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{About, Rule, Settings, folded, needs};
+use super::{About, Classes, Rule, Ruling, Settings, needs};
 use crate::{
     invalid::Invalid,
     model::reply::Flaw,
@@ -34,9 +35,9 @@ impl Rule for Threshold {
         })
     }
 
-    fn is_right(&self, answer: &Value, _: Option<&Value>) -> Result<Option<bool>, Flaw> {
-        let number = folded(answer).parse().ok().filter(|number: &f64| number.is_finite());
-        Ok(Some(self.operator.holds(number.ok_or(Flaw::NotANumber)?, self.threshold)))
+    fn judge(&self, answer: &Value, _: &Value, _: &Classes) -> Result<Ruling, Flaw> {
+        let number = marked_number(&shown(answer)).ok_or(Flaw::NotANumber)?;
+        Ok(self.operator.holds(number, self.threshold).into())
     }
 
     fn describe(&self, language: Language) -> String {
@@ -49,10 +50,6 @@ impl Rule for Threshold {
                 format!("答案是数字且满足 {} {:?} 即为正确。", self.operator, self.threshold)
             }
         }
-    }
-
-    fn uses_expected(&self) -> bool {
-        false
     }
 }
 
@@ -82,22 +79,24 @@ impl Operator {
 mod tests {
     use serde_json::json;
 
-    use super::*;
-    use crate::scoring::{
-        cell::Grade::*,
-        judgment::{Judgment, tests::grade},
-    };
+    use crate::scoring::{cell::Grade::*, judgment::tests::*};
 
     #[test]
     fn it_needs_a_number_and_no_expected_answer() {
-        let at = |operator, answer| {
-            grade(&Judgment::Threshold(Threshold { operator, threshold: 0.5 }), answer, Value::Null)
+        let at = |operator: &str, answer: &str| {
+            grade(
+                &json!({"judge": "threshold", "operator": operator, "threshold": 0.5}),
+                answer,
+                (),
+            )
         };
-        assert_eq!(at(Operator::Gte, json!(0.5)).0, Correct);
-        assert_eq!(at(Operator::Gt, json!(0.5)).0, Incorrect);
-        assert_eq!(at(Operator::Lt, json!("0.25")).0, Correct);
-        assert_eq!(at(Operator::Lte, json!(0.6)).0, Incorrect);
-        assert_eq!(at(Operator::Eq, json!(0.5)).0, Correct);
-        assert_eq!(at(Operator::Gte, json!("inf")), (Unparsed, Some(Flaw::NotANumber)));
+        assert_eq!(
+            ["gte", "gt", "lt", "lte", "eq"].map(|it| at(it, "0.5")),
+            [Correct, Incorrect, Incorrect, Correct, Correct]
+        );
+        assert_eq!(
+            [at("lt", "0.25"), at("lte", "0.6"), at("gte", "inf")],
+            [Correct, Incorrect, Unparsed]
+        );
     }
 }

@@ -15,7 +15,7 @@ use crate::{
     scoring::{
         cell::{Grade, RowCells},
         goal::{Goals, TIE},
-        metrics::{Classes, Confusion, Mark, Metric, Metrics},
+        metrics::{Confusion, Mark, Metric, Metrics, Names},
     },
     stats::{ALPHA, Bootstrap, Grouped, drift::Drift, sign_test, with_zero},
 };
@@ -78,7 +78,7 @@ struct Pair {
 /// Folds a stream of paired cells into a [`Contrast`] or a [`Gain`].
 #[derive(Default)]
 pub struct Pairing {
-    classes: Classes,
+    names: Names,
     rows: u32,
     pairs: Vec<Pair>,
     /// Where only the incumbent's call failed. It is marked as wrong.
@@ -94,17 +94,16 @@ impl Pairing {
         for cells in incumbent.0.iter().zip(&challenger.0) {
             let (Some(old), Some(new)) = cells else { continue };
             let has_failed = new.grade == Grade::Failed;
-            let (list, incumbent, challenger) =
-                match (self.classes.mark(old), self.classes.mark(new)) {
-                    (Some(old), Some(new)) => (&mut self.pairs, old, new),
-                    (Some(old), None) if has_failed => {
-                        (&mut self.pairs, old.clone(), old.taken_as(false))
-                    }
-                    (None, Some(new)) if old.grade == Grade::Failed => {
-                        (&mut self.left_out, new.taken_as(false), new)
-                    }
-                    _ => continue,
-                };
+            let (list, incumbent, challenger) = match (self.names.mark(old), self.names.mark(new)) {
+                (Some(old), Some(new)) => (&mut self.pairs, old, new),
+                (Some(old), None) if has_failed => {
+                    (&mut self.pairs, old.clone(), old.taken_as(false))
+                }
+                (None, Some(new)) if old.grade == Grade::Failed => {
+                    (&mut self.left_out, new.taken_as(false), new)
+                }
+                _ => continue,
+            };
             list.push(Pair { group, incumbent, challenger, has_failed });
         }
         self.rows += u32::from(self.pairs.len() > before);
@@ -114,15 +113,15 @@ impl Pairing {
         let (incumbent, challenger) = confusions([(&self.pairs[..], 1)]);
         Contrast {
             rows: self.rows,
-            incumbent: incumbent.metrics(&self.classes),
-            challenger: challenger.metrics(&self.classes),
+            incumbent: incumbent.metrics(&self.names),
+            challenger: challenger.metrics(&self.names),
         }
     }
 
     /// A paired bootstrap, in which a group's rows are drawn together.
     pub fn gain(mut self, goals: &Goals, bootstrap: Bootstrap) -> Gain {
         let (measure, direction) = goals.headline();
-        let class = measure.class.as_deref().map(|class| self.classes.index(class));
+        let class = measure.class.as_deref().map(|class| self.names.index(class));
         let test = Test { metric: measure.metric, class, direction, bootstrap };
         let (gain, contrast) = (test.gain(confusions([(&self.pairs[..], 1)])), self.contrast());
 
@@ -182,7 +181,7 @@ impl Test {
             _ => resample(&groups, bootstrap, |arms| self.gain(arms).unwrap_or(0.0)),
         }?;
         let is_significant = match metric {
-            Metric::Accuracy => {
+            Metric::Accuracy if class.is_none() => {
                 sign_test_passes(&groups, direction * interval.0.signum(), bootstrap.confidence)
             }
             _ => {
@@ -195,10 +194,7 @@ impl Test {
 
 /// For a measure that is a mean over cells.
 fn scores(pairs: &[Pair], metric: Metric, figure: Option<usize>, direction: f64) -> Grouped {
-    let value = |mark: &Mark| match metric {
-        Metric::Score => mark.score(figure),
-        _ => Some(f64::from(mark.correct)),
-    };
+    let value = |mark: &Mark| mark.value(metric, figure);
     let delta = |pair: &Pair| {
         Some((pair.group, direction * (value(&pair.challenger)? - value(&pair.incumbent)?)))
     };
@@ -237,7 +233,9 @@ fn confusions<'a>(drawn: impl IntoIterator<Item = (&'a [Pair], u32)>) -> (Confus
 /// How many groups are marked differently, in a way that bears on the class if there is one.
 fn changed(groups: &[&[Pair]], metric: Metric, class: Option<usize>) -> usize {
     let differs = |Pair { incumbent, challenger, .. }: &Pair| match class {
-        _ if metric == Metric::Score => incumbent.score(class) != challenger.score(class),
+        _ if matches!(metric, Metric::Score | Metric::Accuracy) => {
+            incumbent.value(metric, class) != challenger.value(metric, class)
+        }
         Some(class) => incumbent.seen_by(class) != challenger.seen_by(class),
         None => incumbent != challenger,
     };

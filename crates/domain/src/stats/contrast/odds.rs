@@ -16,8 +16,7 @@ impl Pairing {
         let resample = |_| {
             let drawn = groups.iter().map(|_| (groups[rng.u32(..groups.len() as u32) as usize], 1));
             let (incumbent, challenger) = confusions(drawn);
-            let [incumbent, challenger] =
-                [incumbent, challenger].map(|it| it.metrics(&self.classes));
+            let [incumbent, challenger] = [incumbent, challenger].map(|it| it.metrics(&self.names));
             let wins = goals.is_better(&challenger, &incumbent);
             let loses = goals.is_better(&incumbent, &challenger);
             (1.0 + f64::from(wins) - f64::from(loses)) / 2.0

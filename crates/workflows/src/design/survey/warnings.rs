@@ -1,14 +1,14 @@
 //! What looks wrong in a dataset, although it can be used.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use lathe_domain::{
     dataset::split::Part,
     invalid::listed,
-    text::{count, normalise, shown},
+    text::{count, normalise},
 };
 
-use super::{Class, Survey};
+use super::{Survey, labels::Class};
 
 /// A class of one row stands out if the others have this many on average.
 const USUAL_CLASS_ROWS: usize = 10;
@@ -37,8 +37,9 @@ impl Survey<'_> {
     }
 
     fn strays(&self) -> Option<String> {
-        let stands_out = self.members.len() >= USUAL_CLASS_ROWS * self.classes.len();
-        let classes = self.classes.values().filter(|_| stands_out && self.are_classes());
+        let stands_out = self.members.len() >= USUAL_CLASS_ROWS * self.answers.classes.len();
+        let classes =
+            self.answers.classes.values().filter(|_| stands_out && self.answers.are_classes());
         let lone = classes.filter(|class| matches!(class.spellings[..], [(_, 1)]));
         let names: Vec<_> = lone.flat_map(Class::spelled).collect();
         (!names.is_empty()).then(|| {
@@ -50,7 +51,8 @@ impl Survey<'_> {
     }
 
     fn gaps(&self) -> Option<String> {
-        let (field, (rows, first)) = (self.fields.expected.as_ref()?, self.unlabelled.any()?);
+        let (field, (rows, first)) =
+            (self.fields.expected.as_ref()?.paths.join("\" or \""), self.unlabelled.any()?);
         Some(format!("Set aside {rows} with no \"{field}\", first at {first}."))
     }
 
@@ -74,14 +76,19 @@ impl Survey<'_> {
     }
 
     fn cases(&self) -> Option<String> {
-        let spellings = self.classes.values().filter(|_| self.are_classes()).map(Class::spelled);
+        let spellings = self
+            .answers
+            .classes
+            .values()
+            .filter(|_| self.answers.are_classes())
+            .map(Class::spelled);
         let sets = in_sets(spellings)?;
         Some(format!("Some labels differ only in case, and count as one class: {sets}."))
     }
 
     fn lookalikes(&self) -> Option<String> {
         let mut alike = BTreeMap::<_, Vec<_>>::new();
-        for (name, class) in self.classes.iter().filter(|_| self.are_classes()) {
+        for (name, class) in self.answers.classes.iter().filter(|_| self.answers.are_classes()) {
             alike.entry(outline(name)).or_default().extend(class.spelled().into_iter().next());
         }
         Some(format!(
@@ -89,14 +96,6 @@ impl Survey<'_> {
              mean the same, spell them alike.",
             in_sets(alike.into_values())?,
         ))
-    }
-}
-
-impl Class {
-    /// `1` and `"1"` are one spelling.
-    fn spelled(&self) -> Vec<String> {
-        let distinct: BTreeSet<_> = self.spellings.iter().map(|(it, _)| shown(it)).collect();
-        distinct.into_iter().map(Into::into).collect()
     }
 }
 
@@ -152,6 +151,8 @@ mod tests {
 
     fn split(rows: &[(&str, &str)]) -> Split {
         let data = Data {
+            history: None,
+            tools: None,
             images: vec![],
             main: Some(DatasetId(Uuid::nil())),
             selection: None,
@@ -171,8 +172,13 @@ mod tests {
             analysis_only: vec![],
             identifying: vec!["text".into()],
         };
-        let mut survey =
-            Survey::new(&data, &fields, Sampler::new(fields.likeness()).into_grouper(), 0);
+        let mut survey = Survey::new(
+            &data,
+            &fields,
+            Default::default(),
+            Sampler::new(fields.likeness()).into_grouper(),
+            0,
+        );
         for (number, (text, label)) in (1..).zip(rows) {
             let row = json!({"text": text, "label": label});
             survey.push(Part::Train, number, row.as_object().unwrap(), false);

@@ -10,7 +10,7 @@ use lathe_domain::{
 };
 
 use super::External;
-use crate::search::examples::usual_spelling;
+use crate::search::examples::worked_answer;
 
 const MAX_CANDIDATE_CHARS: usize = 200_000;
 
@@ -34,10 +34,11 @@ pub fn candidate(
 
     if !examples.is_empty() {
         let example = |&(number, row): &(u32, &Row)| {
-            let answer = usual_spelling(
+            let answer = worked_answer(
                 &prompt,
+                &design.scoring.judgment,
                 &design.labels,
-                expected(row, design.fields.expected.as_deref())?,
+                &expected(row, design.fields.expected.as_ref())?,
             );
             Some(Example {
                 row: number,

@@ -55,6 +55,7 @@ fn pick(cx: &mut Context, turn: &Turn, candidate: &mut Candidate, probe: RunId) 
 
     candidate.steps.run(StepName::Generate, cx, |cx| {
         let pick = || Pick {
+            judgment: design.scoring.judgment.clone(),
             parent: parent.clone(),
             extend,
             fields: design.fields.clone(),

@@ -89,7 +89,7 @@ impl Optimization {
     fn warn_of_too_few_rows(&self, cx: &mut Context, gain: &Gain) {
         let Contrast { rows, incumbent, .. } = &gain.contrast;
         if gain.verdict == Verdict::Inconclusive
-            && !self.design.goals.has_judges
+            && !self.design.goals.go_by_score()
             && let Some((size, accuracy)) =
                 gain.gain.filter(|&size| size > 0.0).zip(incumbent.accuracy)
             && let needed = rows_to_detect(size, deviation((accuracy + size / 2.0).min(0.99)))
@@ -115,7 +115,7 @@ impl Optimization {
     /// Warns, before the rounds are paid for, if not even a perfect prompt could be proved better.
     pub(super) fn warn_of_little_headroom(&self, cx: &mut Context, baseline: &Contender) {
         if let (Some(test), Some(accuracy)) = (self.design.test, baseline.metrics.accuracy)
-            && !self.design.goals.has_judges
+            && !self.design.goals.go_by_score()
             && !self.design.goals.are_met(&baseline.metrics)
             && let needed = rows_to_detect(1.0 - accuracy, deviation(accuracy))
             && (FEW_TEST_ROWS..needed).contains(&test.len())
