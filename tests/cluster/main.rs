@@ -15,6 +15,7 @@ mod grpcurl;
 mod operating;
 mod pages;
 mod sharing;
+mod tasks;
 
 use std::path::Path;
 

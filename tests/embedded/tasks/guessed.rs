@@ -223,3 +223,32 @@ async fn it_asks_where_it_cannot_tell() {
         "question: Which barks?\nA: dog\nB: cat",
     );
 }
+
+#[tokio::test]
+async fn it_knows_the_layouts_of_hubs_and_other_tools() {
+    let scene = Scene::new().await;
+    let guess = async |row: fn(i64) -> Value| {
+        scene.write_rows("rows.jsonl", (10..40).map(row));
+        scene.json("init rows.jsonl --force").await
+    };
+    let with_transcript = |n| json!({"instruction": format!("Name town {n}."), "output": format!("Town {n}"), "text": format!("Q: Name town {n}. A: Town {n}")});
+    assert_eq!(guess(with_transcript).await["inputs"], json!(["instruction"]));
+    let tagged = |n| json!({"tokens": format!("Ann has {n}"), "tags": ["B", "O", "O"]});
+    assert_eq!(guess(tagged).await["task"], "sequence");
+    assert_eq!(
+        guess(|n| json!({"problem": format!("1/{n}?"), "answer": format!("\\frac{{1}}{{{n}}}")}))
+            .await["task"],
+        "value"
+    );
+    let completion = |n| json!({"prompt": [{"role": "user", "content": format!("No {n}")}], "completion": [{"role": "assistant", "content": "ok"}]});
+    assert_eq!(guess(completion).await["preview"]["expected"], "ok");
+    let wrapped = |n| json!({"item": {"ticket": format!("No {n}"), "correct_label": n % 2}});
+    assert_has(
+        &guess(wrapped).await,
+        json!({"expected": "item.correct_label", "inputs": ["item.ticket"]}),
+    );
+    let coded = |n| json!({"text": format!("No {n}"), "label": n % 2, "label_text": if n % 2 == 0 { "even" } else { "odd" }});
+    assert_has(&guess(coded).await, json!({"expected": "label_text", "inputs": ["text"]}));
+    let withheld = guess(|n| json!({"text": format!("No {n}"), "label": n % 4 - 1})).await;
+    assert_contains(&withheld["preview"]["messages"][0]["content"], "one of: 0, 1, 2.");
+}

@@ -85,3 +85,16 @@ async fn exports_keep_every_column_and_a_score_splits_by_any() {
     );
     scene.run(&format!("show {} --by land", id(&run))).await.exits(2).says("no column \"land\"");
 }
+
+#[tokio::test]
+async fn worked_examples_follow_the_schema() {
+    let row = |n: usize| json!({"reply": format!("Bill {n}"), "total": format!("{n},200.50"), "paid": "TRUE"});
+    let (scene, job) = echoing(&Vec::from_iter((1..=40).map(row))).await;
+    let job =
+        job.with("dataset.expected", json!(["total", "paid"])).with("search.strategy", "examples");
+    scene.optimise(job.with("search.max_rounds", 1)).await;
+    let requests = scene.provider.requests();
+    let shown =
+        requests.iter().flat_map(|it| it.messages()).find(|it| it.role == "assistant").unwrap();
+    assert!(shown.content.ends_with(r#"200.5,"paid":true}"#), "{shown:?}");
+}

@@ -1,5 +1,6 @@
 //! Which of a dataset's columns hold the answers, and which the model is to read.
 
+use lathe_domain::dataset::Dataset;
 use std::collections::{HashMap, HashSet};
 
 use lathe_domain::{
@@ -12,7 +13,7 @@ use lathe_workflows::design::is_bookkeeping;
 use serde_json::Value;
 
 /// What other tools call the column with the answers, the likeliest first.
-const ANSWERS: [&str; 24] = [
+const ANSWERS: [&str; 25] = [
     "expected_output",
     "expected",
     "expected_answer",
@@ -23,6 +24,7 @@ const ANSWERS: [&str; 24] = [
     "gold_answer",
     "ideal",
     "correct_answer",
+    "correct_label",
     "answer_key",
     "answerkey",
     "final_answer",
@@ -42,7 +44,7 @@ const ANSWERS: [&str; 24] = [
 const CLASSES: [&str; 7] =
     ["category", "intent", "class", "sentiment", "topic", "tags", "categories"];
 /// These lead up to the answer, or describe the row, so a model in use would not have them.
-const NOT_INPUTS: [&str; 14] = [
+const NOT_INPUTS: [&str; 17] = [
     "solution",
     "rationale",
     "explanation",
@@ -57,6 +59,9 @@ const NOT_INPUTS: [&str; 14] = [
     "meta",
     "annotator",
     "weight",
+    "note",
+    "notes",
+    "remarks",
 ];
 /// A column with more different values than this holds no labels.
 const MAX_VARIETY: usize = 1_000;
@@ -93,12 +98,32 @@ impl Columns {
         self.rows += 1;
     }
 
+    /// The columns of the rows or, where each is one object as in OpenAI's evals, its paths.
+    pub fn names(&self, dataset: &Dataset) -> Vec<String> {
+        match &dataset.columns[..] {
+            [only] if let Some(members) = self.first(only).as_object() => {
+                members.keys().map(|key| format!("{only}.{key}")).collect()
+            }
+            columns => columns.into(),
+        }
+    }
+
+    /// Whether one of the inputs lists options that an answer could give the place of.
+    pub fn has_options(&self, inputs: &[String]) -> bool {
+        inputs.iter().any(|name| {
+            ["choices", "options", "endings"].contains(&&*spelled(name))
+                && self.first(name).is_array()
+        })
+    }
+
     fn first(&self, name: &str) -> &Value {
         self.columns.get(name).map_or(&Value::Null, |column| &column.first)
     }
 
     pub fn conversation<'a>(&self, names: &'a [String]) -> Option<&'a String> {
-        names.iter().find(|name| chat::messages(self.first(name)).is_some())
+        let has_user =
+            |messages: Vec<Value>| messages.iter().any(|it| chat::role(it) == Some("user"));
+        names.iter().find(|name| chat::messages(self.first(name)).is_some_and(has_user))
     }
 
     fn is_bookkeeping(&self, name: &str) -> bool {
@@ -132,6 +157,11 @@ impl Columns {
         let name = found.or(by_values).ok_or_else(|| {
             format!("cannot tell which of {} holds the right answers; give --set dataset.expected=COLUMN", listed(names))
         })?;
+        // A model can do more with a label's name than with its code.
+        let spelled_out = names
+            .iter()
+            .find(|other| [format!("{name}_text"), format!("{name}_name")].contains(other));
+        let name = spelled_out.unwrap_or(name);
         // As SQuAD and its many followers have it.
         let first = self.first(name);
         let is_span =
@@ -145,7 +175,7 @@ impl Columns {
         let is_answer = |name: &str| {
             let name = spelled(name);
             ANSWERS.iter().chain(&CLASSES).any(|usual| *usual == name)
-                || expected.iter().any(|path| name.split('_').any(|word| word == fold(path)))
+                || expected.iter().any(|path| name.split('_').any(|word| word == spelled(path)))
         };
         let paths = names.iter().flat_map(|&name| match self.first(name).as_object() {
             Some(members) if spelled(name).starts_with("input") => {
@@ -169,5 +199,5 @@ pub fn is_of_labels(name: &str) -> bool {
 }
 
 fn spelled(name: &str) -> String {
-    fold(name).replace([' ', '-'], "_")
+    fold(name.rsplit('.').next().unwrap_or(name)).replace([' ', '-'], "_")
 }

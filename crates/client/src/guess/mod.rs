@@ -5,6 +5,7 @@ mod preview;
 mod task;
 mod text;
 
+use lathe_domain::text::shown;
 use std::{collections::HashSet, ops::ControlFlow, path::Path};
 
 use lathe_domain::{
@@ -63,7 +64,7 @@ pub fn guess(request: &Request, notify: Notify) -> Result<Guess> {
         options: Options { layout, columns: named, ..Options::default() },
     };
     let (dataset, columns) = source.columns(notify)?;
-    let names = &dataset.columns;
+    let names = &columns.names(&dataset);
 
     if paths.is_empty() {
         let others =
@@ -100,6 +101,14 @@ pub fn guess(request: &Request, notify: Notify) -> Result<Guess> {
             history,
         )?;
     }
+    if spec.classes.is_empty()
+        && let Some(codes) = study.drop_withheld()
+    {
+        notify(Notice::Note(
+            "Left out the rows labelled -1, which marks those that have no label.".into(),
+        ));
+        lines += &line("classes", codes);
+    }
     let is_named_labels = is_of_labels(&paths[0]) || !expected.label_names.is_empty();
     let task =
         if has_tools { Task::ToolCall } else { study.sample.task(&study.labels, is_named_labels) };
@@ -111,7 +120,7 @@ pub fn guess(request: &Request, notify: Notify) -> Result<Guess> {
 
     let is_free = |name: &&String| {
         ![history, tools].contains(&Some(name))
-            && !paths.iter().any(|it| path::overlap(names, it, name))
+            && !paths.iter().any(|it| path::overlap(&dataset.columns, it, name))
     };
     let mut inputs = columns.inputs(&Vec::from_iter(names.iter().filter(is_free)), &paths);
     match &spec.inputs[..] {
@@ -133,11 +142,13 @@ pub fn guess(request: &Request, notify: Notify) -> Result<Guess> {
     let mut prompt = match (request.prompt, &study.system) {
         (Some(file), _) => text::own_prompt(file, request.out, &inputs, history.is_some())?,
         (None, Some(system)) => text::prompt(&system.replace("{{", "\\{{"), &inputs, true),
-        (None, None) => text::prompt(
-            &task.instruction(&paths[0], is_named_labels, &study.labels),
-            &inputs,
-            history.is_some(),
-        ),
+        (None, None) => {
+            let mut instruction = task.instruction(&paths[0], is_named_labels, &study.labels);
+            if columns.has_options(&inputs) && study.labels.check("0").is_ok() {
+                instruction += " The options are numbered from 0.";
+            }
+            text::prompt(&instruction, &inputs, history.is_some())
+        }
     };
     prompt.extend(request.tools.map(|file| path_line("tools_file", file, request.out)));
     let expected =
@@ -223,7 +234,9 @@ impl Source<'_> {
         if let Some(label) = answers.placeholder() {
             return Err(self.refuse(&format!("every row's answer is \"{label}\", so they are withheld or still to come; use labelled rows")));
         }
-        let is_leak = |column: &String| leaks.is_leak(column) && leaks.has_sound_input();
+        let is_leak = |column: &String| {
+            leaks.is_transcript(column) || leaks.is_leak(column) && leaks.has_sound_input()
+        };
         Ok(Study {
             labels: answers.labels(&HashSet::new()),
             sample,
@@ -238,6 +251,18 @@ impl Source<'_> {
 }
 
 impl Study {
+    /// If the labels are -1 and the codes 0, 1, 2 and so on, returns the codes and keeps only those.
+    fn drop_withheld(&mut self) -> Option<Vec<String>> {
+        let all = self.labels.all.as_mut()?;
+        let codes = Vec::from_iter((0..all.len().checked_sub(1)?).map(|code| code.to_string()));
+        let is_code = |label: &Value| codes.contains(&shown(label).into());
+        let others = Vec::from_iter(all.iter().filter(|label| !is_code(label)).map(shown));
+        // -1, 0 and 1 alone are a scale.
+        (others == ["-1"] && codes.len() > 2).then_some(())?;
+        all.retain(is_code);
+        Some(codes)
+    }
+
     fn drop_leaks(&self, inputs: &mut Vec<String>, notify: Notify) {
         let leaking: Vec<_> = inputs.extract_if(.., |input| self.leaks.contains(input)).collect();
         if !leaking.is_empty() {

@@ -6,7 +6,7 @@ use lathe_domain::{
     dataset::{chat, items},
     scoring::{
         find::{stated, whole_number},
-        same::quantity,
+        same::{date, quantity},
     },
     text::{fold, shown},
 };
@@ -24,6 +24,8 @@ lathe_domain::words! {
         Label = "label",
         Labels = "labels",
         Number = "number",
+        Value = "value",
+        Sequence = "sequence",
         Phrase = "phrase",
         Text = "text",
         Extraction = "extraction",
@@ -74,16 +76,28 @@ impl Sample {
         let is_number = |answer: &Value| {
             quantity(answer).or_else(|| whole_number(stated(&shown(answer))?)).is_some()
         };
+        let has_repeats =
+            |list: &&Value| HashSet::<_>::from_iter(items(list)).len() < items(list).len();
+        // Words in common say nothing of a formula or a date.
+        let is_notation =
+            |item: &&Value| shown(item).contains(['\\', '^']) || date(&shown(item)).is_some();
         let words: usize = self.items().map(|item| shown(item).split_whitespace().count()).sum();
-        let are_labels = labels.repeat || is_named_labels && labels.are_classes;
+        let are_labels =
+            self.answers.len() > 1 && (labels.repeat || is_named_labels && labels.are_classes);
         let are_few = self.answers.len() <= NAMED_LABELS;
         match labels.shape.is_list() {
             _ if labels.shape.has_objects() && self.items().all(is_call) => Task::ToolCall,
             _ if labels.shape.has_objects() => Task::Extraction,
+            true if labels.repeat
+                && 5 * self.answers.iter().filter(has_repeats).count() > self.answers.len() =>
+            {
+                Task::Sequence
+            }
             true if are_labels => Task::Labels,
             false if are_labels && (are_few || is_named_labels) => Task::Label,
             _ if self.items().all(is_number) => Task::Number,
             false if are_labels => Task::Label,
+            _ if 4 * self.items().filter(is_notation).count() > self.items().count() => Task::Value,
             _ if words <= PHRASE_WORDS * self.items().count() => Task::Phrase,
             _ => Task::Text,
         }
@@ -91,7 +105,8 @@ impl Sample {
 }
 
 impl Task {
-    /// A first instruction. `column` is where the answers are.
+    /// A first instruction. `column` is where the answers are. It shows no sample answer, since a
+    /// small model would copy that.
     pub fn instruction(self, column: &str, is_named_labels: bool, labels: &Labels) -> String {
         let names: Vec<_> = labels.all.iter().flatten().map(shown).collect();
         let list = Some(names.join(", ")).filter(|_| names.len() <= NAMED_LABELS);
@@ -106,8 +121,15 @@ impl Task {
             }
             (Self::Labels, None) => "Give every label that applies to the following.".into(),
             (Self::Number, _) => {
-                "Solve the following step by step. End with a line like \"Answer: 42\".".into()
+                "Solve the following step by step. On the last line, write \"Answer:\" and the number.".into()
             }
+            (Self::Value, _) => {
+                "Answer the following. On the last line, write \"Answer:\" and the answer.".into()
+            }
+            (Self::Sequence, list) => format!(
+                "Give the {column} of the following as a list, in order{}.",
+                list.map(|list| format!(", out of: {list}")).unwrap_or_default()
+            ),
             (Self::Phrase, _) => "Answer the following in a few words.".into(),
             (Self::Text, _) => "Respond to the following.".into(),
             (Self::Extraction, _) => {
@@ -153,6 +175,8 @@ impl Task {
                  # fields = { total = { judge = \"numeric\", tolerance = 0.01 } }\n\
                  # schema_file = \"schema.json\"  # your own JSON Schema; by default it follows from the answers\n"
             }
+            Self::Value => "judge = \"exact_match\"  # the answer that the reply concludes with\n",
+            Self::Sequence => "judge = \"equals\"  # the same list, in the same order\n",
             Self::ToolCall => "judge = \"tool_call\"  # by name and arguments\n",
         }
     }

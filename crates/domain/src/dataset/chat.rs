@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use super::{items, literal};
-use crate::text::shown;
+use crate::text::{fold, shown};
 
 /// A message's role in OpenAI's words, if it is a message. ShareGPT's words are known too.
 pub fn role(message: &Value) -> Option<&'static str> {
-    match message.get("role").or(message.get("from"))?.as_str()?.to_lowercase().as_str() {
+    match message.get("role").or(message.get("from"))?.as_str().map(fold)?.as_str() {
         "system" | "developer" => Some("system"),
         "user" | "human" => Some("user"),
         "assistant" | "gpt" | "model" => Some("assistant"),
@@ -56,6 +56,14 @@ pub(super) fn part(messages: &[Value], name: &str) -> Option<Value> {
         "completion" => text(&messages[last]).into(),
         _ => calls(&messages[last]).iter().filter_map(call).collect(),
     })
+}
+
+/// What a value says or calls, if it is a conversation of just one turn of the assistant's.
+pub(super) fn lone_reply(value: &Value) -> Option<Value> {
+    let messages = items(value);
+    let [reply] = messages else { return None };
+    let name = if calls(reply).is_empty() { "completion" } else { "tool_calls" };
+    part(messages, name).filter(|answer| !answer.is_null())
 }
 
 /// The tool calls of an assistant's message.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Row, field, is_empty, literal};
+use super::{Row, chat, field, is_empty, literal};
 use crate::text::shown;
 
 /// The label that dataset hubs give a row whose class is withheld.
@@ -57,7 +57,8 @@ impl Expected {
                 || self.list_separator.as_ref().is_some_and(|it| text.contains(it))
         };
         let parsed = text.and_then(literal::parse).or_else(|| self.split(text.filter(is_list)?));
-        self.named(parsed.unwrap_or_else(|| value.clone()))
+        let value = parsed.unwrap_or_else(|| value.clone());
+        self.named(chat::lone_reply(&value).unwrap_or(value))
     }
 
     fn named(&self, value: Value) -> Value {

@@ -10,7 +10,7 @@ use crate::text::{plain, regex};
 /// The list or object that a text spells, as JSON or as Python and NumPy print it.
 pub fn parse(text: &str) -> Option<Value> {
     let text = text.trim();
-    if !text.starts_with(['[', '{']) {
+    if !["[", "{", "('", "array(["].iter().any(|start| text.starts_with(start)) {
         return None;
     }
     text.parse()
@@ -20,10 +20,22 @@ pub fn parse(text: &str) -> Option<Value> {
 }
 
 fn python_as_json(text: &str) -> Option<String> {
-    static TOKEN: LazyLock<Regex> =
-        LazyLock::new(|| regex(r#"(?s)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[\w.+-]+|\S"#));
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+        regex(r#"(?s)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|,\s*dtype=[^)]*|[\w.+-]+\(?|\S"#)
+    });
     let (mut json, mut follows_value) = (String::new(), false);
+    // Whether each open parenthesis is a tuple's, and not that of a call like `array(`.
+    let mut are_tuples = Vec::new();
     for token in TOKEN.find_iter(text).map(|token| token.as_str()) {
+        let token = match token {
+            _ if token.ends_with('(') => {
+                are_tuples.push(token == "(");
+                if token == "(" { "[" } else { continue }
+            }
+            ")" if are_tuples.pop()? => "]",
+            _ if token == ")" || token.starts_with(',') && token.contains("dtype=") => continue,
+            token => token,
+        };
         // NumPy puts no commas between items.
         if follows_value && ![",", ":", "]", "}"].contains(&token) {
             json.push(',');
@@ -36,7 +48,8 @@ fn python_as_json(text: &str) -> Option<String> {
             _ => json += token,
         }
     }
-    Some(json)
+    // A tuple of one item ends in a comma.
+    Some(json.strip_suffix(",]").map_or(json.clone(), |items| format!("{items}]")))
 }
 
 /// The inside of a Python string, as a JSON string.
@@ -66,7 +79,14 @@ mod tests {
         ] {
             assert_eq!(parse(text), Some(json!(["Oslo", "it's, \"so\""])), "{text}");
         }
-        assert_eq!(parse("[“a”, “b”]"), Some(json!(["a", "b"])));
+        for text in [
+            "[“a”, “b”]",
+            "('a', 'b')",
+            "[np.str_('a'), np.str_('b')]",
+            "array(['a', 'b'], dtype=object)",
+        ] {
+            assert_eq!(parse(text), Some(json!(["a", "b"])), "{text}");
+        }
         assert_eq!(
             parse("{'a': None, 'b': [4 27], 'c': True}"),
             Some(json!({"a": null, "b": [4, 27], "c": true}))

@@ -56,7 +56,7 @@ impl Flaw {
                 "the server may ignore the schema; use one that enforces it, or remove output.field"
             }
             Self::NotAllowed => "name the allowed answers in the prompt, or set output.field",
-            Self::NotANumber => "ask for a last line like \"Answer: 42\", or set output.field",
+            Self::NotANumber => "ask for the number after \"Answer:\", or set output.field",
             Self::NoMatch => "ask in the prompt for the form that output.pattern expects",
         }
     }
@@ -105,14 +105,20 @@ pub fn json_in(text: &str) -> Option<Value> {
     found.or_else(|| literal::parse(text))
 }
 
-/// All of the text, else its first fenced block, else from the first bracket to the last. Trailing
+/// All of the text, else its first fenced block, else from the first bracket to the last, else to its
+/// partner. Trailing
 /// commas and raw line breaks are mended.
 fn embedded<T: DeserializeOwned>(text: &str, [open, close]: [char; 2]) -> Option<T> {
     let text = &*without_half_characters(text);
     let parse =
         |json: &str| serde_json::from_str(json).or_else(|_| serde_json::from_str(&mend(json))).ok();
     let bracketed = |text: &str| parse(text.get(text.find(open)?..=text.rfind(close)?)?);
-    parse(text).or_else(|| bracketed(text.split("```").nth(1)?)).or_else(|| bracketed(text))
+    let first =
+        || serde_json::Deserializer::from_str(&text[text.find(open)?..]).into_iter().next()?.ok();
+    parse(text)
+        .or_else(|| bracketed(text.split("```").nth(1)?))
+        .or_else(|| bracketed(text))
+        .or_else(first)
 }
 
 /// Mends only what has one possible meaning. General repair libraries also close what was cut
@@ -158,6 +164,7 @@ pub(crate) mod tests {
             r#"{"a": "x\ny"}"#,
             "Use {braces}:\n```json\n{\"a\": \"x\\ny\"}\n```\nDone {ok}.",
             r#"Sure! {"a": "x\ny"} Anything else?"#,
+            r#"Here: {"a": "x\ny"} {smile}"#,
             "{\"a\": \"x\ny\",\n}",
         ] {
             assert_eq!(json!(reply(text).object().unwrap()), json!({"a": "x\ny"}), "{text}");

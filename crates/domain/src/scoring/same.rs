@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use chrono::NaiveDate;
+use chrono::{Datelike, NaiveDate};
 use regex::Regex;
 use serde_json::Value;
 
@@ -13,7 +13,19 @@ use crate::text::{fold, regex, shown};
 pub fn are_same(answer: &Value, expected: &Value) -> bool {
     let (given, wanted) = (shown(answer), shown(expected));
     let numbers = || Some(quantity(expected)? == whole_number(&given)?);
-    let dates = || Some(date(&wanted)? == date(&given)?);
+    let dates = || Some(days(&wanted).contains(&date(&given)?));
+    let currency = |text: &str| text.chars().find(|sign| ['$', '€', '£', '¥'].contains(sign));
+    let is_other_money =
+        currency(&given).zip(currency(&wanted)).is_some_and(|(one, other)| one != other);
+    // Accountants write a negative amount in brackets.
+    let is_negated =
+        |text: &str| text.starts_with('(') && text.contains('.') && whole_number(text).is_some();
+    if is_other_money || is_negated(&given) != is_negated(&wanted) {
+        return !is_other_money
+            && quantity(expected)
+                .zip(whole_number(&given))
+                .is_some_and(|(wanted, given)| wanted == -given);
+    }
     bare(&given) == bare(&wanted) || numbers().or_else(dates).unwrap_or(false)
 }
 
@@ -31,8 +43,14 @@ pub fn quantity(value: &Value) -> Option<f64> {
     }
 }
 
-/// The day that a text names. `03/01/2026` names none, since it is two days in two countries.
+/// The day that a text names, if it names only one.
 pub fn date(text: &str) -> Option<NaiveDate> {
+    <[_; 1]>::try_from(days(text)).ok().map(|[only]| only)
+}
+
+/// The days that a text may name. `03/01/2026` is two days in two countries, so as a reply it is
+/// neither, and as the expected answer it is either.
+fn days(text: &str) -> Vec<NaiveDate> {
     static FILLER: LazyLock<Regex> =
         LazyLock::new(|| regex(r"([0-9])(?:st|nd|rd|th)\b|\bof\b|,|[t ]00:00(?::00)?z?$|\.$"));
     const FORMATS: [&str; 10] = [
@@ -48,13 +66,14 @@ pub fn date(text: &str) -> Option<NaiveDate> {
         "%m/%d/%Y",
     ];
     if text.len() > 40 {
-        return None;
+        return Vec::new();
     }
     let text = FILLER.replace_all(&fold(text), "$1 ").trim().to_owned();
     let days = FORMATS.iter().filter_map(|format| NaiveDate::parse_from_str(&text, format).ok());
     // A year of two digits could be the day.
-    let mut days = days.filter(|day| chrono::Datelike::year(day) >= 1000);
-    days.next().filter(|first| days.all(|other| other == *first))
+    let mut days: Vec<_> = days.filter(|day| day.year() >= 1000).collect();
+    days.dedup();
+    days
 }
 
 #[cfg(test)]
@@ -78,6 +97,7 @@ mod tests {
         }
         assert_eq!(["03/01/2026", "1 March 2026", "2026-01-03 14:00"].map(is_it), [false; 3]);
         assert!(are_same(&json!("01/23/2026"), &json!("2026-01-23")));
+        assert!(are_same(&json!("3 Jan 2026"), &json!("03/01/2026")));
     }
 
     #[test]
@@ -85,7 +105,12 @@ mod tests {
         assert!(
             are_same(&json!("1"), &json!(1.0)) && are_same(&json!("$1,200.50"), &json!("1200.5"))
         );
-        assert!(!are_same(&json!(7), &json!("007")));
+        assert!(!are_same(&json!(7), &json!("007")) && !are_same(&json!("€5"), &json!("$5")));
+        assert_eq!(
+            [12.5, -12.5].map(|amount| are_same(&json!("(12.50)"), &json!(amount))),
+            [false, true]
+        );
+        assert!(!are_same(&json!("(0,1]"), &json!("[0,1)")));
         assert!(!are_same(&json!(12345678901234567_u64), &json!(12345678901234568_u64)));
     }
 }

@@ -48,6 +48,7 @@ impl Bucket for LocalBucket {
 }
 
 impl LocalBucket {
+    /// Admits the waiting calls that the limits on concurrency, requests and tokens have room for.
     pub fn serve_within(
         &mut self,
         limits: Limits,

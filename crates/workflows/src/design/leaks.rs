@@ -68,6 +68,22 @@ impl<'a> LeakFinder<'a> {
         can_tell && (self.quotes_the_label(column) || self.is_a_code(column))
     }
 
+    /// Whether a column spells out both the answer and the question of another column, as the text
+    /// of a fine-tuning file does. A passage that only holds the answer is a fair input.
+    pub fn is_transcript(&self, column: &str) -> bool {
+        let repeats = |row: &&FoldedRow| {
+            let whole = row.value(column);
+            let is_within = |(other, value): (&String, &String)| {
+                other != column && value.contains(' ') && whole.contains(value)
+            };
+            row.class.len() >= SHORTEST_LABEL
+                && whole.contains(&row.class)
+                && row.values.iter().any(is_within)
+        };
+        self.kept.len() >= CLASSES / 2
+            && 2 * self.kept.iter().filter(repeats).count() > self.kept.len()
+    }
+
     /// Whether there is a column of text that a prompt could read in place of those that leak.
     pub fn has_sound_input(&self) -> bool {
         let columns: HashSet<_> = self.kept.iter().flat_map(|row| row.values.keys()).collect();

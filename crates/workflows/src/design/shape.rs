@@ -1,5 +1,6 @@
 //! The JSON Schema of expected answers that are objects: inferred from them, or held against them.
 
+use lathe_domain::scoring::find::marked_number;
 use lathe_domain::{
     dataset::{is_empty, items},
     model::schema::{array, object},
@@ -99,6 +100,29 @@ impl Shape {
             }
             _ => json!({"type": typed("string")}),
         }
+    }
+}
+
+/// An expected answer with each number and boolean that it has as text in its schema's type.
+pub fn conformed(value: Value, schema: &Value) -> Value {
+    let is_a = |kind: &str| items(&schema["type"]).iter().any(|own| own == kind);
+    match value {
+        Value::Object(members) => members
+            .into_iter()
+            .map(|(key, value)| (key.clone(), conformed(value, &schema["properties"][key])))
+            .collect(),
+        Value::Array(list) => {
+            list.into_iter().map(|item| conformed(item, &schema["items"])).collect()
+        }
+        _ if is_empty(&value) && is_a("null") => Value::Null,
+        Value::String(text) if is_a("boolean") => {
+            text.to_lowercase().parse().unwrap_or(text.into())
+        }
+        // A worked solution has no place in a field for a number.
+        Value::String(text) if is_a("number") || is_a("integer") => marked_number(&text)
+            .and_then(|number| number.to_string().parse().ok())
+            .unwrap_or(text.into()),
+        other => other,
     }
 }
 

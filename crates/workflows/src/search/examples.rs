@@ -1,10 +1,7 @@
 //! Choosing worked examples: as many for each class, and first among them rows that went wrong.
 
-use lathe_domain::{
-    dataset::items,
-    prompt::output::FieldType,
-    scoring::{find::marked_number, judgment::Judgment},
-};
+use crate::design::shape::conformed;
+use lathe_domain::{dataset::items, scoring::judgment::Judgment};
 use std::collections::{BTreeMap, HashSet};
 
 use lathe_domain::{
@@ -140,12 +137,12 @@ pub(crate) fn worked_answer(
     labels: &[String],
     expected: &Value,
 ) -> Value {
-    let kind = parent.output.as_ref().and_then(|schema| Some(schema.judged_field()?.kind));
-    match judgment.ideal(expected) {
-        // A worked solution has no place in a field for a number.
-        Value::String(text) if kind == Some(FieldType::Number) => marked_number(&text)
-            .and_then(|number| number.to_string().parse().ok())
-            .unwrap_or(text.into()),
+    let (schema, judged) =
+        (parent.schema().unwrap_or_default(), parent.output.as_ref().and_then(|it| it.judged()));
+    match conformed(
+        judgment.ideal(expected),
+        judged.map_or(&schema, |key| &schema["properties"][key]),
+    ) {
         Value::Array(items) => {
             items.iter().map(|item| usual_spelling(parent, labels, item)).collect()
         }

@@ -20,6 +20,13 @@ const MAX_SENTENCE_BYTES: usize = 2_000;
 /// single spaces between its words: `**(Lost_card).**` is `lost card`, and `1.0` is `1`.
 pub fn bare(text: &str) -> String {
     let folded = fold(text);
+    // The brackets of an interval or a point are part of it.
+    if folded.starts_with(['(', '['])
+        && folded.contains(',')
+        && !folded.contains(char::is_alphabetic)
+    {
+        return folded.replace(' ', "").trim_end_matches('.').into();
+    }
     let inner = folded.trim_start_matches(OPENERS);
     let inner = inner.trim_end_matches(|mark| CLOSERS.contains(&mark) || STOPS.contains(&mark));
     let whole = inner.strip_suffix(".0").filter(|digits| digits.parse::<i64>().is_ok());
@@ -52,9 +59,8 @@ pub fn choice<'a>(reply: &str, options: &[&'a str]) -> Option<&'a str> {
     let mentions: Vec<_> = sentences.iter().map(|sentence| options.put_forward(sentence)).collect();
     let conclusion = || {
         let (last, earlier) = mentions.split_last()?;
-        let heads_its_sentence = |all: &Vec<Mention>| all.iter().any(|mention| mention.is_first);
-        let ends_a_list =
-            heads_its_sentence(last) && earlier.last().is_some_and(heads_its_sentence);
+        let is_an_item = |all: &Vec<Mention>| all.iter().any(|mention| mention.is_listed);
+        let ends_a_list = is_an_item(last) && earlier.last().is_some_and(is_an_item);
         unanimous(last).filter(|_| !ends_a_list)
     };
     options.named(reply).or_else(conclusion).or_else(|| unanimous(&mentions.concat()))
@@ -66,7 +72,8 @@ struct Options<'a>(Vec<(&'a str, String)>);
 #[derive(Clone, Copy)]
 struct Mention<'a> {
     option: &'a str,
-    is_first: bool,
+    /// It opens its sentence or follows a colon, as the items of a list do.
+    is_listed: bool,
 }
 
 fn unanimous<'a>(mentions: &[Mention<'a>]) -> Option<&'a str> {
@@ -87,14 +94,16 @@ impl<'a> Options<'a> {
 
     /// The options that a sentence offers as its answer, and does not merely contain.
     fn put_forward(&self, sentence: &str) -> Vec<Mention<'a>> {
-        let sentence = fold(sentence).replace('_', " ");
+        static CONCESSION: LazyLock<Regex> = LazyLock::new(|| regex(r",? (?:even |al)?though\b.*"));
+        let sentence = CONCESSION.replace(&fold(sentence), "").replace('_', " ");
         let mut mentions = Vec::new();
         for (option, bare) in self.0.iter().filter(|_| sentence.len() <= MAX_SENTENCE_BYTES) {
             for (at, _) in sentence.match_indices(bare.as_str()) {
                 let (before, after) = (&sentence[..at], &sentence[at + bare.len()..]);
                 if is_put_forward(before, bare, after) {
-                    let is_first = !before.contains(char::is_alphabetic);
-                    mentions.push(Mention { option, is_first });
+                    let is_listed = !before.contains(char::is_alphabetic)
+                        || before.trim_end_matches(OPENERS).ends_with(':');
+                    mentions.push(Mention { option, is_listed });
                 }
             }
         }
@@ -107,11 +116,14 @@ impl<'a> Options<'a> {
 fn is_put_forward(before: &str, option: &str, after: &str) -> bool {
     static CUE: LazyLock<Regex> = LazyLock::new(|| {
         let verbs =
-            r"is|it's|are|be|as|so|thus|therefore|under|choose|option|choice|category|label";
+            r"is|it's|are|be|has|as|so|thus|therefore|under|choose|option|choice|category|label";
         regex(&format!(r"(?:\b(?:{verbs}),?(?: an?| the)?|[:=→是为])$"))
     });
-    static END: LazyLock<Regex> =
-        LazyLock::new(|| regex(r"^(?:[.!。]*$|[:;] |[-(] ?\w|,? ?(?:because|since|as)\b)"));
+    static END: LazyLock<Regex> = LazyLock::new(|| {
+        regex(
+            r"^(?:[^\w?+#,-]*$|[:;] |[-(] ?\w|,? ?(?:because|since|as|is (?:the )?(?:correct|right|best))\b)",
+        )
+    });
     static DENIAL: LazyLock<Regex> = LazyLock::new(|| {
         regex(r"(?:\b(?:not|never|neither|nor|than|unlike|if|whether)\b|n't|不)[^,;]*$")
     });
@@ -124,7 +136,10 @@ fn is_put_forward(before: &str, option: &str, after: &str) -> bool {
     let is_joined = before.ends_with(|it: char| it.is_ascii_alphanumeric() || it == '-')
         || after.starts_with(|it: char| it.is_alphanumeric() || it == '-');
     let is_reply = ["yes", "no", "true", "false"].contains(&option) && rest.starts_with(',');
-    let ends_clause = is_closed || is_reply || END.is_match(rest);
+    // As in "This is a billing issue."
+    let names_a_kind = (lead.ends_with(" a") || lead.ends_with(" an"))
+        && rest.trim_end_matches('.').chars().all(char::is_alphabetic);
+    let ends_clause = is_closed || is_reply || names_a_kind || END.is_match(rest);
     let is_offered = lead.is_empty() || CUE.is_match(lead) || is_opened && is_closed;
     ends_clause && is_offered && !is_joined && !DENIAL.is_match(lead) && !rest.starts_with("is not")
 }
@@ -157,6 +172,9 @@ mod tests {
             "(A) is not it. A cat purrs. So the answer is (B) the cat.",
             "The correct option is B.",
             "A dog is loud, and so is a hen.\nB",
+            "B is correct.",
+            "B ✅",
+            "It is B, though one part is A.",
         ] {
             assert_eq!(choice(reply, &["(A)", "(B)", "(C)"]), Some("(B)"), "{reply}");
         }
@@ -176,6 +194,7 @@ mod tests {
             "billing department",
             "Answer: not billing",
             "1. billing\n2. refund",
+            "Team: billing\nRunner-up: refund",
         ];
         assert_choices(&["billing", "refund"], &replies.map(|reply| (reply, None)));
         assert_choices(&["A", "B"], &[("(A) one\n(B) two", None), ("A cat.", None)]);
@@ -200,6 +219,7 @@ mod tests {
                     Some("lost_card"),
                 ),
                 ("Category: lost_card", Some("lost_card")),
+                ("This is a card issue.", Some("card")),
                 ("退款。", Some("退款")),
                 ("类别是退款。", Some("退款")),
             ],

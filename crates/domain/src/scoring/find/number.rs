@@ -44,11 +44,15 @@ struct Found<'a> {
 pub fn whole_number(text: &str) -> Option<f64> {
     static DECIMAL_COMMA: LazyLock<Regex> =
         LazyLock::new(|| regex(r"^[^\d.,]*(?:\d{1,3}(?:[. ]\d{3})+|\d+),\d{1,2}[^\d.,]*$"));
-    let mut text = fold(text);
+    let mut text = cleaned(text);
     if DECIMAL_COMMA.is_match(&text) {
         text = text.replace(['.', ' '], "").replace(',', ".");
     }
-    let is_short = |side: &str| side.chars().filter(|it| it.is_alphanumeric()).count() <= 3;
+    let is_short = |side: &str| {
+        side.chars().filter(|it| it.is_alphanumeric()).count() <= 3
+            && !side.contains(['\\', 'π', '√', '^'])
+            && side.trim() != "not"
+    };
     match numbers(&text)[..] {
         [Found { before, number, after }] if is_short(before) && is_short(after) => Some(number),
         _ => WORDS.iter().position(|word| *word == text).map(|number| number as f64),
@@ -70,12 +74,18 @@ pub fn marked_number(text: &str) -> Option<f64> {
 /// It stands in the [stated] answer, or else in the last sentence that has a number. That sentence
 /// often repeats a quantity from the question, as in "He pays $64 for 16 glasses". So among several,
 /// the one in bold is taken, else the result of its last equation, else the result of the reply's
-/// last equation, else the last that follows no preposition. A range or a bare list gives none.
+/// last equation, else the last that follows no preposition. A range, a bare list, a denial or a
+/// formula gives none.
 pub fn final_number(reply: &str) -> Option<f64> {
     static RANGE: LazyLock<Regex> = LazyLock::new(|| regex(r"^[ *]*(?:or|to|,|-)[ *$]*$"));
     static PREPOSITION: LazyLock<Regex> = LazyLock::new(|| {
         regex(
             r"(?:\b(?:for|in|after|over|per|at|with|from|on|by|during|among|out of)(?: the| all)?(?: first| next| last)? \$?|\()$",
+        )
+    });
+    static NO_NUMBER: LazyLock<Regex> = LazyLock::new(|| {
+        regex(
+            r"[0-9]\^|\^[0-9{]|\\sqrt|\\pi|π|√|^\D*[0-9]+:[0-9]{2}\D*$|(?:\bnot|\bbetween) [*$]*[0-9]",
         )
     });
     if let Some(number) = whole_number(reply) {
@@ -88,6 +98,13 @@ pub fn final_number(reply: &str) -> Option<f64> {
         return Some(number);
     }
     let stated = stated.filter(has_number);
+    // A reply may give the number first, and then explain it.
+    let opening =
+        reply.lines().next().filter(|line| stated.is_none() && !line.contains(char::is_alphabetic));
+    if let Some(number) = opening.filter(|line| !line.ends_with(['.', ')'])).and_then(whole_number)
+    {
+        return Some(number);
+    }
     let Some(sentence) = stated.or_else(|| sentences(&reply).into_iter().rfind(has_number)) else {
         return in_words(&reply);
     };
@@ -102,13 +119,17 @@ pub fn final_number(reply: &str) -> Option<f64> {
         RANGE.is_match(&sentence[sentence.len() - pair[0].after.len()..pair[1].before.len()])
     });
     let worked_out = || result(&reply).filter(|&result| found.iter().any(|it| it.number == result));
-    let free = || found.iter().rfind(|it| !PREPOSITION.is_match(it.before)).or(found.last());
+    let free = || found.iter().filter(|it| !PREPOSITION.is_match(it.before));
+    let conclusion = sentence.rsplit('=').next().unwrap_or(sentence);
     match stated {
-        _ if is_range && !sentence.contains('=') => None,
-        Some(_) => result(sentence).or(found.first().map(|it| it.number)),
-        None => {
-            bold().or_else(|| result(sentence)).or_else(worked_out).or_else(|| Some(free()?.number))
-        }
+        _ if is_range && !sentence.contains('=') || NO_NUMBER.is_match(conclusion) => None,
+        Some(_) => result(sentence)
+            .or_else(worked_out)
+            .or_else(|| Some(free().next().or(found.first())?.number)),
+        None => bold()
+            .or_else(|| result(sentence))
+            .or_else(worked_out)
+            .or_else(|| Some(free().next_back().or(found.last())?.number)),
     }
 }
 
@@ -117,19 +138,33 @@ fn cleaned(text: &str) -> String {
     static FRACTION: LazyLock<Regex> = LazyLock::new(|| regex(r"\\d?frac\{(\d+)\}\{(\d+)\}"));
     let text =
         fold(text).replace("{,}", ",").replace("\\,", "").replace("\\!", "").replace("\\$", "$");
-    FRACTION.replace_all(&text, "$1/$2").into()
+    static UNIT_POWER: LazyLock<Regex> =
+        LazyLock::new(|| regex(r"([a-z]\}?)\^\{?[23]\}?|\^\{?\\circ\}?"));
+    UNIT_POWER.replace_all(&FRACTION.replace_all(&text, "$1/$2"), "$1").replace("\\%", "%")
 }
 
 fn numbers(text: &str) -> Vec<Found<'_>> {
     static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
-        let digits = r"(?:[0-9]{1,3}(?:,[0-9]{3})+|[0-9]+)(?:\.[0-9]+)?|\B\.[0-9]+";
-        regex(&format!(r"(\B-[$€£¥]?)?((?:{digits})(?:e[-+]?[0-9]+)?)(?:/([0-9]+))?"))
+        let digits = r"(?:[0-9]{1,3}(?:[, ][0-9]{3}\b)+|[0-9]+)(?:\.[0-9]+)?|\B\.[0-9]+";
+        regex(&format!(
+            r"(\B-[$€£¥]?)?((?:{digits})(?:e[-+]?[0-9]+)?)(?:(?: ([0-9]))?/([0-9]+))?( (?:thousand|million|billion))?"
+        ))
     });
     let found = |parts: regex::Captures| {
-        let size: f64 = parts[2].replace(',', "").parse().ok()?;
-        let divisor = parts.get(3).map_or(Ok(1.0), |digits| digits.as_str().parse()).ok()?;
+        let size: f64 = parts[2].replace([',', ' '], "").parse().ok()?;
+        let part = |group| parts.get(group).and_then(|digits| digits.as_str().parse::<f64>().ok());
+        let size = match (part(3), part(4)) {
+            (Some(above), Some(below)) => size + above / below,
+            (_, below) => size / below.unwrap_or(1.0),
+        };
+        let scale = match parts.get(5).map(|word| word.as_str().trim()) {
+            None => 1.0,
+            Some("thousand") => 1e3,
+            Some("million") => 1e6,
+            Some(_) => 1e9,
+        };
         let sign = if parts.get(1).is_some() { -1.0 } else { 1.0 };
-        let (all, number) = (parts.get_match(), sign * size / divisor);
+        let (all, number) = (parts.get_match(), sign * size * scale);
         let (before, after) = (&text[..all.start()], &text[all.end()..]);
         number.is_finite().then_some(Found { before, number, after })
     };
@@ -161,6 +196,9 @@ mod tests {
             ("25%", 25.0),
             ("Twelve", 12.0),
             ("USD 12", 12.0),
+            ("1 000", 1000.0),
+            ("1 1/2", 1.5),
+            ("1.5 million", 1.5e6),
         ] {
             assert_eq!(whole_number(text), Some(number), "{text}");
         }
@@ -182,6 +220,10 @@ mod tests {
             "16 * 4 = 64. So 64 dollars buy 16 glasses.",
             "After 3 days he has 64.\nI hope this helps!",
             "70-6 = 64",
+            "80 * 0.8 = $64\nAnswer: The price in the year 2010 is $64.",
+            "64\n\nThat is 16 at 4 each.",
+            "The area is 64 m^2.",
+            "8^2 = 64",
         ] {
             assert_eq!(final_number(reply), Some(64.0), "{reply}");
         }
@@ -191,9 +233,20 @@ mod tests {
 
     #[test]
     fn a_hedge_is_no_number() {
-        for reply in
-            ["3 or 4", "The answer is 3 or 4.", "1, 2, 3", "10-20", "No one knows.", "twenty-three"]
-        {
+        for reply in [
+            "3 or 4",
+            "The answer is 3 or 4.",
+            "1, 2, 3",
+            "10-20",
+            "No one knows.",
+            "twenty-three",
+            "\\boxed{\\sqrt{2}}",
+            "2\\pi",
+            "Answer: 2^10",
+            "3:30",
+            "It is not 5.",
+            "between 3 and 5",
+        ] {
             assert_eq!(final_number(reply), None, "{reply}");
         }
     }

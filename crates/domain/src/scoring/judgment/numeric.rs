@@ -39,7 +39,13 @@ impl Rule for Numeric {
 
     fn check_expected(&self, expected: &Value) -> Result<(), String> {
         let remedy = "is not one number; write it like 1234.5, or cut it out with output.pattern";
-        items(expected).iter().try_for_each(|item| wanted(item).map(drop).ok_or(remedy.into()))
+        items(expected).iter().try_for_each(|item| match wanted(item) {
+            None => Err(remedy.into()),
+            Some(number) if number.abs() >= 1e15 && self.tolerance == 0.0 => {
+                Err("has too many digits to compare as a number; set output.tolerance, or use \"exact_match\"".into())
+            }
+            Some(_) => Ok(()),
+        })
     }
 
     fn class(&self, expected: &Value) -> Option<String> {

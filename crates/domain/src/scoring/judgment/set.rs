@@ -106,24 +106,38 @@ fn given(answer: &Value, known: &[&str]) -> Vec<String> {
     if let Some(list) = json_in(reply).filter(Value::is_array) {
         return given(&list, known);
     }
-    let is_known = |text: &str| known.iter().any(|label| bare(label) == bare(text));
+    let known: BTreeSet<_> = known.iter().map(|label| bare(label)).collect();
+    let is_known = |text: &str| known.contains(&bare(text));
     let text = stated(reply).filter(|line| !line.starts_with(['-', '•'])).unwrap_or(reply);
     // What stands before a colon introduces the list.
     let text = text
         .rsplit_once(':')
         .filter(|_| !known.iter().any(|it| it.contains(':')))
         .map_or(text, |(_, list)| list);
-    let pieces = text.split([',', ';', '|', '\n', '，', '、']).take(MAX_GIVEN);
-    let pieces = pieces.map(|piece| piece.trim().trim_start_matches("- ").trim_start_matches('•'));
-    let pieces = pieces.flat_map(|piece| match is_known(piece) {
-        true => vec![piece],
-        false => piece.trim_start_matches("and ").split(" and ").collect(),
-    });
-    let is_label = |piece: &&str| is_known(piece) || !["", "none"].contains(&&*bare(piece));
-    match is_known(text) {
-        true => vec![text.into()],
-        false => pieces.filter(is_label).map(Into::into).collect(),
+    if is_known(text) {
+        return vec![text.into()];
     }
+    let listed = |text: &str| -> Vec<String> {
+        let pieces = text.split([',', ';', '|', '\n', '，', '、']).take(MAX_GIVEN);
+        let pieces =
+            pieces.map(|piece| piece.trim().trim_start_matches("- ").trim_start_matches('•'));
+        let pieces = pieces.flat_map(|piece| match is_known(piece) {
+            true => vec![piece],
+            false => piece.trim_start_matches("and ").split(" and ").collect(),
+        });
+        let is_nothing = |piece: &str| {
+            piece.is_empty() || piece.starts_with("none") || piece.starts_with("no label")
+        };
+        pieces
+            .filter(|piece| is_known(piece) || !is_nothing(&bare(piece)))
+            .map(Into::into)
+            .collect()
+    };
+    // A paragraph that is all labels is the answer, and any other explains it.
+    let mut lists = text.split("\n\n").take(10).map(listed);
+    lists
+        .find(|list| !list.is_empty() && list.iter().all(|label| is_known(label)))
+        .unwrap_or_else(|| listed(text))
 }
 
 #[cfg(test)]
@@ -141,10 +155,14 @@ mod tests {
             json!("urgent, billing."),
             json!("The labels are:\n- **billing**\n- urgent"),
             json!("Answer: billing and urgent"),
+            json!("billing, urgent\n\nThey paid twice, today."),
         ] {
             assert_eq!(grade(rule, answer.clone(), expected.clone()), Correct, "{answer}");
         }
-        assert_eq!(grade(rule, "None.", json!([])), Correct);
+        assert_eq!(
+            ["None.", "No labels apply."].map(|none| grade(rule, none, json!([]))),
+            [Correct; 2]
+        );
         let credit = graded(rule, json!(["billing", "login"]), expected).credit.unwrap();
         assert_eq!(
             (credit.score, credit.remark()),

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::fields::Fields;
 use super::{About, Classes, Rule, Ruling, Settings};
 use crate::{
-    dataset::{chat, items},
+    dataset::{chat, is_empty, items},
     model::{reply::json_in, tool},
     scoring::credit::{Credit, Matches},
     text::fold,
@@ -34,6 +34,9 @@ impl Rule for ToolCall {
         // An agent has no tools of ours, and prints its calls as JSON.
         let printed = answer.as_str().and_then(json_in);
         let mut given = calls(printed.as_ref().unwrap_or(answer)).unwrap_or_default();
+        if given.iter().any(|call| call["arguments"].is_string() && !is_empty(&call["arguments"])) {
+            return Err(Flaw::NotJson);
+        }
         let (decision, wanted) = (Value::from(given.clone()), calls(expected).unwrap_or_default());
         for call in &mut given {
             let mut namesakes = wanted.iter().filter(|other| other["name"] == call["name"]);
@@ -144,6 +147,10 @@ mod tests {
             |answer| graded(rule, answer, as_openai.clone()).credit.unwrap().remark().unwrap();
         assert_eq!(remark(calling(&[refund("B2")])), "refund: wrong; refund.order: wrong");
         assert_eq!(remark(calling(&[refund("A1"), refund("A1")])), "refund: invented");
+        assert_eq!(
+            grade(rule, calling(&[json!({"name": "refund", "arguments": "{\"order"})]), "refund"),
+            Unparsed
+        );
         let as_text = json!({"tool_calls": [], "content": refund("A1").to_string()});
         assert_eq!(grade(rule, as_text, as_openai.clone()), Incorrect);
     }

@@ -149,9 +149,12 @@ impl<'a> Survey<'a> {
     /// Refuses an input that gives the answer away, unless the job vouches for it. Where the rows
     /// hold nothing else to go by, finding the answer in it is the task, and there is a warning.
     fn check_leaks(&self) -> Result<Option<String>, Invalid> {
-        let mut read = self.fields.inputs.iter().filter(|_| self.answers.are_classes());
-        let leak =
-            read.find(|column| !self.data.inputs.contains(column) && self.leaks.is_leak(column));
+        let mut unvouched =
+            self.fields.inputs.iter().filter(|column| !self.data.inputs.contains(column));
+        let leak = unvouched.find(|column| {
+            self.answers.are_classes() && self.leaks.is_leak(column)
+                || self.leaks.is_transcript(column)
+        });
         let Some(column) = leak else { return Ok(None) };
         let finding = format!("\"{column}\" nearly always gives its row's answer away");
         if !self.leaks.has_sound_input() {
