@@ -71,7 +71,8 @@ def requests_of_every_kind(folder, vendors, protocol):
 
     for strategy in ["reflect", "examples"]:
         project.lathe("run", f"--set=search.strategy={strategy}")
-    project.lathe("eval", "--set=dataset.path=images.jsonl", "--set=model.reasoning_effort=none")
+    images = ["--set=dataset.path=images.jsonl", '--set=output.values=["account", "billing"]']
+    project.lathe("eval", *images, "--set=model.reasoning_effort=none")
     # Chat takes tools only from a model that does not think.
     no_thinking = ["--set=model.reasoning_effort=none"] if protocol == "chat" else []
     project.lathe("fuse", "Sound?", "--profile=validate", "--evidence=pay.txt", *no_thinking)
