@@ -1,6 +1,7 @@
 //! Image columns. Each file that a row names is checked, shrunk if need be, and replaced in the
 //! row by a reference.
 
+use lathe_domain::dataset::items;
 use std::{
     collections::{BTreeMap, HashMap},
     fs,
@@ -86,9 +87,8 @@ fn names(value: &Value) -> Vec<String> {
     let listed = value.as_str().filter(|text| text.trim_start().starts_with('['));
     let listed = listed.and_then(|text| serde_json::from_str::<Value>(text).ok());
     let value = listed.as_ref().unwrap_or(value);
-    let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
     // Hugging Face keeps an image that is a file as its `path`.
-    items
+    items(value)
         .iter()
         .map(|item| shown(item.get("path").unwrap_or(item)).trim().to_owned())
         .filter(|name| !name.is_empty())

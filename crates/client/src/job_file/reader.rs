@@ -2,6 +2,7 @@
 //! ranges are the server's business. Only keys that name files, or that have a handier form in
 //! TOML than on the wire, have code of their own here.
 
+use lathe_domain::dataset::items;
 use std::path::Path;
 
 use lathe_domain::{
@@ -228,8 +229,7 @@ fn contents(key: &Key, path: &Value, folder: &Path) -> Result<Field, String> {
 
 fn filters(given: &Value) -> Option<Field> {
     let filter = |(column, values): (&String, &Value)| {
-        let values = values.as_array().map_or(std::slice::from_ref(values), Vec::as_slice);
-        let values = values.iter().map(|value| shown(value).into()).collect();
+        let values = items(values).iter().map(|value| shown(value).into()).collect();
         Field::Message(schema::dynamic(&v1::RowFilter { column: column.clone(), values }))
     };
     Some(Field::List(given.as_object()?.iter().map(filter).collect()))
