@@ -23,12 +23,12 @@ banking77: debug
 	@test -n "$(DATA)" || { echo "usage: make banking77 DATA=path/to/train.csv"; exit 2; }
 	@$(RUN_LOCALLY) run examples/banking77/lathe.toml --set dataset.path="$(DATA)" $(FLAGS)
 
+# With FLAGS="--only rules --seeds 1", a part of the table.
 compare-methods: debug $(VENV)/installed
-	@test -n "$(BANKING77)$(BBH)" || \
-		{ echo "usage: make compare-methods BANKING77=train.csv BBH=task.json [SEED=0]"; exit 2; }
-	@scripts/with-local-model $(VENV)/bin/python tests/bench/methods/real_model.py --lathe $(LATHE) \
-		--out $(TARGET)/compare-methods --seed $(or $(SEED),0) \
-		$(if $(BANKING77),--banking77 "$(BANKING77)") $(if $(BBH),--bbh "$(BBH)") $(FLAGS)
+	@test -n "$(BANKING77)" || { echo "usage: make compare-methods BANKING77=folder"; exit 2; }
+	@LOCAL_MODELS="smollm2-360m smollm2-1.7b all-minilm" scripts/with-local-model \
+		$(VENV)/bin/python tests/bench/methods/real_model.py --lathe $(LATHE) \
+		--out $(TARGET)/compare-methods --banking77 "$(BANKING77)" $(FLAGS)
 
 # With WITH="make demo", the cluster lasts for that command, which runs against it.
 cluster: debug services

@@ -41,7 +41,10 @@ const JSON_FORMS: &[(&str, &[&str])] = &[
     ("word::<crate::v1::Capability, _>", &["Seat.capability"]),
     ("word::<crate::v1::Standing, _>", &["Candidate.standing"]),
     ("word::<crate::v1::StepStatus, _>", &["Step.status"]),
-    ("word::<crate::v1::Verdict, _>", &["Test.verdict", "Margin.verdict"]),
+    (
+        "word::<crate::v1::Verdict, _>",
+        &["Test.verdict", "CrossValidation.verdict", "Margin.verdict"],
+    ),
     ("word::<crate::v1::GateVerdict, _>", &["Diff.verdict", "Ruling.verdict"]),
     ("word::<crate::v1::GateKind, _>", &["Ruling.gate"]),
     ("time", &["Run.create_time", "Run.update_time", "Step.start_time", "Step.end_time"]),

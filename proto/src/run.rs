@@ -15,6 +15,7 @@ use lathe_workflows::workflow::{
     CallRange,
     optimization::{Candidate, Contender, Round, Step, Test},
 };
+use lathe_workflows::{design::Design, workflow::optimization::CrossValidation};
 use serde_json::json;
 
 use crate::{v1, word::Word};
@@ -71,13 +72,18 @@ impl v1::Run {
 }
 
 impl v1::Contender {
-    pub fn new(contender: &Contender, prompt: Prompt, goals: &Goals) -> Self {
+    pub fn new(contender: &Contender, prompt: Prompt, design: &Design) -> Self {
+        let (goals, per_row) = (&design.goals, contender.per_row);
         Self {
             version: contender.version.to_string(),
             round: contender.round,
             experiment: contender.experiment.to_string(),
             rows: contender.rows,
-            components: prompt.components().into_iter().collect(),
+            components: prompt.components_in(design.rewritable).into_iter().collect(),
+            retrieval: prompt.retrieval.map(Into::into),
+            input_tokens: per_row.map(|it| it.input_tokens),
+            output_tokens: per_row.map(|it| it.output_tokens),
+            cost_per_1000_usd: per_row.and_then(|it| it.cost).map(|cost| 1_000.0 * cost),
             system: prompt.system.map(|system| system.0),
             prompt: prompt.template.0,
             examples: prompt.examples.into_iter().map(Into::into).collect(),
@@ -104,6 +110,24 @@ impl v1::Test {
             confidence: test.gain.confidence,
             baseline_experiment: test.baseline_experiment.to_string(),
             best_experiment: test.best_experiment.to_string(),
+            neighbours: test.vote.as_ref().and_then(|vote| vote.score),
+        }
+    }
+}
+
+impl v1::CrossValidation {
+    pub fn new(CrossValidation { folds, gain }: &CrossValidation, goals: &Goals) -> Self {
+        let (low, high) = gain.interval.unzip();
+        Self {
+            folds: *folds,
+            rows: gain.contrast.rows,
+            baseline: goals.score(&gain.contrast.incumbent),
+            best: goals.score(&gain.contrast.challenger),
+            gain: gain.gain,
+            low,
+            high,
+            verdict: v1::Verdict::number(gain.verdict),
+            confidence: gain.confidence,
         }
     }
 }

@@ -6,6 +6,7 @@ use lathe_domain::{
     prompt::Example,
     version::Version,
 };
+use lathe_domain::{prompt::retrieval::Retrieval, text::count};
 
 use crate::v1;
 
@@ -29,7 +30,38 @@ pub fn version(number: u32, version: Version) -> v1::Version {
         change_summary: notes.change_summary,
         schema_reason: notes.schema_reason,
         patched: notes.patched,
-        messages: request.messages.into_iter().map(Into::into).collect(),
+        messages: request
+            .messages
+            .into_iter()
+            .filter(|_| prompt.retrieval.is_none())
+            .map(Into::into)
+            .collect(),
+        retrieval: prompt.retrieval.map(Into::into),
+    }
+}
+
+impl From<Retrieval> for v1::Retrieval {
+    fn from(Retrieval { pool, k, narrows_labels, vote_at, .. }: Retrieval) -> Self {
+        Self { k, pool_rows: pool.rows, embedder: pool.comparing.embedder, narrows_labels, vote_at }
+    }
+}
+
+impl v1::Retrieval {
+    /// In a sentence.
+    pub fn describe(&self) -> String {
+        let by = self
+            .embedder
+            .as_deref()
+            .map_or("wording".into(), |name| format!("the embeddings of {name}"));
+        let nearest =
+            format!("the {} nearest of {}, by {by}", self.k, count(self.pool_rows, "training row"));
+        match (self.vote_at, self.narrows_labels) {
+            (Some(_), _) => format!("Each row is put to the vote of {nearest}."),
+            (None, true) => {
+                format!("Each row is shown {nearest}, and must take one of their labels.")
+            }
+            (None, false) => format!("Each row is shown {nearest}."),
+        }
     }
 }
 
@@ -45,7 +77,7 @@ impl From<Message> for v1::ChatMessage {
 }
 
 impl From<Example> for v1::Example {
-    fn from(Example { row, inputs, expected }: Example) -> Self {
+    fn from(Example { row, inputs, expected, .. }: Example) -> Self {
         Self { row, inputs: to_json(&inputs).to_string(), expected: expected.to_string() }
     }
 }

@@ -49,7 +49,9 @@ macro_rules! words {
             use lathe_workflows::{fusion, job, workflow::optimization};
             use lathe_domain::*;
             $(
-                let words: Vec<_> = <$domain>::ALL.iter().map(ToString::to_string).collect();
+                let mut words: Vec<_> = <$domain>::ALL.iter().map(ToString::to_string).collect();
+                // No job chooses this protocol: an embedder has no other.
+                words.retain(|word| word != model::provider::Api::Embeddings.as_str());
                 // A cell that is yet to come has no grade in the domain.
                 let extra = (stringify!($name) == "Grade").then(|| "pending".into());
                 assert_eq!(v1::$name::words(), Vec::from_iter(words.into_iter().chain(extra)));
@@ -79,6 +81,7 @@ words! {
     ReasoningEffort "REASONING_EFFORT_" = model::Effort,
     ResumePolicy "RESUME_POLICY_" = job::method::Resume,
     Role "ROLE_" = access::Role,
+    Rewrite "REWRITE_" = prompt::components::Rewritable,
     Standing "STANDING_" = optimization::Standing,
     State "STATE_" = run::State,
     StepStatus "STEP_STATUS_" = optimization::StepStatus,

@@ -152,7 +152,7 @@ async fn everything_about_a_run_can_be_read_in_pages() {
         paged!(it, list_events, events, v1::ListEventsRequest { run, ..Default::default() });
     assert_eq!(
         [&events[0].kind, &events.last().unwrap().detail],
-        ["created", "completed (max_rounds)"]
+        ["created", "completed (perfect_score)"]
     );
 
     let request = v1::ListVersionsRequest { name: "tickets".into(), ..Default::default() };

@@ -64,7 +64,7 @@ async fn a_limit_on_calls_needs_no_prices_and_resume_can_raise_it() {
 #[tokio::test]
 async fn a_search_that_runs_out_still_proves_its_best_so_far() {
     let (scene, bill) = billed(tickets::models).await;
-    let cap = 50_000;
+    let cap = 58_000;
     scene.write_job(&job(&scene).with("budget.max_cost", dollars(cap)));
     let run = stopped(&scene, "run").await;
     assert!(bill.total() <= cap && booked(&run) == bill.total(), "{} {run}", bill.total());

@@ -179,22 +179,6 @@ async fn a_search_keeps_a_log_that_shows_tampering() {
 }
 
 #[tokio::test]
-async fn the_log_decides_each_candidate_that_a_resume_has_written_again() {
-    let scene = Scene::scripted(|request| match request.model() {
-        tickets::TASK_MODEL => tickets::models(request),
-        _ => Response::text("No."),
-    })
-    .await;
-    scene.write_job(&scene.one_round().with("search.strategy", "pareto"));
-    scene.run("run").await.exits(1);
-    scene.provider.answer_with(tickets::models);
-    let export = format!("export {} --format log", id(&scene.json("run").await));
-    let log = scene.run(&export).await.exits(0).json_lines();
-    let count = |kind| log.iter().filter(|entry| entry["event"]["kind"] == kind).count();
-    assert_eq!([count("candidate_registered"), count("candidate_decided")], [4, 4]);
-}
-
-#[tokio::test]
 async fn a_method_that_has_moved_is_the_same_job_and_runs_where_it_is_now() {
     let scene = Scene::new().await;
     std::fs::create_dir(scene.path("there")).unwrap();

@@ -3,7 +3,7 @@
 use lathe_tests::tickets::{self, OPTIMIZER, TASK_MODEL, mentioned};
 use serde_json::{Value, json};
 
-use crate::scene::{SELECTION, Scene, TEST, TRAIN, assert_contains, assert_has, by_round, each};
+use crate::scene::{SELECTION, Scene, TEST, assert_contains, assert_has, by_round, each};
 
 fn answers(run: &Value) -> Vec<String> {
     let mut answers: Vec<String> =
@@ -21,7 +21,7 @@ async fn are_balanced_training_rows_and_need_no_optimizer() {
         json!({
             "reason": "goals_met", "best": {"round": 1, "prompt": tickets::PROMPT, "score": 1.0},
             "test": {"baseline": 0.25, "best": 1.0, "verdict": "improved"},
-            "usage": {"calls": 2 * SELECTION + TRAIN + 2 * TEST},
+            "usage": {"calls": 5 * SELECTION + 2 * TEST},
         }),
     );
     assert_eq!(answers(&run), tickets::TOPICS.map(|topic| [topic.label; 2]).concat());
@@ -35,11 +35,19 @@ async fn are_balanced_training_rows_and_need_no_optimizer() {
 }
 
 #[tokio::test]
-async fn go_first_to_the_classes_that_fail() {
+async fn auto_builds_one_kind_on_the_other() {
     let scene = Scene::new().await;
-    let job = scene.one_round().with("search.strategy", "examples");
-    let run = scene.optimise(job.with("search.max_examples", 3)).await;
-    assert_eq!(answers(&run), ["billing", "refund", "shipping"]);
+    let run = scene
+        .optimise(
+            scene.job().without("search").with("search.max_examples", 1).with("retrieval.k", 0),
+        )
+        .await;
+    let candidates = &run["rounds"][0]["candidates"];
+    assert_has(&candidates[0], json!({"strategy": "examples", "score": 0.5, "standing": "better"}));
+    assert_has(
+        &candidates[1],
+        json!({"strategy": "rules", "score": 1.0, "parent": candidates[0]["version"]}),
+    );
 }
 
 #[tokio::test]
@@ -61,21 +69,6 @@ async fn with_no_room_for_one_the_baseline_stays() {
     let job = scene.one_round().with("search.strategy", "examples");
     let run = scene.optimise(job.with("search.max_prompt_chars", 100)).await;
     assert_eq!(by_round(&run, "standing"), json!(["refused"]));
-    assert_contains(&by_round(&run, "steps/1/error")[0], "length limit");
+    assert_contains(&by_round(&run, "steps/0/error")[0], "length limit");
     assert_eq!(run["test"]["verdict"], "unchanged");
-}
-
-#[tokio::test]
-async fn auto_builds_one_kind_on_the_other() {
-    let scene = Scene::new().await;
-    let run = scene.optimise(scene.job().without("search")).await;
-    let rewritten = &run["rounds"][0]["candidates"][1]["version"];
-    assert_has(
-        &run["rounds"],
-        json!([{"candidates": [
-            {"strategy": "revise", "score": 0.5, "standing": "better"},
-            {"strategy": "revise", "score": 0.75, "standing": "better"},
-            {"strategy": "examples", "score": 1.0, "standing": "better", "parent": rewritten},
-        ]}]),
-    );
 }

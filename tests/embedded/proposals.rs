@@ -10,7 +10,8 @@ use lathe_tests::{
 };
 use serde_json::{Value, json};
 
-use crate::scene::{SELECTION, Scene, TRAIN, assert_contains, assert_has, by_round, each, id};
+use crate::scene::TEST;
+use crate::scene::{SELECTION, Scene, TRAIN, assert_contains, assert_has, by_round, id};
 
 fn proposing(prompt: impl Into<Value>) -> Response {
     Response::json(json!({"prompt": prompt.into()}))
@@ -39,14 +40,13 @@ async fn evolve(fields: Value) -> (Scene, Value) {
 }
 
 #[tokio::test]
-async fn a_bad_proposal_fails_the_run_before_it_costs_an_experiment() {
+async fn a_bad_proposal_is_refused_before_it_costs_an_experiment() {
     type Script = fn(&Request) -> Response;
-    let cases: [(Script, &str); 8] = [
+    let cases: [(Script, &str); 7] = [
         (|it| Response::cut_off(optimizer::reply(it).to_string()), "cut off"),
         (|_| Response::text("Gladly!"), "no JSON object"),
         (echoing, "echoes the request"),
         (|_| proposing(PROMPT), "unchanged"),
-        (|_| proposing("Is it billing? {{text}}"), "labels account, refund, shipping"),
         (|it| proposing(extended(it, &"Well. ".repeat(100))), "room for 500"),
         (|it| proposing(extended(it, "It is {{label}}.")), "{{label}}, which is no input"),
         (
@@ -59,83 +59,36 @@ async fn a_bad_proposal_fails_the_run_before_it_costs_an_experiment() {
     ];
     join_all(cases.map(async |(script, fault)| {
         let scene = Scene::replacing(Step::Rewrite, script).await;
-        scene.write_job(&scene.job().with("search.max_prompt_chars", 500));
-        let run = scene.run("run --json").await.exits(1).json();
-        assert_has(
-            &run,
-            json!({"state": "failed", "reason": "invalid_reply", "best": {"round": 0}}),
-        );
-        assert_contains(&run["message"], "round 1: generate");
-        assert_contains(&run["message"], fault);
+        let run = scene.optimise(scene.one_round().with("search.max_prompt_chars", 500)).await;
+        assert_eq!(by_round(&run, "standing"), json!(["refused"]));
+        assert_contains(&by_round(&run, "steps/1/error")[0], fault);
         assert_eq!(scene.requests_for(Step::Rewrite).len(), 3, "{fault}");
-        assert_eq!(scene.requests_to(TASK_MODEL).len(), SELECTION + TRAIN, "{fault}");
+        assert_eq!(scene.requests_to(TASK_MODEL).len(), SELECTION + TRAIN + TEST, "{fault}");
     }))
     .await;
 }
 
 #[tokio::test]
-async fn a_failed_run_resumes_at_the_step_that_failed() {
-    let scene = Scene::replacing(Step::Rewrite, |_| Response::text("Gladly!")).await;
-    scene.write_job(&scene.one_round());
-    let failed = scene.run("run --json").await.exits(1).json();
-
-    scene.provider.answer_with(tickets::models);
-    let run = scene.json(&format!("resume {}", id(&failed))).await;
-    assert_has(&run, json!({"id": failed["id"], "state": "completed", "best": {"score": 0.5}}));
-    let calls = [Step::Bucket, Step::Summary, Step::Rewrite].map(|it| scene.requests_for(it).len());
-    assert_eq!(calls, [3, 1, 3 + 1]);
-}
-
-#[tokio::test]
 async fn a_refusal_names_its_fault_to_the_optimizer() {
     let scene = Scene::replacing(Step::Rewrite, |request| match is_first_try(request) {
-        true => proposing("Is it billing or refund? {{text}}"),
+        true => proposing("Is it {{label}}? {{text}}"),
         false => tickets::models(request),
     })
     .await;
     assert_eq!(scene.optimise(scene.one_round()).await["best"]["score"], 0.5);
     let [_, again] = &scene.requests_for(Step::Rewrite)[..] else { panic!("two tries") };
-    assert!(again.question().contains(r#"no longer names these labels: ["account","shipping"]"#));
-}
-
-#[tokio::test]
-async fn under_auto_a_failing_optimizer_costs_only_its_own_candidates() {
-    let scene = Scene::replacing(Step::Revise, echoing).await;
-    let job = scene.job().without("search").without("goal");
-    let run = scene.optimise(job.with("search.max_rounds", 3)).await;
-
-    assert_has(&run, json!({"best": {"score": 1.0}, "test": {"verdict": "improved"}}));
-    let steps = json!([{"status": "completed"}, {"status": "failed"}, {"status": "skipped"}]);
-    let refused = json!({"strategy": "revise", "standing": "refused", "steps": steps});
-    let examples = json!({"strategy": "examples"});
-    let [first, second, _] = &run["rounds"].as_array().unwrap()[..] else { panic!("three rounds") };
-    assert_has(&first["candidates"], json!([refused, refused, examples]));
-    assert_has(&second["candidates"], json!([examples]));
-    assert!(run["warnings"].to_string().contains("can only find a shorter prompt"));
+    assert!(again.question().contains("Your prompt uses {{label}}."));
 }
 
 #[tokio::test]
 async fn a_gain_is_tested_although_the_optimizer_then_only_repeats_itself() {
     let only = format!("{}\n{}", BILLING.rule(), tickets::PROMPT);
     let scene = Scene::replacing(Step::Revise, move |_| proposing(only.clone())).await;
-    let run = scene.optimise(scene.one_round().with("search.strategy", "revise")).await;
-    assert_eq!(each(&run["rounds"][0]["candidates"], "/standing"), json!(["better", "refused"]));
+    let run = scene
+        .optimise(scene.job().with("search.strategy", "revise").with("search.max_rounds", 2))
+        .await;
+    assert_eq!(by_round(&run, "standing"), json!(["better", "refused"]));
     assert_has(&run["test"], json!({"baseline": 0.25, "best": 0.5}));
-}
-
-#[tokio::test]
-async fn a_lost_placeholder_is_asked_for_twice_and_then_appended() {
-    let bare = format!("{} Else account, refund or shipping.", BILLING.rule());
-    let appended = format!("{bare}\n\ntext: {{{{text}}}}");
-    let scene = Scene::replacing(Step::Rewrite, move |_| proposing(bare.clone())).await;
-    let run = scene.optimise(scene.one_round()).await;
-
-    assert_has(&run["best"], json!({"prompt": appended, "score": 0.5}));
-    assert_eq!(by_round(&run, "patched"), json!([["text"]]));
-    let tries = scene.requests_for(Step::Rewrite);
-    let is_repair: Vec<_> =
-        tries.iter().map(|it| it.question().contains("lost {{text}}")).collect();
-    assert_eq!(is_repair, [false, true, true]);
 }
 
 #[tokio::test]

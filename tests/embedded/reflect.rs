@@ -128,7 +128,7 @@ async fn a_class_goal_is_measured_told_and_met() {
 async fn a_rewrite_that_does_harm_is_studied_and_its_parent_rewritten() {
     const HARM: &str = "Doubt every password.";
     let scene = Scene::scripted(|request| match Step::of(request) {
-        Some(Step::Rewrite) if section(request, "earlier_rounds").is_none() => {
+        Some(Step::Rewrite) if records(request, "earlier_rounds").len() == 1 => {
             Response::json(json!({"prompt": extended(request, HARM)}))
         }
         None if request.question().contains(HARM)
@@ -167,18 +167,20 @@ async fn every_call_is_told_the_earlier_rounds() {
     scene.json("run").await;
     for step in [Step::Bucket, Step::Summary, Step::Rewrite] {
         let requests = scene.requests_for(step);
-        assert_eq!(section(&requests[0], "earlier_rounds"), None);
+        let baseline = json!({"name": "baseline", "score": 0.25});
+        assert_eq!(records(&requests[0], "earlier_rounds"), std::slice::from_ref(&baseline));
         assert_has(
             &records(requests.last().unwrap(), "earlier_rounds").into(),
             json!([
-                {"round": 1, "parentRound": 0, "score": 0.5, "change": null, "isBest": false},
-                {
-                    "round": 2, "parentRound": 1, "score": 0.75, "change": 0.25, "isBest": true,
-                    "changeSummary": format!("Added: {}", REFUND.rule()),
-                    "techniques": ["clearer_class_definitions"],
-                    "appliedChanges": [{"changeId": "refund", "rationale": "Explains refund."}],
-                },
-            ]),
+                            baseline,
+            {"name": "R1", "parent": "baseline", "score": 0.5, "change": 0.25, "isBest": false},
+                            {
+                                "name": "R2", "parent": "R1", "score": 0.75, "change": 0.25, "isBest": true,
+                                "changeSummary": format!("Added: {}", REFUND.rule()),
+                                "techniques": ["clearer_class_definitions"],
+                                "appliedChanges": [{"changeId": "refund", "rationale": "Explains refund."}],
+                            },
+                        ]),
         );
     }
 }

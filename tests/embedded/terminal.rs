@@ -38,7 +38,7 @@ async fn a_piped_search_prints_a_line_a_round_and_then_its_result() {
 
     let run = scene.newest_run().await;
     let short = &id(&run)[..8];
-    let output = output.says("test         24     25.0%  100.0%");
+    let output = output.says("test                  24     25.0%  100.0%");
     let output = output.says("Improved: +75.0 points (95% interval +");
     let output = output.says(&format!("  + {}\n", BILLING.rule())).says("252 calls · ");
     output.says(&format!("lathe export {short} --format messages"));

@@ -3,6 +3,7 @@
 
 use std::{collections::HashMap, time::Duration};
 
+use lathe_domain::{id::PoolId, pool::Entry};
 use lathe_domain::{
     id::{CallId, ImageId, Lease, RunId},
     ledger::{Admission, Reservation},
@@ -57,6 +58,18 @@ impl CoordinatorClient {
         let request = v1::RecallRequest { root, run, wanted: encode(&wanted), reuse };
         let response = retry!(self.0, work.recall, request).await?;
         decode("recalled", &response.recalled).map_err(|it| invalid(&it))
+    }
+
+    /// Empty past the pool's end.
+    pub async fn pool_page(
+        &self,
+        root: RunId,
+        id: PoolId,
+        start: u32,
+    ) -> Result<Vec<Entry>, Status> {
+        let request = v1::FetchPoolRequest { root: root.to_string(), id: id.to_string(), start };
+        let response = retry!(self.0, work.fetch_pool, request).await?;
+        decode("entries", &response.entries).map_err(|it| invalid(&it))
     }
 
     /// Returns the answer to each reservation, by its receipt.

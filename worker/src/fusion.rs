@@ -25,7 +25,7 @@ use serde_json::{Value, json};
 
 use crate::attempt::{Answered, Attempt, StepError};
 
-/// The part of a slot's window that is window, kept free for what surrounds a tool's result.
+/// The part of a slot's window that is kept free for what surrounds a tool's result.
 const FRAMING_BYTES: u64 = 512;
 
 struct SeatStep<'a> {

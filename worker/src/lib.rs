@@ -10,6 +10,7 @@ mod method;
 mod optimizer;
 mod perform;
 mod reporter;
+mod retrieval;
 mod spans;
 mod weak_map;
 
@@ -69,6 +70,7 @@ impl Worker {
             leases: Leases::default(),
             lanes: WeakMap::default(),
             adapters: WeakMap::default(),
+            pools: Default::default(),
             fault: watch::Sender::default(),
         }))
     }

@@ -1,8 +1,10 @@
 //! From an assignment to the step that performs it, and from that to how the attempt ends.
 
+use lathe_domain::digest::to_json;
 use lathe_workflows::task::{Assignment, Exit, Work};
 use tonic::Status;
 
+use crate::retrieval;
 use crate::{
     attempt::{Attempt, Shared, StepError},
     cells, fusion,
@@ -29,6 +31,7 @@ pub async fn perform(
         Work::Cells(work) => cells::record(&attempt, work).await.map(|()| Default::default()),
         Work::Consult(consult) => optimizer::consult(&attempt, (**consult).clone()).await,
         Work::Fusion(step) => fusion::sit(&attempt, step).await.map(Into::into),
+        Work::Embed(texts) => retrieval::embed_pool(&attempt, texts).await.map(|it| to_json(&it)),
         Work::Launch(launch) => method::run(&attempt, launch).await.map(|()| Default::default()),
     };
     match result {

@@ -29,10 +29,14 @@ pub struct Args {
     id: String,
     /// What to write [default: prompt, unless that would leave out part of what a search found]
     #[arg(long, value_enum, default_value_if("out", ArgPredicate::IsPresent, "artifacts"))]
+    #[arg(default_value_if("row", ArgPredicate::IsPresent, "messages"))]
     format: Option<Format>,
     /// Write a fusion's artifacts as files, in this folder
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// Give the messages for this row: its number in the run's dataset, or its fields as a JSON object
+    #[arg(long, conflicts_with = "out")]
+    row: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -49,6 +53,8 @@ pub enum Format {
     Csv,
     /// The same, a JSON object a line
     Jsonl,
+    /// The rows whose label looks wrong, the likeliest first, as CSV
+    Suspects,
     /// A search's rounds with their findings, a JSON object a line
     Rounds,
     /// A search's hash-chained log, a JSON object a line
@@ -59,7 +65,10 @@ pub enum Format {
     Artifacts,
 }
 
-pub async fn export(global: &Global, Args { id, format, out }: Args) -> Result<Exit> {
+pub async fn export(global: &Global, Args { id, format, out, row }: Args) -> Result<Exit> {
+    if row.is_some() && format != Some(Format::Messages) {
+        return Err(Failure::input("--row goes with --format messages"));
+    }
     let client = &Backend::existing(global).await?.client;
     let fusion = match client.run(&id).await.map(|run| run.details) {
         Ok(Some(Details::Fusion(fusion))) => Some(fusion),
@@ -101,7 +110,7 @@ pub async fn export(global: &Global, Args { id, format, out }: Args) -> Result<E
         }
         Format::Messages => {
             let version = version(client, &id).await?;
-            display::json(&version.messages)?;
+            display::json(&export::messages(client, &id, &version, row).await?)?;
             if version.output_schema.is_some() || version.tools.is_some() {
                 note(
                     "These were sent with a response schema or tools, which `--format version` includes.",
@@ -117,6 +126,7 @@ pub async fn export(global: &Global, Args { id, format, out }: Args) -> Result<E
         Format::Log => {
             verify::entries(client, &id).await?.iter().try_for_each(|entry| emit(entry))?
         }
+        Format::Suspects => export::suspects(client, id, emit).await?,
         Format::Rounds => export::rounds(client, id, emit).await?,
     }
     lines.flush()?;
@@ -124,7 +134,11 @@ pub async fn export(global: &Global, Args { id, format, out }: Args) -> Result<E
 }
 
 fn prompt(global: &Global, version: &v1::Version) -> Result<()> {
-    if version.system.is_some() || !version.examples.is_empty() || version.output_schema.is_some() {
+    if version.system.is_some()
+        || version.retrieval.is_some()
+        || !version.examples.is_empty()
+        || version.output_schema.is_some()
+    {
         note("This is only the template. `--format messages` gives all that was measured.");
     }
     text(global, &version.prompt)

@@ -11,11 +11,20 @@ use super::text::{count, inline, safe};
 const EXAMPLES_SHOWN: usize = 6;
 
 pub fn lines(baseline: &Contender, best: &Contender) -> Vec<String> {
-    let (before, after) = (safe(&baseline.prompt) + "\n", safe(&best.prompt) + "\n");
-    let diff = TextDiff::from_lines(&before, &after);
-    let line = |change: similar::Change<&str>| marked(change.tag(), change.value().trim_end());
-    let mut lines: Vec<_> = diff.iter_all_changes().map(line).collect();
-
+    let mut lines = Vec::new();
+    if let Some(system) = &best.system {
+        lines.push("System message:".into());
+        lines.extend(changes(baseline.system(), system));
+        lines.push("User message:".into());
+    }
+    lines.extend(changes(&baseline.prompt, &best.prompt));
+    if baseline.retrieval != best.retrieval {
+        let both = [(ChangeTag::Delete, &baseline.retrieval), (ChangeTag::Insert, &best.retrieval)];
+        lines.extend(
+            both.iter()
+                .filter_map(|(tag, it)| Some(marked(*tag, &inline(&it.as_ref()?.describe())))),
+        );
+    }
     let dropped = baseline.examples.iter().filter(|it| !best.examples.contains(it)).count();
     if dropped > 0 {
         lines.push(marked(ChangeTag::Delete, &count(dropped as u64, "worked example")));
@@ -28,6 +37,12 @@ pub fn lines(baseline: &Contender, best: &Contender) -> Vec<String> {
         lines.extend([heading].into_iter().chain(shown).map(|it| marked(ChangeTag::Insert, &it)));
     }
     lines
+}
+
+fn changes(before: &str, after: &str) -> Vec<String> {
+    let (before, after) = (safe(before) + "\n", safe(after) + "\n");
+    let diff = TextDiff::from_lines(&before, &after);
+    diff.iter_all_changes().map(|change| marked(change.tag(), change.value().trim_end())).collect()
 }
 
 fn marked(tag: ChangeTag, text: &str) -> String {

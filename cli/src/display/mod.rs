@@ -7,6 +7,7 @@ mod fusion;
 pub mod gates;
 mod listing;
 pub mod log;
+mod optimization;
 pub mod plan;
 pub mod progress;
 mod rounds;

@@ -11,14 +11,18 @@ pub fn entries(search: &Optimization) -> Vec<String> {
         let rows = if search.rows.is_some_and(|rows| rows.test > 0) { " on selection" } else { "" };
         format!("Baseline  {} {}{rows}", percent(baseline.score), inline(&search.measure))
     });
-    let rows = search.rows.unwrap_or_default().selection;
+    let rows = search.rows.unwrap_or_default().judged;
     baseline
         .chain(search.rounds.iter().filter(|it| it.finished).map(|it| round(it, rows)))
         .collect()
 }
 
 fn round(round: &Round, selection: u32) -> String {
-    let candidates: Vec<_> = round.candidates.iter().map(|it| candidate(it, selection)).collect();
+    let cohorts = round.candidates.chunk_by(|a, b| a.strategy == b.strategy);
+    let line = |cohort: &[Candidate]| {
+        Vec::from_iter(cohort.iter().map(|it| candidate(it, selection))).join(" · ")
+    };
+    let candidates: Vec<_> = cohorts.map(line).collect();
     let errors =
         round.candidates.iter().flat_map(|it| &it.steps).filter_map(|step| step.error.as_ref());
     let warnings = round.candidates.iter().flat_map(|candidate| &candidate.warnings);
@@ -26,7 +30,12 @@ fn round(round: &Round, selection: u32) -> String {
     let mut notes: Vec<_> = notes.collect();
     notes.dedup();
     let notes = notes.into_iter().map(|note| format!("\n          {}", inline(&clip(&note, 300))));
-    format!("Round {:<3} {}{}", round.number, candidates.join(" · "), notes.collect::<String>())
+    format!(
+        "Round {:<3} {}{}",
+        round.number,
+        candidates.join("\n          "),
+        notes.collect::<String>()
+    )
 }
 
 fn candidate(candidate: &Candidate, selection: u32) -> String {
@@ -41,6 +50,8 @@ fn candidate(candidate: &Candidate, selection: u32) -> String {
     match candidate.standing() {
         Standing::Better => format!("{name}, new best"),
         Standing::Shorter => format!("{name}, as good and shorter"),
+        Standing::RunnerUp => format!("{name}, runner-up"),
+        Standing::Costlier => format!("{name}, not worth its length"),
         Standing::Tied | Standing::Worse => name,
         other if candidate.rows > 0 => format!("{name}, {}", word(other)),
         other => format!("{name} {}", word(other)),

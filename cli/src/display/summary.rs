@@ -3,12 +3,11 @@
 use std::path::Path;
 
 use console::style;
-use lathe_domain::stats::contrast::is_a_loss;
-use lathe_proto::v1::{self, Optimization, Run, State, Test, Verdict, run::Details};
+use lathe_proto::v1::{self, Run, State, Verdict, run::Details};
 
 use super::{
-    diff, experiment, fusion, rounds, spending,
-    text::{self, confidence, inline, number, percent, points, safe, short, table, word},
+    experiment, fusion, rounds, spending,
+    text::{self, inline, number, safe, short, table, word},
 };
 use crate::global::{DEFAULT_DATA_DIR, Global};
 
@@ -20,7 +19,7 @@ pub fn of(global: &Global, run: &Run, in_full: bool) -> String {
     match &run.details {
         Some(Details::Optimization(search)) => {
             page.extend(in_full.then(|| rounds::entries(search)));
-            page.extend(optimization(search, run.state() == State::Completed));
+            page.extend(super::optimization::page(search, run.state() == State::Completed));
         }
         Some(Details::Experiment(it)) => page.extend(experiment::page(it, in_full)),
         Some(Details::Comparison(it)) => page.extend(super::comparison::page(it)),
@@ -41,6 +40,7 @@ fn heading(run: &Run) -> Vec<String> {
         None | Some("finished") => String::new(),
         Some("goals_met") => ": the goals are met on selection".into(),
         Some("no_improvement") => ": further rounds found nothing better".into(),
+        Some("perfect_score") => ": the best gets all of selection right".into(),
         Some("max_rounds") => ": all its rounds are played".into(),
         Some("max_evaluations") => ": its evaluations are used up".into(),
         Some("budget") => ": its budget is spent".into(),
@@ -52,84 +52,6 @@ fn heading(run: &Run) -> Vec<String> {
     let is = if run.state() == State::Running { "is " } else { "" };
     let heading = format!("{name} ({}) {is}{state}{why}.", short(&run.id));
     [heading].into_iter().chain(run.message.as_deref().map(safe)).collect()
-}
-
-fn optimization(search: &Optimization, is_over: bool) -> Page {
-    let (Some(baseline), Some(best)) = (&search.baseline, &search.best) else { return Page::new() };
-    // A search that was cut short may not have measured its best on all of them.
-    let selection_rows = match baseline.rows == best.rows {
-        true => number(best.rows),
-        false => format!("{} (best: {})", number(baseline.rows), number(best.rows)),
-    };
-    let mut scores = vec![
-        vec![inline(&search.measure), "rows".into(), "baseline".into(), "best".into()],
-        vec!["selection".into(), selection_rows, percent(baseline.score), percent(best.score)],
-    ];
-    if let Some(test) = &search.test {
-        scores.push(vec![
-            "test".into(),
-            number(test.rows),
-            percent(test.baseline),
-            percent(test.best),
-        ]);
-    }
-    let has_rivals =
-        search.rounds.iter().flat_map(|it| &it.candidates).any(|it| it.score.is_some());
-    let mut findings =
-        search.test.iter().flat_map(|test| verdict(test, has_rivals)).collect::<Vec<_>>();
-    if !search.goals.is_empty() {
-        let met = |is_met| if is_met { "met" } else { "not met" };
-        let on_test = search.test.as_ref().map(|test| format!(", {} on test", met(test.goals_met)));
-        let (goals, on_selection) = (inline(&search.goals.join(", ")), met(search.goals_met));
-        findings.push(format!(
-            "Goals ({goals}): {on_selection} on selection{}.",
-            on_test.unwrap_or_default()
-        ));
-    }
-    let mut page = vec![indented(table("<>>>", &scores)), findings];
-    if best.version != baseline.version {
-        let so_far = if is_over { "" } else { " so far" };
-        let has_lost = search.test.as_ref().and_then(|test| test.gain).is_some_and(is_a_loss);
-        let what = if has_lost { "The prompt that lost on test" } else { "The best prompt" };
-        let title = format!("{what}{so_far}, from round {}:", best.round);
-        page.push([title].into_iter().chain(indented(diff::lines(baseline, best))).collect());
-    }
-    page
-}
-
-fn verdict(test: &Test, has_rivals: bool) -> Vec<String> {
-    let interval = test.low.zip(test.high).map(|(low, high)| {
-        format!(" ({} interval {} to {})", confidence(test.confidence), points(low), points(high))
-    });
-    let gain = test.gain.map_or("no gain could be measured".into(), |gain| {
-        format!("{} points{}", points(gain), interval.unwrap_or_default())
-    });
-    let (title, rest) = match test.verdict() {
-        Verdict::Improved => {
-            (style("Improved:").green(), format!("{gain} on rows the search never saw."))
-        }
-        Verdict::Worse => {
-            (style("Worse:").red(), format!("{gain} on unseen rows. Keep the baseline."))
-        }
-        Verdict::Unchanged if !has_rivals => {
-            (style("Unchanged:"), "no candidate was measured.".into())
-        }
-        Verdict::Unchanged => (style("Unchanged:"), "no candidate beat the baseline.".into()),
-        _ if test.gain.is_some_and(is_a_loss) => {
-            (style("Inconclusive:").yellow(), format!("{gain} on unseen rows. Keep the baseline."))
-        }
-        Verdict::Inconclusive | Verdict::Unspecified => (
-            style("Inconclusive:").yellow(),
-            format!("{gain} on unseen rows, which could be luck."),
-        ),
-    };
-    let looks = (test.looks > 1 && test.verdict() != Verdict::Unchanged).then(|| {
-        format!(
-            "These test rows have now judged {} searches, so it takes more to rule out luck.",
-            test.looks
-        )
-    });
-    [format!("{} {rest}", title.bold())].into_iter().chain(looks).collect()
 }
 
 fn children(run: &Run) -> Vec<String> {
@@ -165,6 +87,8 @@ fn next_steps(global: &Global, run: &Run) -> Vec<String> {
     };
     let is_tested = matches!(&run.details, Some(Details::Optimization(search))
         if search.test.as_ref().is_some_and(|test| test.verdict() != Verdict::Unchanged));
+    let retrieves = matches!(&run.details, Some(Details::Optimization(search))
+        if search.best.as_ref().is_some_and(|best| best.retrieval.is_some()));
     let steps = [
         (run.state() == State::Running, "Follow it:", "watch", ""),
         (matches!(run.state(), State::Stopped | State::Failed), "Go on:", "resume", raise),
@@ -179,7 +103,7 @@ fn next_steps(global: &Global, run: &Run) -> Vec<String> {
             has_best,
             if has_lost(run) { "Take the baseline:" } else { "Take the prompt:" },
             "export",
-            " --format messages",
+            if retrieves { " --format messages --row 1" } else { " --format messages" },
         ),
         (run.kind() == v1::Kind::Experiment, "See every row:", "export", " --format csv"),
         (run.kind() == v1::Kind::Fusion, "See every step:", "export", " --out DIR"),

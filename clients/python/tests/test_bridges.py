@@ -96,12 +96,10 @@ def test_gepa_runs_on_the_cluster(project):
     assert gepa["charge"]["borrowed"] >= 12
 
 
-def test_the_benchmark_gives_every_method_one_schema_and_at_most_its_calls(project):
+def test_the_benchmark_gives_every_method_one_schema_and_keeps_its_results(project):
     intents = [f"intent_{number}" for number in range(9)]
     lines = [f"Message {number} on {it},{it}" for it in intents for number in range(35)]
     (project.folder / "train.csv").write_text("\n".join(["text,category", *lines]))
-    examples = [{"input": f"Is {n} odd?", "target": ["no", "yes"][n % 2]} for n in range(200)]
-    (project.folder / "odd.json").write_text(json.dumps({"examples": examples}))
     schemas = []
 
     def first_answer(body):
@@ -113,9 +111,14 @@ def test_the_benchmark_gives_every_method_one_schema_and_at_most_its_calls(proje
 
     project.provider.script = first_answer
     script = Path(__file__).parents[3] / "tests/bench/methods/real_model.py"
-    paths = ["--lathe", LATHE, "--out", "out", "--banking77", "train.csv", "--bbh", "odd.json"]
+    flags = ["--out", "out", "--banking77", ".", "--seeds", "1", "--only", "methods", "rules"]
+    command = [sys.executable, script, "--lathe", LATHE, *flags]
     env = {**project.env, "LOCAL_MODEL_URL": project.provider.url}
-    printed = subprocess.check_output([sys.executable, script, *paths], cwd=project.folder, env=env)
-    assert printed.decode().count("96 test rows that no method saw") == 2
-    assert len(set(schemas)) == 2
-    assert all(schemas.count(schema) <= 984 for schema in set(schemas))
+    table = subprocess.check_output(command, cwd=project.folder, env=env, text=True)
+    methods = [line.split(" | ")[2] for line in table.splitlines()[2:]]
+    assert sorted(methods) == ["Baseline", "Baseline", "Best", "auto", "dspy", "gepa"]
+    assert len(set(schemas)) == 1
+
+    calls = len(project.provider.requests)
+    assert subprocess.check_output(command, cwd=project.folder, env=env, text=True) == table
+    assert len(project.provider.requests) == calls

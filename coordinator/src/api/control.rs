@@ -293,6 +293,20 @@ impl ControlService for ProjectApi {
         Ok(Response::new(self.row(request.into_inner()).await?))
     }
 
+    async fn render_version(
+        &self,
+        request: Request<v1::RenderVersionRequest>,
+    ) -> Reply<v1::RenderVersionResponse> {
+        Ok(Response::new(self.render(request.into_inner()).await?))
+    }
+
+    async fn list_suspects(
+        &self,
+        request: Request<v1::ListSuspectsRequest>,
+    ) -> Reply<v1::ListSuspectsResponse> {
+        Ok(Response::new(self.suspects(&request.into_inner().run).await?))
+    }
+
     async fn get_breakdown(
         &self,
         request: Request<v1::GetBreakdownRequest>,

@@ -1,6 +1,8 @@
 //! An experiment's rows for people: counted, searched, and one in full.
 
+use super::render::{dispatch, neighbours_given};
 use super::segments::segments;
+use lathe_domain::version::Input;
 use lathe_domain::{dataset::only_fields, digest::to_json};
 use lathe_store::Placed;
 use std::{cmp::Reverse, collections::BTreeMap};
@@ -126,17 +128,15 @@ impl ProjectApi {
         let model = db.job(run.root).await?.model;
         let version = Version { model: Some(model.clone()), ..db.version(version).await? };
 
-        let request =
-            |repetition| version.request(&version.input(&scoring, &placed.row, repetition));
-        let payloads = (0..scoring.repetitions).map_while(|it| request(it).payload);
-        let first = request(0);
-        let dispatch = v1::Dispatch {
-            tools: first.tooling.to_json(),
-            messages: first.messages.into_iter().map(Into::into).collect(),
-            output_schema: first.schema.map(|schema| schema.to_string()),
-            payloads: payloads.map(|payload| payload.to_string()).collect(),
-            model: model.name.clone(),
+        let retrieved = cells.iter().find_map(|cell| cell.retrieved.as_deref());
+        let neighbours = &neighbours_given(&mut db, &version, retrieved).await?;
+        let request = |repetition| {
+            version
+                .request(&Input { neighbours, ..version.input(&scoring, &placed.row, repetition) })
         };
+        let payloads = (0..scoring.repetitions).map_while(|it| request(it).payload);
+        let payloads = payloads.map(|payload| payload.to_string()).collect();
+        let dispatch = v1::Dispatch { payloads, ..dispatch(request(0), model.name) };
         let cells = cell_views(&placed, cells, &scoring, &inputs(&version.prompt, &scoring));
         Ok(v1::GetRowResponse { cells, dispatch: Some(dispatch) })
     }

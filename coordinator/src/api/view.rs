@@ -178,6 +178,7 @@ async fn optimization(db: &mut Db, search: &Optimization) -> Result<v1::Optimiza
         rows: Some(v1::SplitRows {
             train: design.train.len(),
             selection: design.selection.len(),
+            judged: design.judged().len(),
             test: design.test.map_or(0, |test| test.len()),
         }),
         first_version_steps: search.opening.0.iter().map(Into::into).collect(),
@@ -185,6 +186,10 @@ async fn optimization(db: &mut Db, search: &Optimization) -> Result<v1::Optimiza
         rounds: search.rounds.iter().map(|round| lathe_proto::round(round, goals, false)).collect(),
         best: contender(db, search, search.best.as_ref()).await?,
         evaluations: search.meter.evaluations,
+        cross_validation: search
+            .cross_validation
+            .as_ref()
+            .map(|it| v1::CrossValidation::new(it, goals)),
         test: search.test.as_ref().map(|test| v1::Test::new(test, goals)),
     })
 }
@@ -196,5 +201,5 @@ async fn contender(
 ) -> Result<Option<v1::Contender>> {
     let Some(contender) = contender else { return Ok(None) };
     let prompt = db.version(contender.version).await?.prompt;
-    Ok(Some(v1::Contender::new(contender, prompt, &search.design.goals)))
+    Ok(Some(v1::Contender::new(contender, prompt, &search.design)))
 }

@@ -18,6 +18,9 @@ use crate::{
     error::{Error, Result},
 };
 
+/// With a whole pool's text at most, and the widest embeddings, this fits in a message.
+const POOL_PAGE: u32 = 1_024;
+
 fn lease(lease: Option<v1::Lease>) -> Result<Lease> {
     Ok(lease.unwrap_or_default().try_into()?)
 }
@@ -57,6 +60,21 @@ impl WorkService for WorkerApi {
             let image = self.engine.read_for(root).await?.image(id).await?;
             let image = image.ok_or(Error::NotFound { what: "image", id: request.id })?;
             Ok(v1::FetchImageResponse { image })
+        })
+        .await
+    }
+
+    async fn fetch_pool(
+        &self,
+        request: Request<v1::FetchPoolRequest>,
+    ) -> Reply<v1::FetchPoolResponse> {
+        respond(request, async |request| {
+            let root = request.root.parse().map_err(|error| Invalid::new("root", error))?;
+            let id = request.id.parse().map_err(|error| Invalid::new("id", error))?;
+            let page = request.start..request.start.saturating_add(POOL_PAGE);
+            Ok(v1::FetchPoolResponse {
+                entries: encode(&self.engine.read_for(root).await?.pool_rows(id, page).await?),
+            })
         })
         .await
     }

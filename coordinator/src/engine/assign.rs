@@ -7,6 +7,7 @@ use lathe_domain::{
     version::Version,
 };
 use lathe_store::{Db, StoredTask};
+use lathe_workflows::task::PoolRange;
 use lathe_workflows::{
     job::Job,
     task::{Assignment, Exit, PendingRow, Slice, SliceWork, Task, Work},
@@ -50,6 +51,7 @@ impl Engine {
                 launch.invocation.directory = invocation.and_then(|it| it.directory.clone());
                 Work::Launch(launch)
             }
+            Task::Embed(range) => Work::Embed(unembedded(&mut db, *range).await?),
             Task::Slice(slice) => {
                 let cells = db.cells(run, slice.span).await?;
                 Work::Cells(Box::new(slice_work(&mut db, *slice, job, cells).await?))
@@ -75,7 +77,7 @@ impl Engine {
 async fn slice_work(
     db: &mut Db,
     slice: Slice,
-    Job { model, judges, .. }: Job,
+    Job { model, judges, retrieval, .. }: Job,
     cells: Vec<RowCells>,
 ) -> Result<SliceWork> {
     let version = Version { model: Some(model), ..db.version(slice.version).await? };
@@ -83,6 +85,13 @@ async fn slice_work(
     let chosen_by = judges.iter().flat_map(|judge| judge.only.keys());
     fields.extend(slice.scoring.columns().chain(chosen_by).map(String::as_str));
 
+    let comparing = version.prompt.retrieval.as_ref().map(|it| &it.pool.comparing);
+    fields.extend(
+        comparing.iter().flat_map(|it| it.columns.iter().chain(&it.group)).map(String::as_str),
+    );
+    let embedder = retrieval
+        .and_then(|it| it.embedder)
+        .filter(|_| comparing.is_some_and(|it| it.embedder.is_some()));
     let mut rows = Vec::new();
     for (placed, RowCells(cells)) in db.placed(slice.span, true).await?.into_iter().zip(cells) {
         let due = (0..)
@@ -95,10 +104,22 @@ async fn slice_work(
             rows.push(PendingRow {
                 position,
                 number,
+                group: placed.group,
                 fields: only_fields(&placed.row, &fields),
                 repetitions,
             });
         }
     }
-    Ok(SliceWork { slice, version, judges, rows })
+    Ok(SliceWork { slice, version, judges, embedder, rows })
+}
+
+async fn unembedded(
+    db: &mut Db,
+    PoolRange { pool, start, end }: PoolRange,
+) -> Result<Vec<(u32, String)>> {
+    let rows = (start..).zip(db.pool_rows(pool.id, start..end).await?);
+    let due = rows.filter(|(_, entry)| entry.embedding.is_none());
+    Ok(due
+        .map(|(position, entry)| (position, pool.comparing.text(&entry.example.inputs)))
+        .collect())
 }

@@ -1,7 +1,11 @@
 //! Deleting trees of runs, and whatever has been kept for as long as the operator wants.
 
+use std::collections::BTreeSet;
+
 use lathe_domain::{Timestamp, id::RunId, run::State};
+use lathe_domain::{id::VersionId, run::Kind};
 use lathe_store::Db;
+use lathe_workflows::workflow::Workflow;
 
 use crate::{
     engine::Engine,
@@ -50,7 +54,21 @@ impl Engine {
             return Err(Error::Precondition(message.into()));
         }
         self.remove_copies(root)?;
+        tx.take_turn_at_runs().await?;
+        let candidates = candidates(&mut tx, root).await?;
         tx.delete_tree(root).await?;
+        // Versions outlast their run. But a loser that retrieves would keep all of train in the store,
+        // and nobody would think to delete it.
+        for id in candidates {
+            let version = tx.find_versions(&id.to_string()).await?.pop().map(|it| it.version);
+            if let Some(version) = version.filter(|it| it.prompt.retrieval.is_some())
+                && !tx.is_chosen(id).await?
+                && tx.user_of_version(id).await?.is_none()
+            {
+                tx.delete_version(&version).await?;
+            }
+        }
+        tx.delete_unused_pools().await?;
         Ok(tx.commit().await?)
     }
 
@@ -68,6 +86,19 @@ impl Engine {
             ))
         })
     }
+}
+
+/// The versions that a tree's searches have made, apart from its result.
+async fn candidates(db: &mut Db, root: RunId) -> Result<BTreeSet<VersionId>> {
+    let mut versions = BTreeSet::new();
+    for run in db.tree(root).await?.into_iter().filter(|run| run.kind == Kind::Optimization) {
+        if let Workflow::Optimization(search) = db.machine(run.id).await?.workflow {
+            versions.extend(search.versions());
+        }
+    }
+    let result = db.machine(root).await?.workflow.result();
+    versions.retain(|&version| Some(version) != result);
+    Ok(versions)
 }
 
 pub fn needed_by(run: RunId) -> Error {

@@ -1,5 +1,6 @@
 //! The end of an attempt: taking a task's result, or the task back.
 
+use lathe_domain::invalid::Invalid;
 use lathe_domain::{
     dataset::split::Part,
     id::Lease,
@@ -7,7 +8,9 @@ use lathe_domain::{
 };
 use lathe_store::{EventKind, LeaseEnd, StoredTask};
 use lathe_telemetry::metrics::METRICS;
+use lathe_workflows::task::Task;
 use lathe_workflows::{task::Exit, workflow::Event};
+use serde_json::Value;
 
 use crate::{
     engine::{Engine, transition::Transition},
@@ -83,6 +86,13 @@ impl Transition {
     /// it again after a resume only replays its calls, and late work overwrites no stop.
     pub async fn conclude(&mut self, task: &StoredTask, exit: Exit) -> Result<bool> {
         let (answer, detail) = match exit {
+            // They would swell the workflow's state, which needs only to know that they are stored.
+            Exit::Done(result) if let Task::Embed(range) = &task.task => {
+                let embeddings: Vec<_> =
+                    serde_json::from_value(result).map_err(|it| Invalid::new("exit", it))?;
+                self.tx.add_embeddings(range.pool.id, &embeddings).await?;
+                (Ok(Value::Null), task.key.clone())
+            }
             Exit::Done(result) => (Ok(result), task.key.clone()),
             Exit::Failed(cause) => (Err(cause.clone()), cause.at(&task.key).message),
             Exit::Released | Exit::Unaffordable(_) => return Ok(false),

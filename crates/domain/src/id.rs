@@ -51,6 +51,10 @@ id!(
     SplitId
 );
 id!(
+    /// Derived from the pool's rows and from how they are compared.
+    PoolId
+);
+id!(
     /// Names a request by its content, whichever run sends it.
     Fingerprint
 );

@@ -12,6 +12,7 @@ pub mod invalid;
 pub mod ledger;
 pub mod model;
 pub mod money;
+pub mod pool;
 pub mod prompt;
 pub mod run;
 pub mod scoring;

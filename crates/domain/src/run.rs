@@ -38,7 +38,9 @@ crate::words! {
     pub enum Reason {
         GoalsMet = "goals_met",
         NoImprovement = "no_improvement",
-        MaxRounds = "max_rounds",
+        /// The best got every row of selection right.
+PerfectScore = "perfect_score",
+MaxRounds = "max_rounds",
         MaxEvaluations = "max_evaluations",
         /// Every row of an experiment has its cell.
         Finished = "finished",

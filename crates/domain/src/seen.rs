@@ -89,7 +89,7 @@ impl Mark {
 }
 
 impl Version {
-    /// The marks of a version: its id, its whole text with its examples, and each of its sentences.
+    /// The marks of a version: its id, its whole text with its examples, its pool and each of its sentences.
     /// So a winner is still recognised after it has been copied into a file, and after that has
     /// been edited by hand.
     pub fn marks(&self) -> BTreeSet<Mark> {
@@ -103,8 +103,13 @@ impl Version {
         let sentences = text.split(['\n', '.', '!', '?', '。', '！', '？']).map(normalise);
         // Bytes, since a character of Chinese says as much as three of English.
         let telling = sentences.filter(|sentence| sentence.len() >= TELLING_BYTES);
+        let pool = prompt.retrieval.iter().map(|it| Mark::of("pool", it.pool.id.to_string()));
         let marks = [Mark::of("version", self.id.to_string()), Mark::of("text", whole)];
-        marks.into_iter().chain(telling.map(|sentence| Mark::of("sentence", sentence))).collect()
+        marks
+            .into_iter()
+            .chain(pool)
+            .chain(telling.map(|sentence| Mark::of("sentence", sentence)))
+            .collect()
     }
 
     /// The marks that a search has given it. What it still has of the search's `baseline` was not

@@ -1,5 +1,7 @@
 //! An experiment in figures.
 
+use crate::money::dollars;
+use crate::scoring::cell::Expense;
 use crate::scoring::cell::mean;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -36,6 +38,16 @@ pub struct Summary {
     /// The first few of the models that its replies say they are from.
     #[serde(default)]
     pub models: BTreeSet<String>,
+    pub per_row: Option<PerRow>,
+}
+
+/// What one answer takes, on average.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PerRow {
+    pub input_tokens: f64,
+    pub output_tokens: f64,
+    /// In dollars. Unknown if a price is.
+    pub cost: Option<f64>,
 }
 
 impl Summary {
@@ -79,6 +91,8 @@ pub struct Tally {
     names: Names,
     confusion: Confusion,
     latencies: Histogram,
+    /// The cells that have an expense, and its sum.
+    expense: Option<(u32, Expense)>,
     first_error: Option<String>,
     flaws: BTreeMap<Flaw, u32>,
     /// The bootstrap's seed, and each row's value of each measure.
@@ -118,6 +132,10 @@ impl Tally {
         if let Some(model) = cell.model.as_ref().filter(|_| self.models.len() < MAX_MODELS) {
             self.models.insert(model.clone());
         }
+        if let Some(own) = cell.expense.filter(|_| cell.grade != Grade::Failed) {
+            let (cells, sum) = self.expense.unwrap_or((0, Expense::NONE));
+            self.expense = Some((cells + 1, sum + own));
+        }
         self.latencies.extend(cell.latency_ms.map(f64::from));
         let flaw = cell.cause.as_deref().and_then(|cause| cause.parse().ok());
         let error = match (cell.grade, flaw) {
@@ -138,6 +156,11 @@ impl Tally {
             p50_ms: percentile(50),
             p95_ms: percentile(95),
         });
+        let per_row = self.expense.map(|(cells, sum)| PerRow {
+            input_tokens: sum.input_tokens as f64 / f64::from(cells),
+            output_tokens: sum.output_tokens as f64 / f64::from(cells),
+            cost: sum.cost.map(|cost| dollars(cost) / f64::from(cells)),
+        });
         let mut metrics = self.confusion.metrics(&self.names);
         if self.incomplete_rows > 0 {
             let extreme =
@@ -157,7 +180,17 @@ impl Tally {
             }
         };
         let spreads = values.into_iter().map(|(name, values)| (name, spread(values))).collect();
-        Summary { counts, incomplete_rows, metrics, spreads, latency, first_error, flaws, models }
+        Summary {
+            counts,
+            incomplete_rows,
+            metrics,
+            spreads,
+            latency,
+            first_error,
+            flaws,
+            models,
+            per_row,
+        }
     }
 }
 

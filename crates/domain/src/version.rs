@@ -1,6 +1,7 @@
 //! A version: all that decides an answer, frozen, and the one function that runs it.
 
 use crate::model::tool;
+use crate::prompt::retrieval::{Neighbour, vote};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -51,6 +52,8 @@ pub struct Input<'a> {
     pub columns: &'a [String],
     /// For an agent's own draws.
     pub seed: u32,
+    /// The nearest first, if the version retrieves examples.
+    pub neighbours: &'a [Neighbour],
 }
 
 #[derive(Debug, PartialEq)]
@@ -65,6 +68,9 @@ impl Version {
     /// What to do next for one row, given the replies to its calls so far.
     pub fn next(&self, input: &Input, replies: &[Reply]) -> Step {
         match replies.last() {
+            None if let Some(answer) = self.vote(input.neighbours) => {
+                Step::Answer(Ok(answer.clone()))
+            }
             None => Step::Call(self.request(input)),
             Some(reply) => Step::Answer(self.answer(reply)),
         }
@@ -73,12 +79,15 @@ impl Version {
     /// A cell's input. Only an agent has a use for the seed, which takes two digests to make.
     pub fn input<'a>(&self, scoring: &'a Scoring, row: &'a Row, repetition: u32) -> Input<'a> {
         let seed = if self.is_agents() { scoring.cell_seed(row, repetition) } else { 0 };
-        Input { row, repetition, columns: &scoring.inputs, seed }
+        Input { row, repetition, columns: &scoring.inputs, seed, neighbours: &[] }
     }
 
-    pub fn request(&self, &Input { row, repetition, columns, seed }: &Input) -> Request {
+    pub fn request(
+        &self,
+        &Input { row, repetition, columns, seed, neighbours }: &Input,
+    ) -> Request {
         let prompt = &self.prompt;
-        let request = Request { repetition, ..prompt.request(row) };
+        let request = Request { repetition, ..prompt.request_among(row, neighbours) };
         if !self.is_agents() {
             return request;
         }
@@ -108,6 +117,12 @@ impl Version {
             }
             None => reply.answer().map(Value::from),
         }
+    }
+
+    /// The neighbours' answer, if they are sure enough to spare the model its call.
+    fn vote<'a>(&self, neighbours: &'a [Neighbour]) -> Option<&'a Value> {
+        let needed = self.prompt.retrieval.as_ref()?.vote_at?;
+        vote(neighbours).filter(|&(_, share)| share >= needed).map(|(answer, _)| answer)
     }
 
     fn is_agents(&self) -> bool {
@@ -151,6 +166,8 @@ impl Version {
             output,
             language,
             dialogue,
+            retrieval,
+            instructs_once,
         } = &self.prompt;
         let mut content = json!({ "system": system, "template": template,
             "composition": composition,
@@ -162,6 +179,9 @@ impl Version {
             "language": language, });
         if !dialogue.is_empty() {
             content["dialogue"] = json!(dialogue);
+        }
+        if *instructs_once {
+            content["layout"] = json!({"instructs_once": true, "retrieval": retrieval});
         }
         content
     }

@@ -248,7 +248,11 @@ impl Endpoint {
         let images = draft.request.images().count() as u64 * MAX_TOKENS_AN_IMAGE;
         Tokens {
             input: body.len().saturating_sub(inline) as u64 + images,
-            output: draft.cap.unwrap_or(ANSWER_TOKENS).into(),
+            output: if draft.request.embeds {
+                0
+            } else {
+                draft.cap.unwrap_or(ANSWER_TOKENS).into()
+            },
             estimated: true,
             ..Tokens::default()
         }
@@ -260,8 +264,8 @@ impl Endpoint {
         };
         let is_openai = self.model.provider != Provider::Anthropic;
         let server = match self.model.api_for(draft.request) {
-            Api::Responses if is_openai => {
-                &Server { url: Api::Responses.beside(&server.url), ..server.clone() }
+            api @ (Api::Responses | Api::Embeddings) if is_openai => {
+                &Server { url: api.beside(&server.url), ..server.clone() }
             }
             _ => server,
         };
@@ -272,7 +276,11 @@ impl Endpoint {
         let mut body = response.json();
         self.credentials.redact_reply(&mut body, sent);
         let reply = draft.protocol().reply(&body).filter(|_| response.is_success());
-        let mut reply = reply.ok_or_else(|| Fault::of_response(&response, sent))?;
+        let is_whole = |reply: &Reply| {
+            !draft.request.embeds || reply.embeddings().len() == draft.request.messages.len()
+        };
+        let mut reply =
+            reply.filter(is_whole).ok_or_else(|| Fault::of_response(&response, sent))?;
         reply.model =
             body["model"].as_str().filter(|name| !name.is_empty()).map(|name| clip(name, 200));
         let reported = draft.protocol().tokens(&body["usage"]);

@@ -68,11 +68,15 @@ impl Diff {
     }
 }
 
-fn texts(version: &Version) -> [(&'static str, String); 4] {
+fn texts(version: &Version) -> [(&'static str, String); 5] {
     let pretty = |json| serde_json::from_str::<Value>(json).map(|it| format!("{it:#}"));
     [
         ("System message", version.system().into()),
         ("Prompt", version.prompt.clone()),
+        (
+            "Retrieved examples",
+            version.retrieval.as_ref().map(|it| it.describe()).unwrap_or_default(),
+        ),
         ("Output schema", pretty(version.output_schema()).unwrap_or_default()),
         ("Judgment", pretty(&version.judgment).unwrap_or_default()),
     ]

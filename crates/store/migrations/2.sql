@@ -122,3 +122,19 @@ CREATE TABLE choices (
     version TEXT NOT NULL,
     PRIMARY KEY (project, series)
 );
+
+-- What a cell's answer takes, whoever paid, and the neighbours that it was given.
+ALTER TABLE cells ADD COLUMN input_tokens BIGINT;
+ALTER TABLE cells ADD COLUMN output_tokens BIGINT;
+ALTER TABLE cells ADD COLUMN cost BIGINT;
+ALTER TABLE cells ADD COLUMN retrieved TEXT;
+
+-- Training rows that versions retrieve their examples from. They outlast their dataset.
+CREATE TABLE pool_rows (
+    project   TEXT NOT NULL,
+    pool      TEXT NOT NULL,
+    position  BIGINT NOT NULL,
+    entry     TEXT NOT NULL,
+    embedding {bytes} NOT NULL, -- a signed byte for each dimension; empty until it has been made
+    PRIMARY KEY (project, pool, position)
+);

@@ -169,6 +169,13 @@ impl Db {
         Ok(wanted.iter().map(find).collect())
     }
 
+    /// The latest reply to a request, in whichever tree.
+    pub async fn last_reply(&mut self, request: Fingerprint) -> Result<Option<Reply>> {
+        let sql = "SELECT reply, reasoning, flaw, tool_calls, verbatim, reported_model FROM calls
+            WHERE project = :project AND fingerprint = ? AND replayable = 1 ORDER BY seq DESC LIMIT 1";
+        self.first(sql, params![request.0], reply).await
+    }
+
     /// What a run's own calls have used, by their keys.
     pub async fn usage_by_key(&mut self, run: &Run) -> Result<Vec<(String, Usage)>> {
         let sql = "SELECT key, input_tokens, output_tokens, cost, estimated FROM calls

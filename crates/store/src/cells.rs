@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use lathe_domain::scoring::cell::Expense;
 use lathe_domain::{
     dataset::split::Span,
     id::RunId,
@@ -16,7 +17,7 @@ use crate::{
 
 /// What [`read`] reads and [`row`] writes.
 const COLUMNS: &str = "position, repetition, grade, scores, class, decision, cause, reply,
-    reasoning, latency_ms, reused, receipts, failure, reported_model, credit";
+    reasoning, latency_ms, reused, receipts, failure, reported_model, credit, input_tokens, output_tokens, cost, retrieved";
 
 fn read(row: &mut Columns) -> Result<Cell> {
     let receipts =
@@ -37,7 +38,18 @@ fn read(row: &mut Columns) -> Result<Cell> {
         failure: row.json()?,
         model: row.get()?,
         credit: row.json()?,
+        expense: expense(row)?,
+        retrieved: row.json()?,
     })
+}
+
+fn expense(row: &mut Columns) -> Result<Option<Expense>> {
+    let (input, output, cost): (Option<u64>, Option<u64>, _) = (row.get()?, row.get()?, row.get()?);
+    Ok(input.zip(output).map(|(input_tokens, output_tokens)| Expense {
+        input_tokens,
+        output_tokens,
+        cost,
+    }))
 }
 
 impl Db {
@@ -111,6 +123,10 @@ fn row(run: i64, cell: &Cell) -> Result<Vec<Param>> {
         cell.failure.as_ref().map(json).transpose()?,
         cell.model.clone(),
         cell.credit.as_ref().map(json).transpose()?,
+        cell.expense.map(|it| it.input_tokens),
+        cell.expense.map(|it| it.output_tokens),
+        cell.expense.and_then(|it| it.cost),
+        cell.retrieved.as_ref().map(json).transpose()?,
         cell.score().map(|score| (score * 1e6).round() as i64),
     ])
 }

@@ -72,7 +72,7 @@ impl Db {
         self.first(sql, params![format!("%{id}%")], Columns::get).await
     }
 
-    /// With the images that only its examples show. What it has seen is remembered, as digests.
+    /// With the images and the pool that only it has. What it has seen is remembered, as digests.
     pub async fn delete_version(&mut self, version: &Version) -> Result<()> {
         self.take_turn(&version.series).await?;
         let sql = "DELETE FROM choices WHERE project = :project AND version = ?";
@@ -81,6 +81,7 @@ impl Db {
         self.execute(sql, params![version.id]).await?;
         let examples = version.prompt.examples.iter();
         self.delete_unused(examples.flat_map(|it| stored_images(&it.inputs)).collect()).await?;
+        self.delete_unused_pools().await?;
         self.owe_erasure().await
     }
 

@@ -24,6 +24,7 @@ mod ledger;
 mod migrate;
 mod outcomes;
 mod parts;
+mod pools;
 mod projects;
 mod registrations;
 mod runs;

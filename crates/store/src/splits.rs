@@ -1,5 +1,6 @@
 //! Which row stands at which position of a split.
 
+use lathe_domain::id::DatasetId;
 use lathe_domain::{
     dataset::{
         Row,
@@ -75,10 +76,24 @@ impl Db {
     /// Some rows of a split as a split of their own, in the order given, so that an experiment can
     /// run over them.
     pub async fn gather(&mut self, from: SplitId, rows: &[RowId]) -> Result<Span> {
-        let split = SplitId(Digest::of(&(from, rows)).uuid());
         let first = rows.first().map(|row| row.part);
         let part =
             first.filter(|&part| rows.iter().all(|row| row.part == part)).unwrap_or(Part::All);
+        self.gather_into(SplitId(Digest::of(&(from, rows)).uuid()), part, from, rows).await
+    }
+
+    /// The same, with the rows given another part than they have.
+    pub async fn gather_as(&mut self, part: Part, from: SplitId, rows: &[RowId]) -> Result<Span> {
+        self.gather_into(SplitId(Digest::of(&(part, from, rows)).uuid()), part, from, rows).await
+    }
+
+    async fn gather_into(
+        &mut self,
+        split: SplitId,
+        part: Part,
+        from: SplitId,
+        rows: &[RowId],
+    ) -> Result<Span> {
         let sql = "INSERT INTO splits (project, id) VALUES (:project, ?) ON CONFLICT DO NOTHING
                    RETURNING seq";
         if let Some(seq) = self.first(sql, params![split], Columns::get::<i64>).await? {
@@ -93,6 +108,19 @@ impl Db {
             }
         }
         Ok(Span { split, part, start: 0, end: rows.len() as u32 })
+    }
+
+    /// The group that a split has put a dataset's row in, unless it leaves the row out.
+    pub async fn group_of(
+        &mut self,
+        split: SplitId,
+        dataset: DatasetId,
+        number: u32,
+    ) -> Result<Option<u64>> {
+        let sql = "SELECT grp FROM members WHERE project = :project AND dataset = ? AND number = ?
+            AND split = (SELECT seq FROM splits WHERE project = :project AND id = ?)";
+        let dataset = self.dataset_seq(dataset).await?;
+        self.first(sql, params![dataset, number, split], Columns::get).await
     }
 
     /// In order of position.

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use lathe_domain::{
     access::{Project, Role},
     dataset::split::Part,
-    id::{DatasetId, ImageId, RunId, SplitId, TaskId, VersionId},
+    id::{DatasetId, ImageId, PoolId, RunId, SplitId, TaskId, VersionId},
     model::reply::Flaw,
     run::{Kind, State},
     scoring::cell::{Grade, Outcome},
@@ -130,7 +130,7 @@ macro_rules! required {
 }
 
 integers!(i64, u64, u32);
-texts!(RunId, TaskId, VersionId, DatasetId, SplitId, ImageId);
+texts!(RunId, TaskId, VersionId, DatasetId, SplitId, ImageId, PoolId);
 texts!(Kind, State, Part, Grade, Flaw, TaskKind, Stage);
 texts!(Outcome, Project, Role);
 required!(String);

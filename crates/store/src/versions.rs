@@ -73,6 +73,11 @@ impl Db {
         self.first(sql, params![series, series], Columns::json).await
     }
 
+    pub async fn is_chosen(&mut self, id: VersionId) -> Result<bool> {
+        let sql = "SELECT count(*) FROM choices WHERE project = :project AND version = ?";
+        self.one(sql, params![id], Columns::get).await
+    }
+
     pub async fn choose(&mut self, version: &Version) -> Result<()> {
         self.put_choice(version, "UPDATE SET version = excluded.version").await
     }

@@ -1,5 +1,6 @@
 //! The work that goes to workers, and what comes back.
 
+use lathe_domain::prompt::retrieval::Pool;
 use lathe_domain::{
     dataset::{Row, split::Span},
     id::{CallId, Fingerprint, Lease, RunId, TaskId, VersionId},
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use uuid::Uuid;
 
+use crate::search::rules::Inquiry;
 use crate::{
     fusion::Step,
     job::{Role, method::Launch},
@@ -35,6 +37,15 @@ pub enum Task {
     Consult(Box<Consult>),
     Fusion(Box<Step>),
     Launch(Box<Launch>),
+    Embed(Box<PoolRange>),
+}
+
+/// Some rows of a pool, by their places in it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PoolRange {
+    pub pool: Pool,
+    pub start: u32,
+    pub end: u32,
 }
 
 /// Some cells of an experiment.
@@ -58,6 +69,7 @@ pub enum Consult {
     Draft(Draft),
     Analyze(Analysis),
     Rewrite(Rewrite),
+    Rule(Inquiry),
     /// Word a rewrite, with these training rows, as a fusion's input.
     Commission {
         rewrite: Rewrite,
@@ -73,7 +85,7 @@ pub enum Consult {
 impl Task {
     pub fn kind(&self) -> TaskKind {
         match self {
-            Self::Slice(_) => TaskKind::Experiment,
+            Self::Slice(_) | Self::Embed(_) => TaskKind::Experiment,
             Self::Consult(consult) => match **consult {
                 Consult::Analyze(_) => TaskKind::Analyze,
                 _ => TaskKind::Generate,
@@ -90,6 +102,7 @@ impl Task {
     pub fn phase(&self) -> &'static str {
         match self {
             Self::Slice(slice) => slice.span.part.as_str(),
+            Self::Embed(_) => "pool",
             _ => self.kind().as_str(),
         }
     }
@@ -97,6 +110,7 @@ impl Task {
     pub fn role(&self) -> Role {
         match self {
             Self::Slice(_) => Role::Task,
+            Self::Embed(_) => Role::Embedder,
             Self::Consult(_) | Self::Launch(_) => Role::Optimizer,
             Self::Fusion(step) => Role::Seat(step.seat()),
         }
@@ -130,6 +144,8 @@ pub enum Work {
     Consult(Box<Consult>),
     Fusion(Box<Step>),
     Launch(Box<Launch>),
+    /// The texts of the pool's rows that lack an embedding, by their places.
+    Embed(Vec<(u32, String)>),
 }
 
 /// A slice, with the cells that it still lacks.
@@ -139,6 +155,8 @@ pub struct SliceWork {
     /// With the model as the job has it now.
     pub version: Version,
     pub judges: Vec<Judge>,
+    /// Set if the version needs one.
+    pub embedder: Option<Model>,
     pub rows: Vec<PendingRow>,
 }
 
@@ -147,6 +165,7 @@ pub struct PendingRow {
     pub position: u32,
     /// The row's place in its file.
     pub number: u32,
+    pub group: u64,
     pub fields: Row,
     /// The repetitions to run, each with whether it has failed before.
     pub repetitions: Vec<(u32, bool)>,

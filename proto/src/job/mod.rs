@@ -12,6 +12,7 @@ mod prompt;
 pub mod registered;
 
 use lathe_domain::dataset::Expected;
+use lathe_workflows::job::RetrievalSettings;
 use std::collections::BTreeMap;
 
 use lathe_domain::{
@@ -54,6 +55,11 @@ impl TryFrom<v1::Job> for Job {
             job.agent,
             job.optimizer.clone(),
         )?;
+        let rewrite = v1::Rewrite::read("prompt.rewrite", prompt.rewrite)?;
+        let retrieval =
+            job.retrieval.map(|it| retrieval(it, job.model.clone().unwrap_or_default()));
+        let retrieval = within("retrieval", retrieval.transpose())?
+            .filter(|it| *it != RetrievalSettings::default());
         let grader =
             model::inherit(job.optimizer.unwrap_or_default(), job.model.unwrap_or_default());
         let judges = judge::judges(job.judges, &grader)?;
@@ -98,6 +104,8 @@ impl TryFrom<v1::Job> for Job {
             experiment: within("experiment", plain(&job.experiment.unwrap_or_default()))?,
             budget: job.budget.unwrap_or_default().try_into()?,
             tags: tags(job.tags)?,
+            rewrite,
+            retrieval,
         })
     }
 }
@@ -110,7 +118,11 @@ fn data(spec: v1::DatasetSpec) -> Result<Data, Invalid> {
     };
     let is_given = spec.selection.is_some() || spec.test.is_some();
     let shares = match spec.split {
-        None => Some(Shares::default()),
+        _ if spec.folds.is_some() && (is_given || spec.split.is_some()) => {
+            let message = "the folds divide all rows themselves; remove this, or split and any selection or test file";
+            return Err(Invalid::new("folds", message));
+        }
+        None => spec.folds.is_none().then(Shares::default),
         Some(v1::Split { none: true, .. }) if is_given => {
             let message = "\"none\" leaves no use for a selection or test file; remove it or them";
             return Err(Invalid::new("split", message));
@@ -156,6 +168,11 @@ fn tags(tags: BTreeMap<String, String>) -> Result<BTreeMap<String, String>, Inva
         return Ok(tags);
     }
     Err(Invalid::new("tags", "keep each to 200 characters"))
+}
+
+fn retrieval(spec: v1::RetrievalSpec, task: v1::Model) -> Result<RetrievalSettings, Invalid> {
+    let embedder = spec.embedder.clone().map(|own| model::embedder(own, task)).transpose();
+    Ok(RetrievalSettings { k: checked(&spec)?.k, embedder: within("embedder", embedder)? })
 }
 
 fn search(spec: v1::Search) -> Result<Search, Invalid> {

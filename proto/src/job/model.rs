@@ -142,6 +142,24 @@ pub fn optimizer(spec: Option<v1::Model>, task: v1::Model) -> Result<Model, Inva
     model(inherit(spec.unwrap_or_default(), task))
 }
 
+/// Embeddings have no output to pay for, and one protocol.
+pub fn embedder(own: v1::Model, task: v1::Model) -> Result<Model, Invalid> {
+    if own.registered.is_some() {
+        return model(own);
+    } else if own.name.is_none() {
+        return Err(Invalid::new("name", "name the model, such as \"text-embedding-3-small\""));
+    }
+    let output_price = own.output_price.or(Some(0.0));
+    let model = model(v1::Model { output_price, api: 0, ..inherit(own, task) })?;
+    match Url::parse(&model.url).ok().filter(|_| model.provider != Provider::Anthropic) {
+        Some(url) => Ok(Model { url: Api::Embeddings.beside(&url).into(), api: None, ..model }),
+        None => Err(Invalid::new(
+            "base_url",
+            "Anthropic has no embeddings; give the URL of a server that has",
+        )),
+    }
+}
+
 /// A model that is registered, or names a provider or a URL, stands alone, so that the other's key
 /// never goes to another server. Otherwise it is on the other's server, and if it is that same
 /// model it has its prices, window and extra body too.

@@ -20,9 +20,6 @@ use crate::{
     v1::{self, prompt_spec::Source},
 };
 
-/// The name of the one component of a prompt that is only a system message.
-const SYSTEM: &str = "system";
-
 pub(super) fn start(spec: v1::PromptSpec, data: &Data) -> Result<Start, Invalid> {
     let mut spec = checked(&spec)?;
     let system = spec.system.take().map(Template);
@@ -103,20 +100,13 @@ fn dialogue(
 }
 
 fn written(
-    mut system: Option<Template>,
+    system: Option<Template>,
     turns: Vec<(Speaker, String)>,
     template: Option<String>,
-    v1::PromptSpec { mut components, frozen, tools, .. }: v1::PromptSpec,
+    v1::PromptSpec { components, frozen, tools, .. }: v1::PromptSpec,
     data: &Data,
 ) -> Result<Start, Invalid> {
     let template = template.filter(|text| !text.trim().is_empty()).map(Template);
-    // A conversation may need no text, and then its system message is what a search rewrites.
-    if let Some(own) = system
-        .as_mut()
-        .filter(|_| template.is_none() && components.is_empty() && data.history.is_some())
-    {
-        components.insert(SYSTEM.into(), std::mem::replace(&mut own.0, placeholder(SYSTEM)));
-    }
     let (composition, system, template) = if components.is_empty() {
         (None, system, template)
     } else {

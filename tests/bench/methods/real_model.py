@@ -1,78 +1,169 @@
-"""`auto`, GEPA and DSPy on a slice of Banking77 and on one BBH task: `make compare-methods`.
+"""`make compare-methods`: our strategies and their peers, with real local models.
 
-Every method starts from one baseline with one output schema, and may evaluate as many rows as the
-others. A dataset takes at most 984 calls to the task model: three searches of 200, and four
-versions on 96 test rows.
+Each trial has a folder of its own under `--out`, with its job, its store and its result. One that
+has its result is not run again, and one that was stopped goes on. The table is of all results.
 """
 
 import argparse
-import csv
 import json
 import os
-import random
 import subprocess
 import sys
-from collections import defaultdict
+import tomllib
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from string import Template
+from typing import Any
 
-INTENTS = 6
-#: 60 for train, 30 for selection and 96 for test.
-ROWS = 186
+from tasks import all_intents, six_intents
 
-Rows = list[dict[str, str]]
+MODEL, OPTIMIZER, EMBEDDER = "smollm2-360m", "smollm2-1.7b", "all-minilm"
+INVOICES = Path(__file__).parents[3] / "examples/invoices"
 
-
-def banking77(path: Path, rng: random.Random) -> tuple[Rows, str]:
-    by_intent: dict[str, Rows] = defaultdict(list)
-    with path.open(newline="", encoding="utf-8") as file:
-        for row in csv.DictReader(file):
-            by_intent[row["category"]].append({"text": row["text"], "answer": row["category"]})
-    intents = sorted(rng.sample(sorted(by_intent), INTENTS))
-    rows = [row for intent in intents for row in rng.sample(by_intent[intent], ROWS // INTENTS)]
-    return rows, f"Classify the customer's message as one of: {', '.join(intents)}."
+Json = dict[str, Any]
 
 
-def bbh(path: Path, rng: random.Random) -> tuple[Rows, str]:
-    examples = rng.sample(json.loads(path.read_text(encoding="utf-8"))["examples"], ROWS)
-    rows = [{"text": example["input"], "answer": example["target"]} for example in examples]
-    answers = sorted({row["answer"] for row in rows})
-    return rows, f"Answer the question with one of: {', '.join(answers)}."
+class Trial:
+    def __init__(self, args: argparse.Namespace, name: str, seed: int) -> None:
+        self.args, self.name, self.seed = args, name, seed
+        self.folder: Path = args.out / f"{name}-{seed}"
+        self.url = os.environ["LOCAL_MODEL_URL"]
+
+    def lathe(self, command: str, job: Json, optimizer: str = OPTIMIZER) -> Json:
+        # One call at a time keeps a prompt's start in the server's cache.
+        model = {"name": MODEL, "base_url": self.url, "concurrency": 1, "temperature": 0}
+        job = {
+            "name": self.name,
+            "model": model | {"max_output_tokens": 32, "timeout_seconds": 1800},
+            "optimizer": {"name": optimizer, "temperature": 0, "max_output_tokens": 600},
+        } | job
+        text = "".join(f"{key} = {inline(value)}\n" for key, value in job.items())
+        (self.folder / "lathe.toml").write_text(text)
+        arguments = [self.args.lathe.resolve(), command, "--json"]
+        done = subprocess.run(arguments, cwd=self.folder, stdout=subprocess.PIPE, check=True)
+        return dict(json.loads(done.stdout))
+
+    def six(self) -> Json:
+        return six_intents(self.args.banking77, self.seed).job(self.folder, "six", self.seed)
+
+    def all(self) -> Json:
+        return all_intents(self.args.banking77, self.seed).job(self.folder, "all", self.seed)
 
 
-def main() -> int:
+def inline(value: object) -> str:
+    """As TOML, whose strings, numbers and booleans are JSON's."""
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{json.dumps(k)} = {inline(v)}" for k, v in value.items()) + " }"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(inline, value)) + "]"
+    return json.dumps(value)
+
+
+def methods(trial: Trial) -> Json:
+    """Every method may evaluate 200 rows, and none retrieves."""
+    peers = [
+        {
+            "name": it,
+            "command": [sys.executable, "-m", f"lathe.bridges.{it}"],
+            "timeout_seconds": 7200,
+        }
+        for it in ["gepa", "dspy"]
+    ]
+    search = {"max_evaluations": 200, "max_rounds": 12, "patience": 0}
+    tables = {"search": search, "retrieval": {"k": 0}, "method": [{"strategy": "auto"}, *peers]}
+    return trial.lathe("compare", trial.six() | tables)
+
+
+def lexical(trial: Trial) -> Json:
+    return trial.lathe("run", trial.all(), MODEL)
+
+
+def embedded(trial: Trial) -> Json:
+    return trial.lathe("run", trial.all() | {"retrieval": {"embedder": {"name": EMBEDDER}}}, MODEL)
+
+
+def knn(trial: Trial) -> Json:
+    from knn import accuracy  # DSPy takes seconds to import.
+
+    task = all_intents(trial.args.banking77, trial.seed)
+    return {"accuracy": accuracy(task, trial.url, MODEL, EMBEDDER), "rows": len(task.test)}
+
+
+def rules(trial: Trial) -> Json:
+    return trial.lathe("run", trial.six() | {"search": {"strategy": "rules"}})
+
+
+def revise(trial: Trial) -> Json:
+    search = {"strategy": "revise", "max_rounds": 1}
+    return trial.lathe("run", trial.six() | {"search": search}, trial.args.rewriter)
+
+
+def invoices(trial: Trial) -> Json:
+    job = tomllib.loads((INVOICES / "lathe.toml").read_text())
+    job["dataset"] |= {"path": str(INVOICES / job["dataset"]["path"]), "seed": trial.seed}
+    job["model"] |= {"base_url": trial.url}
+    del job["goal"]
+    return trial.lathe("run", job | {"search": {"max_evaluations": 120}})
+
+
+TRIALS: dict[str, Callable[[Trial], Json]] = {
+    it.__name__: it for it in [methods, rules, revise, lexical, embedded, knn, invoices]
+}
+
+
+def lines(result: Json) -> Iterator[list[str]]:
+    """For each method: its name, score, gain, verdict and calls before the test."""
+
+    def percent(score: float) -> str:
+        return f"{100 * score:.1f}%"
+
+    def gain(it: Json) -> list[str]:
+        gain, low, high = (f"{100 * it[key]:+.1f}" for key in ["gain", "low", "high"])
+        return [f"{gain} ({low} to {high})", it["verdict"]]
+
+    if "accuracy" in result:
+        yield ["DSPy `KNNFewShot`", percent(result["accuracy"]), "", "", ""]
+        return
+    test = result["test"]
+    yield ["Baseline", percent(test["baseline"]), "", "", ""]
+    for it in result.get("methods", []):
+        yield [
+            it["name"],
+            percent(it["score"]),
+            *gain(it["over_baseline"]),
+            str(it["charge"]["calls"]),
+        ]
+    if "best" in test:
+        calls = sum(it["usage"]["calls"] for it in result["ledger"] if it["phase"] != "test")
+        yield ["Best", percent(test["best"]), *gain(test), str(calls)]
+        if test["neighbours"] is not None:
+            yield ["The vote alone", percent(test["neighbours"]), "", "", ""]
+
+
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lathe", type=Path, required=True, help="the binary")
-    parser.add_argument("--out", type=Path, required=True, help="a folder for the jobs and runs")
-    parser.add_argument("--banking77", type=Path, help="its train.csv")
-    parser.add_argument("--bbh", type=Path, help="one task's .json")
-    parser.add_argument("--seed", type=int, default=0)
-    args, flags = parser.parse_known_args()
-    tasks = [(draw, path) for draw, path in [(banking77, args.banking77), (bbh, args.bbh)] if path]
-    if not tasks:
-        parser.error("give --banking77, --bbh or both")
+    parser.add_argument("--out", type=Path, required=True, help="a folder for the raw results")
+    parser.add_argument("--banking77", type=Path, required=True, help="the folder of its two files")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument("--only", nargs="+", choices=TRIALS, default=list(TRIALS))
+    parser.add_argument("--rewriter", default=OPTIMIZER, help="the optimizer of the trial revise")
+    args = parser.parse_args()
+    os.environ["DSPY_CACHEDIR"] = str(args.out / "dspy")
 
-    job = Template(Path(__file__).with_name("job.toml").read_text())
-    args.out.mkdir(parents=True, exist_ok=True)
-    status = 0
-    for draw, path in tasks:
-        name = f"{draw.__name__}-{path.stem}-{args.seed}"
-        rows, instruction = draw(path, random.Random(args.seed))
-        (args.out / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-        values = {
-            "name": name,
-            "path": f"{name}.jsonl",
-            "seed": args.seed,
-            "instruction": instruction,
-            "url": os.environ["LOCAL_MODEL_URL"],
-            "python": sys.executable,
-        }
-        filled = job.substitute({key: json.dumps(value) for key, value in values.items()})
-        (args.out / f"{name}.toml").write_text(filled)
-        command = [args.lathe.resolve(), "compare", f"{name}.toml", *flags]
-        status = subprocess.run(command, cwd=args.out, check=False).returncode or status
-    return status
+    table = [
+        ["Trial", "Seed", "Method", "Score", "Gain, 95% interval", "Verdict", "Calls"],
+        ["---"] * 7,
+    ]
+    for name in args.only:
+        for seed in args.seeds:
+            trial = Trial(args, name, seed)
+            result = trial.folder / "result.json"
+            if not result.exists():
+                trial.folder.mkdir(parents=True, exist_ok=True)
+                result.write_text(json.dumps(TRIALS[name](trial)))
+            table += [[name, str(seed), *line] for line in lines(json.loads(result.read_text()))]
+    print("\n".join(f"| {' | '.join(line)} |" for line in table))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -23,7 +23,7 @@ pub fn measure() {
 }
 
 /// Twenty words, as skewed as a language's. Every tenth row is the one before with a word more.
-fn row(number: u64) -> Row {
+pub fn row(number: u64) -> Row {
     let is_copy = number % 10 == 9;
     let mut rng = Rng::with_seed(number - u64::from(is_copy));
     let label = rng.u8(..20).to_string();

@@ -9,6 +9,7 @@ mod gaps;
 mod grouping;
 mod latency;
 mod limits;
+mod lookup;
 mod peers;
 mod provider;
 mod scale;
@@ -29,8 +30,10 @@ use lathe_tests::{
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const USAGE: &str = "usage: lathe-bench LATHE PYTHON [BENCHMARK...]";
-const ALL: [&str; 9] =
-    ["embedded", "cluster", "latency", "gaps", "scale", "grouping", "crowd", "limits", "stop"];
+const ALL: [&str; 10] = [
+    "embedded", "cluster", "latency", "gaps", "scale", "grouping", "lookup", "crowd", "limits",
+    "stop",
+];
 
 /// The programs to measure.
 pub struct Bench {
@@ -68,6 +71,7 @@ async fn main() {
             "gaps" => gaps::measure(bench).await,
             "scale" => scale::measure(bench).await,
             "grouping" => grouping::measure(),
+            "lookup" => lookup::measure(),
             "crowd" => crowd::measure(bench).await,
             "limits" => limits::measure(&bench.cluster(3).await.0).await,
             "stop" => stop::measure(&bench.cluster(3).await.0).await,

@@ -37,6 +37,7 @@ pub const EPISODES: &[Episode] = &[
     Episode { name: "comparison", command: "compare", end: End::Exit(0) },
     Episode { name: "review", command: REVIEW, end: End::Exit(0) },
     Episode { name: "pareto", command: "run", end: End::Exit(0) },
+    Episode { name: "refused", command: "run", end: End::Exit(0) },
     Episode { name: "agent", command: "eval", end: End::Exit(0) },
     Episode { name: "external", command: "compare", end: End::Exit(0) },
     Episode { name: "external-failed", command: "compare", end: End::Exit(1) },
@@ -102,6 +103,9 @@ impl Episode {
                     .with("output", json!({"judge": "regex", "pattern": "(\\w+)"}))
                     .with("dataset.classes", json!(["refund"]))
                     .with("experiment.repetitions", 2)
+            }
+            "refused" => {
+                job.with("search.strategy", "examples").with("search.max_prompt_chars", 80)
             }
             "fusion" | "review" => own(council::job(&site.provider)),
             "comparison" => {

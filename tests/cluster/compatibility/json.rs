@@ -30,6 +30,8 @@ const COMMANDS: &[&str] = &[
     "export OPTIMIZATION --format version",
     "export OPTIMIZATION --format rounds",
     "export OPTIMIZATION --format log",
+    "export REFUSED --format log",
+    "export OPTIMIZATION --format suspects",
     "export SEARCH --format log",
     "export FUSION --format artifacts",
     "project set support",
@@ -64,7 +66,7 @@ async fn printed_keys_stay() {
         let named = |text: String, (name, it): &(String, _)| text.replace(name, crate::id(it));
         let given = ids.iter().fold(format!("{command} --json"), named);
         let printed = project.run(&given).await.exits(0).stdout;
-        let keys: Vec<_> = match command.ends_with("csv") {
+        let keys: Vec<_> = match command.ends_with("csv") || command.ends_with("suspects") {
             true => printed.lines().next().unwrap().split(',').map(String::from).collect(),
             false => {
                 let documents = serde_json::Deserializer::from_str(&printed).into_iter();

@@ -137,11 +137,28 @@ async fn check(database: Database, name: &str) {
             if format == 1 && then["pays"] == 0 && !command.starts_with("fuse") {
                 assert_ne!(now["outcome"]["/id"], then["outcome"]["/id"], "{command}");
                 assert!(!command.starts_with("eval") || now["pays"] == 0, "{now}");
+            } else if format == 1
+                && ["optimization-killed", "comparison-killed", "external-killed"].contains(&job)
+            {
+                // These go on with today's strategies and layout of examples, so they try other candidates.
+                let (then, now) = (&then["outcome"], &now["outcome"]);
+                assert_eq!([&now["/id"], &now["/state"]], [&then["/id"], &then["/state"]]);
+                assert!(now["/test/gain"].as_f64() >= then["/test/gain"].as_f64(), "{now}");
+                assert_none_is_paid_twice(&site, now["/id"].as_str().unwrap()).await;
             } else {
                 compare(then, now);
             }
         }
     }
+}
+
+async fn assert_none_is_paid_twice(site: &Site, run: &str) {
+    let mut calls = site.project.run(&format!("export {run} --format calls")).await.json_lines();
+    calls.retain(|call| !call["unanswered"].as_bool().unwrap());
+    let ids = std::collections::HashSet::<_>::from_iter(
+        calls.iter().map(|call| call["id"].as_str().unwrap()),
+    );
+    assert_eq!(ids.len(), calls.len());
 }
 
 /// A dump and its transcript, by this version.

@@ -125,7 +125,7 @@ async fn a_bill_above_the_forecast_and_a_tight_window_only_warn() {
     let run = scene.json(FUSE).await;
     let warnings = Value::from(run["warnings"].to_string());
     assert_contains(&warnings, "marten billed 9000 input tokens for slot-2");
-    assert_contains(&warnings, "beaver has room for 87040");
+    assert_contains(&warnings, "beaver has room for 88000");
     assert_contains(&warnings, "heron has no context_window");
 
     let artifacts = artifacts(&scene, &run).await;

@@ -125,7 +125,7 @@ async fn an_oversized_draft_is_kept_whole_and_never_passed_on() {
 #[tokio::test]
 async fn a_prompt_that_has_outgrown_its_window_is_not_sent() {
     let script = except(SLOTS[0], |_| Response::text("x".repeat(20_000)));
-    let scene = scene(script, |job| job.with("fusion.merger.context_window", 48_000)).await;
+    let scene = scene(script, |job| job.with("fusion.merger.context_window", 8_192)).await;
     let run = scene.run(&format!("{FUSE} --json")).await.exits(1).json();
     assert_has(&run, json!({"reason": "window_exceeded", "stage": "merging"}));
     assert!(scene.requests_to(MERGER).is_empty());

@@ -121,7 +121,7 @@ async fn at_any_limit_the_tools_are_withdrawn() {
     });
     let scene = scene(tireless, |job| job).await;
     scene.write("long.txt", "word\n".repeat(2_000));
-    let window = r#"fusion.slot=[{name="kestrel",context_window=56000}]"#;
+    let window = r#"fusion.slot=[{name="kestrel",context_window=19000}]"#;
     for (limit, calls, reads) in
         [("fusion.max_model_calls=3", 3, 4), ("fusion.max_tool_calls=1", 2, 1), (window, 2, 2)]
     {

@@ -10,7 +10,6 @@ use lathe_tests::{
         self, BILLING, REFUND, SHIPPING, TASK_MODEL,
         optimizer::{Step, records},
     },
-    wait::eventually,
 };
 use serde_json::{Value, json};
 
@@ -90,7 +89,7 @@ async fn a_broken_draft_is_left_out_and_a_failed_evaluation_leaves_the_rest() {
     let usual = rewriters([BILLING, REFUND, SHIPPING], &[]);
     let scene = Scene::scripted(move |request| match request.model() {
         EVALUATOR => Response::text("B is best."),
-        "kestrel" => prompt("Say account, billing, refund or shipping."),
+        "kestrel" => prompt("Say {{label}}."),
         _ => usual(request),
     })
     .await;
@@ -98,40 +97,21 @@ async fn a_broken_draft_is_left_out_and_a_failed_evaluation_leaves_the_rest() {
     assert_eq!(cohort(&run, "/standing"), json!(["failed", "refused", "better", "tied"]));
     let errors = cohort(&run, "/steps/1/error");
     assert_contains(&errors[0], "invalid even after a repair");
-    assert_contains(&errors[1], "the prompt lost {{text}}");
+    assert_contains(&errors[1], "which is no input");
     assert!(scene.requests_to(MERGER).is_empty());
 }
 
 #[tokio::test]
-async fn a_slot_that_fails_ends_the_search_and_a_resume_asks_only_that_one_again() {
-    let usual = || rewriters([BILLING, REFUND, SHIPPING], &[BILLING, REFUND]);
-    let others = usual();
+async fn a_slot_that_fails_costs_its_round_and_not_the_search() {
+    let usual = rewriters([BILLING, REFUND, SHIPPING], &[BILLING, REFUND]);
     let scene = Scene::scripted(move |request| match request.model() {
         "pike" => Response::cut_off("{"),
-        _ => others(request),
+        _ => usual(request),
     })
     .await;
-    scene.write_job(&fusing(&scene));
-    scene.provider.hold(|request| request.model() == "pike");
-    let process = scene.spawn("run --json");
-    scene.provider.wait_for(|traffic| traffic.held == 1).await;
-    let search = scene.newest_run().await;
-    let fusion = search["children"].as_array().unwrap().last().unwrap();
-    eventually("the other drafts", async || {
-        let seats = scene.json(&format!("show {}", id(fusion))).await["seats"].take();
-        (seats[0]["status"] == "completed" && seats[1]["status"] == "completed").then_some(())
-    })
-    .await;
-    scene.provider.release();
-    let run = process.finish().await.exits(1).says("slot-3").json();
-
-    scene.provider.answer_with(usual());
-    let run = scene.json(&format!("resume {}", id(&run))).await;
-    assert_eq!(
-        (&cohort(&run, "/score")[0], &run["rounds"][0]["merge_lead"]),
-        (&json!(0.75), &json!(0.25))
-    );
-    assert_eq!(SLOTS.map(|model| scene.requests_to(model).len()), [1, 1, 2]);
+    let run = scene.optimise(fusing(&scene)).await;
+    assert_eq!(run["test"]["verdict"], "unchanged");
+    assert!(run["warnings"].to_string().contains("slot-3"), "{}", run["warnings"]);
 }
 
 #[tokio::test]
@@ -192,6 +172,6 @@ async fn validate_analyses_training_rows_only_and_its_findings_reach_the_rewrite
     scene.run("run --set fusion.profile=validate").await.exits(2).says("search.analysis");
     scene.write_job(&job.with("search.strategy", "examples"));
     scene.run("run").await.exits(2).says("search.analysis");
-    scene.write_job(&fusing(&scene).with("fusion.merger.context_window", 8_000));
+    scene.write_job(&fusing(&scene).with("fusion.merger.context_window", 256));
     scene.run("run").await.exits(2).says("fusion.merger.context_window");
 }

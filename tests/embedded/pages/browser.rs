@@ -117,7 +117,8 @@ async fn markup_in_rows_replies_names_and_labels_stays_text() {
             "errorPatterns": [{"label": MARKUP, "reason": MARKUP}],
             "suggestedChanges": [{"changeId": "c", "section": "rules", "change": MARKUP, "rationale": MARKUP}],
         })),
-        Some(Step::Draft) => Response::json(optimizer::reply(request)),
+        Some(Step::Rule) => Response::json(json!({"sentence": MARKUP})),
+Some(Step::Draft) => Response::json(optimizer::reply(request)),
         None if request.model() == council::EVALUATOR => council::models(request),
         None => Response::text(MARKUP),
     })

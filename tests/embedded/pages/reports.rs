@@ -61,7 +61,10 @@ async fn a_comparison_has_an_interval_for_each_method() {
         "The prompt from examples",
     ];
     assert_says(&report(&scene, &run).await, &phrases);
-    assert_says(&report(&scene, &run["children"][0]).await, &["Its comparison tests it."]);
+    assert_says(
+        &report(&scene, &run["children"][0]).await,
+        &["The run that it is part of tests it."],
+    );
 }
 
 #[tokio::test]

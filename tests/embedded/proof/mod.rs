@@ -51,7 +51,11 @@ async fn the_optimizer_sees_only_train_and_test_is_read_last() {
 #[tokio::test]
 async fn each_model_sees_only_the_fields_listed_for_it() {
     let scene = Scene::new().await;
-    let job = scene.one_round().with("search.strategy", "auto");
+    let job = scene
+        .one_round()
+        .with("search.strategy", "auto")
+        .with("search.max_examples", 1)
+        .with("retrieval.k", 0);
     let job = job.with("dataset.inputs", json!(["text", "label"]));
     let run = scene.optimise(job.with("dataset.analysis_only", json!(["note"]))).await;
     assert_ne!(run["best"]["examples"], json!([]));
@@ -76,7 +80,7 @@ async fn the_first_split_follows_its_seed_and_keeps_duplicates_together() {
     let run = scene.json("run").await;
     assert_eq!(
         run["rows"],
-        json!({"train": 2 * TRAIN, "selection": 2 * SELECTION, "test": 2 * TEST})
+        json!({"train": 2 * TRAIN, "selection": 2 * SELECTION, "test": 2 * TEST, "judged": 2 * SELECTION})
     );
     let test = tickets_in(&scene, &run, "test").await;
     let selection = tickets_in(&scene, &run, "selection").await;
@@ -106,7 +110,7 @@ async fn given_files_are_the_splits() {
     let job = scene.one_round().with("dataset.selection", "dev.jsonl");
     let run = scene.optimise(job.with("dataset.test", "test.jsonl")).await;
 
-    assert_eq!(run["rows"], json!({"train": 8, "selection": 12, "test": 16}));
+    assert_eq!(run["rows"], json!({"train": 8, "selection": 12, "test": 16, "judged": 12}));
     assert_eq!(tickets_in(&scene, &run, "selection").await, (11..=22).collect());
     assert_eq!(tickets_in(&scene, &run, "test").await, (31..=46).collect());
     assert_eq!(seen_by_optimizer(&scene), [1, 2, 3, 5, 6, 7].into());

@@ -96,5 +96,5 @@ async fn worked_examples_follow_the_schema() {
     let requests = scene.provider.requests();
     let shown =
         requests.iter().flat_map(|it| it.messages()).find(|it| it.role == "assistant").unwrap();
-    assert!(shown.content.ends_with(r#"200.5,"paid":true}"#), "{shown:?}");
+    assert!(shown.content.ends_with(r#"200.5, "paid": true}"#), "{shown:?}");
 }

@@ -167,6 +167,10 @@ impl WorkService for Network {
         self.carry("artifact", Presented::default(), it, |to, it| to.keep(it)).await
     }
 
+    async fn fetch_pool(&self, it: Request<v1::FetchPoolRequest>) -> Reply<v1::FetchPoolResponse> {
+        self.carry("fetch", Presented::default(), it, |to, it| to.fetch_pool(it)).await
+    }
+
     async fn fetch_image(
         &self,
         it: Request<v1::FetchImageRequest>,

@@ -214,6 +214,7 @@ pub fn result(run: &v1::Run) -> Value {
             "budget",
             "charge",
             "latency",
+            "cost_per_1000_usd",
             "duration_seconds",
             "active_tasks",
         ];

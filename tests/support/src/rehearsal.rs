@@ -9,7 +9,7 @@ use lathe_domain::{
     },
     digest::{rng, to_json},
     id::{RunId, SplitId, VersionId},
-    prompt::{Language, Prompt},
+    prompt::{Language, Prompt, retrieval::Comparing},
     run::Cause,
     scoring::{
         cell::{Cell, Record, RowCells},
@@ -18,7 +18,7 @@ use lathe_domain::{
     version::{Notes, Version},
 };
 use lathe_workflows::{
-    design::{Design, Fields},
+    design::{Design, Fields, RetrievalDesign},
     job::{AnalysisKind, Search, Strategy},
     task::{Consult, Task},
     workflow::{
@@ -30,6 +30,10 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 const RUN: RunId = RunId(Uuid::nil());
+
+/// The clock counts in task calls, of which a model takes this many at once by default.
+const CONCURRENCY: u64 = 16;
+const OPTIMIZER_CALL: u64 = 30;
 
 /// The rows, the task model and the optimizer.
 pub trait Models {
@@ -46,13 +50,22 @@ pub struct Rehearsal {
     pub search: Optimization,
     pub ending: Cause,
     pub warnings: Vec<String>,
-    /// Each best in turn, after the number of cells that it took to find.
-    pub bests: Vec<(u64, Prompt)>,
+    /// Each best in turn, with what it took to find.
+    pub bests: Vec<(Effort, Prompt)>,
     /// The distinct cells that it asked for.
     pub cells: u64,
     pub optimizer_calls: u64,
+    /// How long it took, in the time of one call to the task model.
+    pub time: u64,
     /// The events of its search log.
     pub log: Vec<Value>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Effort {
+    pub cells: u64,
+    /// In the time of one call to the task model.
+    pub time: u64,
 }
 
 #[derive(Default)]
@@ -61,10 +74,12 @@ struct Store {
     experiments: HashMap<RunId, (Span, Vec<Cell>)>,
     cells: HashSet<(VersionId, Part, u32)>,
     optimizer_calls: u64,
+    /// The task model's next free slot, counting [`CONCURRENCY`] of them to a unit of time.
+    next_slot: u64,
 }
 
 impl Rehearsal {
-    /// `disorder` seeds the order in which answers come.
+    /// Answers come in the order of the clock, or else in one that a `disorder` above 0 seeds.
     pub fn play(mut design: Design, baseline: Prompt, models: &dyn Models, disorder: u64) -> Self {
         let baseline = Version::first(
             "rehearsal",
@@ -73,21 +88,24 @@ impl Rehearsal {
             Notes::default(),
         );
         design.start = Some(baseline.id);
-        let mut bests = vec![(0, baseline.prompt.clone())];
+        let mut bests = vec![(Effort::default(), baseline.prompt.clone())];
         let mut store = Store { versions: [(baseline.id, baseline)].into(), ..Store::default() };
         let workflow = Workflow::Optimization(Box::new(Optimization::new(design)));
         let mut machine = Machine::new(workflow, vec![]);
 
-        let (mut events, mut order) = (vec![Event::Started], rng(disorder, "order"));
+        let (mut events, mut order) = (vec![(0, Event::Started)], rng(disorder, "order"));
         let mut log = Vec::new();
         loop {
             assert!(!events.is_empty(), "the search waits for nothing");
-            let event = events.swap_remove(order.usize(..events.len()));
+            events.sort_by_key(|&(time, _)| time);
+            let next = if disorder == 0 { 0 } else { order.usize(..events.len()) };
+            let (time, event) = events.remove(next);
             let effects = machine.handle(RUN, "rehearsal", 0, event);
             let Workflow::Optimization(search) = &machine.workflow else { unreachable!() };
             let best = search.best.as_ref().map(|best| &store.versions[&best.version].prompt);
             let news = best.filter(|&best| bests.last().is_some_and(|(_, last)| last != best));
-            bests.extend(news.map(|best| (store.cells.len() as u64, best.clone())));
+            let effort = Effort { cells: store.cells.len() as u64, time };
+            bests.extend(news.map(|best| (effort, best.clone())));
             log.extend(effects.iter().filter_map(|effect| match effect {
                 Effect::Log { entry, .. } => Some(entry.event.clone()),
                 _ => None,
@@ -95,8 +113,8 @@ impl Rehearsal {
             for effect in effects {
                 match effect {
                     Effect::Ask { key, retries, need } => {
-                        let answer = Ok(store.answer(models, &key, need));
-                        events.push(Event::Answered { key, retries, answer });
+                        let (time, answer) = store.answer_in_time(models, &key, need, time);
+                        events.push((time, Event::Answered { key, retries, answer: Ok(answer) }));
                     }
                     Effect::Freeze(version) => drop(store.versions.insert(version.id, *version)),
                     Effect::End { cause, .. } => {
@@ -107,6 +125,7 @@ impl Rehearsal {
                             bests,
                             cells: store.cells.len() as u64,
                             optimizer_calls: store.optimizer_calls,
+                            time,
                             log,
                         };
                     }
@@ -118,6 +137,25 @@ impl Rehearsal {
 }
 
 impl Store {
+    /// With the time at which the answer comes. Cells queue for their model's slots.
+    fn answer_in_time(
+        &mut self,
+        models: &dyn Models,
+        key: &str,
+        need: Need,
+        now: u64,
+    ) -> (u64, Value) {
+        let (is_consult, known) = (matches!(need, Need::Task(_)), self.cells.len());
+        let answer = self.answer(models, key, need);
+        match (self.cells.len() - known) as u64 {
+            0 => (if is_consult { now + OPTIMIZER_CALL } else { now }, answer),
+            cells => {
+                self.next_slot = self.next_slot.max(now * CONCURRENCY) + cells;
+                (self.next_slot.div_ceil(CONCURRENCY), answer)
+            }
+        }
+    }
+
     fn answer(&mut self, models: &dyn Models, key: &str, need: Need) -> Value {
         match need {
             Need::Child { workflow: Workflow::Experiment(it), .. } => {
@@ -139,6 +177,18 @@ impl Store {
             }
             Need::Query(Query::Version(id)) => to_json(&self.versions[&id]),
             Need::Query(Query::Look(_)) => json!(1),
+            Need::Query(Query::Pool(mut pooler)) => {
+                let span = pooler.span();
+                for number in span.start..span.end {
+                    pooler.push(Record {
+                        number,
+                        group: number.into(),
+                        row: &models.row(span.part, number),
+                        cells: &[],
+                    });
+                }
+                to_json(&pooler.finish().0)
+            }
             Need::Query(Query::Scan(scan)) => self.scan(models, &scan),
             other => panic!("a search has no need of {other:?}"),
         }
@@ -181,6 +231,14 @@ pub fn search(strategy: Strategy) -> Search {
 pub fn design(search: Search, [train, selection, test]: [u32; 3], seed: u64) -> Design {
     let span = |part, end| Span { split: SplitId(Uuid::nil()), part, start: 0, end };
     let (expected, inputs) = (Some("label".into()), vec!["text".to_owned()]);
+    let comparing = Comparing { columns: inputs.clone(), group: None, embedder: None };
+    let retrieves = matches!(search.strategy, Strategy::Auto | Strategy::Retrieve);
+    let retrieval = retrieves.then_some(RetrievalDesign {
+        k: None,
+        comparing,
+        embedder_digest: None,
+        has_vote: false,
+    });
     Design {
         description: None,
         fields: Fields { expected, identifying: inputs.clone(), inputs, analysis_only: vec![] },
@@ -200,5 +258,10 @@ pub fn design(search: Search, [train, selection, test]: [u32; 3], seed: u64) -> 
         model_digest: None,
         context_window: None,
         reuse: false,
+        rewritable: Default::default(),
+        target: Default::default(),
+        retrieval,
+        judged_rows: Some(300),
+        folds: None,
     }
 }

@@ -2,6 +2,7 @@
 
 mod adapt;
 mod payment;
+mod pools;
 mod shared;
 mod truncation;
 
@@ -143,6 +144,11 @@ impl<'a> Attempt<'a> {
         })
     }
 
+    /// The same, for a model whose replies are not scored.
+    pub async fn beside(&self, role: String, model: &Model) -> Result<Self, StepError> {
+        Ok(Self { is_scored: false, ..self.with(role, model).await? })
+    }
+
     /// Names a call. The name is the same whenever the same step sends the same request.
     pub fn name(&self, key: &str, request: &Request) -> Wanted {
         let fingerprint = request.fingerprint(&self.model);
@@ -205,7 +211,17 @@ impl<'a> Attempt<'a> {
 
     /// The reply to a request: from the record if it is there, else paid for and recorded first.
     pub async fn ask(&self, key: String, request: &Request) -> Result<Answered, StepError> {
-        match self.ask_as_is(key.clone(), request).await {
+        self.ask_or_reuse(key, request, false).await
+    }
+
+    /// The same, and with `reuse` another run's reply to the same request will do.
+    pub async fn ask_or_reuse(
+        &self,
+        key: String,
+        request: &Request,
+        reuse: bool,
+    ) -> Result<Answered, StepError> {
+        match self.ask_as_is(key.clone(), request, reuse).await {
             // Without tools the step itself is another, so its task starts again.
             Err(StepError::Adapted(adaptations)) if !adaptations.has(Adaptation::NoTools) => {
                 let adapted = self.model.adapted(adaptations);
@@ -216,13 +232,18 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    async fn ask_as_is(&self, key: String, request: &Request) -> Result<Answered, StepError> {
+    async fn ask_as_is(
+        &self,
+        key: String,
+        request: &Request,
+        reuse: bool,
+    ) -> Result<Answered, StepError> {
         if let Some(adaptations) = self.adapter.successor.get() {
             return Err(StepError::Adapted(adaptations.clone()));
         }
         let wanted = self.name(&key, request);
         let answered = |reply, tokens| Ok(Answered { call: wanted.id, reply, tokens });
-        if let Some(Some(recalled)) = self.recall(&[wanted], false).await?.pop() {
+        if let Some(Some(recalled)) = self.recall(&[wanted], reuse).await?.pop() {
             return answered(recalled.reply, recalled.tokens);
         }
         let payment = self.pay(key, wanted, request).await?;

@@ -3,6 +3,7 @@
 use std::{pin::pin, sync::atomic::Ordering::Relaxed, time::Duration};
 
 use futures::future::BoxFuture;
+use lathe_domain::scoring::cell::Expense;
 use lathe_domain::{
     ledger::{Admission, Amount, Budget, Reservation},
     model::{
@@ -186,6 +187,17 @@ impl Attempt<'_> {
         let prices = self.model.settings.prices;
         let cost = prices.max_call.or(prices.at_worst().cost(recalled.tokens));
         Amount { cost: cost.unwrap_or(0), calls: 1 }
+    }
+
+    /// Nothing unless the tokens were counted, since under a budget a guess is taken at its worst.
+    pub fn expense(&self, tokens: Tokens) -> Option<Expense> {
+        let cost = self.model.settings.prices.cost(tokens);
+        let is_counted = !tokens.estimated && tokens != Tokens::default();
+        is_counted.then_some(Expense {
+            input_tokens: tokens.input,
+            output_tokens: tokens.output,
+            cost,
+        })
     }
 
     /// Under a cap on cost, whatever is unknown is taken at its worst.

@@ -7,6 +7,7 @@ use tonic::Status;
 use uuid::Uuid;
 
 use super::adapt::Adapter;
+use super::pools::Pools;
 use crate::{
     coordinator::CoordinatorClient, leases::Leases, reporter::Reporter, weak_map::WeakMap,
 };
@@ -21,6 +22,7 @@ pub struct Shared {
     pub lanes: WeakMap<(RunId, u32), Semaphore>,
     /// By a digest of the tree, the role and its model.
     pub adapters: WeakMap<Uuid, Adapter>,
+    pub pools: Pools,
     /// The latest error that trying again cannot cure.
     pub fault: watch::Sender<Option<Status>>,
 }

@@ -38,7 +38,7 @@ impl Window {
 #[derive(Default)]
 struct Finding {
     /// Requests of up to so many estimated tokens have been read whole.
-    leases: u64,
+    read_whole: u64,
     is_cutting: bool,
 }
 
@@ -47,6 +47,7 @@ pub fn looks_cut(request: &Request, counted: Tokens) -> bool {
     let (sent, input) = (sent(request), counted.input);
     !counted.estimated
         && request.payload.is_none()
+        && !request.embeds
         && request.images().next().is_none()
         && input >= SMALLEST_WINDOW
         && (4 * input < 3 * sent || fills_a_window(input) && sent > input)
@@ -72,12 +73,12 @@ impl Attempt<'_> {
         slot: &mut Option<Box<dyn Slot>>,
     ) -> Result<Option<Cause>, StepError> {
         let (window, sent) = (&self.adapter.window.0, sent(request));
-        if window.try_lock().is_ok_and(|finding| sent <= finding.leases) {
+        if window.try_lock().is_ok_and(|finding| sent <= finding.read_whole) {
             return Ok(None);
         }
         *slot = None;
         let mut finding = window.lock().await;
-        if sent > finding.leases && !finding.is_cutting {
+        if sent > finding.read_whole && !finding.is_cutting {
             let padding = (counted / 8).max(SMALLEST_WINDOW);
             let padded = padded(request, padding);
             let has_no_room = |grown: u64| {
@@ -88,10 +89,10 @@ impl Attempt<'_> {
             finding.is_cutting = self.count(&padded).await?.is_some_and(has_no_room)
                 && self.count(&request.shortest_probe()).await?.is_none_or(|least| least < counted);
             if !finding.is_cutting {
-                finding.leases = self::sent(&padded);
+                finding.read_whole = self::sent(&padded);
             }
         }
-        Ok((sent > finding.leases).then(|| {
+        Ok((sent > finding.read_whole).then(|| {
             let message = format!(
                 "{} read only {} tokens of a prompt of about {}, and cut the rest without saying \
                  so. Give the server a larger context window (for Ollama, OLLAMA_CONTEXT_LENGTH), \

@@ -17,6 +17,10 @@ use lathe_domain::{
     },
     version::Step,
 };
+use lathe_domain::{
+    scoring::cell::{Expense, Retrieved},
+    version::Input,
+};
 use lathe_llm::{CallError, Rejection};
 use lathe_workflows::{
     task::{CallRecord, PendingRow, Recalled, Slice, SliceWork, Wanted},
@@ -26,10 +30,12 @@ use serde_json::Value;
 
 use super::SliceContext;
 use crate::attempt::{Attempt, Payment, StepError};
+use crate::retrieval::Found;
 
 pub struct CellRun<'a> {
     context: &'a SliceContext<'a>,
     row: &'a PendingRow,
+    found: &'a Result<Found, String>,
     /// This is another try at a cell that has failed.
     has_failed: bool,
     cell: Cell,
@@ -58,15 +64,32 @@ impl<T: Into<StepError>> From<T> for CellError {
 }
 
 impl<'a> CellRun<'a> {
-    pub fn all(context: &'a SliceContext<'a>, row: &'a PendingRow) -> impl Iterator<Item = Self> {
+    pub fn all(
+        context: &'a SliceContext<'a>,
+        row: &'a PendingRow,
+        found: &'a Result<Found, String>,
+    ) -> impl Iterator<Item = Self> {
         row.repetitions.iter().map(move |&(repetition, has_failed)| {
             let work = context.work;
             let expected = work.slice.scoring.expected(&row.fields);
             let class = expected.and_then(|answer| work.slice.scoring.judgment.class(&answer));
-            let cell = Cell { repetition, class, ..Cell::failed(row.position, String::new()) };
+            let (expense, retrieved) = match found {
+                Ok(Found { neighbours, expense }) => {
+                    (Some(*expense), Retrieved::of(neighbours).map(Box::new))
+                }
+                Err(_) => (None, None),
+            };
+            let cell = Cell {
+                repetition,
+                class,
+                expense,
+                retrieved,
+                ..Cell::failed(row.position, String::new())
+            };
             Self {
                 context,
                 row,
+                found,
                 has_failed,
                 cell,
                 replies: Vec::new(),
@@ -81,7 +104,9 @@ impl<'a> CellRun<'a> {
     /// The call that the version asks for next. If it has its answer instead, that is graded.
     pub fn next_call(&mut self) -> Option<Request> {
         let SliceWork { version, slice: Slice { scoring, .. }, judges, .. } = self.context.work;
-        let input = version.input(scoring, &self.row.fields, self.cell.repetition);
+        let neighbours = &self.found.as_ref().ok()?.neighbours;
+        let input =
+            Input { neighbours, ..version.input(scoring, &self.row.fields, self.cell.repetition) };
         let answer = match version.next(&input, &self.replies) {
             Step::Call(request) => return Some(request),
             Step::Answer(answer) => answer,
@@ -97,6 +122,10 @@ impl<'a> CellRun<'a> {
         None
     }
 
+    pub fn is_answered(&mut self) -> bool {
+        self.found.is_ok() && self.next_call().is_none()
+    }
+
     pub fn name(&self, request: &Request) -> Wanted {
         self.context.target.name(&self.key(), request)
     }
@@ -104,6 +133,7 @@ impl<'a> CellRun<'a> {
     pub fn recall(&mut self, recalled: Recalled) {
         self.cite(self.context.target, &recalled);
         self.cell.reused = recalled.reused;
+        self.add_expense(self.context.target.expense(recalled.tokens));
         self.read(recalled.reply, Some(recalled.latency_ms));
     }
 
@@ -141,13 +171,21 @@ impl<'a> CellRun<'a> {
     }
 
     async fn answer(&mut self, mut first: Option<Wanted>) -> Result<(), CellError> {
+        self.found.as_ref().map_err(|error| CellError::Failed(error.clone()))?;
         while let Some(request) = self.next_call() {
             let wanted = first.take().unwrap_or_else(|| self.name(&request));
             let (reply, latency_ms) =
                 self.pay(self.context.target, self.key(), wanted, &request).await?;
             self.read(reply, latency_ms);
+            if let Some((target, Payment { result: Ok(call), .. })) = &self.unbooked {
+                self.add_expense(target.expense(call.tokens));
+            }
         }
         Ok(())
+    }
+
+    fn add_expense(&mut self, expense: Option<Expense>) {
+        self.cell.expense = self.cell.expense.zip(expense).map(|(so_far, more)| so_far + more);
     }
 
     /// Judges go one after another, so that one's failure spares the rest their calls.

@@ -9,6 +9,7 @@ use tokio::sync::Semaphore;
 
 use self::cell_run::CellRun;
 use crate::attempt::{Attempt, StepError};
+use crate::retrieval;
 
 /// Cells under way beyond the calls in flight. It is two of the largest slices, so that one always
 /// waits.
@@ -27,7 +28,9 @@ pub async fn record<'a>(target: &'a Attempt<'a>, work: &'a SliceWork) -> Result<
         judges.push((judge, target.with(judge.role(), &judge.model).await?));
     }
     let context = &SliceContext { work, target, judges };
-    let cells = work.rows.iter().flat_map(|row| CellRun::all(context, row));
+    let found = Box::pin(retrieval::find(target, work)).await?;
+    let cells =
+        work.rows.iter().zip(&found).flat_map(|(row, found)| CellRun::all(context, row, found));
     let cells: Vec<_> =
         cells.map(|mut cell| (cell.next_call().map(|call| cell.name(&call)), cell)).collect();
     let wanted: Vec<_> = cells.iter().filter_map(|(first, _)| *first).collect();
@@ -42,7 +45,7 @@ pub async fn record<'a>(target: &'a Attempt<'a>, work: &'a SliceWork) -> Result<
             cell.recall(reply);
             first = None;
         }
-        if first.is_none() && work.judges.is_empty() && cell.next_call().is_none() {
+        if first.is_none() && work.judges.is_empty() && cell.is_answered() {
             free.push(cell.finish().0);
         } else {
             rest.push((Box::new(cell), first));

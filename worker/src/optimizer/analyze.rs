@@ -79,7 +79,7 @@ async fn examine<'a>(
 
     let schema =
         object([("errorPatterns", patterns_schema()), ("suggestedChanges", changes_schema())]);
-    let read = |reply: &Value, _| {
+    let read = |reply: &Value| {
         let (error_patterns, suggested_changes) = lists(reply, &id)?;
         let (bucket, errors) = (&bucket.likeness, bucket.count);
         Ok(Finding { bucket, errors, error_patterns, suggested_changes, truncated })
@@ -105,7 +105,7 @@ async fn merge(
         ("suggestedChanges", changes_schema()),
         ("conflicts", conflicts_schema()),
     ]);
-    let read = |reply: &Value, _| {
+    let read = |reply: &Value| {
         let (mut error_patterns, mut suggested_changes) = lists(reply, "s")?;
         // A summary that drops everything has merged nothing.
         if error_patterns.is_empty() && suggested_changes.is_empty() {

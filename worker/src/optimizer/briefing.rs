@@ -20,6 +20,7 @@ const INPUT_TOKENS: u32 = 60_000;
 pub const ANALYSIS_TOKENS: u32 = 4_096;
 pub const WRITING_TOKENS: u32 = 8_192;
 const HISTORY_PERCENT: u64 = 40;
+const MAX_CLASSES: usize = 20;
 
 /// One kind of request to the optimizer, with its budget.
 pub struct Briefing<'a> {
@@ -48,11 +49,16 @@ impl<'a> Briefing<'a> {
             let now = goal.measure.of(metrics).map(rounded);
             json!({"goal": goal.to_string(), "now": now, "met": goal.is_met(metrics)})
         });
-        let classes = brief.goals.listed.iter().filter_map(|goal| goal.measure.of_class());
-        let classes = classes.filter_map(|class| {
-            let it = metrics.classes.get(class)?;
+        // Those that a goal names, and then the worst.
+        let is_named =
+            |class: &str| brief.goals.listed.iter().any(|it| it.measure.of_class() == Some(class));
+        let mut classes = Vec::from_iter(
+            metrics.classes.iter().filter(|(class, it)| it.support > 0 || is_named(class)),
+        );
+        classes.sort_by_key(|(class, it)| (!is_named(class), (it.recall * 1e6) as u32));
+        let classes = classes.into_iter().take(MAX_CLASSES).map(|(class, it)| {
             let [precision, recall, f1] = [it.precision, it.recall, it.f1].map(rounded);
-            Some((class.to_owned(), json!({"precision": precision, "recall": recall, "f1": f1})))
+            (class.to_owned(), json!({"precision": precision, "recall": recall, "f1": f1}))
         });
         let overall = [metrics.accuracy, metrics.precision, metrics.recall, metrics.f1];
         let [accuracy, precision, recall, f1] = overall.map(|value| value.map(rounded));
@@ -66,7 +72,7 @@ impl<'a> Briefing<'a> {
             "measure": brief.goals.headline().0.to_string(),
             "metrics": {"accuracy": accuracy, "precision": precision, "recall": recall, "f1": f1},
             "class_metrics": Value::from_iter(classes),
-            "history": history(&brief.history, input_tokens * HISTORY_PERCENT / 100),
+            "history": history(&brief.history, brief.baseline_score, input_tokens * HISTORY_PERCENT / 100),
         });
         if brief.goals.go_by_score() {
             values["metrics"]["score"] = json!(metrics.score.map(rounded));
@@ -123,7 +129,10 @@ pub fn outline(prompt: &Prompt, brief: &Brief) -> Value {
     json!({
         "system": prompt.system,
         "template": prompt.template,
+        "rewritten": null,
         "examples": prompt.examples.len(),
+        "retrieved": prompt.retrieval.as_ref().map(|it| it.k),
+        "target": brief.target,
         "fields": prompt.output.as_ref().map(|schema| schema.fields()),
         "judged": prompt.output.as_ref().and_then(|schema| schema.judged()),
         "schema": prompt.output.as_ref().and_then(|schema| schema.fixed()),
@@ -153,39 +162,42 @@ fn rounded(value: f64) -> f64 {
 }
 
 /// The earlier rounds, with the older ones told ever more briefly until they fit.
-fn history(attempts: &[PastCandidate], budget: u64) -> Value {
+fn history(attempts: &[PastCandidate], baseline_score: Option<f64>, budget: u64) -> Value {
+    let baseline = baseline_score.map(|it| json!({"name": "baseline", "score": rounded(it)}));
     let latest = attempts.last().map_or(0, |attempt| attempt.round);
     // How many rounds are recent; what an older one keeps of its summary, and of its changes.
     let levels = [(u32::MAX, 0, true), (3, 200, true), (3, 50, false), (1, 0, false)];
     let mut told = Value::Null;
     for (recent, summary_chars, keeps_changes) in levels {
-        let mut previous = None;
         let entry = |attempt: &PastCandidate| {
-            let change =
-                attempt.score.zip(previous).map(|(now, before): (_, f64)| rounded(now - before));
-            previous = attempt.score.or(previous);
             let mut entry = json!({
-                "round": attempt.round,
+                "name": attempt.name,
                 "kind": attempt.strategy,
-                "parentRound": attempt.parent_round,
+                "parent": attempt.parent,
                 "score": attempt.score.map(rounded),
-                "change": change,
-                "won": attempt.won,
+                "rows": attempt.rows,
+                "change": attempt.change.map(rounded),
+                "outcome": attempt.standing,
                 "isBest": attempt.is_best,
-                "techniques": attempt.techniques,
             });
+            if !attempt.flaws.is_empty() {
+                entry["unreadableReplies"] = json!(attempt.flaws);
+            }
+            if !attempt.techniques.is_empty() {
+                entry["techniques"] = json!(attempt.techniques);
+            }
             let is_recent = latest - attempt.round < recent;
             if is_recent {
                 entry["changeSummary"] = json!(attempt.change_summary);
             } else if summary_chars > 0 {
                 entry["changeSummary"] = json!(clip(&attempt.change_summary, summary_chars));
             }
-            if is_recent || keeps_changes {
+            if (is_recent || keeps_changes) && !attempt.applied.is_empty() {
                 entry["appliedChanges"] = json!(attempt.applied);
             }
             entry
         };
-        told = attempts.iter().map(entry).collect();
+        told = baseline.iter().cloned().chain(attempts.iter().map(entry)).collect();
         if estimate_tokens(told.to_string().chars().count()) <= budget {
             break;
         }
@@ -203,7 +215,12 @@ mod tests {
         let attempt = |round: u32| PastCandidate {
             round,
             strategy: Strategy::Reflect,
-            parent_round: 0,
+            name: String::new(),
+            parent: String::new(),
+            standing: String::new(),
+            rows: 0,
+            change: None,
+            flaws: Default::default(),
             score: Some(f64::from(round) / 10.0),
             change_summary: "x".repeat(1000),
             applied: vec![],
@@ -215,15 +232,9 @@ mod tests {
     }
 
     #[test]
-    fn each_entry_has_its_change_from_the_one_before() {
-        let told = history(&attempts(), 10_000);
-        assert_eq!((&told[0]["change"], &told[1]["change"]), (&Value::Null, &json!(0.1)));
-    }
-
-    #[test]
     fn older_rounds_give_way_first() {
         let summaries = |budget| {
-            let told = history(&attempts(), budget);
+            let told = history(&attempts(), None, budget);
             let chars =
                 |at: usize| told[at]["changeSummary"].as_str().map_or(0, |it| it.chars().count());
             [0, 1, 2, 3, 4].map(chars)

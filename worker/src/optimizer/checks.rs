@@ -61,30 +61,33 @@ pub fn oversized(error: RewriteError) -> Objection {
 }
 
 pub fn fits(prompt: &Prompt, component: &str, wishes: &Guidance) -> Result<(), Objection> {
-    let chars = prompt.components().get(component).map_or(0, |text| text.chars().count());
+    let chars = prompt.text_of(component).0.chars().count();
     match room(prompt, component, wishes) {
         Some(limit) if chars > limit => Err(Objection::TooLong { chars, limit }),
         _ => Ok(()),
     }
 }
 
-/// How long a component may be. In the user message it is sent once more for each example.
+/// How long a component may be. It may be sent once more for each example.
 pub fn room(prompt: &Prompt, component: &str, wishes: &Guidance) -> Option<usize> {
     let limit = wishes.max_prompt_chars? as usize;
-    let text = prompt.components().remove(component)?;
+    let text = prompt.text_of(component).0;
     let longer = prompt.clone().with_text(component, format!("{text} "));
     let copies = longer.chars().saturating_sub(prompt.chars()).max(1);
     Some((limit + copies * text.chars().count()).saturating_sub(prompt.chars()) / copies)
 }
 
-/// A prompt that listed the labels must go on listing them.
-pub fn keeps_labels(prompt: &Prompt, parent: &Prompt, labels: &[String]) -> Result<(), Objection> {
+/// The labels that the parent lists, if the prompt has lost any of them.
+pub fn lost_labels<'a>(prompt: &Prompt, parent: &Prompt, labels: &'a [String]) -> Vec<&'a str> {
     let (now, before) = (words(&prose(prompt)), words(&prose(parent)));
-    let listed: Vec<_> = labels.iter().filter(|label| names(&before, label)).collect();
-    let lost: Vec<_> =
-        listed.iter().filter(|label| !names(&now, label)).map(|it| (*it).clone()).collect();
+    let listed: Vec<_> =
+        labels.iter().map(String::as_str).filter(|label| names(&before, label)).collect();
     // One label alone may be an ordinary word, such as "no".
-    if listed.len() < 2 || lost.is_empty() { Ok(()) } else { Err(Objection::LostLabels(lost)) }
+    if listed.len() < 2 || listed.iter().all(|label| names(&now, label)) {
+        Vec::new()
+    } else {
+        listed
+    }
 }
 
 fn prose(prompt: &Prompt) -> String {
@@ -118,31 +121,25 @@ mod tests {
         Prompt::plain(Template(text.into()))
     }
 
-    fn lost(now: &str, before: &str, labels: &[&str]) -> Result<(), Objection> {
+    fn lost(now: &str, before: &str, labels: &[&str]) -> String {
         let labels: Vec<_> = labels.iter().map(|&label| label.into()).collect();
-        keeps_labels(&prompt(now), &prompt(before), &labels)
+        lost_labels(&prompt(now), &prompt(before), &labels).join(" ")
     }
 
     #[test]
     fn labels_that_were_listed_must_stay() {
         let (before, labels) =
             ("Is it spam, ham or lost_card?", ["spam", "ham", "lost_card", "other"]);
-        assert_eq!(lost("SPAM / ham / Lost card", before, &labels), Ok(()));
-        assert_eq!(
-            lost("spam, shame, lost_card", before, &labels),
-            Err(Objection::LostLabels(vec!["ham".into()]))
-        );
-        assert_eq!(
-            lost("是退款吗", "是退款还是物流", &["退款", "物流"]),
-            Err(Objection::LostLabels(vec!["物流".into()]))
-        );
-        assert_eq!(lost("Answer briefly.", "Use no emoji.", &["yes", "no"]), Ok(()));
+        assert_eq!(lost("SPAM / ham / Lost card", before, &labels), "");
+        assert_eq!(lost("spam, shame, lost_card", before, &labels), "spam ham lost_card");
+        assert_eq!(lost("是退款吗", "是退款还是物流", &["退款", "物流"]), "退款 物流");
+        assert_eq!(lost("Answer briefly.", "Use no emoji.", &["yes", "no"]), "");
     }
 
     #[test]
     fn the_limit_counts_the_template_once_for_each_example_too() {
         let inputs = json!({"t": "row"}).as_object().unwrap().clone();
-        let examples = vec![Example { row: 1, inputs, expected: json!("a") }];
+        let examples = vec![Example { row: 1, inputs, expected: json!("a"), reply: None }];
         let wishes = Guidance { hint: None, max_prompt_chars: Some(40) };
         for length in 0..40 {
             let prompt =

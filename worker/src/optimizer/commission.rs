@@ -35,7 +35,7 @@ pub fn vet(
     let (request, shown) = rewrite::request(model, rewrite)?;
     let verdict = |text| {
         let reply = Reply::new(text, None, None).object().map_err(|_| Objection::NotJson);
-        let read = reply.and_then(|it| rewrite::read(rewrite, &shown, &request, &it.into(), true));
+        let read = reply.and_then(|it| rewrite::read(rewrite, &shown, &request, &it.into()));
         read.map_err(|objection| Cause::new(Reason::InvalidReply, objection.to_string()))
     };
     Ok(texts.into_iter().map(|text| text.map(verdict)).collect())

@@ -18,8 +18,6 @@ use crate::attempt::{Attempt, StepError};
 
 /// Replies that one conversation may be refused.
 const MAX_REFUSALS: u32 = 3;
-/// Times that lost placeholders are asked for, before they are appended.
-const MAX_REPAIRS: u32 = 2;
 
 /// What is wrong with a reply.
 #[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error)]
@@ -39,10 +37,6 @@ pub enum Objection {
     TooLong { chars: usize, limit: usize },
     #[error("{0}")]
     Oversized(String),
-    #[error("the prompt no longer names the labels {}", .0.join(", "))]
-    LostLabels(Vec<String>),
-    #[error("the prompt lost {}", .0.join(", "))]
-    LostPlaceholders(Vec<String>),
     #[error("the prompt lost the frozen passage {:?}", clip(.0, 80))]
     LostPassage(String),
     #[error("the prompt uses {}, which is no input", .0.join(", "))]
@@ -55,8 +49,6 @@ pub enum Objection {
     BadSchema(String),
 }
 
-/// `read` is also told whether it may still object to lost placeholders.
-///
 /// Each resume after a failure earns one more conversation. The earlier ones replay from the
 /// record, at no cost, so a reply that was good is never asked for again.
 pub async fn converse<T>(
@@ -64,25 +56,20 @@ pub async fn converse<T>(
     topic: &str,
     language: Language,
     opening: &Request,
-    read: impl Fn(&Value, bool) -> Result<T, Objection>,
+    read: impl Fn(&Value) -> Result<T, Objection>,
 ) -> Result<T, StepError> {
     let mut last = Objection::NotJson;
     for conversation in 0..=attempt.retries {
-        let (mut request, mut refusals, mut repairs) = (opening.clone(), 0, 0);
-        while refusals < MAX_REFUSALS {
-            let key = format!("{}/{topic}/{conversation}.{}", attempt.key, refusals + repairs);
+        let mut request = opening.clone();
+        for refusals in 0..MAX_REFUSALS {
+            let key = format!("{}/{topic}/{conversation}.{refusals}", attempt.key);
             let reply = attempt.ask(key, &request).await?.reply;
-            last = match reply.object().map(|object| read(&object.into(), repairs < MAX_REPAIRS)) {
+            last = match reply.object().map(|object| read(&object.into())) {
                 Ok(Ok(result)) => return Ok(result),
                 Ok(Err(objection)) => objection,
                 Err(Flaw::CutOff) => Objection::CutOff,
                 Err(_) => Objection::NotJson,
             };
-            match last {
-                Objection::LostPlaceholders(_) => repairs += 1,
-                _ => refusals += 1,
-            }
-
             // Only the latest exchange is kept, so the conversation stays within its window.
             let [objection] = render(language, "objection", &to_json(&last), ["user"])?;
             let said = match last {
@@ -114,8 +101,6 @@ mod tests {
             Objection::Echo,
             Objection::Unchanged,
             Objection::TooLong { chars: 9, limit: 7 },
-            Objection::LostLabels(names()),
-            Objection::LostPlaceholders(names()),
             Objection::ForeignPlaceholders(names()),
             Objection::LostPassage("NAME".into()),
             Objection::NoPlaceholder,

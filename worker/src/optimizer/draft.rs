@@ -50,7 +50,7 @@ pub async fn write(attempt: &Attempt<'_>, draft: &Draft) -> Result<Proposal, Ste
         ("outputSchema", fields_schema()),
         ("changeSummary", string()),
     ]))?;
-    converse(attempt, "prompt", brief.language, &request, |reply, _| read(draft, &request, reply))
+    converse(attempt, "prompt", brief.language, &request, |reply| read(draft, &request, reply))
         .await
 }
 

@@ -8,6 +8,7 @@ mod conversation;
 mod draft;
 mod replies;
 mod rewrite;
+mod rule;
 mod wording;
 
 use lathe_domain::digest::to_json;
@@ -21,6 +22,7 @@ pub async fn consult(attempt: &Attempt<'_>, consult: Consult) -> Result<Value, S
         Consult::Draft(draft) => to_json(&draft::write(attempt, &draft).await?),
         Consult::Analyze(analysis) => to_json(&analyze::study(attempt, &analysis).await?),
         Consult::Rewrite(rewrite) => to_json(&rewrite::write(attempt, &rewrite).await?),
+        Consult::Rule(inquiry) => rule::write(attempt, &inquiry).await?.into(),
         Consult::Commission { rewrite, samples } => {
             to_json(&commission::ask(&attempt.model, &rewrite, &samples)?)
         }

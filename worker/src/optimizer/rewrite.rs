@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use lathe_domain::prompt::template::literal;
 use lathe_domain::{
     model::{
         Model,
@@ -41,19 +42,31 @@ const TECHNIQUES: [&str; 8] = [
     "negative_examples",
 ];
 
+const BACKGROUND_CHARS: usize = 600;
+
 pub async fn write(attempt: &Attempt<'_>, rewrite: &Rewrite) -> Result<Proposal, StepError> {
     let (request, shown) = request(&attempt.model, rewrite)?;
-    let read = |reply: &Value, may_repair| read(rewrite, &shown, &request, reply, may_repair);
+    let read = |reply: &Value| read(rewrite, &shown, &request, reply);
     converse(attempt, "prompt", rewrite.brief.language, &request, read).await
 }
 
 /// With as much of the analysis as it has room for.
 pub fn request(model: &Model, rewrite: &Rewrite) -> Result<(Request, Bundle), Cause> {
-    let Rewrite { brief, wishes, parent, component, metrics, bundle, trials, is_retry } = rewrite;
-    let own = text_of(parent, component);
+    let Rewrite { brief, wishes, parent, component, metrics, bundle, trials, is_retry, background } =
+        rewrite;
+    let own = parent.text_of(component);
     let required: Vec<_> = own.variables().into_iter().map(placeholder).collect();
     let mut briefing = Briefing::new("rewrite", brief, metrics, model, WRITING_TOKENS);
-    briefing.set("prompt", outline(parent, brief));
+    let mut prompt = outline(parent, brief);
+    prompt["rewritten"] = json!(if parent.composition.is_some() { "component" } else { component });
+    briefing.set("prompt", prompt);
+    briefing.set("background", clipped(&json!(background), BACKGROUND_CHARS));
+    briefing.set(
+        "loser",
+        json!(
+            background.loser.as_ref().map(|it| clip(&it.text, 2 * own.0.len() + BACKGROUND_CHARS))
+        ),
+    );
     let part = json!({"name": component, "text": own});
     briefing.set("component", json!(parent.composition.as_ref().map(|_| part)));
     briefing.set(
@@ -75,13 +88,11 @@ pub fn request(model: &Model, rewrite: &Rewrite) -> Result<(Request, Bundle), Ca
     Ok((briefing.request(schema)?, shown.clone()))
 }
 
-fn text_of(prompt: &Prompt, component: &str) -> Template {
-    Template(prompt.components().remove(component).unwrap_or_default())
-}
-
 /// The techniques of the last two rewrites, if both lost.
 fn worn_out(history: &[PastCandidate]) -> Option<Vec<&String>> {
-    let rewrites = history.iter().rev().filter(|earlier| earlier.strategy != Strategy::Examples);
+    let rewrites = history.iter().rev().filter(|earlier| {
+        earlier.strategy.needs_optimizer() && earlier.strategy != Strategy::Rules
+    });
     let losers: Vec<_> = rewrites.take(2).filter(|earlier| !earlier.won).collect();
     let mut techniques: Vec<_> = losers.iter().flat_map(|earlier| &earlier.techniques).collect();
     techniques.sort();
@@ -149,15 +160,13 @@ pub fn read(
     bundle: &Bundle,
     request: &Request,
     reply: &Value,
-    may_repair: bool,
 ) -> Result<Proposal, Objection> {
     let Rewrite { brief, wishes, parent, component, .. } = rewrite;
-    let (before, mut template) = (text_of(parent, component), checks::template(reply)?);
+    let (before, mut template) = (parent.text_of(component), checks::template(reply)?);
     checks::is_no_echo(&template, request, &before.0)?;
     checks::uses_inputs_only(&template, brief)?;
     let prompt = Prompt { language: brief.language, ..parent.clone() };
     let prompt = prompt.rewritten(component, template.0.clone()).map_err(checks::oversized)?;
-    checks::keeps_labels(&prompt, parent, &brief.labels)?;
     checks::keeps_images_in_place(&prompt)?;
     if let Some(passage) = prompt.lost_passage() {
         return Err(Objection::LostPassage(passage.into()));
@@ -167,15 +176,17 @@ pub fn read(
     let kept = template.variables();
     let lost = before.variables().into_iter().filter(|name| !kept.contains(name));
     let lost: Vec<_> = lost.map(String::from).collect();
-    if may_repair && !lost.is_empty() {
-        return Err(Objection::LostPlaceholders(
-            lost.iter().map(|name| placeholder(name)).collect(),
-        ));
+    template = with_placeholders(template, &before, &lost);
+    let mut prompt = prompt.with_text(component, template.0.clone());
+    if let labels @ [_, ..] = &checks::lost_labels(&prompt, parent, &brief.labels)[..] {
+        let line = format!(
+            "{}{}",
+            brief.language.pick("The labels are: ", "类别包括："),
+            labels.join(", ")
+        );
+        template = template.with_lines(&literal(&line));
+        prompt = prompt.with_text(component, template.0.clone());
     }
-    for name in &lost {
-        template.0 += &format!("\n\n{name}: {}", placeholder(name));
-    }
-    let prompt = prompt.with_text(component, template.0.clone());
     checks::fits(&prompt, component, wishes)?;
 
     let mut proposal = Proposal::new(prompt, text(&reply["changeSummary"]));
@@ -202,6 +213,18 @@ pub fn read(
     proposal.techniques = texts(&reply["appliedTips"]);
     proposal.notes.patched = lost;
     Ok(Proposal { applied, ..proposal })
+}
+
+/// Puts back the placeholders that a rewrite has lost: if that is all of them, in the frame that
+/// they had.
+fn with_placeholders(mut template: Template, before: &Template, lost: &[String]) -> Template {
+    if !lost.is_empty() && template.variables().is_empty() {
+        return Template(format!("{}\n\n{}", template.0, before.parted().1.0));
+    }
+    for name in lost {
+        template.0 += &format!("\n\n{name}: {}", placeholder(name));
+    }
+    template
 }
 
 /// Refuses a reply that cites, as applied or not, a change that it was not shown.

@@ -24,7 +24,7 @@ macro_rules! templates {
 }
 
 const TEMPLATES: &[(&str, &str)] =
-    templates!("parts", "draft", "bucket", "summary", "rewrite", "objection");
+    templates!("parts", "draft", "bucket", "summary", "rewrite", "rule", "objection");
 
 static ENVIRONMENT: LazyLock<Result<Environment, Error>> = LazyLock::new(|| {
     let mut environment = Environment::new();

@@ -13,7 +13,7 @@ pub fn of(path: &str) -> Option<Right> {
         ("ControlService", "CancelRun" | "CreateRun" | "ResumeRun" | "StopRun") => Write,
         ("ControlService", "DeleteDataset" | "DeleteRun" | "DeleteVersion") => Write,
         ("ControlService", "ScorePlacebo" | "UploadDataset" | "UploadImage") => Write,
-        ("ControlService", "ListSeenRows") => Read,
+        ("ControlService", "ListSeenRows" | "ListSuspects" | "RenderVersion") => Read,
         ("ControlService", "AddSeenRows" | "ChooseVersion") => Write,
 
         ("AdminService", "ListModels" | "ListProjects") => Read,
@@ -23,7 +23,7 @@ pub fn of(path: &str) -> Option<Right> {
 
         ("WorkService", "Claim" | "FetchImage" | "Finish" | "Halt" | "Heartbeat") => Work,
         ("WorkService", "CountChat" | "Keep" | "Listen" | "Recall" | "Report") => Work,
-        ("WorkService", "Settle") => Work,
+        ("WorkService", "FetchPool" | "Settle") => Work,
         // An optimiser's own token ends at its worker, which passes its calls on.
         ("MethodService", "Begin" | "Choose" | "Evaluate" | "GetRows" | "SaveState") => Work,
         _ => return None,

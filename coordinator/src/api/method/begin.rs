@@ -31,7 +31,7 @@ impl LockedSearch {
         let state = tx.checkpoint(self.run, identity).await?;
         let background = design.description.iter().chain(&design.search.hint).cloned();
         let response = v1::BeginResponse {
-            components: tx.version(search.baseline).await?.prompt.components(),
+            components: tx.version(search.baseline).await?.prompt.components_in(design.rewritable),
             measure: design.goals.headline().0.to_string(),
             background: background.collect::<Vec<_>>().join("\n\n"),
             train_rows: design.train.len(),

@@ -177,7 +177,7 @@ fn judged(cell: &v1::Cell, figures: &[String]) -> Vec<(String, String)> {
     columns.chain([("notes".into(), notes.join("\n"))]).collect()
 }
 
-fn csv_line(fields: Vec<String>) -> Result<String> {
+pub(super) fn csv_line(fields: Vec<String>) -> Result<String> {
     // A spreadsheet would run these as formulas. An apostrophe keeps them text.
     let as_text = |field: String| {
         let is_formula =

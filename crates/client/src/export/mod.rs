@@ -2,16 +2,20 @@
 
 mod artifacts;
 mod cells;
+mod suspects;
 
 use futures::TryStreamExt;
 use lathe_proto::v1;
+use lathe_proto::v1::render_version_request::Row;
 use serde_json::json;
 use tonic::{Code, Status};
 
 pub use self::{
     artifacts::{artifacts, save_artifacts},
     cells::{Table, cells, experiments},
+    suspects::suspects,
 };
+use crate::call;
 use crate::{Client, Error, Result, pages};
 
 /// The error of an export's `emit`, which can stand for the export's own too.
@@ -32,6 +36,29 @@ pub async fn version(client: &Client, id: &str) -> Result<v1::Version> {
     Ok(client.version(&version).await?)
 }
 
+/// The messages that a version sends: for a `row`, which is a number or a JSON object, or else with
+/// the placeholders left in.
+pub async fn messages(
+    client: &Client,
+    id: &str,
+    version: &v1::Version,
+    row: Option<String>,
+) -> Result<Vec<v1::ChatMessage>> {
+    let row = match row {
+        Some(row) => row.trim().parse().map_or(Row::Fields(row), Row::Number),
+        None if version.retrieval.is_none() => return Ok(version.messages.clone()),
+        None => {
+            return Err(Error::input(
+                "this version retrieves other examples for each row, so no one list of messages was measured; give \
+                 --row N for one row's, or --format bundle for all of it",
+            ));
+        }
+    };
+    let run = client.run(id).await.ok().map(|run| run.id);
+    let request = v1::RenderVersionRequest { version: version.id.clone(), run, row: Some(row) };
+    Ok(call!(client, render_version, request).await?.dispatch.unwrap_or_default().messages)
+}
+
 pub fn no_result() -> Error {
     Error::input("the run has no result yet; resume it first")
 }
@@ -45,7 +72,9 @@ pub async fn ensure_template_is_enough(client: &Client, version: &v1::Version) -
             parent => first = parent?,
         }
     }
-    let (part, format) = if version.output_schema != first.output_schema {
+    let (part, format) = if version.retrieval.is_some() {
+        ("the examples that it retrieves", "bundle")
+    } else if version.output_schema != first.output_schema {
         ("its response schema", "version")
     } else if !version.examples.is_empty() {
         ("its worked examples", "messages")

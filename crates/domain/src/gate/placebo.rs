@@ -45,6 +45,7 @@ pub fn placebo(baseline: &Prompt, candidate: &Prompt) -> Prompt {
             for value in texts.map(|(_, value)| value).chain([&mut example.expected]) {
                 *value = Value::String(shown(value).chars().map(blank).collect());
             }
+            example.reply = example.reply.map(|reply| reply.chars().map(blank).collect());
         }
         example
     };
@@ -57,7 +58,17 @@ pub fn placebo(baseline: &Prompt, candidate: &Prompt) -> Prompt {
         ),
     };
     let examples = candidate.examples.iter().map(example).collect();
-    Prompt { system, template, composition, examples, frozen: Vec::new(), ..candidate.clone() }
+    // Examples that are retrieved cannot be blanked out ahead, so new ones are left out.
+    let retrieval = candidate.retrieval.clone().filter(|_| baseline.retrieval.is_some());
+    Prompt {
+        system,
+        template,
+        composition,
+        examples,
+        retrieval,
+        frozen: Vec::new(),
+        ..candidate.clone()
+    }
 }
 
 /// Part by part, since an agent is given the components. A new one may hold text that has moved.
@@ -165,7 +176,12 @@ mod tests {
 
     #[test]
     fn a_new_system_text_and_new_examples_are_blanked() {
-        let example = |text, answer| Example { row: 1, inputs: row(text), expected: json!(answer) };
+        let example = |text, answer| Example {
+            row: 1,
+            inputs: row(text),
+            expected: json!(answer),
+            reply: None,
+        };
         let baseline = Prompt { examples: vec![example("Old", "x")], ..plain("{{text}}") };
         let mut candidate =
             Prompt { system: Some(Template("Be exact".into())), ..baseline.clone() };

@@ -155,6 +155,7 @@ impl Request {
             messages: vec![Message::user(lead + QUESTION)],
             tooling: Tooling { turns: Vec::new(), ..self.tooling.clone() },
             repetition: 0,
+            own_turns: 0,
             ..self.clone()
         }
     }

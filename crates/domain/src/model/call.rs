@@ -90,6 +90,10 @@ pub struct Request {
     /// If the other rows' requests start alike: all messages but the last, and this many bytes of
     /// the last. That is what a provider can cache.
     pub shared_bytes: Option<usize>,
+    /// So many messages ahead of the last are this row's own, and are not shared after all.
+    pub own_turns: usize,
+    /// It asks for the embedding of each message, and for no answer.
+    pub embeds: bool,
     /// What a program is sent, in place of all the above.
     pub payload: Option<Value>,
     /// Is not sent. It keeps a repetition from being answered with another's reply.
@@ -119,12 +123,14 @@ impl Request {
             &self.payload,
             self.repetition,
         ));
-        Fingerprint(digest(&self.messages).with(settings.to_string() + &self.tooling.text()).uuid())
+        let kind = if self.embeds { "embeddings".into() } else { self.tooling.text() };
+        Fingerprint(digest(&self.messages).with(settings.to_string() + &kind).uuid())
     }
 
     /// Names what other requests have in common with this one, if that is long enough to cache.
     pub fn cacheable_prefix(&self) -> Option<Uuid> {
         let (last, earlier) = self.messages.split_last()?;
+        let earlier = earlier.get(..earlier.len().checked_sub(self.own_turns)?)?;
         let lead = last.content.get(..self.shared_bytes?)?;
         let tokens = earlier.iter().map(Message::estimated_tokens).sum::<u64>();
         let tokens = tokens + estimate_tokens(lead.chars().count());

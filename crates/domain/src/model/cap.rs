@@ -24,6 +24,9 @@ pub struct OutputCap {
 impl OutputCap {
     /// `needs_bound` says that the call's cost must have one, as under `budget.max_cost`.
     pub fn of(model: &Model, request: &Request, needs_bound: bool) -> Self {
+        if request.embeds {
+            return Self { first: None, second: None };
+        }
         let is_needed =
             model.program.is_none() && (needs_bound || model.provider == Provider::Anthropic);
         let named = request.output_cap(model);

@@ -5,6 +5,7 @@ pub mod call;
 pub mod cap;
 pub mod catalog;
 mod effort;
+pub mod embedding;
 pub mod limits;
 mod prices;
 pub mod program;

@@ -15,10 +15,11 @@ crate::words! {
 }
 
 crate::words! {
-    /// OpenAI's two protocols.
+    /// OpenAI's two protocols for answers, and its one for embeddings.
     pub enum Api {
         Chat = "chat",
         Responses = "responses",
+        Embeddings = "embeddings",
     }
 }
 
@@ -27,6 +28,7 @@ impl Api {
         match self {
             Self::Chat => "/chat/completions",
             Self::Responses => "/responses",
+            Self::Embeddings => "/embeddings",
         }
     }
 
@@ -89,6 +91,9 @@ impl Provider {
 impl Model {
     /// Chat, which every compatible server speaks, unless this request is known to need Responses.
     pub fn api_for(&self, request: &Request) -> Api {
+        if request.embeds {
+            return Api::Embeddings;
+        }
         let family = Family::of(&self.name);
         let thinks_with_tools = family.has_tools_in_responses
             && !request.tooling.offered.is_empty()

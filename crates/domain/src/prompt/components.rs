@@ -15,8 +15,20 @@ use crate::{
     text::clip,
 };
 
-/// The name of a plain prompt's one component, which is its user message.
+/// The names that a plain prompt's user message and system message have as components.
 pub const WHOLE: &str = "prompt";
+pub const SYSTEM: &str = "system";
+
+crate::words! {
+    /// Which of a plain prompt's messages a search may change.
+    #[derive(Default)]
+    pub enum Rewritable {
+        #[default]
+        Text = "text",
+        System = "system",
+        Both = "both",
+    }
+}
 const MAX_NAME_CHARS: usize = 64;
 
 /// A fixed frame, and the named texts that fill its `{{name}}`s.
@@ -101,17 +113,41 @@ impl Composition {
 }
 
 impl Prompt {
-    pub fn components(&self) -> BTreeMap<String, String> {
-        match &self.composition {
-            Some(composition) => composition.components.clone(),
-            None => [(WHOLE.into(), self.template.0.clone())].into(),
+    /// The message that holds the instruction. Beside a system message, a user message is often
+    /// little more than its placeholders.
+    pub fn rewritable(&self) -> Rewritable {
+        let says_more = |system: &Template| system.prose().len() > self.template.prose().len();
+        match !self.template.instructs() && self.system.as_ref().is_some_and(says_more) {
+            true => Rewritable::System,
+            false => Rewritable::Text,
         }
+    }
+
+    pub fn components(&self) -> BTreeMap<String, String> {
+        self.components_in(self.rewritable())
+    }
+
+    /// Named components take the place of any message.
+    pub fn components_in(&self, rewritable: Rewritable) -> BTreeMap<String, String> {
+        if let Some(composition) = &self.composition {
+            return composition.components.clone();
+        }
+        let system = self.system.as_ref().filter(|_| rewritable != Rewritable::Text);
+        let text =
+            Some(&self.template).filter(|_| rewritable != Rewritable::System || system.is_none());
+        let named = [(SYSTEM, system), (WHOLE, text)].into_iter();
+        named.filter_map(|(name, text)| Some((name.into(), text?.0.clone()))).collect()
+    }
+
+    /// Empty if it has no such component.
+    pub fn text_of(&self, component: &str) -> Template {
+        Template(self.components_in(Rewritable::Both).remove(component).unwrap_or_default())
     }
 
     /// The prompt with these components replaced and the others as they are. It must read the
     /// same fields as before, and keep its frozen passages.
     pub fn with_components(&self, texts: BTreeMap<String, String>) -> Result<Self, RewriteError> {
-        let known = self.components();
+        let known = self.components_in(Rewritable::Both);
         let mut prompt = self.clone();
         for (name, text) in texts {
             if !known.contains_key(&name) {
@@ -149,6 +185,7 @@ impl Prompt {
                 composition.components.insert(component.into(), text);
                 (self.system, self.template) = composition.assemble();
             }
+            None if component == SYSTEM => self.system = Some(Template(text)),
             None => self.template = Template(text),
         }
         self

@@ -2,11 +2,15 @@
 
 pub mod components;
 pub mod history;
+mod instruction;
+pub mod merge;
+mod messages;
 pub mod output;
+pub mod retrieval;
 pub mod size;
 pub mod template;
 
-use self::history::History;
+use self::{history::History, retrieval::Retrieval};
 use crate::{
     dataset::field,
     model::{
@@ -15,17 +19,15 @@ use crate::{
     },
 };
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{
-    dataset::{Row, key},
-    model::call::{Message, Request},
+    dataset::Row,
     prompt::{
         components::Composition,
         output::Schema,
-        template::{Template, defuse, distinct, placeholder},
+        template::{Template, distinct},
     },
-    text::shown,
 };
 
 crate::words! {
@@ -75,7 +77,7 @@ impl Dialogue {
             .map(String::as_str)
     }
 
-    fn tooling(&self, row: &Row) -> Tooling {
+    pub(super) fn tooling(&self, row: &Row) -> Tooling {
         let own = self.tools_field.iter().filter_map(|path| Tool::all_in(&*field(row, path)?).ok());
         let offered = self.tools.iter().cloned().chain(own.flatten()).collect();
         Tooling { offered, turns: Vec::new(), is_the_task: self.has_tools() }
@@ -99,6 +101,12 @@ pub struct Prompt {
     pub language: Language,
     #[serde(default, skip_serializing_if = "Dialogue::is_empty")]
     pub dialogue: Dialogue,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retrieval: Option<Retrieval>,
+    /// Its instruction is sent once, ahead of the examples. Otherwise each example repeats the whole
+    /// template, and a stored version that was measured so must still be sent so.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub instructs_once: bool,
 }
 
 /// A training row, sent as a user turn and the assistant's right answer.
@@ -108,6 +116,9 @@ pub struct Example {
     pub row: u32,
     pub inputs: Row,
     pub expected: Value,
+    /// The task model's own right reply, where that shows its working.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reply: Option<String>,
 }
 
 impl Prompt {
@@ -123,6 +134,8 @@ impl Prompt {
             output: None,
             language: Language::English,
             dialogue: Dialogue::default(),
+            retrieval: None,
+            instructs_once: false,
         }
     }
 
@@ -135,117 +148,44 @@ impl Prompt {
         [&self.template].into_iter().chain(&self.system).flat_map(Template::placeholders)
     }
 
-    /// The request for one row. An example that duplicates the row is left out, since it would
-    /// give the answer away.
-    pub fn request(&self, row: &Row) -> Request {
-        let variables = self.variables();
-        let own = (!self.examples.is_empty()).then(|| key(row, &variables));
-        let others = self.examples.iter().filter(|it| Some(key(&it.inputs, &variables)) != own);
-        let is_usual = others.clone().count() == self.examples.len()
-            && self.system.iter().all(|system| system.variables().is_empty())
-            && self.dialogue.fields().next().is_none();
-        Request {
-            messages: self.messages(others, row),
-            schema: self.schema(),
-            tooling: self.dialogue.tooling(row),
-            shared_bytes: is_usual.then(|| self.template.lead()),
-            ..Request::default()
-        }
-    }
-
     /// The JSON Schema of the reply.
     pub fn schema(&self) -> Option<Value> {
         self.output.as_ref().map(Schema::to_json_schema)
     }
 
-    /// The request with its placeholders left in: what users take away, and fill by replacing text.
-    /// So what only looks like one of them, as in an example's row, has its braces parted.
-    pub fn open_request(&self) -> Request {
-        let (names, mut prompt) = (self.variables(), self.clone());
-        for template in prompt.system.iter_mut().chain([&mut prompt.template]) {
-            *template = template.defused(&names);
-        }
-        let values = prompt
-            .examples
-            .iter_mut()
-            .flat_map(|example| example.inputs.values_mut().chain([&mut example.expected]));
-        for value in values {
-            if let Some(text) = defuse(&shown(value), &names) {
-                *value = text.into();
-            }
-        }
-        let open = |name: &&str| ((*name).to_owned(), json!(placeholder(name)));
-        prompt.request(&names.iter().map(open).collect())
-    }
-
     /// What a length limit counts: system text, template, and the examples as they are sent.
+    /// Retrieved ones count as they do on average.
     pub fn chars(&self) -> usize {
         let text = self.system.iter().chain([&self.template]).map(|it| it.0.chars().count());
         let examples = self.examples.iter().map(|example| self.example_chars(example));
-        text.chain(examples).sum()
-    }
-
-    pub fn example_chars(&self, example: &Example) -> usize {
-        self.example_turns(example).iter().map(|turn| turn.content.chars().count()).sum()
-    }
-
-    /// The row comes last, so that a provider can cache all that precedes it.
-    fn messages<'a>(&self, examples: impl Iterator<Item = &'a Example>, row: &Row) -> Vec<Message> {
-        let system = self.system.iter().map(|system| Message::system(system.render(row)));
-        let fixed = self
-            .dialogue
-            .turns
+        let retrieved = self
+            .retrieval
             .iter()
-            .map(|(role, text)| Message { role: *role, ..Message::user(text) });
-        let examples = examples.flat_map(|example| self.example_turns(example));
-        let mut messages: Vec<_> =
-            system.chain(fixed).chain(examples).chain(self.question(row)).collect();
-        // A small model that reads the allowed answers right after the row gives the first of
-        // them every time. So the format goes in the first message, and does not repeat a list
-        // that the template has. Messages that were exported from here have it already.
-        if let Some(schema) = &self.output {
-            let told = if self.system.is_some() { "" } else { self.template.0.as_str() };
-            let format = schema.in_words(self.language, told);
-            if self.system.is_none() && self.dialogue.history.is_some() {
-                messages.insert(0, Message::system(format));
-            } else if !self.has_text(&format) {
-                messages[0].content += &format!("\n\n{format}");
-            }
-        }
-        messages
+            .map(|it| (it.k * it.pool.example_chars).min(it.max_chars) as usize);
+        text.chain(examples).chain(retrieved).sum()
     }
 
-    fn has_text(&self, text: &str) -> bool {
-        let templates = self.system.iter().chain([&self.template]).map(|template| &template.0);
-        templates
-            .chain(self.dialogue.turns.iter().map(|(_, own)| own))
-            .any(|own| own.contains(text))
+    /// With no example, fixed or retrieved.
+    pub fn bare(&self) -> Self {
+        Self { examples: Vec::new(), retrieval: None, instructs_once: false, ..self.clone() }
     }
 
-    /// A row's conversation, if it has one, and the user message.
-    fn question(&self, row: &Row) -> Vec<Message> {
-        let mut messages =
-            Vec::from_iter(self.dialogue.history.iter().flat_map(|it| it.messages(row)));
-        if self.dialogue.history.is_none() || !self.template.0.is_empty() {
-            messages.push(self.template.message(row, &self.images));
-        }
-        messages
+    /// With these examples in place of any that it has.
+    pub fn showing(&self, examples: Vec<Example>) -> Self {
+        Self { examples, instructs_once: true, ..self.bare() }
     }
 
-    fn example_turns(&self, example: &Example) -> Vec<Message> {
-        let answer = match self.output.as_ref().and_then(Schema::judged) {
-            Some(key) => format!("{{{}: {}}}", json!(key), example.expected),
-            None => shown(&example.expected).into_owned(),
-        };
-        let question =
-            self.question(&example.inputs).into_iter().filter(|it| it.role != Speaker::System);
-        question.chain([Message::assistant(answer)]).collect()
+    pub fn retrieving(&self, retrieval: Retrieval) -> Self {
+        Self { retrieval: Some(retrieval), ..self.showing(Vec::new()) }
     }
 }
 
 #[cfg(test)]
 pub(crate) mod tests {
+    use serde_json::json;
+
     use super::*;
+    use crate::model::call::Message;
     use crate::prompt::output::{Field, FieldType};
 
     pub fn row(text: &str) -> Row {
@@ -263,7 +203,8 @@ pub(crate) mod tests {
     }
 
     fn with_example(prompt: Prompt) -> Prompt {
-        let example = Example { row: 1, inputs: row("Lost my card"), expected: json!("card") };
+        let example =
+            Example { row: 1, inputs: row("Lost my card"), expected: json!("card"), reply: None };
         Prompt { examples: vec![example], system: Some(Template("Be exact.".into())), ..prompt }
     }
 
@@ -300,6 +241,7 @@ pub(crate) mod tests {
             row: 1,
             inputs: row("Is {{text}} or {{x}} it?"),
             expected: json!("{{ text }}"),
+            reply: None,
         };
         let prompt = Prompt { examples: vec![example], ..plain(r"\{{text}} \{{x}}: {{text}}") };
         let texts = Vec::from_iter(prompt.open_request().messages.into_iter().map(|it| it.content));

@@ -1,6 +1,7 @@
 //! The JSON object that a prompt asks for.
 
 use crate::dataset::{Row, items};
+use crate::model::reply::json_in;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -139,6 +140,51 @@ impl Schema {
             schema["required"] = [REASONING.into()].into_iter().chain(required).collect();
         }
         Self { has_reasoning: true, ..self }
+    }
+
+    /// The same with these answers allowed, unless it is the user's own and so cannot change.
+    pub fn allowing(&self, values: Vec<Value>) -> Option<Self> {
+        let mut schema = self.clone();
+        let judged = self.judged().filter(|_| self.given.is_none())?;
+        schema.fields.iter_mut().find(|field| field.key == judged)?.values = values;
+        Some(schema)
+    }
+
+    /// Whether a reply holds more than its answer.
+    pub fn has_working(&self) -> bool {
+        self.has_reasoning || self.judged.is_some() && self.fields.len() > 1
+    }
+
+    /// A reply that fits, and has this answer. Its other fields are those of an `earlier` reply, or
+    /// else blank.
+    pub fn worked(&self, answer: &Value, earlier: Option<&str>) -> String {
+        let earlier = earlier.and_then(json_in).unwrap_or_default();
+        let working = |Field { key, kind, .. }: &Field| {
+            let blank = match kind {
+                FieldType::String => json!(""),
+                FieldType::Number => json!(0),
+                FieldType::Boolean => json!(false),
+                FieldType::Array => json!([]),
+                FieldType::Object => json!({}),
+            };
+            earlier.get(key).cloned().unwrap_or(blank)
+        };
+        let member = |field: &Field| {
+            let value = match self.judged() {
+                Some(judged) if judged == field.key => answer.clone(),
+                None if !self.has_reasoning || field.key != REASONING => {
+                    answer.get(&field.key)?.clone()
+                }
+                _ => working(field),
+            };
+            Some(format!("{}: {value}", json!(field.key)))
+        };
+        match self.fields.is_empty() {
+            true => answer.to_string(),
+            false => {
+                format!("{{{}}}", Vec::from_iter(self.fields.iter().filter_map(member)).join(", "))
+            }
+        }
     }
 
     /// The part of a reply's object that is judged.

@@ -98,6 +98,20 @@ impl Template {
         Template(pieces.collect())
     }
 
+    /// What stands before, between and after the placeholders, as it is written.
+    pub(super) fn gaps(&self) -> Vec<String> {
+        let (mut gaps, mut gap) = (Vec::new(), String::new());
+        for piece in self.pieces() {
+            match piece {
+                Piece::Text(plain) => gap += plain,
+                Piece::Literal(plain) => gap.extend(["\\", plain]),
+                Piece::Placeholder(_) => gaps.push(std::mem::take(&mut gap)),
+            }
+        }
+        gaps.push(gap);
+        gaps
+    }
+
     /// The text around the placeholders.
     pub fn prose(&self) -> String {
         self.render(&Row::new())
@@ -125,6 +139,11 @@ impl Template {
 
 pub fn placeholder(name: &str) -> String {
     format!("{{{{{name}}}}}")
+}
+
+/// A text that is sent as it is, wherever in a template it is put.
+pub fn literal(text: &str) -> String {
+    Template(text.into()).replace(|name| format!("\\{}", placeholder(name))).0
 }
 
 pub(super) fn distinct<'a>(names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {

@@ -1,6 +1,7 @@
 //! The result of one repetition of one row in one experiment.
 
 use super::credit::Credit;
+use crate::prompt::retrieval::{Neighbour, vote};
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -78,6 +79,51 @@ pub struct Cell {
     /// The receipts of the calls behind it, whichever run paid for them.
     pub receipts: Vec<Uuid>,
     pub failure: Option<Box<FailureReceipt>>,
+    /// What its answer takes at the job's prices, whoever paid. Judges are no part of that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expense: Option<Expense>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retrieved: Option<Box<Retrieved>>,
+}
+
+/// The neighbours that a cell was given.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Retrieved {
+    /// Their places in the pool, the nearest first.
+    pub positions: Vec<u32>,
+    /// The share of their vote that its winner has.
+    pub agreement: f64,
+}
+
+impl Retrieved {
+    pub fn of(neighbours: &[Neighbour]) -> Option<Self> {
+        let (_, agreement) = vote(neighbours)?;
+        Some(Self { positions: neighbours.iter().map(|it| it.position).collect(), agreement })
+    }
+}
+
+/// Tokens, and their cost in billionths of a dollar if that is known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Expense {
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    pub cost: Option<u64>,
+}
+
+impl Expense {
+    pub const NONE: Self = Self { input_tokens: 0, output_tokens: 0, cost: Some(0) };
+}
+
+impl std::ops::Add for Expense {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            input_tokens: self.input_tokens.saturating_add(other.input_tokens),
+            output_tokens: self.output_tokens.saturating_add(other.output_tokens),
+            cost: self.cost.zip(other.cost).map(|(one, other)| one.saturating_add(other)),
+        }
+    }
 }
 
 /// What one judge made of a cell, from 0 to 1.
@@ -124,6 +170,8 @@ impl Cell {
             reused: false,
             receipts: Vec::new(),
             failure: None,
+            expense: None,
+            retrieved: None,
         }
     }
 

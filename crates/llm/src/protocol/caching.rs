@@ -94,7 +94,9 @@ impl<'a> Draft<'a> {
                 last.mark = Some(0);
             }
             None => {
-                if let Some(bearer) = earlier.iter_mut().rfind(|content| can_bear(content.message))
+                let shared = earlier.len() - self.request.own_turns;
+                if let Some(bearer) =
+                    earlier[..shared].iter_mut().rfind(|content| can_bear(content.message))
                 {
                     bearer.mark = bearer.parts.len().checked_sub(1);
                 }

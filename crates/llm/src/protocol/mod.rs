@@ -3,6 +3,7 @@
 mod anthropic;
 mod caching;
 mod chat;
+mod embeddings;
 mod openai;
 mod responses;
 mod schema;
@@ -74,6 +75,7 @@ impl Draft<'_> {
             Provider::OpenAi | Provider::Azure => match self.model.api_for(self.request) {
                 Api::Chat => &chat::Chat,
                 Api::Responses => &responses::Responses,
+                Api::Embeddings => &embeddings::Embeddings,
             },
         }
     }
@@ -134,7 +136,8 @@ pub fn estimated_tokens(request: &Request, reply: &Reply) -> Tokens {
     let arguments = reply.tool_calls.iter().map(|call| &call.arguments);
     let said = reply.reasoning.iter().chain([&reply.text]).chain(arguments);
     let said = said.map(|text| text.chars().count());
-    let (input, output) = (request.estimated_tokens(), estimate_tokens(said.sum()));
+    let output = if request.embeds { 0 } else { estimate_tokens(said.sum()) };
+    let input = request.estimated_tokens();
     Tokens { input, output, estimated: true, ..Tokens::default() }
 }
 

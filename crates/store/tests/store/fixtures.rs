@@ -52,6 +52,7 @@ pub async fn add_child(db: &mut Db, parent: RunId, key: &str) -> Result<RunId> {
 
 pub fn data(main: DatasetId) -> Data {
     Data {
+        folds: None,
         history: None,
         tools: None,
         main: Some(main),
@@ -90,6 +91,8 @@ pub fn job(name: &str) -> Job {
         settings: Settings::default(),
     };
     Job {
+        rewrite: None,
+        retrieval: None,
         gate: None,
         name: name.into(),
         description: Some(AWKWARD.into()),

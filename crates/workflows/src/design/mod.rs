@@ -9,6 +9,7 @@ pub mod survey;
 
 pub use answer::{AnswerFormat, provisional_judgment};
 pub use fields::{DEFAULT_EXPECTED, Fields, is_bookkeeping};
+use lathe_domain::prompt::{components::Rewritable, retrieval::Comparing};
 use lathe_domain::{
     dataset::split::Span,
     id::VersionId,
@@ -54,4 +55,50 @@ pub struct Design {
     pub context_window: Option<u32>,
     /// Whether replies that other runs paid for may be used.
     pub reuse: bool,
+    #[serde(default)]
+    pub rewritable: Rewritable,
+    #[serde(default)]
+    pub target: Target,
+    /// Present if the search may retrieve examples.
+    pub retrieval: Option<RetrievalDesign>,
+    /// Candidates are judged on at most so many of the first rows of selection.
+    pub judged_rows: Option<u32>,
+    pub folds: Option<u32>,
+}
+
+/// What the optimizer is told of the model that it writes for.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Target {
+    /// An agent has none to tell.
+    pub name: Option<String>,
+    pub is_agent: bool,
+    pub max_output_tokens: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RetrievalDesign {
+    /// Unset, the search chooses.
+    pub k: Option<u32>,
+    pub comparing: Comparing,
+    /// Stands for the embedder's settings in the pool's id.
+    pub embedder_digest: Option<Uuid>,
+    /// Each row has one class, so that neighbours can vote.
+    pub has_vote: bool,
+}
+
+impl Design {
+    pub fn has_examples(&self) -> bool {
+        self.fields.expected.is_some()
+            && self.scoring.judgment.takes_examples()
+            && !self.target.is_agent
+    }
+
+    /// The rows that pick the best version.
+    pub fn judged(&self) -> Span {
+        self.selection.slice(self.selection.start, self.judged_rows.unwrap_or(u32::MAX))
+    }
+
+    pub fn has_embedder(&self) -> bool {
+        self.retrieval.as_ref().is_some_and(|it| it.comparing.embedder.is_some())
+    }
 }

@@ -44,6 +44,7 @@ impl Forecast {
         forecast.cells = work.cells_left();
         forecast.add_target(&work);
         forecast.add_judges(&work);
+        forecast.add_embedder(&work);
         if consults.most > 0.0 {
             forecast
                 .add_optimizer(inventory, consults.less(Range::exactly(work.paid("optimizer"))));

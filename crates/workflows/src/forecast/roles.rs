@@ -1,5 +1,6 @@
 //! How many calls each role has left to make, and what is assumed of their size and speed.
 
+use lathe_domain::pool;
 use lathe_domain::{ledger::Spending, model::Model};
 
 use super::{
@@ -88,6 +89,26 @@ impl Forecast {
         }
     }
 
+    /// Each row is embedded once as it is asked about, and those of train once more for the pool.
+    pub(super) fn add_embedder(&mut self, work: &Work) {
+        let (Inventory { job, version, target, .. }, role) = (work.inventory, "embedder");
+        let is_used = version.prompt.retrieval.is_some()
+            || work.search.is_some_and(|it| it.design.has_embedder());
+        let Some(model) = job.embedder().filter(|_| is_used) else { return };
+        let rows = work.search.map_or(work.cells.most, |search| {
+            let design = &search.design;
+            f64::from(
+                2 * design.train.len().min(pool::MAX_ROWS)
+                    + design.judged().len()
+                    + design.test.map_or(0, |it| it.len()),
+            )
+        });
+        let calls = Range::new(0.0, rows).less(Range::exactly(work.paid(role)));
+        let (input, output) = (Range::new(1.0, target.input().most), Range::default());
+        let seconds = self.seconds(role, model, None);
+        self.add(role, Load { model, calls, input, output, seconds, batches: 1.0 });
+    }
+
     pub(super) fn add_optimizer(&mut self, inventory: &Inventory, calls: Range) {
         let (job, seconds) = (inventory.job, OPTIMIZER_SECONDS);
         let input = BRIEF_TOKENS + Range::new(0.0, ROWS_A_BRIEF * inventory.target.input().most);
@@ -118,7 +139,11 @@ impl Forecast {
 
     /// The target's, which grows as a search goes on.
     fn input(&mut self, search: Option<&Optimization>, inventory: &Inventory) -> Range {
-        let start = inventory.target.input();
+        // The requests that were sized have no neighbours in them.
+        let prompt = &inventory.version.prompt;
+        let retrieved =
+            prompt.retrieval.as_ref().map_or(0, |_| prompt.chars() - prompt.bare().chars());
+        let start = inventory.target.input() + Range::new(0.0, retrieved as f64 / BYTES_A_TOKEN);
         let Some(search) = search else { return start };
         let examples = search.most_examples();
         let rewriting = if search.optimizer_calls().most > 0 { GROWTH_TOKENS } else { 0.0 };

@@ -1,5 +1,6 @@
 //! What the evaluator must return. It has no place for a score, a rank or a winner.
 
+use lathe_domain::dataset::is_empty;
 use lathe_domain::model::schema::{array, object, one_of, string};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -40,6 +41,35 @@ pub fn findings(evaluation: &str) -> Vec<Resolved> {
 }
 
 impl Subject {
+    /// What the evaluator is sent. Wherever each draft or finding must be covered once, it has a key
+    /// for each, so that a server which enforces it lets no model skip or repeat one.
+    pub fn keyed_schema(&self) -> Value {
+        let mut schema = self.schema();
+        let ids =
+            self.finding_ids.as_deref().filter(|ids| (1..=MAX_LISTED_IDS).contains(&ids.len()));
+        for (pointer, id, keys) in [
+            ("/properties/candidate_assessments", "candidate_id", Some(&self.labels[..])),
+            (
+                "/properties/conflicts/items/properties/positions",
+                "candidate_id",
+                Some(&self.labels),
+            ),
+            ("/properties/validation_accounting/properties/decisions", "finding_id", ids),
+        ] {
+            if let Some((list, keys)) = schema.pointer_mut(pointer).zip(keys) {
+                let members = list["items"]["properties"].as_object().into_iter().flatten();
+                let item = object(
+                    members
+                        .filter(|(key, _)| *key != id)
+                        .map(|(key, it)| (key.as_str(), it.clone())),
+                );
+                *list = object(keys.iter().map(|key| (key.as_str(), item.clone())));
+            }
+        }
+        schema
+    }
+
+    /// The form in which an evaluation is checked and kept.
     pub fn schema(&self) -> Value {
         let label = || ("candidate_id", one_of(&self.labels));
         let texts = |key| (key, array(string()));
@@ -88,6 +118,30 @@ impl Subject {
         }
         breaches
     }
+}
+
+/// A reply to the [keyed schema](Subject::keyed_schema), with lists in place of those keys. A draft
+/// that has nothing to say on a conflict has had to be given a blank position, which is dropped.
+pub fn unkeyed(mut evaluation: Value) -> Value {
+    let list = |keyed: Option<&mut Value>, id: &str| {
+        let Some(keyed @ Value::Object(_)) = keyed else { return };
+        let item = |(key, item): (&String, &Value)| {
+            let members = item.as_object().cloned().unwrap_or_default();
+            Value::from_iter([(id.to_owned(), json!(key))].into_iter().chain(members))
+        };
+        let items = keyed.as_object().into_iter().flatten().map(item);
+        *keyed = items.filter(|item| !is_empty(item.get("position").unwrap_or(item))).collect();
+    };
+    list(evaluation.get_mut("candidate_assessments"), "candidate_id");
+    list(evaluation.pointer_mut("/validation_accounting/decisions"), "finding_id");
+    if let Some(Value::Array(conflicts)) = evaluation.get_mut("conflicts") {
+        conflicts.retain_mut(|conflict| {
+            let was_keyed = conflict["positions"].is_object();
+            list(conflict.get_mut("positions"), "candidate_id");
+            !was_keyed || items(&conflict["positions"]).len() >= 2
+        });
+    }
+    evaluation
 }
 
 fn accounting(ids: &[String]) -> Value {

@@ -1,5 +1,4 @@
-//! Every way in which a reply departs from its schema. The schema that a model is sent is the one
-//! that it is held to.
+//! Every way in which a reply departs from its schema.
 
 use lathe_domain::text::clip;
 use serde_json::Value;

@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     Capability, Document, Input, LABELS, Profile, Rules, Seat,
-    evaluation::Subject,
+    evaluation::{Subject, unkeyed},
     review, shape, size, tools,
     window::{Allowance, Panel},
 };
@@ -212,7 +212,7 @@ impl Step {
         match &self.form {
             Form::Answer(schema) => schema.clone(),
             Form::Review => Some(review::schema()),
-            Form::Evaluation(subject) => Some(subject.schema()),
+            Form::Evaluation(subject) => Some(subject.keyed_schema()),
         }
     }
 
@@ -234,11 +234,14 @@ impl Step {
             (Form::Answer(_), Ok(answer)) => return Ok(answer.into()),
             (_, Ok(_)) => reply.object().map_err(|_| "the reply holds no JSON object".into()),
         };
-        let object = Value::Object(object.map_err(|error| Rejection::Invalid(vec![error]))?);
-        let mut errors = shape::errors(&self.schema().unwrap_or_default(), &object, "$");
-        if let Form::Evaluation(subject) = &self.form {
-            errors.extend(subject.breaches(&object));
-        }
+        let mut object = Value::Object(object.map_err(|error| Rejection::Invalid(vec![error]))?);
+        let errors = match &self.form {
+            Form::Evaluation(subject) => {
+                object = unkeyed(object);
+                [shape::errors(&subject.schema(), &object, "$"), subject.breaches(&object)].concat()
+            }
+            _ => shape::errors(&review::schema(), &object, "$"),
+        };
         match errors.is_empty() {
             true => Ok(format!("{object:#}")),
             false => Err(Rejection::Invalid(shape::bounded(&errors))),

@@ -7,8 +7,8 @@ use super::{Capability, Input, LABELS, Profile, Rules, Seat, Setup, Step, blind}
 
 /// Twice as many tokens as usual text has, so that other scripts and code are covered too.
 pub const BYTES_A_TOKEN: u64 = 2;
-/// For the provider's framing, and for safety.
-const MARGIN_TOKENS: u64 = 8_192;
+/// For the provider's framing, and for safety: a sixteenth of the window, within these bounds.
+const MARGIN_TOKENS: (u64, u64) = (128, 8_192);
 const REPAIR_ERROR_BYTES: u32 = 8 << 10;
 const TIGHT_PERCENT: u64 = 80;
 
@@ -45,6 +45,10 @@ pub fn forecast(request: &Request) -> u64 {
     tokens((said + request.tooling.text().len()) as u64)
 }
 
+fn margin(window: u32) -> u64 {
+    (u64::from(window) / 16).clamp(MARGIN_TOKENS.0, MARGIN_TOKENS.1)
+}
+
 fn tokens(bytes: u64) -> u64 {
     bytes.div_ceil(BYTES_A_TOKEN)
 }
@@ -53,8 +57,11 @@ impl Panel {
     pub fn of(Setup { rules, models, .. }: &Setup) -> Self {
         let allowances = Seat::ALL.iter().zip(models).map(|(&seat, model)| {
             let longest = tokens(rules.output_limit(seat).1.into());
-            let output_reserve = longest.min(model.max_output_tokens.map_or(u64::MAX, u64::from));
-            let allowed = |window| u64::from(window).saturating_sub(output_reserve + MARGIN_TOKENS);
+            // Without a cap, a reply that could fill a small window would leave no room to ask for it.
+            let cap = model.max_output_tokens.or(model.context_window.map(|window| window / 4));
+            let output_reserve = longest.min(cap.map_or(u64::MAX, u64::from));
+            let allowed =
+                |window| u64::from(window).saturating_sub(output_reserve + margin(window));
             Allowance {
                 seat,
                 model: model.name.clone(),
@@ -103,11 +110,12 @@ impl Allowance {
         let Self { seat, model, output_reserve, .. } = self;
         match self.context_window.zip(self.allowed_input) {
             Some((window, allowed)) if forecast > allowed => Err(format!(
-                "window_exceeded: the prompt of {seat} is forecast at {forecast} tokens, {} more \
+                "window_exceeded: the prompt of {seat} is forecast at {forecast} tokens, {0} more \
                  than {model} has room for. Its window of {window} must also hold \
-                 {output_reserve} for the reply and a margin of {MARGIN_TOKENS}; shorten the \
+                 {output_reserve} for the reply and a margin of {1}; shorten the \
                  input, lower max_output_tokens, or seat a model with a larger window",
-                (forecast + output_reserve + MARGIN_TOKENS).saturating_sub(window.into()),
+                (forecast + output_reserve + margin(window)).saturating_sub(window.into()),
+                margin(window),
             )),
             _ => Ok(()),
         }

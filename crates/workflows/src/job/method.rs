@@ -27,7 +27,7 @@ impl Method {
     /// Whether it may call the optimizer.
     pub fn rewrites(&self) -> bool {
         match &self.approach {
-            Approach::Native(strategy) => *strategy != Strategy::Examples,
+            Approach::Native(strategy) => strategy.needs_optimizer(),
             Approach::External(invocation) => invocation.max_requests > 0,
         }
     }

@@ -4,6 +4,7 @@
 pub mod method;
 mod role;
 
+use lathe_domain::prompt::components::Rewritable;
 use lathe_domain::{
     dataset::Expected,
     prompt::Dialogue,
@@ -60,6 +61,16 @@ pub struct Job {
     pub budget: Budget,
     /// The user's own labels, for telling whose spending a run is.
     pub tags: BTreeMap<String, String>,
+    /// Unset, a search rewrites whichever message holds the instruction.
+    pub rewrite: Option<Rewritable>,
+    pub retrieval: Option<RetrievalSettings>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RetrievalSettings {
+    /// Unset, the search chooses. Zero is off.
+    pub k: Option<u32>,
+    pub embedder: Option<Model>,
 }
 
 /// How every experiment of a job is carried out.
@@ -98,6 +109,8 @@ pub struct Data {
     pub group: Option<String>,
     /// Without shares, the search learns from and is judged on every row.
     pub shares: Option<Shares>,
+    /// In place of shares: the search is cross-validated over so many parts of the rows.
+    pub folds: Option<u32>,
     pub overlap: Overlap,
     pub seed: u64,
 }
@@ -200,6 +213,8 @@ lathe_domain::words! {
         Fusion = "fusion",
         Pareto = "pareto",
         Revise = "revise",
+        Retrieve = "retrieve",
+        Rules = "rules",
     }
 }
 
@@ -213,9 +228,18 @@ lathe_domain::words! {
     }
 }
 
+impl Strategy {
+    pub fn needs_optimizer(self) -> bool {
+        !matches!(self, Self::Examples | Self::Retrieve)
+    }
+}
+
 impl Search {
     pub fn races(&self) -> bool {
-        self.racing.unwrap_or(matches!(self.strategy, Strategy::Auto | Strategy::Revise))
+        self.racing.unwrap_or(!matches!(
+            self.strategy,
+            Strategy::Reflect | Strategy::Fusion | Strategy::Pareto
+        ))
     }
 
     pub fn fuses(&self) -> bool {
@@ -228,10 +252,15 @@ impl Job {
         match role {
             Role::Task => &self.model,
             Role::Optimizer => &self.optimizer,
+            Role::Embedder => self.embedder().unwrap_or(&self.model),
             Role::Seat(seat) => {
                 self.fusion.as_ref().map_or(&self.optimizer, |it| &it.models[seat as usize])
             }
         }
+    }
+
+    pub fn embedder(&self) -> Option<&Model> {
+        self.retrieval.as_ref()?.embedder.as_ref()
     }
 
     /// The models that a run of this kind may call, each with its table in the job file.
@@ -252,7 +281,8 @@ impl Job {
             let table = if model.program.is_some() { "" } else { ".model" };
             models.push((format!("judge[{index}]{table}"), model));
         }
-        let rewrites = self.search.strategy != Strategy::Examples || self.start == Start::Dataset;
+        models.extend(self.embedder().map(|model| (Role::Embedder.to_string(), model)));
+        let rewrites = self.search.strategy.needs_optimizer() || self.start == Start::Dataset;
         let (rewrites, fuses) = match kind {
             Kind::Optimization => (rewrites, self.search.fuses()),
             Kind::Comparison => (
@@ -291,7 +321,16 @@ impl Job {
         let seats = self.fusion.iter_mut().flat_map(|setup| &mut setup.models);
         let seats = Seat::ALL.iter().map(|&seat| Role::Seat(seat)).zip(seats);
         let judges = self.judges.iter_mut().map(|judge| (judge.role(), &mut judge.model));
-        own.into_iter().chain(seats).map(|(role, model)| (role.account(model), model)).chain(judges)
+        let embedder = self
+            .retrieval
+            .iter_mut()
+            .flat_map(|it| &mut it.embedder)
+            .map(|it| (Role::Embedder, it));
+        own.into_iter()
+            .chain(embedder)
+            .chain(seats)
+            .map(|(role, model)| (role.account(model), model))
+            .chain(judges)
     }
 
     /// Every command of the user's, with where it runs and the digests of the files that it names.

@@ -9,6 +9,7 @@ use crate::fusion::Seat;
 pub enum Role {
     Task,
     Optimizer,
+    Embedder,
     Seat(Seat),
 }
 
@@ -17,6 +18,7 @@ impl Role {
     pub fn account(self, model: &Model) -> String {
         match self {
             _ if model.program.is_some() => "agent".into(),
+            Self::Embedder => "embedder".into(),
             Self::Seat(seat) => seat.to_string(),
             role => role.to_string(),
         }
@@ -29,6 +31,7 @@ impl std::fmt::Display for Role {
         match self {
             Self::Task => f.pad("model"),
             Self::Optimizer => f.pad("optimizer"),
+            Self::Embedder => f.pad("retrieval.embedder"),
             Self::Seat(seat) => f.pad(&seat.field()),
         }
     }

@@ -1,5 +1,8 @@
 //! What the optimizer is told, and what it gives back.
 
+use std::collections::BTreeMap;
+
+use lathe_domain::model::reply::Flaw;
 use lathe_domain::{
     prompt::{Language, Prompt},
     scoring::{goal::Goals, judgment::Judgment, metrics::Metrics},
@@ -7,6 +10,8 @@ use lathe_domain::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::lessons::Confusion;
+use crate::design::Target;
 use crate::{
     design::{AnswerFormat, Fields},
     job::Strategy,
@@ -25,6 +30,10 @@ pub struct Brief {
     pub judgment: Judgment,
     pub goals: Goals,
     pub history: Vec<PastCandidate>,
+    #[serde(default)]
+    pub target: Target,
+    /// The headline measure on selection.
+    pub baseline_score: Option<f64>,
 }
 
 /// What only the calls that write a prompt know.
@@ -71,6 +80,25 @@ pub struct Rewrite {
     pub trials: Vec<Sample>,
     /// The analysis is of a rewrite of the parent that came out worse.
     pub is_retry: bool,
+    #[serde(default)]
+    pub background: Background,
+}
+
+/// What else the rows that a rewrite's trials come from have shown.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Background {
+    pub confusions: Vec<Confusion>,
+    /// Rows that the parent gets right, and the rewrite must not break.
+    pub right: Vec<Sample>,
+    pub loser: Option<Loser>,
+}
+
+/// The parent's last rewrite, which lost.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Loser {
+    pub text: String,
+    /// Rows that it got wrong and the parent right.
+    pub broken: Vec<Sample>,
 }
 
 /// An earlier candidate, as the optimizer remembers it.
@@ -78,10 +106,23 @@ pub struct Rewrite {
 pub struct PastCandidate {
     pub round: u32,
     pub strategy: Strategy,
-    /// The round that its parent came from; 0 for the baseline.
-    pub parent_round: u32,
-    /// The headline measure on selection.
+    /// The headline measure on so many rows of selection.
     pub score: Option<f64>,
+    #[serde(default)]
+    pub rows: u32,
+    /// Over its parent, on the same rows.
+    pub change: Option<f64>,
+    /// Its own name and its parent's, as the run's experiments have them.
+    #[serde(default)]
+    pub name: String,
+    #[serde(default)]
+    pub parent: String,
+    /// How it ended.
+    #[serde(default)]
+    pub standing: String,
+    /// Its replies that gave no answer, by cause.
+    #[serde(default)]
+    pub flaws: BTreeMap<Flaw, u32>,
     pub change_summary: String,
     pub applied: Vec<AppliedChange>,
     pub techniques: Vec<String>,

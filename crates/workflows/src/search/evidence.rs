@@ -17,6 +17,7 @@ const ROWS_A_CONFUSION: usize = 8;
 const REGRESSIONS: usize = 20;
 /// A reply that is so much longer than its decision shows its working.
 const WORKING_BYTES: usize = 40;
+const THINKING_CHARS: usize = 600;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sample {
@@ -32,6 +33,9 @@ pub struct Sample {
     /// The raw reply, where it shows its working or no prediction could be read from it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reply: Option<String>,
+    /// What the model thought on its way to the reply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub thinking: Option<String>,
     /// If judges gave one, or the answer is partly right.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub score: Option<f64>,
@@ -50,11 +54,6 @@ impl Sample {
             !cell.scores.is_empty() || cell.credit.as_ref().is_some_and(|it| it.score.is_some())
         };
         let judged = cell.filter(is_graded);
-        let says_more = |cell: &&Cell| {
-            let [reply, decision] =
-                [&cell.reply, &cell.decision].map(|it| it.as_ref().map_or(0, String::len));
-            unparsed.is_some() || cell.credit.is_none() && reply > decision + WORKING_BYTES
-        };
         let noted = judged.iter().flat_map(|cell| &cell.scores).filter(|it| !it.notes.is_empty());
         Self {
             score: judged.and_then(Cell::score).map(|score| (score * 1e3).round() / 1e3),
@@ -67,9 +66,22 @@ impl Sample {
                 .and_then(|cell| cell.credit.as_ref()?.remark()),
             predicted: cell.and_then(|cell| cell.decision.clone()),
             error: unparsed.and_then(|cell| cell.cause.clone()),
-            reply: cell.filter(says_more).and_then(|cell| cell.reply.clone()),
+            reply: unparsed
+                .and_then(|cell| cell.reply.clone())
+                .or_else(|| working(cell?).map(Into::into)),
+            thinking: cell
+                .and_then(|cell| cell.reasoning.as_deref())
+                .map(|it| clip(it, THINKING_CHARS)),
         }
     }
+}
+
+/// A cell's reply, if that shows how it came to its decision.
+pub fn working(cell: &Cell) -> Option<&str> {
+    let (reply, decision) = (cell.reply.as_deref()?, cell.decision.as_deref()?);
+    let is_longer = cell.credit.is_none() && reply.len() > decision.len() + WORKING_BYTES;
+    (is_longer || reply.contains("\"reasoning\"") && !decision.contains("\"reasoning\""))
+        .then_some(reply)
 }
 
 /// What the errors in a bucket have in common.

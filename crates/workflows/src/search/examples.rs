@@ -1,6 +1,8 @@
 //! Choosing worked examples: as many for each class, and first among them rows that went wrong.
 
+use super::evidence::working;
 use crate::design::shape::conformed;
+use lathe_domain::scoring::cell::Cell;
 use lathe_domain::{dataset::items, scoring::judgment::Judgment};
 use std::collections::{BTreeMap, HashSet};
 
@@ -19,6 +21,10 @@ pub struct Pick {
     pub parent: Prompt,
     /// Add to the parent's examples, rather than start over.
     pub extend: bool,
+    /// A new set has this many times the usual number.
+    pub scale: usize,
+    /// Take only rows that the parent got right, each with its own working.
+    pub with_working: bool,
     pub fields: Fields,
     pub judgment: Judgment,
     /// Empty for free-text answers, which are treated as one class.
@@ -52,8 +58,8 @@ impl<'a> Picker<'a> {
         let classes = pick.labels.len().max(1);
         let kept = if pick.extend { &pick.parent.examples[..] } else { &[] };
         let wanted = match kept.len() {
-            0 if classes > 16 => 1,
-            0 => 8usize.div_ceil(classes).max(2),
+            0 if classes > 16 => pick.scale,
+            0 => pick.scale * 8usize.div_ceil(classes).max(2),
             held => held.div_ceil(classes) + (4 / classes).max(1),
         };
         let mut picker = Self {
@@ -67,7 +73,15 @@ impl<'a> Picker<'a> {
         picker
     }
 
-    pub fn push(&mut self, number: u32, row: &Row, was_wrong: bool) {
+    /// `cell` is what the parent made of the row, if it has been tried on that.
+    pub fn push(&mut self, number: u32, row: &Row, cell: Option<&Cell>) {
+        let was_wrong = cell.is_some_and(|cell| cell.grade.is_wrong());
+        let reply = cell
+            .filter(|cell| self.pick.with_working && cell.score() >= Some(1.0))
+            .and_then(working);
+        if self.pick.with_working && reply.is_none() {
+            return;
+        }
         let Pick { fields, parent, judgment, max_chars, .. } = self.pick;
         let Some(answer) = expected(row, fields.expected.as_ref()) else { return };
         let inputs = only_fields(row, &fields.inputs);
@@ -75,6 +89,7 @@ impl<'a> Picker<'a> {
             row: number,
             inputs,
             expected: worked_answer(parent, judgment, &self.pick.labels, &answer),
+            reply: reply.map(Into::into),
         };
         if parent.example_chars(&example) > *max_chars
             || !self.seen.insert(key(row, &fields.identifying))
@@ -162,6 +177,7 @@ fn usual_spelling(parent: &Prompt, labels: &[String], answer: &Value) -> Value {
 #[cfg(test)]
 mod tests {
     use crate::testing::plain;
+    use lathe_domain::scoring::cell::Grade;
     use serde_json::json;
 
     use super::*;
@@ -171,6 +187,8 @@ mod tests {
         Pick {
             parent: plain("{{text}}"),
             extend: false,
+            scale: 1,
+            with_working: false,
             judgment: Judgment::default(),
             fields: Fields {
                 expected: Some("class".into()),
@@ -191,7 +209,8 @@ mod tests {
         for number in 0..100 {
             let class = if number < 40 { number % 4 } else { 0 };
             let row = json!({"text": format!("row {number:02}"), "class": class, "note": "x"});
-            picker.push(number, row.as_object().unwrap(), wrong.contains(&number));
+            let cell = Cell { grade: Grade::Incorrect, ..Cell::failed(number, String::new()) };
+            picker.push(number, row.as_object().unwrap(), wrong.contains(&number).then_some(&cell));
         }
         picker.finish()
     }

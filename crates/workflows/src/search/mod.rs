@@ -5,5 +5,8 @@ pub mod analysis;
 pub mod evidence;
 pub mod examples;
 pub mod front;
+pub mod lessons;
 pub mod log;
 pub mod paste;
+pub mod pool;
+pub mod rules;

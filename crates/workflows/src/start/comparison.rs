@@ -27,6 +27,12 @@ impl Inputs<'_> {
                 "there is nothing to compare; add a [[method]] with a strategy or a command";
             return Err(Invalid::new("method", message));
         }
+        if job.data.folds.is_some() {
+            return Err(Invalid::new(
+                "dataset.folds",
+                "a comparison needs one test for all its methods; remove this",
+            ));
+        }
         let baseline = start.ok_or_else(|| {
             Invalid::new("prompt", "methods need one baseline to start from; add a [prompt] table")
         })?;

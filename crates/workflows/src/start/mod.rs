@@ -1,29 +1,25 @@
 //! From a job and its rows to a workflow that is ready to start.
 
 mod comparison;
+mod search;
 
+use self::search::weak_proof;
 use crate::design::survey::Labels;
 use crate::job::Output;
-use lathe_domain::scoring::{
-    goal::Goals,
-    judgment::{self, Settings},
-};
+use lathe_domain::scoring::judgment::{self, Settings};
 use lathe_domain::{
     dataset::split::{Part, Span},
-    digest::Digest,
     invalid::Invalid,
     prompt::{Language, Prompt},
     run::Kind,
     scoring::{Scoring, judgment::Judgment},
-    stats::rows_to_detect,
-    text::count,
     version::{Notes, Version},
 };
 
 use crate::{
-    design::{AnswerFormat, Design, FEW_TEST_ROWS, Fields, TOO_FEW_ROWS, survey::Split},
-    fusion::{Input, window::Panel},
-    job::{Job, Search, Start, Strategy, Values},
+    design::{AnswerFormat, Design, Fields, survey::Split},
+    fusion::window::Panel,
+    job::{Job, Start, Values},
     workflow::{Experiment, Fusion, Machine, Optimization, Workflow},
 };
 
@@ -123,6 +119,7 @@ impl Inputs<'_> {
             return Err(Invalid::new(job.start.field(), message));
         }
 
+        check_embedder(job, start.as_ref())?;
         let mut warnings = split.warnings.clone();
         let workflow = match (self.kind, &start) {
             (Kind::Experiment, Some(start)) => Workflow::Experiment(Box::new(Experiment::new(
@@ -156,101 +153,11 @@ impl Inputs<'_> {
         Ok((Machine::new(workflow, warnings), start))
     }
 
-    fn design(
-        &self,
-        start: Option<&Version>,
-        answer: Option<AnswerFormat>,
-    ) -> Result<Design, Invalid> {
-        let job = self.job;
-        if start.is_some_and(|version| version.prompt.chars() == 0) {
-            let message = "there is nothing to improve; give the agent's present prompt here";
-            return Err(Invalid::new("prompt.text", message));
-        }
-        let scoring = self.scoring(start, answer.as_ref());
-        let has_examples = self.fields.expected.is_some()
-            && scoring.judgment.takes_examples()
-            && job.model.program.is_none();
-        let strategy = match job.search.strategy {
-            Strategy::Examples if !has_examples => {
-                let message = "worked examples need a [model], dataset.expected, and answers that are no tool calls and need no output.pattern; use \"reflect\"";
-                return Err(Invalid::new("search.strategy", message));
-            }
-            Strategy::Auto if !has_examples => Strategy::Revise,
-            strategy => strategy,
-        };
-        let selection = self.span(Part::Selection)?;
-        self.check_goal_support(selection.part)?;
-        self.check_answers_are_kept_back()?;
-        let inherited = start.map(|version| version.prompt.language);
-        Ok(Design {
-            description: description(job),
-            fields: self.fields.clone(),
-            goals: Goals {
-                has_partial_credit: scoring.judgment.gives_partial_credit(),
-                ..job.goals.clone()
-            },
-            scoring,
-            images: job.data.images.clone(),
-            labels: self.split.labels.in_train.clone(),
-            train: self.span(Part::Train)?,
-            selection,
-            test: self.split.span(Part::Test),
-            start: start.map(|version| version.id),
-            answer,
-            language: job.language.or(inherited).unwrap_or(Language::English),
-            search: Search { strategy, ..job.search.clone() },
-            panel: panel(job)?,
-            seed: job.data.seed,
-            model_digest: start
-                .is_none()
-                .then(|| Digest::of(&job.model.unadapted().behaviour()).uuid()),
-            context_window: job.model.context_window,
-            reuse: self.reuse,
-        })
-    }
-
-    fn check_answers_are_kept_back(&self) -> Result<(), Invalid> {
-        let values = self.job.output.as_ref().and_then(|output| output.values.as_ref());
-        let are_classes = !self.split.labels.in_train.is_empty();
-        if values == Some(&Values::Dataset) && !are_classes && self.split.span(Part::Test).is_some()
-        {
-            let message = "the answers seldom repeat, so listing them would show the models the \
-                           test rows' own; remove this key";
-            return Err(Invalid::new("output.values", message));
-        }
-        Ok(())
-    }
-
-    /// A goal that selection cannot measure would make every version tie.
-    fn check_goal_support(&self, selection: Part) -> Result<(), Invalid> {
-        for (index, goal) in self.job.goals.listed.iter().enumerate() {
-            if let Some(class) = goal.measure.of_class()
-                && !self.split.labels.shape.is_list()
-                && !self.split.holds(selection, class)
-            {
-                let message = format!(
-                    "\"{class}\" has so few rows that none is left to select versions on; add \
-                     some, or use an overall goal"
-                );
-                return Err(Invalid::new(format!("goal[{index}].class"), message));
-            }
-        }
-        Ok(())
-    }
-
     /// An undivided dataset stands in for every part.
     fn span(&self, part: Part) -> Result<Span, Invalid> {
         let span = self.split.span(part).or_else(|| self.split.span(Part::All));
         span.ok_or_else(|| Invalid::new("dataset.split", format!("no row is left for {part}")))
     }
-}
-
-/// What judges look for is part of what the task is.
-fn description(job: &Job) -> Option<String> {
-    let rubrics = job.judges.iter().filter_map(|it| Some((&it.name, it.rubric.as_ref()?)));
-    let rubrics =
-        rubrics.map(|(name, it)| format!("<judge_rubric name=\"{name}\">\n{it}\n</judge_rubric>"));
-    job.description.clone().into_iter().chain(rubrics).reduce(|all, next| all + "\n" + &next)
 }
 
 /// A new prompt for answers that are objects is told their keys, even with no `[output]`.
@@ -290,25 +197,16 @@ pub fn with_answer(job: &Job, version: Version, answer: Option<AnswerFormat>) ->
     }
 }
 
-/// A window that no question can fit is refused before the baseline is paid for.
-fn panel(job: &Job) -> Result<Option<Panel>, Invalid> {
-    let panel = job.fusion.as_ref().filter(|_| job.search.fuses()).map(Panel::of);
-    panel.as_ref().map(|panel| panel.preflight(&Input::brainstorm(""))).transpose()?;
-    Ok(panel)
-}
-
-fn weak_proof(design: &Design, split: &Split) -> Option<String> {
-    let Some(test) = design.test else {
-        return Some("No rows are held out for a test, so any gain will be overstated.".into());
-    };
-    let distinct = split.groups_in(Part::Test);
-    (distinct < FEW_TEST_ROWS).then(|| {
-        let needed = rows_to_detect(0.2, 0.5);
-        let in_all = (u64::from(needed) * split.members.len() as u64).div_ceil(test.len().into());
-        format!(
-            "{TOO_FEW_ROWS}: the test has {}. Showing a gain of 20 points \
-             takes about {needed}, or {in_all} rows in all.",
-            count(distinct, "distinct row"),
-        )
-    })
+/// A pool's embeddings can be compared only with those of the model that made them.
+fn check_embedder(job: &Job, start: Option<&Version>) -> Result<(), Invalid> {
+    let needed =
+        start.and_then(|it| it.prompt.retrieval.as_ref()?.pool.comparing.embedder.as_ref());
+    match needed.filter(|&name| job.embedder().is_none_or(|model| model.name != *name)) {
+        Some(name) => {
+            let message =
+                format!("this version finds its examples with \"{name}\"; name that model here");
+            Err(Invalid::new("retrieval.embedder", message))
+        }
+        None => Ok(()),
+    }
 }

@@ -14,6 +14,7 @@ use lathe_domain::{
 };
 use serde_json::Value;
 
+use crate::search::{lessons::Lessons, pool::Pooler, rules::ByClass};
 use crate::{
     design::Fields,
     search::{
@@ -34,7 +35,14 @@ pub enum Query {
     Charge(Vec<RunId>),
     /// Answers a map from name to text, of those of these artifacts that the run has.
     Artifacts(RunId, Vec<String>),
+    /// Stores a pool of training rows, and answers the `Pool`.
+    Pool(Box<Pooler>),
+    /// Divides these rows anew for each of so many folds, and once more with no test. Answers the
+    /// train, selection and test of each.
+    Folds(Span, u32),
     Scan(Box<Scan>),
+    /// The first scan's question, over the rows of them all.
+    Pooled(Vec<Scan>),
 }
 
 /// A pass over a span, reading the cells that some experiments have for each row.
@@ -57,12 +65,14 @@ pub enum Question {
     Gain { goals: Goals, bootstrap: Bootstrap },
     /// The `Evidence` in one experiment, and its regressions from a second if there is one.
     Evidence(Fields),
-    /// The chance that a challenger is better than an incumbent.
-    Odds { goals: Goals, seed: u64 },
+    /// The `Duel` of an incumbent and a challenger.
+    Duel { goals: Goals, seed: u64 },
     /// How many Pareto fronts each experiment is on.
     Front,
-    /// The rows on which one experiment fell furthest short, as `Sample`s.
-    Errors { fields: Fields, limit: usize },
+    /// The `Lessons` of one experiment, in the rows that a second gets right if there is one.
+    Lessons(Fields),
+    /// A few rows of each of these classes, as `ByClass`.
+    ByClass(Fields, Vec<String>),
     /// The numbers of the rows that a rewrite quotes.
     Pasted(Box<Paste>),
     /// The rows themselves, as `Sample`s, with their results if there is an experiment.
@@ -71,14 +81,16 @@ pub enum Question {
     Examples(Box<Pick>),
 }
 
+#[expect(clippy::large_enum_variant, reason = "a scan has one")]
 pub enum Fold<'a> {
     Summary(Tally),
     Contrast(Pairing),
     Gain(Pairing, &'a Goals, Bootstrap),
     Evidence(Sorter, &'a Fields),
-    Odds(Pairing, &'a Goals, u64),
+    Duel(Pairing, &'a Goals, u64),
     Front(Fronts),
-    Errors(Vec<Sample>, &'a Fields, usize),
+    Lessons(Lessons, &'a Fields),
+    ByClass(ByClass, &'a Fields),
     Pasted(Vec<u32>, &'a Paste),
     Samples(Vec<Sample>, &'a Fields),
     Examples(Picker<'a>),
@@ -89,7 +101,8 @@ impl Question {
         matches!(
             self,
             Self::Evidence(_)
-                | Self::Errors { .. }
+                | Self::Lessons(_)
+                | Self::ByClass(..)
                 | Self::Pasted(_)
                 | Self::Samples(_)
                 | Self::Examples(_)
@@ -103,9 +116,10 @@ impl Question {
             Self::Contrast => Fold::Contrast(Pairing::default()),
             Self::Gain { goals, bootstrap } => Fold::Gain(Pairing::default(), goals, *bootstrap),
             Self::Evidence(fields) => Fold::Evidence(Sorter::default(), fields),
-            Self::Odds { goals, seed } => Fold::Odds(Pairing::default(), goals, *seed),
+            Self::Duel { goals, seed } => Fold::Duel(Pairing::default(), goals, *seed),
             Self::Front => Fold::Front(Fronts::default()),
-            Self::Errors { fields, limit } => Fold::Errors(Vec::new(), fields, *limit),
+            Self::Lessons(fields) => Fold::Lessons(Lessons::default(), fields),
+            Self::ByClass(fields, classes) => Fold::ByClass(ByClass::wanting(classes), fields),
             Self::Pasted(paste) => Fold::Pasted(Vec::new(), paste),
             Self::Samples(fields) => Fold::Samples(Vec::new(), fields),
             Self::Examples(pick) => Fold::Examples(Picker::new(pick)),
@@ -119,7 +133,7 @@ impl Fold<'_> {
         match (self, cells) {
             (Self::Summary(tally), [cells, ..]) => tally.push(group, cells),
             (
-                Self::Contrast(pairing) | Self::Gain(pairing, ..) | Self::Odds(pairing, ..),
+                Self::Contrast(pairing) | Self::Gain(pairing, ..) | Self::Duel(pairing, ..),
                 [a, b, ..],
             ) => {
                 pairing.push(group, a, b);
@@ -132,22 +146,22 @@ impl Fold<'_> {
             (Self::Front(fronts), _) => {
                 fronts.push(&Vec::from_iter(cells.iter().map(RowCells::score)))
             }
-            (Self::Errors(errors, fields, limit), _) => {
-                if let Some(cell) = worst(0).filter(|cell| cell.score() < Some(1.0)) {
-                    // Among equals the later rows stay, which an earlier look has not seen.
-                    let sample = Sample::new(fields, number, row, Some(cell));
-                    errors.insert(errors.partition_point(|it| it.score < sample.score), sample);
-                    errors.truncate(*limit);
+            (Self::Lessons(lessons, fields), _) => {
+                if let Some(cell) =
+                    worst(0).filter(|_| worst(1).is_none_or(|it| it.score() >= Some(1.0)))
+                {
+                    lessons.push(Sample::new(fields, number, row, Some(cell)), cell);
                 }
             }
+            (Self::ByClass(rows, fields), _) => rows.push(Sample::new(fields, number, row, None)),
             (Self::Pasted(found, paste), _) => paste.push(found, number, row),
             (Self::Samples(samples, fields), _) => {
                 samples.push(Sample::new(fields, number, row, worst(0)))
             }
             (Self::Examples(picker), _) => {
-                picker.push(number, row, worst(0).is_some_and(|cell| cell.grade.is_wrong()));
+                picker.push(number, row, worst(0));
             }
-            (Self::Summary(_) | Self::Contrast(_) | Self::Gain(..) | Self::Odds(..), _) => {}
+            (Self::Summary(_) | Self::Contrast(_) | Self::Gain(..) | Self::Duel(..), _) => {}
         }
     }
 
@@ -157,10 +171,12 @@ impl Fold<'_> {
             Self::Contrast(pairing) => to_json(&pairing.contrast()),
             Self::Gain(pairing, goals, bootstrap) => to_json(&pairing.gain(goals, bootstrap)),
             Self::Evidence(sorter, _) => to_json(&sorter.finish()),
-            Self::Odds(pairing, goals, seed) => to_json(&pairing.odds(goals, seed)),
+            Self::Duel(pairing, goals, seed) => to_json(&pairing.duel(goals, seed)),
+            Self::Lessons(lessons, _) => to_json(&lessons.finish()),
+            Self::ByClass(rows, _) => to_json(&rows),
             Self::Front(fronts) => to_json(&fronts.weights()),
             Self::Pasted(found, _) => to_json(&found),
-            Self::Errors(samples, ..) | Self::Samples(samples, _) => to_json(&samples),
+            Self::Samples(samples, _) => to_json(&samples),
             Self::Examples(picker) => to_json(&picker.finish()),
         }
     }

@@ -97,13 +97,9 @@ impl Recorder {
         let Workflow::Optimization(search) = workflow else { return Vec::new() };
         let mut decisions = Vec::new();
         for round in &search.rounds {
-            for (place, candidate) in round.candidates.iter().enumerate() {
-                let Some(standing) = candidate.standing else {
-                    // One that was abandoned is written again when its failed search is resumed.
-                    self.decided.remove(&(round.number, place));
-                    continue;
-                };
-                if self.decided.insert((round.number, place)) {
+            for candidate in &round.candidates {
+                let Some(standing) = candidate.standing else { continue };
+                if self.decided.insert((round.number, candidate.number as usize - 1)) {
                     let standing = standing.to_string();
                     let score =
                         candidate.metrics.as_ref().and_then(|it| search.design.goals.score(it));

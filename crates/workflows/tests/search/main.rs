@@ -37,7 +37,7 @@ fn play(design: Design, disorder: u64, is_right: impl Fn(&Prompt, u32, f64) -> b
 
 /// How many rewrites the prompt has been through.
 fn generation(prompt: &Prompt) -> usize {
-    prompt.template.0.lines().count() - 1
+    prompt.template.0.lines().filter(|line| !line.is_empty()).count() - 1
 }
 
 impl<F: Fn(&Prompt, u32, f64) -> bool> Models for Scripted<F> {
@@ -61,6 +61,7 @@ impl<F: Fn(&Prompt, u32, f64) -> bool> Models for Scripted<F> {
                 let text = format!("{}\n{key}", rewrite.parent.template.0);
                 to_json(&Proposal::new(rewrite.parent.with_text(WHOLE, text), String::new()))
             }
+            Consult::Rule(_) => json!(key),
             _ => to_json(&Findings::default()),
         }
     }

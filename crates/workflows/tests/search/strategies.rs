@@ -18,8 +18,15 @@ use lathe_workflows::{
 use crate::{generation, play};
 
 /// A fusion is a workflow of its own, so that strategy is put to the same questions end to end.
-const STRATEGIES: [Strategy; 5] =
-    [Strategy::Auto, Strategy::Revise, Strategy::Examples, Strategy::Pareto, Strategy::Reflect];
+const STRATEGIES: [Strategy; 7] = [
+    Strategy::Auto,
+    Strategy::Revise,
+    Strategy::Examples,
+    Strategy::Rules,
+    Strategy::Retrieve,
+    Strategy::Pareto,
+    Strategy::Reflect,
+];
 
 fn rounds(strategy: Strategy, max_rounds: u32) -> Design {
     design(Search { max_rounds, ..search(strategy) }, [100, 300, 0], 1)
@@ -39,9 +46,9 @@ fn slowly_learning(prompt: &Prompt, _: u32, toss: f64) -> bool {
 
 #[test]
 fn the_order_of_answers_decides_nothing_and_the_limit_holds() {
-    for (strategy, racing) in
-        STRATEGIES.into_iter().flat_map(|it| [(it, Some(false)), (it, Some(true))])
-    {
+    // Retrieval soon has nothing more to try.
+    let endless = STRATEGIES.into_iter().filter(|&it| it != Strategy::Retrieve);
+    for (strategy, racing) in endless.flat_map(|it| [(it, Some(false)), (it, Some(true))]) {
         let search = Search {
             racing,
             patience: 0,
@@ -86,9 +93,9 @@ fn a_clear_loser_costs_one_batch() {
     let played = play(rounds(Strategy::Revise, 1), 0, |prompt, row, _| {
         generation(prompt) == 0 && row % 2 == 0
     });
-    assert_eq!(standings(&played), [(Standing::Dropped, 32); 2]);
-    // The baseline, twice 40 training rows to find 20 errors in, and the two batches.
-    assert_eq!(played.cells, 300 + 2 * 40 + 2 * 32);
+    assert_eq!(standings(&played), [(Standing::Dropped, 32); 6]);
+    // The baseline, 96 training rows to find 48 errors in, and the six batches.
+    assert_eq!(played.cells, 300 + 96 + 6 * 32);
 }
 
 #[test]
@@ -96,9 +103,10 @@ fn a_clear_winner_costs_one_batch_and_only_the_last_is_measured_in_full() {
     let played = play(rounds(Strategy::Revise, 1), 0, |prompt, row, _| {
         row as usize % 4 <= generation(prompt)
     });
-    assert_eq!(standings(&played), [(Standing::Better, 32); 2]);
+    let (won, runner_up) = ((Standing::Better, 32), (Standing::RunnerUp, 32));
+    assert_eq!(standings(&played), [&[won][..], &[runner_up; 5], &[won]].concat());
     let best = played.search.best.unwrap();
-    assert_eq!((best.rows, best.metrics.accuracy), (300, Some(0.75)));
+    assert_eq!((best.rows, best.metrics.accuracy), (300, Some(1.0)));
 }
 
 #[test]
@@ -138,4 +146,62 @@ fn pareto_builds_on_a_worse_version_that_has_rows_of_its_own() {
     parents.sort();
     parents.dedup();
     assert_eq!(parents.len(), 2, "the baseline, and one of its four equal children");
+}
+
+#[test]
+fn ten_times_the_rows_cost_no_more() {
+    for strategy in [Strategy::Auto, Strategy::Reflect] {
+        let cells = |rows| {
+            play(
+                design(Search { max_rounds: 1, ..search(strategy) }, [rows, rows, 0], 1),
+                0,
+                slowly_learning,
+            )
+            .cells
+        };
+        assert!(cells(10_000) < cells(1_000) * 5 / 4, "{strategy}");
+    }
+}
+
+#[test]
+fn a_perfect_score_ends_the_search() {
+    let played = play(rounds(Strategy::Auto, 10), 0, |prompt, _, _| !prompt.examples.is_empty());
+    assert_eq!((played.ending.reason, played.optimizer_calls), (Reason::PerfectScore, 0));
+}
+
+#[test]
+fn examples_must_gain_more_than_one_row_and_a_short_edit_need_not() {
+    let standing = |strategy| {
+        let design = design(
+            Search { max_rounds: 1, racing: Some(false), ..search(strategy) },
+            [40, 100, 0],
+            1,
+        );
+        let is_new = |prompt: &Prompt| generation(prompt) > 0 || !prompt.examples.is_empty();
+        standings(&play(design, 0, |prompt, row, _| row % 2 == 0 || row == 1 && is_new(prompt)))[0]
+            .0
+    };
+    assert_eq!(
+        [Strategy::Examples, Strategy::Reflect].map(standing),
+        [Standing::Costlier, Standing::Better]
+    );
+}
+
+#[test]
+fn auto_begins_with_what_is_free_and_goes_on_with_what_pays() {
+    let is_right = |prompt: &Prompt, row, _| {
+        (row as usize % 100) < 20 + prompt.template.0.matches("generate").count()
+    };
+    let played = play(rounds(Strategy::Auto, 3), 0, is_right);
+    let strategies = |round: usize| {
+        let mut all =
+            Vec::from_iter(played.search.rounds[round].candidates.iter().map(|it| it.strategy));
+        all.dedup();
+        all
+    };
+    assert_eq!(
+        strategies(0),
+        [Strategy::Examples, Strategy::Retrieve, Strategy::Rules, Strategy::Revise]
+    );
+    assert_eq!([1, 2].map(strategies), [[Strategy::Revise]; 2]);
 }

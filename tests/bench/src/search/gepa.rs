@@ -8,6 +8,7 @@ use std::{
     process::{Child, ChildStdout, Command, Stdio},
 };
 
+use lathe_tests::rehearsal::Effort;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -77,10 +78,13 @@ impl Gepa {
                     self.send(json!(world.rewrite(&text, &read(&text), &rows, &call)));
                 }
                 Request::Done { bests } => {
-                    let points =
-                        bests.iter().map(|(calls, text)| (*calls, world.test_score(&read(text))));
+                    // Only its calls are compared, so it has no clock.
+                    let point = |(cells, text): &(u64, String)| {
+                        (Effort { cells: *cells, time: 0 }, world.test_score(&read(text)))
+                    };
                     return Curve {
-                        points: points.collect(),
+                        points: bests.iter().map(point).collect(),
+                        time: 0,
                         calls: cells.len() as u64,
                         optimizer_calls,
                     };

@@ -10,7 +10,7 @@ use lathe_domain::{
     scoring::cell::{Cell, Grade},
     stats::contrast::Verdict,
 };
-use lathe_tests::rehearsal::{self, Models, Rehearsal};
+use lathe_tests::rehearsal::{self, Effort, Models, Rehearsal};
 use lathe_workflows::{
     design::Design,
     job::{Search, Strategy},
@@ -27,11 +27,12 @@ use super::{
 
 pub fn search(world: &World, search: Search) -> Curve {
     let played = play(world, search, 0);
-    let point = |(calls, prompt): &(u64, Prompt)| (*calls, world.test_score(&read(prompt)));
+    let point = |(effort, prompt): &(Effort, Prompt)| (*effort, world.test_score(&read(prompt)));
     Curve {
         points: played.bests.iter().map(point).collect(),
         calls: played.cells,
         optimizer_calls: played.optimizer_calls,
+        time: played.time,
     }
 }
 
@@ -48,7 +49,12 @@ fn play(world: &World, search: Search, test_rows: u32) -> Rehearsal {
 }
 
 fn read(prompt: &Prompt) -> Reading {
-    Reading::new(&prompt.template.0, prompt.examples.iter().map(|it| it.row).collect())
+    // Any change to a request changes its luck.
+    let retrieved = prompt.retrieval.as_ref().map_or(String::new(), |it| format!("\n{}", it.k));
+    Reading::new(
+        &format!("{}{retrieved}", prompt.template.0),
+        prompt.examples.iter().map(|it| it.row).collect(),
+    )
 }
 
 impl World {
@@ -101,6 +107,10 @@ impl Models for World {
                 let parent = rewrite.parent;
                 let text = self.rewrite(&parent.template.0, &read(&parent), &shown, key);
                 to_json(&Proposal::new(parent.with_text(WHOLE, text), String::new()))
+            }
+            Consult::Rule(inquiry) => {
+                let shown = Vec::from_iter(inquiry.rows.iter().map(|sample| sample.id));
+                json!(self.rule(&read(&inquiry.parent), &shown, key))
             }
             other => unreachable!("a search from a given prompt never asks {other:?}"),
         }

@@ -10,6 +10,7 @@ pub fn against_reflect(results: &[Results]) {
     let line = |it: &Results| {
         let spent = |curves: &Curves| curves.mean(|curve| curve.calls as f64);
         let end = |curves: &Curves| format!("{} in {:.0}", percent(curves.score()), spent(curves));
+        let time = |curves: &Curves| curves.mean(|curve| curve.time as f64);
         let needed = it.budgeted(AUTO).calls_to_reach(it.reflect.score());
         let needed = share(needed, spent(&it.reflect));
         vec![
@@ -18,9 +19,17 @@ pub fn against_reflect(results: &[Results]) {
             end(&it.reflect),
             end(&it.auto),
             needed,
+            format!("{:.0} / {:.0}", time(&it.reflect), time(&it.auto)),
         ]
     };
-    let heads = ["Task", "Baseline", "`reflect`", "`auto`", "`auto` reaches `reflect`'s score in"];
+    let heads = [
+        "Task",
+        "Baseline",
+        "`reflect`",
+        "`auto`",
+        "`auto` reaches `reflect`'s score in",
+        "Time of each",
+    ];
     print(&heads, results.iter().map(line));
 }
 

@@ -2,7 +2,8 @@
 //! the method that calls them.
 //!
 //! A prompt is a list of lines. `Rule 3` mends the rows that the third hidden rule governs,
-//! `Shortcut 3` half of them, and `Mistake 7` breaks between 1% and 8% of all rows.
+//! `Shortcut 3` half of them, and `Mistake 7` breaks between 1% and 8% of all rows. A line may hold
+//! several, with bars between. Rows have no likeness of wording, so retrieved examples gain nothing.
 
 use std::{
     cmp::Reverse,
@@ -49,8 +50,11 @@ pub struct Reading {
 
 impl Reading {
     pub fn new(text: &str, examples: Vec<u32>) -> Self {
-        let numbers =
-            |kind| text.lines().filter_map(|line| line.strip_prefix(kind)?.parse().ok()).collect();
+        let numbers = |kind| {
+            text.split(['\n', '|'])
+                .filter_map(|line| line.strip_prefix(kind)?.parse().ok())
+                .collect()
+        };
         let [rules, shortcuts, mistakes] = ["Rule ", "Shortcut ", "Mistake "].map(numbers);
         Self { wording: hash((text, &examples)), rules, shortcuts, mistakes, examples }
     }
@@ -102,6 +106,23 @@ impl World {
 
     /// A new text, from the training rows that the rewriter is shown. Each `call` draws anew.
     pub fn rewrite(&self, text: &str, prompt: &Reading, shown: &[u32], call: &str) -> String {
+        self.edit(text, prompt, shown, call, self.task.fixes)
+    }
+
+    /// One sentence, which holds what a rewrite that mends one cause would add. It is as likely to do
+    /// harm as a whole rewrite is, and can take nothing away.
+    pub fn rule(&self, prompt: &Reading, shown: &[u32], call: &str) -> String {
+        format!("|{}", self.edit("", prompt, shown, call, 1).replace('\n', "|"))
+    }
+
+    fn edit(
+        &self,
+        text: &str,
+        prompt: &Reading,
+        shown: &[u32],
+        call: &str,
+        fixes: usize,
+    ) -> String {
         assert!(shown.iter().all(|&row| row < self.task.train), "only train may be shown");
         let mut errors = BTreeMap::new();
         for cause in shown.iter().filter_map(|&row| self.cause(prompt, row)) {
@@ -124,17 +145,17 @@ impl World {
             let rules = &prompt.rules;
             // One harm in four is to forget a rule.
             match rules.get(fresh as usize % (4 * rules.len()).max(1)) {
-                Some(rule) => lines.retain(|line| *line != format!("Rule {rule}")),
+                Some(rule) => remove(&mut lines, &format!("Rule {rule}")),
                 None => lines.push(format!("Mistake {fresh}")),
             }
         }
-        for (cause, _) in errors.into_iter().take(self.task.fixes) {
+        for (cause, _) in errors.into_iter().take(fixes) {
             match cause {
                 Cause::Rule(rule) if self.draw((call, "shortcut", rule)) < self.task.shortcuts => {
                     lines.push(format!("Shortcut {rule}"));
                 }
                 Cause::Rule(rule) => lines.push(format!("Rule {rule}")),
-                Cause::Mistake(mistake) => lines.retain(|it| *it != format!("Mistake {mistake}")),
+                Cause::Mistake(mistake) => remove(&mut lines, &format!("Mistake {mistake}")),
                 Cause::Chance(_) => {}
             }
         }
@@ -171,6 +192,11 @@ impl World {
     fn draw(&self, key: impl Hash) -> f64 {
         (hash((self.task.name, self.seed, key)) >> 11) as f64 / (1u64 << 53) as f64
     }
+}
+
+fn remove(lines: &mut Vec<String>, item: &str) {
+    lines.retain(|line| line != item);
+    lines.iter_mut().for_each(|line| *line = line.replace(&format!("|{item}|"), "|"));
 }
 
 fn hash(key: impl Hash) -> u64 {

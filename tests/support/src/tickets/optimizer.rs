@@ -15,6 +15,8 @@ pub enum Step {
     Rewrite,
     /// A rewrite from rows, with no analysis.
     Revise,
+    /// One sentence.
+    Rule,
 }
 
 impl Step {
@@ -26,6 +28,8 @@ impl Step {
             ("bucket_findings", Self::Summary),
             ("error_analysis", Self::Rewrite),
             ("tried_rows", Self::Revise),
+            ("mistaken_rows", Self::Rule),
+            ("labelled_rows", Self::Rule),
         ];
         tags.into_iter().find_map(|(tag, step)| section(request, tag).map(|_| step))
     }
@@ -38,6 +42,7 @@ pub fn reply(request: &Request) -> Value {
         Step::Summary => merge(request),
         Step::Rewrite => rewrite(request),
         Step::Revise => revise(request),
+        Step::Rule => rule(request),
     }
 }
 
@@ -121,4 +126,11 @@ fn revise(request: &Request) -> Value {
     let topic = TOPICS.iter().find(|topic| wrong["expected"] == topic.label);
     let rule = topic.expect("a row with a known label").rule();
     json!({"prompt": extended(request, &rule), "changeSummary": format!("Added: {rule}")})
+}
+
+/// Teaches the topic of the rows that it is asked about.
+fn rule(request: &Request) -> Value {
+    let rows = section(request, "mistaken_rows").or_else(|| section(request, "labelled_rows"));
+    let topic = TOPICS.iter().find(|topic| rows.is_some_and(|rows| rows.contains(topic.cue)));
+    json!({"sentence": topic.map_or("Take care.".into(), |topic| topic.rule())})
 }

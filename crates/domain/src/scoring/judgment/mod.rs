@@ -342,10 +342,12 @@ impl Judgment {
 
     pub fn describe(&self, language: Language) -> String {
         let Some(rule) = self.rule() else {
-            return language.pick(
-                "There is no single right answer. Judges score each output from 0 to 1, and note what held it back.",
-                "没有唯一的正确答案。评审为每条输出打 0 到 1 的分，并说明扣分原因。",
-            ).into();
+            return language
+                .pick(
+                    "Judges score each output from 0 to 1, and note what held it back.",
+                    "评审为每条输出打 0 到 1 的分，并说明扣分原因。",
+                )
+                .into();
         };
         let rule = rule.describe(language);
         match self.pattern.as_ref().filter(|_| !self.may_not_match).map(|pattern| json!(pattern)) {

@@ -7,6 +7,8 @@
 
 mod odds;
 
+pub use odds::Duel;
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};

@@ -1,15 +1,44 @@
 //! How likely a challenger is to beat the incumbent, from the rows so far.
 
+use serde::{Deserialize, Serialize};
+
+use super::Contrast;
 use super::{Pairing, confusions};
 use crate::{digest::rng, scoring::goal::Goals};
 
 /// A race needs the chance to a point or two, and asks for it often.
 const RESAMPLES: u32 = 200;
 
+/// How a challenger stands to an incumbent, in brief.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Duel {
+    /// The chance that the challenger is better.
+    pub odds: f64,
+    /// On these very rows. Neither is set in a tie.
+    pub is_better: bool,
+    pub is_worse: bool,
+    /// It meets the goals, and the incumbent does not.
+    pub reaches_goals: bool,
+    /// In the headline measure, signed so that positive is towards the goal.
+    pub gain: Option<f64>,
+}
+
 impl Pairing {
+    pub fn duel(self, goals: &Goals, seed: u64) -> Duel {
+        let Contrast { incumbent, challenger, .. } = &self.contrast();
+        let scores = goals.score(challenger).zip(goals.score(incumbent));
+        Duel {
+            odds: self.odds(goals, seed),
+            is_better: goals.is_better(challenger, incumbent),
+            is_worse: goals.is_better(incumbent, challenger),
+            reaches_goals: goals.are_met(challenger) && !goals.are_met(incumbent),
+            gain: scores.map(|(new, old)| (new - old) * goals.headline().1),
+        }
+    }
+
     /// The share of resamples that the challenger wins by the rule that picks the best, so every
     /// goal counts in its own measure. A tie counts half, which keeps a few rows from deciding.
-    pub fn odds(mut self, goals: &Goals, seed: u64) -> f64 {
+    fn odds(mut self, goals: &Goals, seed: u64) -> f64 {
         self.pairs.sort_by_key(|pair| pair.group);
         let groups: Vec<_> = self.pairs.chunk_by(|a, b| a.group == b.group).collect();
         let mut rng = rng(seed, "odds");

@@ -203,8 +203,9 @@ impl Split {
         divide::groups_in(&self.members, part)
     }
 
-    pub fn holds(&self, part: Part, class: &str) -> bool {
+    /// How many of a part's rows have the class.
+    pub fn support(&self, part: Part, class: &str) -> u32 {
         let stratum = stratum(class);
-        self.members.iter().any(|member| (member.part, member.stratum) == (part, stratum))
+        self.members.iter().filter(|it| (it.part, it.stratum) == (part, stratum)).count() as u32
     }
 }

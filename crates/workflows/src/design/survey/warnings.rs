@@ -151,6 +151,7 @@ mod tests {
 
     fn split(rows: &[(&str, &str)]) -> Split {
         let data = Data {
+            folds: None,
             history: None,
             tools: None,
             images: vec![],

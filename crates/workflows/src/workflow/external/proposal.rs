@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use lathe_domain::prompt::components::Rewritable;
 use lathe_domain::{
     dataset::{Row, expected, only_fields},
     invalid::Invalid,
@@ -44,12 +45,14 @@ pub fn candidate(
                 row: number,
                 inputs: only_fields(row, &design.fields.inputs),
                 expected: answer,
+                reply: None,
             })
         };
         let unanswered =
             || Invalid::new("candidate.examples", "an example needs an expected answer");
-        prompt.examples =
+        let examples =
             examples.iter().map(example).collect::<Option<_>>().ok_or_else(unanswered)?;
+        prompt = prompt.showing(examples);
     }
     if prompt == baseline.prompt {
         return Ok(baseline.clone());
@@ -71,7 +74,7 @@ fn rewritten(
         Err(RewriteError::LostPlaceholders(lost)) => lost,
         other => return other.map(|prompt| (prompt, Vec::new())),
     };
-    let before = baseline.components();
+    let before = baseline.components_in(Rewritable::Both);
     for placeholder in &lost {
         let held_it = |name: &String| before.get(name).is_some_and(|it| it.contains(placeholder));
         let owner = texts.keys().find(|name| held_it(name)).or(texts.keys().next()).cloned();

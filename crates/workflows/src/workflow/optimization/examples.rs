@@ -1,4 +1,5 @@
-//! The `examples` strategy: show the model training rows, drawn from its errors.
+//! The `examples` strategy: show the model training rows. Which rows make a good set cannot be told
+//! ahead, so several sets are drawn, and the race soon drops the poor ones.
 
 use lathe_domain::{
     dataset::split::Span,
@@ -11,11 +12,11 @@ use lathe_domain::{
 use super::{
     Candidate, StepName,
     round::together,
+    study,
     turn::{Proposer, Study, Turn},
 };
 use crate::{
     design::Design,
-    job::Strategy,
     search::{analysis::Proposal, examples::Pick},
     workflow::{
         context::{Break, Context, Flow},
@@ -24,82 +25,116 @@ use crate::{
 };
 
 /// Examples come from this many of the first training rows.
-const POOL: u32 = 20_000;
+const ROWS: u32 = 5_000;
 /// What examples may add to a prompt when the job sets no limit. Every call pays for them.
 const DEFAULT_CHARS: usize = 32_000;
+/// By a candidate's place, the size of its set, as a multiple of two a class.
+const SCALES: [usize; 4] = [1, 3, 2, 3];
+/// A longer reply in plain text is more than an answer.
+const ANSWER_TOKENS: f64 = 25.0;
 
 pub(super) struct Examples;
 
 impl Proposer for Examples {
+    fn width(&self) -> u32 {
+        SCALES.len() as u32
+    }
+
     fn study(&self, design: &Design) -> Study {
-        Study { train_rows: probe_rows(design), optimizer_calls: 0 }
+        Study { train_rows: design.train.len().min(study::MAX_ROWS), optimizer_calls: 0 }
     }
 
-    fn propose(&self, cx: &mut Context, turn: &mut Turn, cohort: &mut [Candidate]) -> Flow<()> {
-        let (best, span) = (turn.best.version, probe(turn));
-        cohort.iter_mut().for_each(|candidate| candidate.studied = Some(span));
-        let probe = together(StepName::Analyze, cx, cohort, |cx| turn.measure(cx, best, span))?;
-        turn.each(cx, cohort, |cx, candidate| pick(cx, turn, candidate, probe.experiment))
-    }
-}
-
-fn pick(cx: &mut Context, turn: &Turn, candidate: &mut Candidate, probe: RunId) -> Flow<Proposal> {
-    let (design, parent) = (&turn.search.design, &turn.prompt(cx, candidate.parent)?);
-    candidate.analyzed = Some(candidate.parent);
-
-    // Build on what there is, until that has just been tried and lost.
-    let last = turn.search.past().rev().find(|(_, it)| it.strategy == Strategy::Examples);
-    let extend =
-        !parent.examples.is_empty() && last.is_none_or(|(_, last)| last.won() || !last.extended);
-    candidate.extended = extend;
-
-    candidate.steps.run(StepName::Generate, cx, |cx| {
-        let pick = || Pick {
-            judgment: design.scoring.judgment.clone(),
-            parent: parent.clone(),
-            extend,
-            fields: design.fields.clone(),
-            labels: design.labels.clone(),
-            max_examples: max_examples(design),
-            max_chars: max_chars(design, parent),
-            seed: rng(design.seed, &format!("examples/{}", turn.round)).u64(..),
-        };
-        let (key, pool) = (turn.key("pick"), design.train.slice(0, POOL));
-        let examples: Vec<Example> =
-            cx.scan(&key, pool, &[probe], || Question::Examples(pick().into()))?;
-        let new = examples.iter().filter(|example| !parent.examples.contains(example)).count();
-        if new == 0 {
-            let message = "no other training row fits within the prompt's length limit";
-            return Err(Break::Fail(Cause::new(Reason::NoExamples, message)));
+    fn propose(&self, cx: &mut Context, turn: &mut Turn, cohort: &mut Vec<Candidate>) -> Flow<()> {
+        let (design, parent) = (&turn.search.design, turn.prompt(cx, turn.best.version)?);
+        // Where a set has room for only one of each class, all sets are much alike.
+        if design.labels.len() > max_examples(design) / 2 {
+            cohort.truncate(1);
         }
-        let all = examples.len();
-        let summary = match design.language {
-            Language::English => format!("Worked examples: {all}, of which {new} new."),
-            Language::Chinese => format!("示例：共 {all} 个，其中 {new} 个为新增。"),
+        // A first set needs no look at train, unless it is to show the model's own working.
+        let has_working = has_working(turn, &parent);
+        let probe = match has_working || !parent.examples.is_empty() {
+            true => Some(probe(cx, turn, cohort)?),
+            false => None,
         };
-        let prompt = Prompt { examples, language: design.language, ..parent.clone() };
-        Ok(Proposal::new(prompt, summary))
-    })
-}
-
-/// A few errors for each class are enough, and all of train would cost as much as a round.
-fn probe_rows(design: &Design) -> u32 {
-    (5 * design.labels.len() as u32).max(48).min(design.train.len())
-}
-
-/// Each new best is tried on the next rows, where it has errors that no example was drawn from.
-/// Rows that it has been tried on for a revision serve as well, and cost nothing.
-fn probe(turn: &Turn) -> Span {
-    let design = &turn.search.design;
-    let (pool, rows) = (design.train.slice(0, POOL), probe_rows(design));
-    let studied = turn.search.past().rev().filter(|(_, it)| it.parent == turn.best.version);
-    let studied =
-        studied.filter(|(_, it)| it.strategy == Strategy::Revise).find_map(|(_, it)| it.studied);
-    if let Some(studied) = studied.filter(|it| it.len() >= rows && it.end <= pool.end) {
-        return studied;
+        let is_reworded = turn
+            .search
+            .past()
+            .rev()
+            .find(|(_, it)| it.won())
+            .is_some_and(|(_, it)| it.strategy.needs_optimizer());
+        turn.each(cx, cohort, |cx, candidate| {
+            // A better instruction may have made the examples needless.
+            if candidate.place == 1 && is_reworded && parent != parent.bare() {
+                let summary = design.language.pick("No worked examples.", "不含示例。");
+                return Ok(Proposal::new(parent.bare(), summary.into()));
+            }
+            candidate.extended = candidate.place == 0 && !parent.examples.is_empty();
+            let pick = Pick {
+                parent: parent.showing(parent.examples.clone()),
+                extend: candidate.extended,
+                scale: SCALES[candidate.place as usize],
+                // One set has every class, also those that the model never gets right.
+                with_working: has_working && candidate.place != 2,
+                fields: design.fields.clone(),
+                judgment: design.scoring.judgment.clone(),
+                labels: design.labels.clone(),
+                max_examples: max_examples(design),
+                max_chars: max_chars(design, &parent),
+                seed: rng(design.seed, &turn.own_key(candidate, "examples")).u64(..),
+            };
+            let key = turn.own_key(candidate, "pick");
+            candidate.steps.run(StepName::Generate, cx, |cx| draw(cx, design, &key, pick, probe))
+        })
     }
-    let bests = turn.search.past().filter(|(_, it)| it.won()).count() as u32;
-    pool.slice(bests % (pool.len() / rows) * rows, rows)
+}
+
+fn has_working(turn: &Turn, parent: &Prompt) -> bool {
+    match &parent.output {
+        Some(schema) => schema.has_working(),
+        None => {
+            !turn.search.design.goals.go_by_score()
+                && turn.best.per_row.is_some_and(|it| it.output_tokens > ANSWER_TOKENS)
+        }
+    }
+}
+
+/// Tries the best on some training rows.
+fn probe(cx: &mut Context, turn: &mut Turn, cohort: &mut [Candidate]) -> Flow<(Span, RunId)> {
+    let (best, span) = (turn.best.version, study::next(turn));
+    cohort.iter_mut().for_each(|it| (it.analyzed, it.studied) = (Some(best), Some(span)));
+    Ok((
+        span,
+        together(StepName::Analyze, cx, cohort, |cx| turn.measure(cx, best, span))?.experiment,
+    ))
+}
+
+fn draw(
+    cx: &mut Context,
+    design: &Design,
+    key: &str,
+    pick: Pick,
+    probe: Option<(Span, RunId)>,
+) -> Flow<Proposal> {
+    let parent = pick.parent.clone();
+    let rows =
+        design.train.slice(design.train.start, probe.map_or(0, |(span, _)| span.end).max(ROWS));
+    // Errors are often odd rows, so they only add to a set.
+    let probe =
+        probe.filter(|_| pick.extend || pick.with_working).map(|(_, experiment)| experiment);
+    let examples: Vec<Example> =
+        cx.scan(key, rows, probe.as_slice(), || Question::Examples(pick.into()))?;
+
+    let (all, new) =
+        (examples.len(), examples.iter().filter(|it| !parent.examples.contains(it)).count());
+    if new == 0 {
+        let message = "no other training row fits within the prompt's length limit";
+        return Err(Break::Fail(Cause::new(Reason::NoExamples, message)));
+    }
+    let summary = match design.language {
+        Language::English => format!("Worked examples: {all}, of which {new} new."),
+        Language::Chinese => format!("示例：共 {all} 个，其中 {new} 个为新增。"),
+    };
+    Ok(Proposal::new(Prompt { language: design.language, ..parent.showing(examples) }, summary))
 }
 
 pub(super) fn max_examples(design: &Design) -> usize {
@@ -107,7 +142,7 @@ pub(super) fn max_examples(design: &Design) -> usize {
 }
 
 pub(super) fn max_chars(design: &Design, parent: &Prompt) -> usize {
-    let bare = Prompt { examples: vec![], ..parent.clone() }.chars();
+    let bare = parent.bare().chars();
     let limit = design.search.max_prompt_chars.map_or(bare + DEFAULT_CHARS, |limit| limit as usize);
     // At four characters a token, this leaves half of the window for the row and the reply.
     design.context_window.map_or(limit, |window| limit.min(2 * window as usize))

@@ -11,6 +11,7 @@ use lathe_domain::{
     scoring::goal::Goals,
 };
 
+use super::study;
 use super::{
     Candidate, Round, StepName, reflect,
     round::together,
@@ -41,20 +42,16 @@ pub(super) struct Fusion;
 type Vetted = Vec<Result<Proposal, Cause>>;
 
 impl Proposer for Fusion {
-    fn width(&self, _: &Design) -> u32 {
+    fn width(&self) -> u32 {
         AUTHORS.len() as u32
-    }
-
-    fn always_reaches_selection(&self) -> bool {
-        true
     }
 
     fn study(&self, design: &Design) -> Study {
         let optimizer_calls = reflect::analysis_calls(design) + Seat::ALL.len() as u32;
-        Study { train_rows: design.train.len(), optimizer_calls }
+        Study { train_rows: study::whole(design).len(), optimizer_calls }
     }
 
-    fn propose(&self, cx: &mut Context, turn: &mut Turn, cohort: &mut [Candidate]) -> Flow<()> {
+    fn propose(&self, cx: &mut Context, turn: &mut Turn, cohort: &mut Vec<Candidate>) -> Flow<()> {
         let (rewrite, warnings) = reflect::diagnose(cx, turn, cohort)?;
         for candidate in cohort.iter_mut() {
             candidate.component = Some(rewrite.component.clone());

@@ -15,12 +15,10 @@ impl Optimization {
         round: u32,
         Candidate { strategy, number, .. }: &Candidate,
     ) -> String {
-        let a_round: u32 =
-            self.strategies().iter().map(|&it| proposer(it).width(&self.design)).sum();
-        match (a_round, self.is_mixed()) {
-            (1, _) => format!("R{round}"),
-            (_, false) => format!("R{round}.{number}"),
-            (_, true) => format!("R{round}.{number} · {strategy}"),
+        match (proposer(*strategy).width(), self.strategies().len()) {
+            (1, 1) => format!("R{round}"),
+            (_, 1) => format!("R{round}.{number}"),
+            _ => format!("R{round}.{number} · {strategy}"),
         }
     }
 
@@ -46,12 +44,13 @@ impl Optimization {
         let attempt = |(round, candidate): (u32, &Candidate)| PastCandidate {
             round,
             strategy: candidate.strategy,
-            parent_round: candidate.parent_round,
-            score: candidate
-                .metrics
-                .as_ref()
-                .filter(|_| candidate.rows == self.design.selection.len())
-                .and_then(|metrics| goals.score(metrics)),
+            name: self.label(round, candidate),
+            parent: self.label_of(candidate.parent),
+            standing: candidate.standing.map(|it| it.to_string()).unwrap_or_default(),
+            score: candidate.metrics.as_ref().and_then(|metrics| goals.score(metrics)),
+            rows: candidate.rows,
+            change: self.change(candidate),
+            flaws: candidate.trace.flaws.clone(),
             change_summary: candidate.notes.change_summary.clone(),
             applied: candidate.applied.clone(),
             techniques: candidate.techniques.clone(),
@@ -60,7 +59,36 @@ impl Optimization {
         };
         let history = self.past().filter(|(_, it)| it.version.is_some()).map(attempt).collect();
         let judgment = self.design.scoring.judgment.clone();
-        Brief { language, description, fields, images, labels, judgment, goals, history }
+        let baseline_score = self.baseline.as_ref().and_then(|it| goals.score(&it.metrics));
+        let target = self.design.target.clone();
+        Brief {
+            language,
+            description,
+            fields,
+            images,
+            labels,
+            judgment,
+            goals,
+            history,
+            target,
+            baseline_score,
+        }
+    }
+
+    /// A candidate's gain over its parent, if the two have been measured on the same rows.
+    fn change(&self, candidate: &Candidate) -> Option<f64> {
+        if candidate.trace.met_parent {
+            return candidate.trace.gain;
+        }
+        let earlier = self.past().filter_map(|(round, it)| it.contender(round));
+        let parent = earlier
+            .chain(self.baseline.clone())
+            .find(|it| (it.version, it.rows) == (candidate.parent, candidate.rows))?;
+        let goals = &self.design.goals;
+        Some(
+            (goals.score(candidate.metrics.as_ref()?)? - goals.score(&parent.metrics)?)
+                * goals.headline().1,
+        )
     }
 
     /// Looks back along the best's lineage, since a rewrite keeps most of its parent's text.

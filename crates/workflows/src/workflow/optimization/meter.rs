@@ -24,9 +24,10 @@ impl Meter {
         self.count(version, span, |rows| cells(design, rows), design.search.max_evaluations)
     }
 
-    pub(super) fn has_room_for(&self, design: &Design, rows: u32) -> bool {
-        let limit = design.search.max_evaluations;
-        limit.is_none_or(|limit| self.evaluations + cells(design, rows) <= limit)
+    /// Nothing if there is no limit.
+    pub(super) fn rows_left(&self, design: &Design) -> Option<u32> {
+        let left = design.search.max_evaluations?.saturating_sub(self.evaluations);
+        Some((left / cells(design, 1)) as u32)
     }
 
     fn count(

@@ -3,7 +3,9 @@
 //! The optimizer and the examples draw on train, selection picks the best, and test is read after the
 //! last round, or when the budget is spent.
 
+mod combine;
 mod examples;
+mod folds;
 mod fusion;
 mod history;
 mod meter;
@@ -11,17 +13,22 @@ mod pareto;
 mod proof;
 mod race;
 mod reflect;
+mod retrieve;
 mod revise;
 mod round;
+mod rules;
 mod schedule;
+mod study;
 mod turn;
 mod validate;
+mod vote;
 
+pub use folds::{CrossValidation, divide_into_folds};
 use lathe_domain::{
     dataset::split::{Part, Span},
     digest::to_json,
     id::VersionId,
-    run::{Cause, Reason},
+    run::Reason,
     scoring::metrics::Metrics,
     version::Version,
 };
@@ -30,16 +37,17 @@ pub use proof::Test;
 pub use round::{Candidate, Contender, Round, Standing, Step, StepName, StepStatus, Steps};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use turn::{Turn, proposer};
+use turn::{Turn, give_up, proposer};
+pub use vote::Vote;
 
 use super::{
     Choice, Effect, Experiment,
     context::{Break, Context, Flow, at},
     experiment::Measured,
 };
+use crate::job::Strategy;
 use crate::{
     design::Design,
-    job::Strategy,
     search::analysis::{Draft, Proposal},
     task::Consult,
     workflow::query::Question,
@@ -57,6 +65,9 @@ pub struct Optimization {
     pub rounds: Vec<Round>,
     pub meter: Meter,
     pub test: Option<Test>,
+    pub cross_validation: Option<CrossValidation>,
+    /// The version that is the neighbours' vote alone, once that is stored.
+    vote: Option<VersionId>,
     /// How often the test has had to be measured again.
     #[serde(default)]
     retests: u32,
@@ -73,6 +84,8 @@ impl Optimization {
             rounds: Vec::new(),
             meter: Meter::default(),
             test: None,
+            cross_validation: None,
+            vote: None,
             retests: 0,
         }
     }
@@ -83,11 +96,12 @@ impl Optimization {
 
     /// The best's metrics, unless it has only won a race.
     fn on_all_of_selection(&self) -> Option<&Metrics> {
-        let best = self.best.as_ref().filter(|best| best.rows == self.design.selection.len());
+        let best = self.best.as_ref().filter(|best| best.rows == self.design.judged().len());
         best.map(|best| &best.metrics)
     }
 
     pub(super) fn advance(&mut self, cx: &mut Context) -> Flow<(Reason, Value)> {
+        self.cross_validate(cx)?;
         let baseline = match &self.baseline {
             Some(baseline) => baseline.clone(),
             None => self.measure_baseline(cx)?,
@@ -103,9 +117,7 @@ impl Optimization {
                 return Err(Break::Stop(cause));
             } else if self.confirm(cx, &best)? {
                 continue;
-            } else if let Some(cohort) =
-                self.rounds.last_mut().and_then(|it| it.take_cohort(&self.design, &best))
-            {
+            } else if let Some(cohort) = self.take_cohort(&best) {
                 self.play(cx, cohort)?;
             } else if let Some(reason) = self.ending() {
                 self.warn_of_pasted_rows(cx, &best);
@@ -113,20 +125,56 @@ impl Optimization {
                 cx.forget("");
                 return Ok((reason, to_json(&Choice::of(best.version))));
             } else {
-                self.warn_of_nothing_to_gain(cx);
                 let number = self.rounds.len() as u32 + 1;
                 let waiting = self.strategies_due(number);
-                self.rounds.push(Round { number, candidates: Vec::new(), waiting });
+                self.rounds.push(Round {
+                    number,
+                    candidates: Vec::new(),
+                    waiting,
+                    rows_left: None,
+                });
             }
         }
     }
 
-    fn warn_of_nothing_to_gain(&self, cx: &mut Context) {
-        if self.on_all_of_selection().is_some_and(|it| self.design.goals.cannot_be_beaten(it)) {
-            let warning = "The best scores 100% on selection, so later rounds can only find a \
-                           shorter prompt. A [[goal]] with at_least = 1 ends a search there.";
-            cx.warn(warning.into());
+    fn is_perfect(&self) -> bool {
+        self.on_all_of_selection()
+            .is_some_and(|metrics| self.design.goals.cannot_be_beaten(metrics))
+    }
+
+    /// Every version that it has made.
+    pub fn versions(&self) -> impl Iterator<Item = VersionId> {
+        self.rounds
+            .iter()
+            .flat_map(|round| &round.candidates)
+            .filter_map(|it| it.version)
+            .chain(self.vote)
+    }
+
+    /// Takes out the last round's cohort that is under way, or else starts its next. Strategies whose
+    /// edits can be joined play as one cohort, so that all their calls to the optimizer are in flight
+    /// together.
+    fn take_cohort(&mut self, best: &Contender) -> Option<Vec<Candidate>> {
+        let round = self.rounds.last_mut()?;
+        if let Some(cohort) = round.take_open_cohort() {
+            return Some(cohort);
         }
+        let first = *round.waiting.first()?;
+        let plays = |it: &mut Strategy| {
+            *it == first || [*it, first].iter().all(|&it| proposer(it).has_siblings())
+        };
+        let mut strategies = Vec::from_iter(round.waiting.extract_if(.., plays));
+        strategies.dedup();
+        round.rows_left = self.meter.rows_left(&self.design);
+        let number = round.candidates.last().map_or(1, |last| last.number + 1);
+        let all = strategies
+            .iter()
+            .flat_map(|&it| (0..self.width(it, strategies.len() as u32)).map(move |_| it));
+        Some(
+            all.zip(0..)
+                .map(|(strategy, place)| Candidate::new(strategy, number + place, place, best))
+                .collect(),
+        )
     }
 
     fn ending(&self) -> Option<Reason> {
@@ -134,9 +182,13 @@ impl Optimization {
         let idle = self.rounds.iter().rev().take_while(|round| !round.found_better()).count();
         if self.goals_met() {
             Some(Reason::GoalsMet)
+        } else if self.is_perfect() {
+            Some(Reason::PerfectScore)
         } else if self.is_out_of_evaluations() {
             Some(Reason::MaxEvaluations)
-        } else if search.patience > 0 && idle >= search.patience as usize {
+        } else if search.patience > 0 && idle >= search.patience as usize
+            || self.strategies_due(self.rounds.len() as u32 + 1).is_empty()
+        {
             Some(Reason::NoImprovement)
         } else {
             (self.rounds.len() >= search.max_rounds as usize).then_some(Reason::MaxRounds)
@@ -145,8 +197,8 @@ impl Optimization {
 
     /// No candidate is written that could not be measured.
     fn is_out_of_evaluations(&self) -> bool {
-        self.meter.is_spent
-            || !self.meter.has_room_for(&self.design, race::batch(&self.design, 0).len())
+        let batch = race::batch(&self.design, 0).len();
+        self.meter.is_spent || self.meter.rows_left(&self.design).is_some_and(|rows| rows < batch)
     }
 
     fn measure_baseline(&mut self, cx: &mut Context) -> Flow<Contender> {
@@ -154,13 +206,13 @@ impl Optimization {
             Some(version) => version,
             None => self.write_first_version(cx)?,
         };
-        let selection = self.design.selection;
+        let selection = self.design.judged();
         self.meter.admits(&self.design, version, selection);
         let measured = self.experiment(cx, "", version, selection, "baseline");
         let Measured { experiment, summary } = at("baseline", measured)?;
         summary.advice().into_iter().for_each(|advice| cx.warn(format!("Baseline: {advice}")));
-        let (rows, metrics) = (selection.len(), summary.metrics);
-        let baseline = Contender { version, round: 0, experiment, rows, metrics };
+        let (rows, metrics, per_row) = (selection.len(), summary.metrics, summary.per_row);
+        let baseline = Contender { version, round: 0, experiment, rows, metrics, per_row };
         self.warn_of_little_headroom(cx, &baseline);
         self.hold_back(cx);
         cx.forget("r0/");
@@ -192,17 +244,8 @@ impl Optimization {
         let round = self.rounds.len() as u32;
         let scope = format!("r{round}/{}/", self.rounds.last().map_or(0, |it| it.candidates.len()));
         let mut meter = std::mem::take(&mut self.meter);
-        let flow = match self.try_cohort(cx, &mut cohort, &scope, &mut meter) {
-            Err(Break::Fail(cause)) if self.can_get_over(&cause, false) => {
-                if cause.reason == Reason::WindowExceeded {
-                    cx.warn(format!("Round {round} made no candidate: {}", cause.message));
-                }
-                let open = cohort.iter_mut().filter(|it| it.standing.is_none());
-                open.for_each(|candidate| candidate.give_up(&cause, cx.now));
-                Ok(())
-            }
-            flow => at(format_args!("round {round}"), flow),
-        };
+        let flow = self.try_cohort(cx, &mut cohort, &scope, &mut meter);
+        let flow = at(format_args!("round {round}"), give_up(cx, &mut cohort, flow));
         self.meter = meter;
         if let Some(round) = self.rounds.last_mut() {
             round.candidates.extend(cohort);
@@ -212,7 +255,7 @@ impl Optimization {
     }
 
     fn close_round_if_over(&mut self) {
-        let is_over = self.goals_met() || self.is_out_of_evaluations();
+        let is_over = self.goals_met() || self.is_perfect() || self.is_out_of_evaluations();
         if let Some(round) = self.rounds.last_mut().filter(|_| is_over) {
             round.waiting.clear();
         }
@@ -221,60 +264,22 @@ impl Optimization {
     fn try_cohort(
         &mut self,
         cx: &mut Context,
-        cohort: &mut [Candidate],
+        cohort: &mut Vec<Candidate>,
         scope: &str,
         meter: &mut Meter,
     ) -> Flow<()> {
         let round = self.rounds.len() as u32;
-        while let Some(best) = &self.best
-            && let Some(strategy) =
-                cohort.iter().find(|it| it.standing.is_none()).map(|it| it.strategy)
-        {
+        while let Some(best) = &self.best {
             let turn = &mut Turn { search: self, round, best, scope, meter, awaited: Vec::new() };
-            if cohort.iter().any(|candidate| !candidate.is_proposed) {
-                proposer(strategy).propose(cx, turn, cohort)?;
-                cohort.iter_mut().for_each(|candidate| candidate.is_proposed = true);
+            turn.propose(cx, cohort)?;
+            if cohort.iter().all(|it| it.standing.is_some()) && !combine::enter(cx, turn, cohort)? {
+                break;
             }
             if let Some(best) = race::step(cx, turn, cohort)? {
                 self.crown(best);
             }
         }
         Ok(())
-    }
-
-    /// Whether a candidate's failure ends only that candidate, and not the search. `has_others`
-    /// says that its cohort has another that may yet succeed.
-    ///
-    /// An experiment that failed or was cancelled says nothing about the next one. An optimizer
-    /// whose answer is unusable will probably answer so again, so the search goes on only if
-    /// another candidate or strategy can carry it, or if it already has a gain that must reach its
-    /// test. Any other cause, such as a spent budget or a wrong key, would meet every candidate
-    /// alike.
-    fn can_get_over(&self, cause: &Cause, has_others: bool) -> bool {
-        match cause.reason {
-            Reason::AllRowsFailed | Reason::User | Reason::NoExamples | Reason::MaxEvaluations => {
-                true
-            }
-            Reason::InvalidReply
-            | Reason::EvaluationInvalid
-            | Reason::OutputTooLarge
-            | Reason::WindowExceeded
-                if self.has_gain_to_prove() =>
-            {
-                true
-            }
-            Reason::InvalidReply | Reason::CallFailed | Reason::Lost => {
-                has_others || self.is_mixed()
-            }
-            _ => false,
-        }
-    }
-
-    /// An optimizer that has nothing more to add must not keep a gain from its test. Only `reflect`
-    /// fails instead, since a resume saves it a whole analysis.
-    fn has_gain_to_prove(&self) -> bool {
-        self.design.search.strategy != Strategy::Reflect
-            && self.best.as_ref().is_some_and(|best| best.round > 0)
     }
 
     /// The experiment of a version over a span. A scope has only one, whoever asks.
@@ -294,7 +299,7 @@ impl Optimization {
         let reuse = self.design.reuse && span.part != Part::Test;
         let experiment = Experiment::new(version, span, self.design.scoring.clone(), reuse);
         let whole =
-            [self.design.train, self.design.selection].into_iter().find(|it| it.part == span.part);
+            [self.design.train, self.design.judged()].into_iter().find(|it| it.part == span.part);
         let experiment = experiment.within(whole.unwrap_or(span));
         let key = format!("{scope}{}/{}-{}/{version}", span.part, span.start, span.end);
         cx.measure(&key, &suffix, experiment)

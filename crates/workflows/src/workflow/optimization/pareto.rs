@@ -11,6 +11,7 @@ use super::{
     Candidate, Contender, Standing, StepName, revise,
     turn::{Proposer, Study, Turn, side_by_side},
 };
+use crate::search::analysis::Background;
 use crate::{
     design::Design,
     search::analysis::Brief,
@@ -27,7 +28,7 @@ const MINIBATCH: u32 = 3;
 pub(super) struct Pareto;
 
 impl Proposer for Pareto {
-    fn width(&self, _: &Design) -> u32 {
+    fn width(&self) -> u32 {
         WIDTH
     }
 
@@ -35,7 +36,7 @@ impl Proposer for Pareto {
         Study { train_rows: 2 * MINIBATCH * WIDTH, optimizer_calls: WIDTH }
     }
 
-    fn propose(&self, cx: &mut Context, turn: &mut Turn, cohort: &mut [Candidate]) -> Flow<()> {
+    fn propose(&self, cx: &mut Context, turn: &mut Turn, cohort: &mut Vec<Candidate>) -> Flow<()> {
         let (search, design) = (turn.search, &turn.search.design);
         if cohort.iter().any(|candidate| candidate.studied.is_none()) {
             deal(cx, turn, cohort)?;
@@ -43,7 +44,7 @@ impl Proposer for Pareto {
         let minibatch = |candidate: &Candidate| candidate.studied.unwrap_or(design.train);
 
         let mut parents = BTreeMap::new();
-        side_by_side(search, cx, cohort, |cx, candidate| {
+        side_by_side(cx, cohort, |cx, candidate| {
             let (parent, span) = (candidate.parent, minibatch(candidate));
             let measure = |cx: &mut Context| turn.measure(cx, parent, span);
             let tried = candidate.steps.run(StepName::Analyze, cx, measure)?;
@@ -61,10 +62,18 @@ impl Proposer for Pareto {
                 cx.scan(&key, minibatch(candidate), &[experiment], || Question::Samples(fields))?;
             // What lost in one lineage may win in another, so there is no history to tell.
             let brief = || Brief { history: Vec::new(), ..search.brief() };
-            revise::write(cx, turn, candidate, brief, summary.metrics, trials)
+            revise::write(
+                cx,
+                turn,
+                candidate,
+                brief,
+                summary.metrics,
+                trials,
+                Background::default(),
+            )
         })?;
 
-        side_by_side(search, cx, cohort, |cx, candidate| {
+        side_by_side(cx, cohort, |cx, candidate| {
             let Some(version) = candidate.version else { return Ok(()) };
             let parent = &parents[&candidate.place];
             let (span, label) = (minibatch(candidate), search.label(turn.round, candidate));
@@ -86,7 +95,7 @@ fn deal(cx: &mut Context, turn: &Turn, cohort: &mut [Candidate]) -> Flow<()> {
     let (design, pool) = (&turn.search.design, pool(turn));
     let experiments: Vec<_> = pool.iter().map(|member| member.experiment).collect();
     let weights: Vec<u32> =
-        cx.scan(&turn.key("front"), design.selection, &experiments, || Question::Front)?;
+        cx.scan(&turn.key("front"), design.judged(), &experiments, || Question::Front)?;
     let mut rng = rng(design.seed, &turn.key("parents"));
     let earlier = turn.search.past().count() as u32;
     for candidate in cohort {

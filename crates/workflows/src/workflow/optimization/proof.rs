@@ -13,6 +13,7 @@ use lathe_domain::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::Vote;
 use super::{Contender, Optimization};
 use crate::{
     design::{FEW_TEST_ROWS, TOO_FEW_ROWS},
@@ -32,6 +33,7 @@ pub struct Test {
     pub best_experiment: RunId,
     /// The best's own, which allow for the rows that it failed on.
     best_metrics: Option<Metrics>,
+    pub vote: Option<Vote>,
 }
 
 impl Test {
@@ -61,8 +63,7 @@ impl Optimization {
         let experiments = [before.experiment, after.experiment];
         let looks =
             cx.ask(&format!("looks/{}", best.version), || Need::Query(Query::Look(span)))?;
-        let bootstrap =
-            Bootstrap { confidence: 1.0 - level(ALPHA, looks), ..Bootstrap::new(self.design.seed) };
+        let bootstrap = self.bootstrap(looks);
         let question = || Question::Gain { goals: self.design.goals.clone(), bootstrap };
         let mut gain: Gain =
             cx.scan(&format!("{scope}gain/{}", best.version), span, &experiments, question)?;
@@ -79,10 +80,17 @@ impl Optimization {
             ));
         }
         self.warn_of_too_few_rows(cx, &gain);
+        let vote = at("vote", self.vote(cx, baseline.version, span))?;
         let ([baseline_experiment, best_experiment], best_metrics) =
             (experiments, Some(after.summary.metrics));
-        self.test = Some(Test { gain, looks, baseline_experiment, best_experiment, best_metrics });
+        self.test =
+            Some(Test { gain, looks, baseline_experiment, best_experiment, best_metrics, vote });
         Ok(())
+    }
+
+    /// Each further look at the same rows needs more confidence.
+    pub(super) fn bootstrap(&self, looks: u32) -> Bootstrap {
+        Bootstrap { confidence: 1.0 - level(ALPHA, looks), ..Bootstrap::new(self.design.seed) }
     }
 
     /// Says how many rows would show a gain that these could not. That replaces any earlier guess.
@@ -106,7 +114,9 @@ impl Optimization {
     /// From here on there is something to prove, so the search may not spend all of a budget.
     pub(super) fn hold_back(&self, cx: &mut Context) {
         if let Some(test) = self.design.test {
-            let calls_an_arm = self.design.scoring.calls(test.len());
+            // The arms share one embedding of each row.
+            let embeddings = if self.design.has_embedder() { test.len().div_ceil(2) } else { 0 };
+            let calls_an_arm = self.design.scoring.calls(test.len()) + u64::from(embeddings);
             let is_baseline_tested = self.test.is_some();
             cx.emit(Effect::HoldBack(HoldBack { calls_an_arm, is_baseline_tested }));
         }

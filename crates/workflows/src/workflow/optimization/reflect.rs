@@ -2,6 +2,7 @@
 
 use lathe_domain::{id::VersionId, prompt::Prompt, scoring::metrics::Metrics};
 
+use super::study;
 use super::{
     Candidate, Standing, StepName, examples,
     round::together,
@@ -29,15 +30,14 @@ const BUCKET_CALLS: u32 = 11;
 pub(super) struct Reflect;
 
 impl Proposer for Reflect {
-    fn always_reaches_selection(&self) -> bool {
-        true
-    }
-
     fn study(&self, design: &Design) -> Study {
-        Study { train_rows: design.train.len(), optimizer_calls: analysis_calls(design) + 1 }
+        Study {
+            train_rows: study::whole(design).len(),
+            optimizer_calls: analysis_calls(design) + 1,
+        }
     }
 
-    fn propose(&self, cx: &mut Context, turn: &mut Turn, cohort: &mut [Candidate]) -> Flow<()> {
+    fn propose(&self, cx: &mut Context, turn: &mut Turn, cohort: &mut Vec<Candidate>) -> Flow<()> {
         let (rewrite, warnings) = diagnose(cx, turn, cohort)?;
         turn.each(cx, cohort, |cx, candidate| {
             candidate.component = Some(rewrite.component.clone());
@@ -78,11 +78,12 @@ pub(super) fn diagnose(
         bundle,
         trials: Vec::new(),
         is_retry: analyzed != turn.best.version,
+        background: Default::default(),
     };
     Ok((rewrite, warnings))
 }
 
-/// Each worked example repeats the template, so beside them a rewrite shares their limit.
+/// Beside worked examples, a rewrite shares their limit.
 pub(super) fn wishes(turn: &Turn, parent: &Prompt) -> Guidance {
     let mut wishes = turn.search.wishes();
     if !parent.examples.is_empty() {
@@ -119,15 +120,14 @@ fn analyse(
     analyzed: VersionId,
     compared: Option<VersionId>,
 ) -> Flow<(Findings, Metrics)> {
-    let design = &turn.search.design;
-    let measured = turn.measure(cx, analyzed, design.train)?;
+    let (design, train) = (&turn.search.design, study::whole(&turn.search.design));
+    let measured = turn.measure(cx, analyzed, train)?;
     let mut experiments = vec![measured.experiment];
     if let Some(compared) = compared {
-        experiments.push(turn.measure(cx, compared, design.train)?.experiment);
+        experiments.push(turn.measure(cx, compared, train)?.experiment);
     }
     let question = || Question::Evidence(design.fields.clone());
-    let evidence: Evidence =
-        cx.scan(&turn.key("evidence"), design.train, &experiments, question)?;
+    let evidence: Evidence = cx.scan(&turn.key("evidence"), train, &experiments, question)?;
     let metrics = measured.summary.metrics;
     if evidence.buckets.is_empty() {
         return Ok((Findings::default(), metrics));

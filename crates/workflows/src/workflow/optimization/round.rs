@@ -1,5 +1,7 @@
 //! The record of a search: its rounds, their candidates and each candidate's steps.
 
+use std::collections::BTreeMap;
+
 use lathe_domain::{
     Timestamp,
     dataset::split::Span,
@@ -8,11 +10,12 @@ use lathe_domain::{
     scoring::metrics::Metrics,
     version::Notes,
 };
+use lathe_domain::{model::reply::Flaw, summary::PerRow};
 use serde::{Deserialize, Serialize};
 
-use super::turn::proposer;
+use super::retrieve::Variant;
+use crate::search::rules::Rule;
 use crate::{
-    design::Design,
     job::Strategy,
     search::analysis::{AppliedChange, Bundle, Proposal, UnappliedChange},
     workflow::{
@@ -30,6 +33,8 @@ pub struct Round {
     pub candidates: Vec<Candidate>,
     /// Strategies that have yet to start theirs.
     pub(super) waiting: Vec<Strategy>,
+    /// What `max_evaluations` had room for when the last cohort began.
+    pub(super) rows_left: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,7 +63,7 @@ pub struct Candidate {
     pub warnings: Vec<String>,
     /// The training rows that it quotes, and its parent did not.
     pub pasted: Vec<u32>,
-    /// The candidate's strategy has written it, or given up on it. it.
+    /// The candidate's strategy has written it, or given up on it.
     pub(super) is_proposed: bool,
     /// The batch of selection on which it is to be judged next.
     pub(super) batch: u32,
@@ -69,6 +74,27 @@ pub struct Candidate {
     pub standing: Option<Standing>,
     /// The candidate added to its parent's worked examples, rather than start over.
     pub(super) extended: bool,
+    #[serde(default)]
+    pub(super) trace: Trace,
+}
+
+/// What later cohorts go by, of how a candidate was made and how it fared.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Trace {
+    /// Over the version that it was last judged against, on the same rows.
+    pub gain: Option<f64>,
+    /// That version was its parent.
+    pub met_parent: bool,
+    pub flaws: BTreeMap<Flaw, u32>,
+    pub per_row: Option<PerRow>,
+    /// The numbers of the errors that it was written from.
+    pub shown: Vec<u32>,
+    /// The rules that it adds, or the one that it drops.
+    pub rules: Vec<Rule>,
+    pub drops_rule: bool,
+    pub variant: Option<Variant>,
+    /// It joins the edits of its cohort's winners.
+    pub is_combined: bool,
 }
 
 lathe_domain::words! {
@@ -87,6 +113,10 @@ lathe_domain::words! {
         Shorter = "shorter",
         /// The candidate's parent made no error to learn from.
         Skipped = "skipped",
+        /// The candidate beat its parent, but another of its cohort did so first or by more.
+        RunnerUp = "runner_up",
+        /// The candidate scored higher, but too little to pay for its length.
+        Costlier = "costlier",
     }
 }
 
@@ -98,6 +128,7 @@ pub struct Contender {
     pub experiment: RunId,
     pub rows: u32,
     pub metrics: Metrics,
+    pub per_row: Option<PerRow>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -138,20 +169,14 @@ impl Round {
         self.candidates.iter().any(|it| it.standing.is_none())
     }
 
-    /// Takes out the cohort that is under way, or else starts the next.
-    pub(super) fn take_cohort(
-        &mut self,
-        design: &Design,
-        best: &Contender,
-    ) -> Option<Vec<Candidate>> {
-        if self.has_open_cohort() {
-            let first = self.candidates.iter().rposition(|it| it.place == 0)?;
-            return Some(self.candidates.split_off(first));
-        }
-        let strategy = (!self.waiting.is_empty()).then(|| self.waiting.remove(0))?;
-        let places = 0..proposer(strategy).width(design);
-        let first = self.candidates.len() as u32 + 1;
-        Some(places.map(|place| Candidate::new(strategy, first + place, place, best)).collect())
+    /// Takes out the cohort that is under way.
+    pub(super) fn take_open_cohort(&mut self) -> Option<Vec<Candidate>> {
+        let first = self
+            .candidates
+            .iter()
+            .rposition(|it| it.place == 0)
+            .filter(|_| self.has_open_cohort())?;
+        Some(self.candidates.split_off(first))
     }
 
     pub fn found_better(&self) -> bool {
@@ -160,7 +185,7 @@ impl Round {
 }
 
 impl Candidate {
-    fn new(strategy: Strategy, number: u32, place: u32, parent: &Contender) -> Self {
+    pub(super) fn new(strategy: Strategy, number: u32, place: u32, parent: &Contender) -> Self {
         Self {
             strategy,
             number,
@@ -186,6 +211,7 @@ impl Candidate {
             metrics: None,
             standing: None,
             extended: false,
+            trace: Trace::default(),
         }
     }
 
@@ -200,7 +226,8 @@ impl Candidate {
 
     /// Selection has told how it stands to the best of its time.
     pub(super) fn is_ranked(&self) -> bool {
-        self.won() || matches!(self.standing, Some(Standing::Tied | Standing::Worse))
+        self.won()
+            || matches!(self.standing, Some(Standing::Tied | Standing::Worse | Standing::Costlier))
     }
 
     pub(super) fn give_up(&mut self, cause: &Cause, now: Timestamp) {
@@ -223,6 +250,7 @@ impl Candidate {
     pub(super) fn record(&mut self, Measured { experiment, summary }: Measured, span: Span) {
         (self.experiment, self.rows) = (Some(experiment), span.len());
         self.metrics = Some(summary.metrics);
+        (self.trace.flaws, self.trace.per_row) = (summary.flaws, summary.per_row);
     }
 
     pub(super) fn contender(&self, round: u32) -> Option<Contender> {
@@ -233,6 +261,7 @@ impl Candidate {
             experiment,
             rows: self.rows,
             metrics: self.metrics.clone()?,
+            per_row: self.trace.per_row,
         })
     }
 

@@ -1,5 +1,6 @@
 //! What a strategy is, and what it has to go on.
 
+use lathe_domain::prompt::components::Rewritable;
 use lathe_domain::{
     dataset::split::Span,
     id::VersionId,
@@ -7,8 +8,10 @@ use lathe_domain::{
     run::{Cause, Reason},
 };
 
+use super::study;
 use super::{
-    Candidate, Contender, Meter, Optimization, Standing, examples, fusion, pareto, reflect, revise,
+    Candidate, Contender, Meter, Optimization, examples, fusion, pareto, reflect, retrieve, revise,
+    rules,
 };
 use crate::{
     design::Design,
@@ -24,22 +27,28 @@ use crate::{
 
 /// A strategy only proposes. Measuring and deciding are the search's.
 pub(super) trait Proposer {
-    /// How many candidates a cohort of it has.
-    fn width(&self, _design: &Design) -> u32 {
+    /// The most candidates that a cohort of it has.
+    fn width(&self) -> u32 {
         1
     }
 
-    /// False if a cohort's candidates may all end on train.
-    fn always_reaches_selection(&self) -> bool {
+    /// A cohort's candidates make separate edits to one parent, whose gains may add up.
+    fn has_siblings(&self) -> bool {
         false
+    }
+
+    /// False if it has tried all that it can on the present best.
+    fn has_more(&self, _search: &Optimization) -> bool {
+        true
     }
 
     /// The most that proposing a cohort may take.
     fn study(&self, design: &Design) -> Study;
 
     /// Does what the cohort's candidates share, and then writes each through [`Turn::each`]. It is
-    /// run again at every event, until it returns with each written or given a standing.
-    fn propose(&self, cx: &mut Context, turn: &mut Turn, cohort: &mut [Candidate]) -> Flow<()>;
+    /// run again at every event, until it returns with each written or given a standing. It may
+    /// leave out the last candidates, but not the first.
+    fn propose(&self, cx: &mut Context, turn: &mut Turn, cohort: &mut Vec<Candidate>) -> Flow<()>;
 }
 
 pub(super) struct Study {
@@ -53,6 +62,8 @@ pub(super) fn proposer(strategy: Strategy) -> &'static dyn Proposer {
         Strategy::Fusion => &fusion::Fusion,
         Strategy::Pareto => &pareto::Pareto,
         Strategy::Reflect => &reflect::Reflect,
+        Strategy::Retrieve => &retrieve::Retrieve,
+        Strategy::Rules => &rules::Rules,
         Strategy::Revise | Strategy::Auto => &revise::Revise,
     }
 }
@@ -79,6 +90,32 @@ impl Turn<'_> {
         self.key(&format!("{}/{name}", candidate.place))
     }
 
+    /// The rows that `max_evaluations` had room for when the cohort began.
+    pub fn rows_left(&self) -> u32 {
+        self.search.rounds.last().and_then(|round| round.rows_left).unwrap_or(u32::MAX)
+    }
+
+    /// Has each of the cohort's strategies write its candidates. One that waits holds up no other.
+    pub fn propose(&mut self, cx: &mut Context, cohort: &mut Vec<Candidate>) -> Flow<()> {
+        let shares =
+            Vec::from_iter(cohort.chunk_by(|a, b| a.strategy == b.strategy).map(<[_]>::to_vec));
+        let mut flow = Ok(());
+        cohort.clear();
+        for mut own in shares {
+            if own.iter().any(|it| it.standing.is_none() && !it.is_proposed)
+                && matches!(flow, Ok(()) | Err(Break::Waiting))
+            {
+                let proposed = proposer(own[0].strategy).propose(cx, self, &mut own);
+                match give_up(cx, &mut own, proposed) {
+                    Ok(()) => own.iter_mut().for_each(|candidate| candidate.is_proposed = true),
+                    stop => flow = stop,
+                }
+            }
+            cohort.extend(own);
+        }
+        flow
+    }
+
     pub fn prompt(&self, cx: &mut Context, version: VersionId) -> Flow<Prompt> {
         Ok(cx.version(self.scope, version)?.prompt)
     }
@@ -90,7 +127,8 @@ impl Turn<'_> {
             it.component.is_some() && (it.strategy != Strategy::Fusion || it.place == 0)
         };
         let earlier = self.search.past().filter(|(_, it)| took_a_turn(it)).count();
-        let mut names: Vec<_> = parent.components().into_keys().collect();
+        let mut names: Vec<_> =
+            parent.components_in(self.search.design.rewritable).into_keys().collect();
         names.swap_remove((earlier + candidate.place as usize) % names.len())
     }
 
@@ -112,10 +150,12 @@ impl Turn<'_> {
             return Err(Break::Fail(Cause::new(Reason::MaxEvaluations, message)));
         }
         // Only a study of all of train is wanted again by later cohorts.
-        let scope = if span == self.search.design.train { "" } else { self.scope };
-        // Side by side, both would pay for the rows that they share.
-        let shares_rows =
-            |&(other, rows): &(VersionId, Span)| other == version && rows.overlaps(span);
+        let scope = if span == study::whole(&self.search.design) { "" } else { self.scope };
+        // Side by side, both would pay for the rows that they share, or for those rows' embeddings.
+        let embeds = self.search.design.has_embedder();
+        let shares_rows = |&(other, rows): &(VersionId, Span)| {
+            (embeds || other == version) && rows.overlaps(span)
+        };
         let flow = match self.awaited.iter().any(shares_rows) {
             true => Err(Break::Waiting),
             false => self.search.experiment(cx, scope, version, span, label),
@@ -133,8 +173,8 @@ impl Turn<'_> {
         parent: &Prompt,
         child: &Prompt,
     ) -> Flow<Vec<u32>> {
-        let [before, after] =
-            [parent, child].map(|it| Vec::from_iter(it.components().into_values()).join("\n"));
+        let [before, after] = [parent, child]
+            .map(|it| Vec::from_iter(it.components_in(Rewritable::Both).into_values()).join("\n"));
         if before == after {
             return Ok(Vec::new());
         }
@@ -142,10 +182,26 @@ impl Turn<'_> {
         let question = || Question::Pasted(Paste::new(&design.fields, &before, &after).into());
         cx.scan(
             &self.own_key(candidate, "pasted"),
-            candidate.studied.unwrap_or(design.train),
+            candidate.studied.unwrap_or(study::whole(design)),
             &[],
             question,
         )
+    }
+
+    pub fn freeze(
+        &self,
+        cx: &mut Context,
+        candidate: &mut Candidate,
+        proposal: Proposal,
+    ) -> Flow<()> {
+        let parent = cx.version(self.scope, candidate.parent)?;
+        let instructs_once =
+            !proposal.prompt.examples.is_empty() || proposal.prompt.retrieval.is_some();
+        let version = parent
+            .child(Prompt { instructs_once, ..proposal.prompt.clone() }, proposal.notes.clone());
+        candidate.adopt(version.id, proposal);
+        cx.emit(Effect::Freeze(Box::new(version)));
+        Ok(())
     }
 
     /// Has every candidate that lacks a version written, side by side, as a child of its `parent`.
@@ -155,55 +211,73 @@ impl Turn<'_> {
         cohort: &mut [Candidate],
         mut write: impl FnMut(&mut Context, &mut Candidate) -> Flow<Proposal>,
     ) -> Flow<()> {
-        side_by_side(self.search, cx, cohort, |cx, candidate| {
+        side_by_side(cx, cohort, |cx, candidate| {
             if candidate.version.is_none() {
-                let parent = cx.version(self.scope, candidate.parent)?;
+                let parent = self.prompt(cx, candidate.parent)?;
                 let proposal = write(cx, candidate)?;
-                candidate.pasted = self.pasted(cx, candidate, &parent.prompt, &proposal.prompt)?;
-                let version = parent.child(proposal.prompt.clone(), proposal.notes.clone());
-                candidate.adopt(version.id, proposal);
-                cx.emit(Effect::Freeze(Box::new(version)));
+                candidate.pasted = self.pasted(cx, candidate, &parent, &proposal.prompt)?;
+                self.freeze(cx, candidate, proposal)?;
             }
             Ok(())
         })
     }
 }
 
-/// Takes each undecided candidate as far as `work` goes, and waits for them all.
-///
-/// A candidate that waits does not hold up the next, so the whole cohort's requests are in flight
-/// together. One that fails is given up while another is left to carry the round. When the last one
-/// fails too, the search fails, and the candidates that were never written are opened again so that
-/// a resume retries them all.
+/// Takes each undecided candidate as far as `work` goes, and waits for them all. A candidate that
+/// waits does not hold up the next, so the whole cohort's requests are in flight together.
 pub(super) fn side_by_side(
-    search: &Optimization,
     cx: &mut Context,
     cohort: &mut [Candidate],
     mut work: impl FnMut(&mut Context, &mut Candidate) -> Flow<()>,
 ) -> Flow<()> {
     let mut flow = Ok(());
-    for place in 0..cohort.len() {
-        if cohort[place].standing.is_some() {
-            continue;
-        }
-        let is_lost =
-            |it: &&Candidate| matches!(it.standing, Some(Standing::Refused | Standing::Failed));
-        let is_last = cohort.iter().filter(is_lost).count() + 1 == cohort.len();
-        match work(cx, &mut cohort[place]) {
+    for candidate in cohort.iter_mut().filter(|it| it.standing.is_none()) {
+        let worked = work(cx, candidate);
+        match give_up(cx, std::slice::from_mut(candidate), worked) {
             Ok(()) => {}
             Err(Break::Waiting) => flow = Err(Break::Waiting),
-            Err(Break::Fail(cause)) if search.can_get_over(&cause, !is_last) => {
-                cohort[place].give_up(&cause, cx.now);
-            }
-            // Which one failed last is chance, so a resume has them all written again.
-            Err(Break::Fail(cause)) if search.can_get_over(&cause, true) => {
-                let unwritten =
-                    cohort.iter_mut().filter(|it| !it.is_proposed && it.version.is_none());
-                unwritten.for_each(|candidate| candidate.standing = None);
-                return Err(Break::Fail(cause));
-            }
             Err(other) => return Err(other),
         }
     }
     flow
+}
+
+/// Whether a failure ends only the candidates that met it. An experiment that failed says nothing
+/// about the next, and an optimizer that is of no use must not keep other strategies from their
+/// turn, or a gain from its test. Any other cause, such as a wrong key, is the user's to mend.
+pub(super) fn costs_only_candidates(cause: &Cause) -> bool {
+    is_optimizers(cause)
+        || matches!(
+            cause.reason,
+            Reason::AllRowsFailed | Reason::User | Reason::NoExamples | Reason::MaxEvaluations
+        )
+}
+
+fn is_optimizers(cause: &Cause) -> bool {
+    use Reason::{
+        CallFailed, EvaluationInvalid, InvalidReply, Lost, OutputTooLarge, WindowExceeded,
+    };
+    matches!(
+        cause.reason,
+        InvalidReply | EvaluationInvalid | OutputTooLarge | WindowExceeded | CallFailed | Lost
+    )
+}
+
+/// Gets over a failure that costs only these candidates. A run that then completes must still say
+/// if it could not use its optimizer.
+pub(super) fn give_up(cx: &mut Context, candidates: &mut [Candidate], flow: Flow<()>) -> Flow<()> {
+    const OPENING: &str = "Some candidates could not be written:";
+    let cause = match flow {
+        Err(Break::Fail(cause)) if costs_only_candidates(&cause) => cause,
+        other => return other,
+    };
+    if is_optimizers(&cause) {
+        cx.retract(OPENING);
+        cx.warn(format!("{OPENING} {}.", cause.message.trim_end_matches('.')));
+    }
+    candidates
+        .iter_mut()
+        .filter(|it| it.standing.is_none())
+        .for_each(|it| it.give_up(&cause, cx.now));
+    Ok(())
 }

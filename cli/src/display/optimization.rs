@@ -1,0 +1,141 @@
+//! What a search has shown: its scores, its verdict and its best prompt.
+
+use console::style;
+use lathe_domain::money::{Dollars, billionths};
+use lathe_domain::stats::contrast::is_a_loss;
+use lathe_proto::v1::Contender;
+use lathe_proto::v1::{self, Optimization, Test, Verdict};
+
+use super::{
+    diff,
+    text::{confidence, inline, number, percent, points, table, word},
+};
+
+use super::summary::{Page, indented};
+
+pub fn page(search: &Optimization, is_over: bool) -> Page {
+    let (Some(baseline), Some(best)) = (&search.baseline, &search.best) else { return Page::new() };
+    // A search that was cut short may not have measured its best on all of them.
+    let selection_rows = match baseline.rows == best.rows {
+        true => number(best.rows),
+        false => format!("{} (best: {})", number(baseline.rows), number(best.rows)),
+    };
+    let mut scores = vec![
+        vec![inline(&search.measure), "rows".into(), "baseline".into(), "best".into()],
+        vec!["selection".into(), selection_rows, percent(baseline.score), percent(best.score)],
+    ];
+    if let Some(test) = &search.test {
+        scores.push(vec![
+            "test".into(),
+            number(test.rows),
+            percent(test.baseline),
+            percent(test.best),
+        ]);
+    }
+    if let Some(it) = &search.cross_validation {
+        scores.push(vec![
+            format!("{} folds", it.folds),
+            number(it.rows),
+            percent(it.baseline),
+            percent(it.best),
+        ]);
+    }
+    if best.version != baseline.version {
+        scores.extend(per_row(baseline, best));
+    }
+    let has_rivals =
+        search.rounds.iter().flat_map(|it| &it.candidates).any(|it| it.score.is_some());
+    let mut findings =
+        search.test.iter().flat_map(|test| verdict(test, has_rivals)).collect::<Vec<_>>();
+    findings.extend(search.cross_validation.iter().flat_map(cross_validation));
+    findings.extend(search.test.as_ref().and_then(vote));
+    if !search.goals.is_empty() {
+        let met = |is_met| if is_met { "met" } else { "not met" };
+        let on_test = search.test.as_ref().map(|test| format!(", {} on test", met(test.goals_met)));
+        let (goals, on_selection) = (inline(&search.goals.join(", ")), met(search.goals_met));
+        findings.push(format!(
+            "Goals ({goals}): {on_selection} on selection{}.",
+            on_test.unwrap_or_default()
+        ));
+    }
+    let mut page = vec![indented(table("<>>>", &scores)), findings];
+    if best.version != baseline.version {
+        let so_far = if is_over { "" } else { " so far" };
+        let has_lost = search.test.as_ref().and_then(|test| test.gain).is_some_and(is_a_loss);
+        let what = if has_lost { "The prompt that lost on test" } else { "The best prompt" };
+        let title = format!("{what}{so_far}, from round {}:", best.round);
+        page.push([title].into_iter().chain(indented(diff::lines(baseline, best))).collect());
+    }
+    page
+}
+
+fn per_row(baseline: &Contender, best: &Contender) -> impl Iterator<Item = Vec<String>> {
+    let tokens =
+        |it: &Contender| Some(number((it.input_tokens? + it.output_tokens?).round() as u64));
+    let cost = |it: &Contender| Some(Dollars(billionths(it.cost_per_1000_usd?)).to_string());
+    let lines = [
+        ("tokens a row", tokens(baseline).zip(tokens(best))),
+        ("cost of 1,000 rows", cost(baseline).zip(cost(best))),
+    ];
+    lines.into_iter().filter_map(|(name, both)| {
+        both.map(|(old, new)| vec![name.into(), String::new(), old, new])
+    })
+}
+
+fn vote(test: &Test) -> Option<String> {
+    let told = format!(
+        "The vote of each row's nearest training rows scores {} on test",
+        percent(Some(test.neighbours?))
+    );
+    Some(match test.neighbours >= test.best {
+        true => format!("{told}. That is as good as the model, and takes no call to it."),
+        false => format!("{told}, with no call to the model."),
+    })
+}
+
+fn cross_validation(it: &v1::CrossValidation) -> [String; 2] {
+    let gain = gain(it.gain, it.low.zip(it.high), it.confidence);
+    [
+format!("{} {gain} on rows that each fold's search never saw: {}.", style("Cross-validated:").bold(), word(it.verdict())),
+"That measures the search as a method. The final prompt was made from all rows, and none has tested it.".into(),
+]
+}
+
+fn gain(gain: Option<f64>, interval: Option<(f64, f64)>, level: f64) -> String {
+    let interval = interval.map(|(low, high)| {
+        format!(" ({} interval {} to {})", confidence(level), points(low), points(high))
+    });
+    gain.map_or("no gain could be measured".into(), |gain| {
+        format!("{} points{}", points(gain), interval.unwrap_or_default())
+    })
+}
+
+fn verdict(test: &Test, has_rivals: bool) -> Vec<String> {
+    let gain = gain(test.gain, test.low.zip(test.high), test.confidence);
+    let (title, rest) = match test.verdict() {
+        Verdict::Improved => {
+            (style("Improved:").green(), format!("{gain} on rows the search never saw."))
+        }
+        Verdict::Worse => {
+            (style("Worse:").red(), format!("{gain} on unseen rows. Keep the baseline."))
+        }
+        Verdict::Unchanged if !has_rivals => {
+            (style("Unchanged:"), "no candidate was measured.".into())
+        }
+        Verdict::Unchanged => (style("Unchanged:"), "no candidate beat the baseline.".into()),
+        _ if test.gain.is_some_and(is_a_loss) => {
+            (style("Inconclusive:").yellow(), format!("{gain} on unseen rows. Keep the baseline."))
+        }
+        Verdict::Inconclusive | Verdict::Unspecified => (
+            style("Inconclusive:").yellow(),
+            format!("{gain} on unseen rows, which could be luck."),
+        ),
+    };
+    let looks = (test.looks > 1 && test.verdict() != Verdict::Unchanged).then(|| {
+        format!(
+            "These test rows have now judged {} searches, so it takes more to rule out luck.",
+            test.looks
+        )
+    });
+    [format!("{} {rest}", title.bold())].into_iter().chain(looks).collect()
+}

@@ -1,0 +1,94 @@
+//! Likeness of meaning: the cosine between two embeddings.
+//!
+//! A large pool is first sifted by one bit for each dimension, and only a shortlist is compared in
+//! full. A graph index would look up faster still, but every worker would take a minute to build
+//! its own, and no two need agree. The sums here are of integers, and so the same on any processor.
+
+use simsimd::{BinarySimilarity, SpatialSimilarity};
+
+use super::{Nearest, OtherEmbedder};
+use crate::model::embedding::Embedding;
+
+const SHORTLIST: usize = 400;
+/// A pool of up to so many rows is compared in full.
+const SMALL: usize = 10_000;
+
+pub struct Dense {
+    /// Embedders crowd their vectors to one side, so a bit says on which side of this one lies.
+    centre: Vec<f32>,
+    /// Every row's, end to end.
+    values: Vec<i8>,
+    bits: Vec<u8>,
+    lengths: Vec<f32>,
+}
+
+impl Dense {
+    /// A row without an embedding of the first one's width is near to nothing.
+    pub fn new(embeddings: impl Iterator<Item = Option<Embedding>>) -> Self {
+        let embeddings = Vec::from_iter(embeddings);
+        let width = embeddings.iter().flatten().next().map_or(1, |first| first.0.len());
+        let (mut values, mut centre) = (Vec::new(), vec![0.0; width]);
+        for embedding in &embeddings {
+            match embedding.as_ref().filter(|it| it.0.len() == width) {
+                Some(embedding) => values.extend(embedding.values()),
+                None => values.resize(values.len() + width, 0),
+            }
+        }
+        for row in values.chunks(width) {
+            centre
+                .iter_mut()
+                .zip(row)
+                .for_each(|(mean, &value)| *mean += f32::from(value) / embeddings.len() as f32);
+        }
+        let bits = values.chunks(width).flat_map(|row| bits(row, &centre)).collect();
+        Self { lengths: values.chunks(width).map(length).collect(), centre, values, bits }
+    }
+
+    pub fn search(
+        &self,
+        embedding: Option<&Embedding>,
+        nearest: &mut Nearest<impl Fn(usize) -> bool>,
+    ) -> Result<(), OtherEmbedder> {
+        let (own, width) =
+            (Vec::from_iter(embedding.into_iter().flat_map(Embedding::values)), self.centre.len());
+        if own.len() != width {
+            return Err(OtherEmbedder { given: own.len(), wanted: width });
+        }
+        let rows = match self.lengths.len() {
+            all @ ..=SMALL => (0..all).collect(),
+            _ => self.shortlist(&own, &nearest.is_allowed),
+        };
+        let own_length = length(&own);
+        for row in rows {
+            let product = i8::dot(&own, &self.values[row * width..][..width]).unwrap_or(0.0);
+            nearest.offer(row, product as f32 / (own_length * self.lengths[row]));
+        }
+        Ok(())
+    }
+
+    /// In the pool's order.
+    fn shortlist(&self, own: &[i8], is_allowed: impl Fn(usize) -> bool) -> Vec<usize> {
+        let (own, mut shortlist) = (bits(own, &self.centre), Nearest::new(SHORTLIST, is_allowed));
+        for (row, theirs) in self.bits.chunks(own.len()).enumerate() {
+            shortlist.offer(row, -u8::hamming(&own, theirs).unwrap_or(f64::MAX) as f32);
+        }
+        let mut rows = Vec::from_iter(shortlist.found.into_iter().map(|(row, _)| row));
+        rows.sort_unstable();
+        rows
+    }
+}
+
+fn bits(values: &[i8], centre: &[f32]) -> Vec<u8> {
+    let byte = |(values, centre): (&[i8], &[f32])| {
+        values
+            .iter()
+            .zip(centre)
+            .fold(0, |byte, (&value, &mean)| byte << 1 | u8::from(f32::from(value) > mean))
+    };
+    values.chunks(8).zip(centre.chunks(8)).map(byte).collect()
+}
+
+/// Never zero, since it divides.
+fn length(values: &[i8]) -> f32 {
+    (i8::dot(values, values).unwrap_or(0.0) as f32).sqrt().max(1.0)
+}
