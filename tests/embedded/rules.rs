@@ -55,7 +55,7 @@ async fn an_unusable_answer_costs_one_rule_which_its_errors_then_bring_back() {
 async fn a_rule_that_does_harm_is_dropped_again() {
     const HARM: &str = "Parcels too.";
     let scene = Scene::scripted(|request| match (Step::of(request), request.transcript()) {
-        (Some(_), asked) if asked.contains("label \"account\" are about") => {
+        (Some(_), asked) if asked.contains("texts have the label \"account\"") => {
             Response::json(json!({"sentence": HARM}))
         }
         (None, sent) if sent.contains(HARM) && request.question().contains("parcel?") => {

@@ -28,8 +28,9 @@ use crate::{
 const ROWS: u32 = 5_000;
 /// What examples may add to a prompt when the job sets no limit. Every call pays for them.
 const DEFAULT_CHARS: usize = 32_000;
-/// By a candidate's place, the size of its set, as a multiple of two a class.
-const SCALES: [usize; 4] = [1, 3, 2, 3];
+/// By a candidate's place, the size of its set, as a multiple of two a class. Small models go on
+/// gaining from more, so the largest are judged first, and a smaller one must then do as well.
+const SCALES: [usize; 4] = [3, 3, 2, 1];
 /// A longer reply in plain text is more than an answer.
 const ANSWER_TOKENS: f64 = 25.0;
 

@@ -105,15 +105,19 @@ impl Optimization {
         played.take_while(has_lost).map(|round| round.number).collect()
     }
 
-    /// How many candidates a strategy has in a cohort that so many share. One that has never gained
-    /// gets half as many after each loss, and none gets more than `max_evaluations` can measure.
+    /// How many candidates a strategy has in a cohort that so many share. In `auto`, one that has never
+    /// gained gets half as many after each loss, and none gets more than `max_evaluations` can measure.
     pub(super) fn width(&self, strategy: Strategy, sharers: u32) -> u32 {
         let most = proposer(strategy).width();
         if matches!(strategy, Strategy::Fusion | Strategy::Pareto) {
             return most;
         }
         let has_gained = self.past().any(|(_, it)| it.strategy == strategy && it.gained());
-        let halvings = if has_gained { 0 } else { self.losses(strategy).len().min(8) };
+        let halvings = if has_gained || self.strategies().len() == 1 {
+            0
+        } else {
+            self.losses(strategy).len().min(8)
+        };
         let rows_left = self.meter.rows_left(&self.design).unwrap_or(u32::MAX);
         (most >> halvings).min(rows_left / sharers / race::batch(&self.design, 1).len()).max(1)
     }
