@@ -43,8 +43,10 @@ const JSON_FORMS: &[(&str, &[&str])] = &[
     ("word::<crate::v1::StepStatus, _>", &["Step.status"]),
     (
         "word::<crate::v1::Verdict, _>",
-        &["Test.verdict", "CrossValidation.verdict", "Margin.verdict"],
+        &["Test.verdict", "CrossValidation.verdict", "Margin.verdict", "ModelResult.verdict"],
     ),
+    ("word::<crate::v1::Fate, _>", &["Trial.fate"]),
+    ("word::<crate::v1::Objective, _>", &["Optimization.minimize"]),
     ("word::<crate::v1::GateVerdict, _>", &["Diff.verdict", "Ruling.verdict"]),
     ("word::<crate::v1::GateKind, _>", &["Ruling.gate"]),
     ("time", &["Run.create_time", "Run.update_time", "Step.start_time", "Step.end_time"]),

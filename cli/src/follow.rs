@@ -63,7 +63,7 @@ impl Follower<'_> {
     }
 
     /// For a run that is only a step of its command, and so is not printed.
-    pub async fn complete(mut self, run: v1::Run) -> Result<Exit> {
+    pub async fn complete(&mut self, run: v1::Run) -> Result<Exit> {
         let latest = Sender::new(run);
         let ended = self.wait(&latest).await?;
         let run = latest.borrow().clone();

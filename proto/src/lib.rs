@@ -1,5 +1,7 @@
 //! The gRPC interface, and its conversions to and from the domain's types.
 
+mod agreement;
+mod alternatives;
 pub mod caller;
 mod cell;
 pub mod command_files;

@@ -1,21 +1,23 @@
 //! The parts of a run on the wire.
 
-use lathe_domain::scoring::{credit::Matches, metrics::FieldMetrics};
 use lathe_domain::{
     Timestamp,
     prompt::Prompt,
     scoring::{
         cell::Counts,
+        credit::Matches,
         goal::Goals,
-        metrics::{ClassMetrics, Metrics},
+        metrics::{ClassMetrics, FieldMetrics, Metrics},
     },
     summary::{Latency, Spread},
 };
-use lathe_workflows::workflow::{
-    CallRange,
-    optimization::{Candidate, Contender, Round, Step, Test},
+use lathe_workflows::{
+    design::Design,
+    workflow::{
+        CallRange, Optimization,
+        optimization::{Candidate, Contender, CrossValidation, Round, Step, Test},
+    },
 };
-use lathe_workflows::{design::Design, workflow::optimization::CrossValidation};
 use serde_json::json;
 
 use crate::{v1, word::Word};
@@ -77,6 +79,7 @@ impl v1::Contender {
         Self {
             version: contender.version.to_string(),
             round: contender.round,
+            model: String::new(),
             experiment: contender.experiment.to_string(),
             rows: contender.rows,
             components: prompt.components_in(design.rewritable).into_iter().collect(),
@@ -94,8 +97,9 @@ impl v1::Contender {
 }
 
 impl v1::Test {
-    pub fn new(test: &Test, goals: &Goals) -> Self {
-        let contrast = &test.gain.contrast;
+    pub fn new(test: &Test, search: &Optimization) -> Self {
+        let (contrast, goals) = (&test.gain.contrast, &search.design.goals);
+        let costs = test.costs.map(|costs| costs.map(|cost| 1_000.0 * cost));
         let (low, high) = test.gain.interval.unzip();
         Self {
             rows: contrast.rows,
@@ -110,6 +114,11 @@ impl v1::Test {
             confidence: test.gain.confidence,
             baseline_experiment: test.baseline_experiment.to_string(),
             best_experiment: test.best_experiment.to_string(),
+            tolerance: search.tolerance(),
+            lost: search.has_lost(),
+            baseline_cost_per_1000_usd: costs.map(|[old, _]| old),
+            best_cost_per_1000_usd: costs.map(|[_, new]| new),
+            saving_per_1000_usd: costs.map(|[old, new]| old - new),
             neighbours: test.vote.as_ref().and_then(|vote| vote.score),
         }
     }
@@ -174,7 +183,18 @@ impl From<&Metrics> for v1::Metrics {
             (path.clone(), v1::FieldMetrics { accuracy, right, wrong, missed, invented })
         };
         let fields = metrics.fields.iter().map(field).collect();
-        Self { accuracy, precision, recall, f1, classes, score, judges, fields, partial_credit }
+        Self {
+            accuracy,
+            agreement: None,
+            precision,
+            recall,
+            f1,
+            classes,
+            score,
+            judges,
+            fields,
+            partial_credit,
+        }
     }
 }
 

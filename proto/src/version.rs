@@ -3,10 +3,10 @@
 use lathe_domain::{
     digest::to_json,
     model::call::{Message, Segment},
-    prompt::Example,
+    prompt::{Example, retrieval::Retrieval},
+    text::count,
     version::Version,
 };
-use lathe_domain::{prompt::retrieval::Retrieval, text::count};
 
 use crate::v1;
 
@@ -41,8 +41,15 @@ pub fn version(number: u32, version: Version) -> v1::Version {
 }
 
 impl From<Retrieval> for v1::Retrieval {
-    fn from(Retrieval { pool, k, narrows_labels, vote_at, .. }: Retrieval) -> Self {
-        Self { k, pool_rows: pool.rows, embedder: pool.comparing.embedder, narrows_labels, vote_at }
+    fn from(Retrieval { pool, k, narrows_labels, vote_at, max_chars, .. }: Retrieval) -> Self {
+        Self {
+            k,
+            is_shown: max_chars > 0,
+            pool_rows: pool.rows,
+            embedder: pool.comparing.embedder,
+            narrows_labels,
+            vote_at,
+        }
     }
 }
 
@@ -55,12 +62,16 @@ impl v1::Retrieval {
             .map_or("wording".into(), |name| format!("the embeddings of {name}"));
         let nearest =
             format!("the {} nearest of {}, by {by}", self.k, count(self.pool_rows, "training row"));
-        match (self.vote_at, self.narrows_labels) {
-            (Some(_), _) => format!("Each row is put to the vote of {nearest}."),
-            (None, true) => {
-                format!("Each row is shown {nearest}, and must take one of their labels.")
-            }
-            (None, false) => format!("Each row is shown {nearest}."),
+        let narrowed = if self.narrows_labels { ", and must take one of their labels" } else { "" };
+        let shown =
+            if self.is_shown { format!(" is shown them{narrowed}") } else { " answers".into() };
+        match self.vote_at {
+            None => format!("Each row is shown {nearest}{narrowed}."),
+            Some(0.0) => format!("Each row is put to the vote of {nearest}."),
+            Some(share) => format!(
+                "Each row is put to the vote of {nearest}. Where less than {:.0}% agrees, the model{shown}.",
+                100.0 * share
+            ),
         }
     }
 }

@@ -86,5 +86,7 @@ words! {
     State "STATE_" = run::State,
     StepStatus "STEP_STATUS_" = optimization::StepStatus,
     Strategy "STRATEGY_" = job::Strategy,
+    Fate "FATE_" = optimization::Fate,
+    Objective "OBJECTIVE_" = job::Objective,
     Verdict "VERDICT_" = stats::contrast::Verdict,
 }

@@ -4,6 +4,7 @@
 
 mod access;
 mod api;
+mod batches;
 mod budget;
 mod compatibility;
 mod control;

@@ -5,7 +5,9 @@
 mod abort;
 mod advice;
 mod agents;
+mod alternatives;
 mod bad_input;
+mod batches;
 mod briefing;
 mod budget;
 mod compare;

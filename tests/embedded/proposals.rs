@@ -10,8 +10,7 @@ use lathe_tests::{
 };
 use serde_json::{Value, json};
 
-use crate::scene::TEST;
-use crate::scene::{SELECTION, Scene, TRAIN, assert_contains, assert_has, by_round, id};
+use crate::scene::{SELECTION, Scene, TEST, TRAIN, assert_contains, assert_has, by_round, id};
 
 fn proposing(prompt: impl Into<Value>) -> Response {
     Response::json(json!({"prompt": prompt.into()}))

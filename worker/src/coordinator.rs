@@ -3,11 +3,11 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use lathe_domain::{id::PoolId, pool::Entry};
 use lathe_domain::{
-    id::{CallId, ImageId, Lease, RunId},
+    id::{CallId, ImageId, Lease, PoolId, RunId},
     ledger::{Admission, Reservation},
     model::adaptation::{AdaptationProposal, Adaptations},
+    pool::Entry,
     run::Cause,
 };
 use lathe_llm::ImageSource;

@@ -2,6 +2,7 @@
 //! It holds no state and no database credentials.
 
 mod attempt;
+mod batch;
 mod cells;
 mod coordinator;
 mod fusion;

@@ -4,12 +4,11 @@ use lathe_domain::digest::to_json;
 use lathe_workflows::task::{Assignment, Exit, Work};
 use tonic::Status;
 
-use crate::retrieval;
 use crate::{
     attempt::{Attempt, Shared, StepError},
-    cells, fusion,
+    batch, cells, fusion,
     leases::HeldLease,
-    method, optimizer,
+    method, optimizer, retrieval,
 };
 
 pub async fn perform(
@@ -28,6 +27,10 @@ pub async fn perform(
         }
     };
     let result = match &assignment.work {
+        Work::Batch(work) => match batch::advance(&attempt, work).await {
+            Ok(exit) => return Ok(exit),
+            Err(error) => Err(error),
+        },
         Work::Cells(work) => cells::record(&attempt, work).await.map(|()| Default::default()),
         Work::Consult(consult) => optimizer::consult(&attempt, (**consult).clone()).await,
         Work::Fusion(step) => fusion::sit(&attempt, step).await.map(Into::into),

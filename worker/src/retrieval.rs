@@ -12,7 +12,7 @@ use lathe_domain::{
 };
 use lathe_workflows::{
     job::Role,
-    task::{PendingRow, SliceWork},
+    slice::{PendingRow, SliceWork},
 };
 
 use crate::attempt::{Attempt, StepError};

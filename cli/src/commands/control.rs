@@ -1,6 +1,6 @@
 //! `lathe stop`, `resume` and `cancel`.
 
-use lathe_client::{call, request_id, seen_file};
+use lathe_client::{Client, call, request_id, seen_file};
 use lathe_proto::v1;
 
 use super::start::Following;
@@ -15,15 +15,31 @@ use crate::{
 };
 
 pub async fn stop(global: &Global, id: String) -> Result<Exit> {
-    let run = Backend::existing(global).await?.client.stop(&id, false).await?;
-    display::run(global, &run).map(|()| Exit::Done)
+    halt(global, &id, async |client: &Client| client.stop(&id, false).await).await
 }
 
 pub async fn cancel(global: &Global, id: String) -> Result<Exit> {
-    let backend = Backend::existing(global).await?;
-    let request = v1::CancelRunRequest { id, request_id: request_id() };
-    let response = call!(backend.client, cancel_run, request).await?;
-    display::run(global, &response.run.unwrap_or_default()).map(|()| Exit::Done)
+    let request = v1::CancelRunRequest { id: id.clone(), request_id: request_id() };
+    halt(global, &id, async |client: &Client| {
+        Ok(call!(client, cancel_run, request).await?.run.unwrap_or_default())
+    })
+    .await
+}
+
+/// Returns at once, unless the run has a batch out. It then sees that the provider is told.
+async fn halt(
+    global: &Global,
+    id: &str,
+    command: impl AsyncFnOnce(&Client) -> std::result::Result<v1::Run, tonic::Status>,
+) -> Result<Exit> {
+    let mut backend = Backend::existing(global).await?;
+    let mut run = command(&backend.client).await?;
+    if run.open_batches > 0 {
+        let root = backend.client.root(id).await?;
+        backend.drive(env_file::read(global, &env_file::of_run(global, &root.id))?);
+        lathe_client::follow::watch(&backend.client, id, |latest| run = latest).await?;
+    }
+    display::run(global, &run).map(|()| Exit::Done)
 }
 
 pub async fn resume(

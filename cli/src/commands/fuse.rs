@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use lathe_client::{evidence, job_file::JobFile};
+use lathe_client::{evidence, job_file::JobFile, prepare::Prepared};
 use lathe_domain::{invalid::listed, model::catalog::SMALL, run::Kind, text::clip};
 use lathe_llm::Keys;
 use lathe_proto::{v1, word::Word};
@@ -74,7 +74,7 @@ pub async fn fuse(global: &Global, args: Args) -> Result<Exit> {
         })?;
         check_keys(global, Kind::Fusion, &checked, keys)
             .map_err(|invalid| file.refuse(&invalid))?;
-        Ok((file, Backend::open(global).await?, job))
+        Ok((Prepared::without_rows(file, job, checked), Backend::open(global).await?))
     })
     .await
 }

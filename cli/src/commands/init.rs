@@ -1,14 +1,15 @@
 //! `lathe init`.
 
-use lathe_client::guess::{Preview, Request};
-use lathe_domain::text::{clip, shown};
 use std::{
     fs,
     path::{Path, PathBuf},
 };
 
-use lathe_client::guess::{Guess, guess};
-use lathe_domain::{invalid::listed, text::count};
+use lathe_client::guess::{Guess, Preview, Request, guess};
+use lathe_domain::{
+    invalid::listed,
+    text::{clip, count, shown},
+};
 use serde_json::json;
 
 use crate::{

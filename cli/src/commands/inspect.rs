@@ -1,8 +1,7 @@
 //! `lathe list`, `show` and `watch`.
 
 use futures::TryStreamExt;
-use lathe_client::pages;
-use lathe_client::{call, export};
+use lathe_client::{call, export, pages};
 use lathe_proto::v1;
 
 use crate::{

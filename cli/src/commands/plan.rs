@@ -4,7 +4,7 @@ use lathe_client::call;
 use lathe_domain::run::Kind;
 use lathe_proto::{v1, word::Word};
 
-use super::start::{JobArgs, prepare};
+use super::start::{JobArgs, note_labelling, prepare};
 use crate::{
     display, env_file,
     failure::{Exit, Result},
@@ -26,7 +26,15 @@ pub struct Args {
 pub async fn plan(global: &Global, args: &Args) -> Result<Exit> {
     let kind = if args.eval { Kind::Experiment } else { Kind::Optimization };
     let keys = env_file::read(global, &env_file::beside(&args.job.path))?;
-    let (file, backend, job) = prepare(global, kind, &args.job, &keys).await?;
+    let (prepared, backend) = prepare(global, kind, &args.job, &keys).await?;
+    let (kind, job) = match prepared.labelling() {
+        Some(labelling) => {
+            note_labelling(&prepared);
+            display::log::note("This forecasts that first step alone.");
+            (Kind::Experiment, labelling)
+        }
+        None => (kind, prepared.job),
+    };
     if !args.eval && !job.methods.is_empty() {
         display::log::note(
             "This forecasts `lathe run`. `lathe compare` runs a search for each [[method]].",
@@ -39,6 +47,6 @@ pub async fn plan(global: &Global, args: &Args) -> Result<Exit> {
         list_cells: args.cells,
     };
     let response = call!(backend.client, plan_run, request).await;
-    let plan = response.map_err(|status| file.refusal(status))?.plan.unwrap_or_default();
+    let plan = response.map_err(|status| prepared.file.refusal(status))?.plan.unwrap_or_default();
     display::plan::show(global, &plan).map(|()| Exit::Done)
 }

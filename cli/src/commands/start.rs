@@ -2,15 +2,18 @@
 
 use std::path::PathBuf;
 
-use lathe_client::{call, job_file::JobFile, prepare::Prepared, request_id, seen_file};
+use lathe_client::{call, prepare::Prepared, request_id, seen_file};
 use lathe_domain::{invalid::Invalid, run::Kind};
 use lathe_llm::Keys;
 use lathe_proto::{v1, word::Word};
 use lathe_workflows::job::Job;
+use tonic::Status;
 
 use crate::{
     backend::Backend,
-    display, env_file,
+    display,
+    display::text::inline,
+    env_file,
     failure::{Exit, Failure, Result},
     follow,
     follow::Follower,
@@ -70,54 +73,93 @@ pub async fn launch(
     global: &Global,
     kind: Kind,
     args: &Args,
-    prepare: impl AsyncFnOnce(&Keys) -> Result<(JobFile, Backend, v1::Job)>,
+    prepare: impl AsyncFnOnce(&Keys) -> Result<(Prepared, Backend)>,
 ) -> Result<Exit> {
     args.following.check_detach(global)?;
     let mut signals = Signals::catch()?;
     let env_file = env_file::beside(&args.job.path);
     let keys = env_file::read(global, &env_file)?;
-    let (file, mut backend, job) = tokio::select! {
+    let (prepared, mut backend) = tokio::select! {
         prepared = prepare(&keys) => prepared?,
         () = signals.next() => return Ok(Exit::Interrupted),
     };
 
-    if args.following.check && job.goals.is_empty() {
+    if args.following.check && prepared.job.goals.is_empty() {
         return Err(follow::nothing_to_check());
     }
     backend.drive(keys);
-    let request = v1::CreateRunRequest {
-        kind: v1::Kind::number(kind),
-        job: Some(job),
-        fresh: args.job.fresh,
-        request_id: request_id(),
+    let (check, seen_file) = (args.following.check, Some(seen_file::beside(&args.job.path)));
+    let mut follower =
+        Follower { global, backend: &backend, signals, is_in_charge: true, seen_file, check };
+    let create = async |follower: &mut Follower<'_>, kind, job| -> Result<_> {
+        let Some(created) = create(follower, kind, job, args.job.fresh).await else {
+            return Ok(None);
+        };
+        let response = created.map_err(|status| prepared.file.refusal(status))?;
+        let run = response.run.unwrap_or_default();
+        env_file::remember(global, &run.id, &env_file);
+        Ok(Some((run, response.created)))
     };
-    let mut creating = std::pin::pin!(call!(backend.client, create_run, request));
-    let created = tokio::select! {
-        created = &mut creating => created,
-        // The run may exist by now, and it takes its id to stop it.
-        () = signals.next() => {
-            backend.drain();
-            let created = tokio::select! {
-                created = creating => created,
-                () = signals.next() => return Ok(Exit::Interrupted),
-            };
-            signals.put_back();
-            created
+
+    let mut job = prepared.job.clone();
+    if let Some(labelling) = prepared.labelling() {
+        note_labelling(&prepared);
+        let Some((run, _)) = create(&mut follower, Kind::Experiment, labelling).await? else {
+            return Ok(Exit::Interrupted);
+        };
+        match follower.complete(run.clone()).await? {
+            Exit::Done => {
+                job =
+                    prepared.labelled(&backend.client, &backend.client.run(&run.id).await?).await?
+            }
+            exit => return Ok(exit),
         }
+    }
+    let Some((run, is_new)) = create(&mut follower, kind, job).await? else {
+        return Ok(Exit::Interrupted);
     };
-    let response = created.map_err(|status| file.refusal(status))?;
-    let run = response.run.unwrap_or_default();
-    env_file::remember(global, &run.id, &env_file);
     if args.following.detach {
         return display::run(global, &run).map(|()| Exit::Done);
     }
-    if !response.created && run.state() == v1::State::Completed {
+    if !is_new && run.state() == v1::State::Completed {
         display::log::note("This job has run already, so no call is made. --fresh runs it again.");
     }
-    let (check, seen_file) = (args.following.check, Some(seen_file::beside(&args.job.path)));
-    Follower { global, backend: &backend, signals, is_in_charge: true, seen_file, check }
-        .follow(run)
-        .await
+    follower.follow(run).await
+}
+
+/// Nothing after a second Ctrl-C.
+async fn create(
+    follower: &mut Follower<'_>,
+    kind: Kind,
+    job: v1::Job,
+    fresh: bool,
+) -> Option<std::result::Result<v1::CreateRunResponse, Status>> {
+    let Follower { backend, signals, .. } = follower;
+    let request = v1::CreateRunRequest {
+        kind: v1::Kind::number(kind),
+        job: Some(job),
+        fresh,
+        request_id: request_id(),
+    };
+    let mut creating = std::pin::pin!(call!(backend.client, create_run, request));
+    tokio::select! {
+        created = &mut creating => return Some(created),
+        () = signals.next() => backend.drain(),
+    }
+    // The run may exist by now, and it takes its id to stop it.
+    let created = tokio::select! {
+        created = creating => created,
+        () = signals.next() => return None,
+    };
+    signals.put_back();
+    Some(created)
+}
+
+pub(super) fn note_labelling(prepared: &Prepared) {
+    let model = inline(&prepared.checked.model.name);
+    display::log::note(&format!(
+        "The rows have no expected answers, so {model} answers them first. The other models are scored by their agreement with it."
+    ));
 }
 
 /// Checks the job and its keys, and stores its datasets.
@@ -126,13 +168,13 @@ pub(super) async fn prepare(
     kind: Kind,
     args: &JobArgs,
     keys: &Keys,
-) -> Result<(JobFile, Backend, v1::Job)> {
+) -> Result<(Prepared, Backend)> {
     let prepared = Prepared::read(kind, &args.path, &args.set, &display::log::notice).await?;
     check_keys(global, kind, &prepared.checked, keys)
         .map_err(|invalid| prepared.file.refuse(&invalid))?;
     let backend = Backend::open(global).await?;
     prepared.upload(&backend.client).await?;
-    Ok((prepared.file, backend, prepared.job))
+    Ok((prepared, backend))
 }
 
 /// A server's keys are in its workers' environment, and cannot be checked from here.

@@ -11,7 +11,8 @@ use super::{
 
 const CLASSES_SHOWN: usize = 12;
 
-pub fn page(experiment: &Experiment, in_full: bool) -> Page {
+/// `accuracy` is what the run calls the share of right answers.
+pub fn page(experiment: &Experiment, accuracy: &str, in_full: bool) -> Page {
     let v1::CellCounts { total, correct, incorrect, unparsed, failed, pending, recorded } =
         experiment.cells.unwrap_or_default();
     let grades = [
@@ -34,10 +35,11 @@ pub fn page(experiment: &Experiment, in_full: bool) -> Page {
     let mut lines = vec![format!("{design}: {}.", grades.collect::<Vec<_>>().join(", "))];
 
     let metrics = experiment.metrics.clone().unwrap_or_default();
-    let (title, measure, value) = match metrics.judges.is_empty() && !metrics.partial_credit {
-        true => ("Accuracy", "accuracy", metrics.accuracy),
-        false => ("Score", "score", metrics.score),
+    let (measure, value) = match metrics.judges.is_empty() && !metrics.partial_credit {
+        true => (accuracy, metrics.accuracy.or(metrics.agreement)),
+        false => ("score", metrics.score),
     };
+    let title = measure[..1].to_uppercase() + &measure[1..];
     if value.is_some() {
         let interval = experiment.spreads.get(measure).and_then(interval);
         let interval = interval.map(|it| format!(" (95% interval {it})")).unwrap_or_default();
@@ -73,7 +75,7 @@ pub fn page(experiment: &Experiment, in_full: bool) -> Page {
     vec![
         lines,
         indented(judges(experiment, &metrics)),
-        indented(fields(experiment, &metrics, limit)),
+        indented(fields(experiment, &metrics, accuracy, limit)),
         indented(classes(&metrics, limit)),
     ]
 }
@@ -102,16 +104,21 @@ fn classes(metrics: &v1::Metrics, limit: usize) -> Vec<String> {
 }
 
 /// The weakest first.
-fn fields(experiment: &Experiment, metrics: &v1::Metrics, limit: usize) -> Vec<String> {
+fn fields(
+    experiment: &Experiment,
+    metrics: &v1::Metrics,
+    accuracy: &str,
+    limit: usize,
+) -> Vec<String> {
     let mut fields: Vec<_> = metrics.fields.iter().collect();
     fields.sort_by(|a, b| a.1.accuracy.total_cmp(&b.1.accuracy));
     let mut rows = vec![
-        ["field", "accuracy", "95% interval", "wrong", "missed", "invented"]
+        ["field", accuracy, "95% interval", "wrong", "missed", "invented"]
             .map(String::from)
             .to_vec(),
     ];
     rows.extend(fields.iter().take(limit).map(|(path, it)| {
-        let interval = experiment.spreads.get(&format!("accuracy[{path}]")).and_then(interval);
+        let interval = experiment.spreads.get(&format!("{accuracy}[{path}]")).and_then(interval);
         let figures =
             [inline(&clip(path, 40)), percent(Some(it.accuracy)), interval.unwrap_or_default()];
         figures.into_iter().chain([it.wrong, it.missed, it.invented].map(number)).collect()

@@ -7,8 +7,8 @@ use lathe_proto::v1::{Arm, Diff, GateVerdict, Lift, RowChange};
 use super::{
     summary::{indented, whereabouts},
     text::{
-        confidence, count, inline, number, paragraphs, percent, points, short, table, warnings,
-        word,
+        confidence, count, dollars, inline, number, paragraphs, percent, points, short, table,
+        warnings, word,
     },
 };
 use crate::{failure::Result, global::Global};
@@ -26,10 +26,19 @@ pub fn show(global: &Global, diff: &Diff) -> Result<()> {
         roles.into_iter().filter_map(|(role, arm)| Some((role, arm.as_ref()?))).collect();
     let line = |(role, arm): &(&str, &Arm)| {
         let name = inline(&clip(&arm.name, 60));
-        vec![role.to_string(), short(&arm.experiment).into(), name, percent(arm.score)]
+        let cost = arm.cost_per_1000_usd.map(|it| format!("{} for 1,000 rows", dollars(it)));
+        let latency = arm.latency.map(|it| format!("median {} ms", number(it.p50_ms)));
+        let arm = [
+            role.to_string(),
+            short(&arm.experiment).into(),
+            name,
+            super::alternatives::name(&arm.model),
+            percent(arm.score),
+        ];
+        arm.into_iter().chain([cost, latency].map(Option::unwrap_or_default)).collect()
     };
     super::print(&paragraphs(&[
-        indented(table("<<<>", &arms.iter().map(line).collect::<Vec<_>>())),
+        indented(table("<<<<>>>", &arms.iter().map(line).collect::<Vec<_>>())),
         changes("Fixed", diff.fixed, &diff.fixed_rows),
         changes("Broken", diff.broken, &diff.broken_rows),
         diff.lift.iter().flat_map(|it| lift(diff, it)).chain(left_out(diff)).collect(),

@@ -12,9 +12,10 @@ pub fn of(runs: &[Run]) -> String {
     if runs.is_empty() {
         return "No runs yet. `lathe init DATA` writes a job file, and `lathe run` runs it.".into();
     }
-    let heading = ["ID", "NAME", "KIND", "STATE", "RESULT", "CALLS", "STARTED"].map(String::from);
+    let heading =
+        ["ID", "NAME", "KIND", "MODEL", "STATE", "RESULT", "CALLS", "STARTED"].map(String::from);
     let rows: Vec<_> = [heading.to_vec()].into_iter().chain(runs.iter().map(row)).collect();
-    table("<<<<<><", &rows).join("\n")
+    table("<<<<<<><", &rows).join("\n")
 }
 
 fn row(run: &Run) -> Vec<String> {
@@ -42,6 +43,7 @@ fn row(run: &Run) -> Vec<String> {
         short(&run.id).into(),
         inline(&clip(&run.name, 40)),
         word(run.kind()),
+        super::alternatives::name(run.model()),
         word(run.state()),
         result,
         number(run.usage.unwrap_or_default().calls),

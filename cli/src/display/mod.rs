@@ -1,5 +1,6 @@
 //! What users read. Results go to standard output; progress and logs go to standard error.
 
+mod alternatives;
 mod comparison;
 mod diff;
 mod experiment;

@@ -1,17 +1,14 @@
 //! What a search has shown: its scores, its verdict and its best prompt.
 
 use console::style;
-use lathe_domain::money::{Dollars, billionths};
-use lathe_domain::stats::contrast::is_a_loss;
-use lathe_proto::v1::Contender;
-use lathe_proto::v1::{self, Optimization, Test, Verdict};
+use lathe_domain::text::clip;
+use lathe_proto::v1::{self, Contender, Optimization, Test, Verdict};
 
 use super::{
-    diff,
-    text::{confidence, inline, number, percent, points, table, word},
+    alternatives, diff,
+    summary::{Page, indented},
+    text::{confidence, dollars, inline, number, percent, points, table, word},
 };
-
-use super::summary::{Page, indented};
 
 pub fn page(search: &Optimization, is_over: bool) -> Page {
     let (Some(baseline), Some(best)) = (&search.baseline, &search.best) else { return Page::new() };
@@ -40,13 +37,26 @@ pub fn page(search: &Optimization, is_over: bool) -> Page {
             percent(it.best),
         ]);
     }
+    if best.model != baseline.model {
+        let [old, new] = [baseline, best].map(|it| inline(&clip(&it.model, 40)));
+        scores.push(vec!["model".into(), String::new(), old, new]);
+    }
     if best.version != baseline.version {
         scores.extend(per_row(baseline, best));
     }
-    let has_rivals =
-        search.rounds.iter().flat_map(|it| &it.candidates).any(|it| it.score.is_some());
+    let minimizes = search.minimize() == v1::Objective::Cost;
+    let has_rivals = minimizes
+        || !search.alternatives.is_empty()
+        || search.rounds.iter().flat_map(|it| &it.candidates).any(|it| it.score.is_some());
     let mut findings =
-        search.test.iter().flat_map(|test| verdict(test, has_rivals)).collect::<Vec<_>>();
+        Vec::from_iter(search.test.iter().flat_map(|test| verdict(test, has_rivals, minimizes)));
+    findings.extend(
+        search
+            .test
+            .as_ref()
+            .filter(|_| minimizes || best.model != baseline.model)
+            .and_then(alternatives::saving),
+    );
     findings.extend(search.cross_validation.iter().flat_map(cross_validation));
     findings.extend(search.test.as_ref().and_then(vote));
     if !search.goals.is_empty() {
@@ -59,12 +69,20 @@ pub fn page(search: &Optimization, is_over: bool) -> Page {
         ));
     }
     let mut page = vec![indented(table("<>>>", &scores)), findings];
+    if minimizes || !search.alternatives.is_empty() {
+        page.extend([alternatives::front(search), alternatives::trials(search)]);
+    }
     if best.version != baseline.version {
         let so_far = if is_over { "" } else { " so far" };
-        let has_lost = search.test.as_ref().and_then(|test| test.gain).is_some_and(is_a_loss);
+        let has_lost = search.test.as_ref().is_some_and(|test| test.lost);
         let what = if has_lost { "The prompt that lost on test" } else { "The best prompt" };
-        let title = format!("{what}{so_far}, from round {}:", best.round);
-        page.push([title].into_iter().chain(indented(diff::lines(baseline, best))).collect());
+        let origin = match best.model == baseline.model && best.round > 0 {
+            true => format!("from round {}", best.round),
+            false => format!("for {}", alternatives::name(&best.model)),
+        };
+        let title = format!("{what}{so_far}, {origin}:");
+        let changes = indented(diff::lines(baseline, best));
+        page.extend((!changes.is_empty()).then(|| [title].into_iter().chain(changes).collect()));
     }
     page
 }
@@ -72,7 +90,7 @@ pub fn page(search: &Optimization, is_over: bool) -> Page {
 fn per_row(baseline: &Contender, best: &Contender) -> impl Iterator<Item = Vec<String>> {
     let tokens =
         |it: &Contender| Some(number((it.input_tokens? + it.output_tokens?).round() as u64));
-    let cost = |it: &Contender| Some(Dollars(billionths(it.cost_per_1000_usd?)).to_string());
+    let cost = |it: &Contender| it.cost_per_1000_usd.map(dollars);
     let lines = [
         ("tokens a row", tokens(baseline).zip(tokens(best))),
         ("cost of 1,000 rows", cost(baseline).zip(cost(best))),
@@ -110,21 +128,39 @@ fn gain(gain: Option<f64>, interval: Option<(f64, f64)>, level: f64) -> String {
     })
 }
 
-fn verdict(test: &Test, has_rivals: bool) -> Vec<String> {
+fn verdict(test: &Test, has_rivals: bool, minimizes: bool) -> Vec<String> {
     let gain = gain(test.gain, test.low.zip(test.high), test.confidence);
     let (title, rest) = match test.verdict() {
         Verdict::Improved => {
             (style("Improved:").green(), format!("{gain} on rows the search never saw."))
         }
         Verdict::Worse => {
-            (style("Worse:").red(), format!("{gain} on unseen rows. Keep the baseline."))
+            let advice = if test.lost { " Keep the baseline." } else { "" };
+            (style("Worse:").red(), format!("{gain} on unseen rows.{advice}"))
         }
         Verdict::Unchanged if !has_rivals => {
             (style("Unchanged:"), "no candidate was measured.".into())
         }
+        Verdict::Unchanged if minimizes => {
+            (style("Unchanged:"), "no cheaper version was good enough.".into())
+        }
         Verdict::Unchanged => (style("Unchanged:"), "no candidate beat the baseline.".into()),
-        _ if test.gain.is_some_and(is_a_loss) => {
+        Verdict::NoWorse => {
+            let tolerance = points(test.tolerance()).replace('+', "");
+            (
+                style("No worse:").green(),
+                format!("{gain} on unseen rows, which rules out a loss of {tolerance}."),
+            )
+        }
+        _ if test.lost => {
             (style("Inconclusive:").yellow(), format!("{gain} on unseen rows. Keep the baseline."))
+        }
+        _ if minimizes => {
+            let tolerance = points(test.tolerance()).replace('+', "");
+            (
+                style("Inconclusive:").yellow(),
+                format!("{gain} on unseen rows, which cannot rule out a loss of {tolerance}."),
+            )
         }
         Verdict::Inconclusive | Verdict::Unspecified => (
             style("Inconclusive:").yellow(),

@@ -21,12 +21,16 @@ pub fn of(global: &Global, run: &Run, in_full: bool) -> String {
             page.extend(in_full.then(|| rounds::entries(search)));
             page.extend(super::optimization::page(search, run.state() == State::Completed));
         }
-        Some(Details::Experiment(it)) => page.extend(experiment::page(it, in_full)),
+        Some(Details::Experiment(it)) => {
+            page.extend(run.lineup.iter().map(super::alternatives::lineup));
+            page.extend(experiment::page(it, run.accuracy_word(), in_full));
+        }
         Some(Details::Comparison(it)) => page.extend(super::comparison::page(it)),
         Some(Details::External(it)) => page.push(super::comparison::external(it)),
         Some(Details::Fusion(it)) => page.extend(fusion::page(it, in_full)),
         None => {}
     }
+    page.push(notes(run));
     page.push(text::warnings(&run.warnings));
     page.extend(in_full.then(|| children(run)));
     page.extend(in_full.then(|| indented(spending::ledger(run))));
@@ -52,6 +56,12 @@ fn heading(run: &Run) -> Vec<String> {
     let is = if run.state() == State::Running { "is " } else { "" };
     let heading = format!("{name} ({}) {is}{state}{why}.", short(&run.id));
     [heading].into_iter().chain(run.message.as_deref().map(safe)).collect()
+}
+
+fn notes(run: &Run) -> Vec<String> {
+    let agreement = run.agreement_with.iter().map(|model| format!("The expected answers are those of {}. Agreeing with them is not the same as being right.", inline(model)));
+    let batches = (run.open_batches > 0).then(|| format!("Batches at the provider: {}. Their replies are fetched when the run goes on, and are not bought again.", run.open_batches));
+    agreement.chain(batches.filter(|_| run.state() != State::Running)).collect()
 }
 
 fn children(run: &Run) -> Vec<String> {
@@ -86,7 +96,7 @@ fn next_steps(global: &Global, run: &Run) -> Vec<String> {
         _ => "",
     };
     let is_tested = matches!(&run.details, Some(Details::Optimization(search))
-        if search.test.as_ref().is_some_and(|test| test.verdict() != Verdict::Unchanged));
+        if search.test.as_ref().is_some_and(|test| ![Verdict::Unchanged, Verdict::NoWorse].contains(&test.verdict())));
     let retrieves = matches!(&run.details, Some(Details::Optimization(search))
         if search.best.as_ref().is_some_and(|best| best.retrieval.is_some()));
     let steps = [

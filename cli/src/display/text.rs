@@ -1,6 +1,7 @@
 //! Small pieces of wording that every view shares.
 
 use console::{Alignment, measure_text_width, pad_str, style};
+use lathe_domain::money::{Dollars, billionths};
 pub use lathe_domain::text::{confidence, count, number, percent, points, short};
 use lathe_proto::word::Word;
 
@@ -44,4 +45,8 @@ pub fn table(layout: &str, rows: &[Vec<String>]) -> Vec<String> {
         cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
     };
     rows.iter().map(line).collect()
+}
+
+pub fn dollars(cost: f64) -> String {
+    Dollars(billionths(cost)).to_string()
 }

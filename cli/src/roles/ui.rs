@@ -84,18 +84,31 @@ impl Host for Folder {
     }
 
     /// Each run gets a worker of its own, since each may have its own `.env` file.
-    async fn resume(
+    async fn command(
         &self,
-        _: &Visitor,
-        request: v1::ResumeRunRequest,
+        visitor: &Visitor,
+        id: &str,
+        command: site::Command,
     ) -> std::result::Result<(), Status> {
+        let run = visitor
+            .control
+            .clone()
+            .get_run(v1::GetRunRequest { id: id.into() })
+            .await?
+            .into_inner()
+            .run;
+        if !matches!(command, site::Command::Resume(_))
+            && run.is_none_or(|run| run.open_batches == 0)
+        {
+            return command.give(visitor.control.clone(), id).await;
+        }
         let refused = |failure: Failure| Status::failed_precondition(failure.message);
-        let keys = env_file::read(&self.global, &env_file::of_run(&self.global, &request.id));
+        let keys = env_file::read(&self.global, &env_file::of_run(&self.global, id));
         let embedded = open(&self.global).await.map_err(refused)?;
         let (worker, shutdown) = (embedded.worker(keys.map_err(refused)?), self.shutdown.clone());
-        let (mut control, id) = (embedded.transport.control(), request.id.clone());
-        control.resume_run(request).await?;
-        let watch = v1::WatchRunRequest { id, cursor: String::new() };
+        let mut control = embedded.transport.control();
+        command.give(control.clone(), id).await?;
+        let watch = v1::WatchRunRequest { id: id.into(), cursor: String::new() };
         let mut updates = control.watch_run(watch).await?.into_inner();
         self.drivers.spawn(async move {
             tokio::select! {

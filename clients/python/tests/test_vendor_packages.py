@@ -9,11 +9,14 @@ import openai
 import pytest
 from anthropic.types.message_create_params import MessageCreateParamsNonStreaming
 from conftest import LATHE, PROMPT, Project, toml
+from openai.types.chat import ChatCompletion
 from openai.types.chat.completion_create_params import CompletionCreateParamsNonStreaming
+from openai.types.responses import Response
 from openai.types.responses.response_create_params import ResponseCreateParamsNonStreaming
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 KEY = "sk-test-0123456789"
+HELLO = [{"role": "user", "content": "Hello"}]
 PIXEL = (
     "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQG"
     "AhKmMIQAAAABJRU5ErkJggg=="
@@ -103,6 +106,41 @@ def test_the_vendors_types_accept_our_requests_and_our_fakes_replies(tmp_path, v
     for body in (request["body"] for request in requests):
         assert exhausted(validator.validate_python([body])) == [body]
         assert api[protocol].create(**body).model == body["model"]
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_the_vendors_packages_read_a_batch_that_we_sent_to_our_fakes(tmp_path, vendors, protocol):
+    project = Project(tmp_path, vendors)
+    project.env["PROVIDER_KEY"] = KEY
+    model = {"name": "gpt-6-luna", "api": protocol}
+    if protocol == "anthropic":
+        model = {"name": "claude-haiku-5-5", "provider": "anthropic"}
+    job = project.job | {"model": project.job["model"] | model | {"batch": True}}
+    (tmp_path / "lathe.toml").write_text("".join(f"{k} = {toml(v)}\n" for k, v in job.items()))
+    project.lathe("eval")
+
+    options = {"api_key": KEY, "max_retries": 0, "timeout": 30, "_strict_response_validation": True}
+    if protocol == "anthropic":
+        claude = anthropic.Anthropic(base_url=vendors.url.removesuffix("/v1"), **options)
+        [batch] = claude.messages.batches.list()
+        replies = [line.result.message for line in claude.messages.batches.results(batch.id)]
+        assert len(replies) == batch.request_counts.succeeded > 0
+        request = {"model": "claude-haiku-5-5", "max_tokens": 9, "messages": HELLO}
+        made = claude.messages.batches.create(requests=[{"custom_id": "a", "params": request}])
+        assert claude.messages.batches.retrieve(made.id).processing_status == "ended"
+    else:
+        gpt = openai.OpenAI(base_url=vendors.url, **options)
+        [batch] = gpt.batches.list()
+        kind = ChatCompletion if protocol == "chat" else Response
+        lines = map(json.loads, gpt.files.content(batch.output_file_id).text.splitlines())
+        replies = [kind.model_validate(line["response"]["body"]) for line in lines]
+        assert len(replies) == batch.request_counts.completed > 0
+        line = {"custom_id": "a", "body": {"model": "gpt-6-luna", "messages": HELLO}}
+        file = gpt.files.create(file=json.dumps(line).encode(), purpose="batch")
+        made = gpt.batches.create(
+            input_file_id=file.id, endpoint="/v1/chat/completions", completion_window="24h"
+        )
+        assert gpt.batches.retrieve(made.id).status == "completed"
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,8 @@
 //! The paged reads of the control plane.
 
-use crate::engine::rows::columns;
 use lathe_domain::invalid::Invalid;
 use lathe_proto::{timestamp, v1};
-use lathe_store::ListedDataset;
-use lathe_store::{BookedCall, Entry, NumberedVersion};
+use lathe_store::{BookedCall, Entry, ListedDataset, NumberedVersion};
 use lathe_workflows::workflow::Workflow;
 
 use crate::{
@@ -14,6 +12,7 @@ use crate::{
         rows::{self, cell_views},
         spent,
     },
+    engine::rows::columns,
     error::Result,
 };
 

@@ -1,23 +1,27 @@
 //! An experiment's rows for people: counted, searched, and one in full.
 
-use super::render::{dispatch, neighbours_given};
-use super::segments::segments;
-use lathe_domain::version::Input;
-use lathe_domain::{dataset::only_fields, digest::to_json};
-use lathe_store::Placed;
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use lathe_domain::{
+    dataset::only_fields,
+    digest::to_json,
     invalid::Invalid,
     prompt::Prompt,
     scoring::{Scoring, cell::RowCells},
     text::{clip, fold, shown},
-    version::Version,
+    version::{Input, Version},
 };
 use lathe_proto::{v1, word::Word};
-use lathe_store::{Arms, Db, RowFilter, Run};
-use lathe_workflows::workflow::{Experiment, Workflow};
+use lathe_store::{Arms, Db, Placed, RowFilter, Run};
+use lathe_workflows::{
+    job::Role,
+    workflow::{Experiment, Workflow},
+};
 
+use super::{
+    render::{dispatch, neighbours_given},
+    segments::segments,
+};
 use crate::{
     api::{
         ProjectApi,
@@ -117,7 +121,8 @@ impl ProjectApi {
     pub async fn row(&self, it: v1::GetRowRequest) -> Result<v1::GetRowResponse> {
         let run = self.find_run(&it.run).await?;
         let mut db = self.store.read().await?;
-        let Experiment { span, scoring, version, .. } = experiment(&mut db, "run", &run).await?;
+        let Experiment { span, scoring, version, alternative, .. } =
+            experiment(&mut db, "run", &run).await?;
         let missing = || Error::NotFound { what: "row at position", id: it.position.to_string() };
         if !(span.start..span.end).contains(&it.position) {
             return Err(missing());
@@ -125,7 +130,7 @@ impl ProjectApi {
         let span = span.slice(it.position, 1);
         let placed = db.placed(span, true).await?.pop().ok_or_else(missing)?;
         let cells = db.cells(run.id, span).await?.pop().unwrap_or_default();
-        let model = db.job(run.root).await?.model;
+        let model = db.job(run.root).await?.model(Role::answering(alternative)).clone();
         let version = Version { model: Some(model.clone()), ..db.version(version).await? };
 
         let retrieved = cells.iter().find_map(|cell| cell.retrieved.as_deref());

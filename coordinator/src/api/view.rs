@@ -5,13 +5,13 @@ use lathe_domain::{
     id::RunId,
     ledger::Spending,
     model::call::Usage,
-    run::{Reason, State},
+    run::{Kind, Reason, State},
     summary::Summary,
 };
 use lathe_proto::{timestamp, v1, word::Word};
 use lathe_store::{Db, Run};
 use lathe_workflows::{
-    job::Job,
+    job::{Job, Role},
     workflow::{Experiment, Optimization, Workflow, optimization::Contender},
 };
 use tonic::Status;
@@ -62,10 +62,20 @@ impl ProjectApi {
             Workflow::External(it) => v1::run::Details::External(it.as_ref().into()),
             Workflow::Fusion(it) => v1::run::Details::Fusion(fusion::view(&mut db, run, it).await?),
             Workflow::Optimization(it) => {
-                v1::run::Details::Optimization(optimization(&mut db, it).await?)
+                v1::run::Details::Optimization(optimization(&mut db, it, &job).await?)
             }
         };
-        Ok(v1::Run {
+        let (answering, lineup) = match &machine.workflow {
+            Workflow::Experiment(it) => (it.alternative, v1::Lineup::of(id, it, &job)),
+            Workflow::Optimization(it) => (it.result().and_then(|id| it.alternative_of(id)), None),
+            Workflow::Fusion(_) | Workflow::Comparison(_) | Workflow::External(_) => (None, None),
+        };
+        let run = v1::Run {
+            model: (run.kind != Kind::Fusion)
+                .then(|| job.model(Role::answering(answering)).public_name().into()),
+            lineup: lineup.filter(|_| run.state == State::Completed),
+            open_batches: db.open_batches(root).await?,
+            agreement_with: job.data.labelled_by,
             id: id.to_string(),
             kind: v1::Kind::number(run.kind),
             name: run.name.clone(),
@@ -87,7 +97,8 @@ impl ProjectApi {
             warnings: machine.warnings,
             children: tree.iter().filter(|it| it.parent() == Some(id)).map(child).collect(),
             details: Some(details),
-        })
+        };
+        Ok(run.with_agreement_named())
     }
 
     /// The cursor is the tree's revision, so it means the same at every replica.
@@ -163,14 +174,21 @@ async fn experiment(
         repetitions: run.repetitions,
         spreads: summary.spreads.iter().map(|(name, it)| (name.clone(), it.into())).collect(),
         metrics: Some((&summary.metrics).into()),
+        cost_per_1000_usd: summary.per_row.and_then(|it| it.cost).map(|cost| 1_000.0 * cost),
         reported_models: summary.models.into_iter().collect(),
         latency: summary.latency.map(Into::into),
         goals_met: (!goals.listed.is_empty()).then_some(is_met),
     })
 }
 
-async fn optimization(db: &mut Db, search: &Optimization) -> Result<v1::Optimization> {
-    let (design, goals) = (&search.design, &search.design.goals);
+async fn optimization(db: &mut Db, search: &Optimization, job: &Job) -> Result<v1::Optimization> {
+    let (design, goals, all) = (&search.design, &search.design.goals, search.points());
+    let points = |is_on_front| {
+        all.iter()
+            .filter(|it| it.is_on_front == is_on_front)
+            .map(|it| v1::Point::new(it, job))
+            .collect()
+    };
     Ok(v1::Optimization {
         measure: goals.headline().0.to_string(),
         goals: goals.listed.iter().map(ToString::to_string).collect(),
@@ -182,24 +200,31 @@ async fn optimization(db: &mut Db, search: &Optimization) -> Result<v1::Optimiza
             test: design.test.map_or(0, |test| test.len()),
         }),
         first_version_steps: search.opening.0.iter().map(Into::into).collect(),
-        baseline: contender(db, search, search.baseline.as_ref()).await?,
+        baseline: contender(db, search, job, search.baseline.as_ref()).await?,
         rounds: search.rounds.iter().map(|round| lathe_proto::round(round, goals, false)).collect(),
-        best: contender(db, search, search.best.as_ref()).await?,
+        best: contender(db, search, job, search.best.as_ref()).await?,
         evaluations: search.meter.evaluations,
         cross_validation: search
             .cross_validation
             .as_ref()
             .map(|it| v1::CrossValidation::new(it, goals)),
-        test: search.test.as_ref().map(|test| v1::Test::new(test, goals)),
+        test: search.test.as_ref().map(|test| v1::Test::new(test, search)),
+        minimize: design.search.minimize.map_or(0, v1::Objective::number),
+        alternatives: v1::Trial::all(search),
+        front: points(true),
+        beaten: points(false),
     })
 }
 
 async fn contender(
     db: &mut Db,
     search: &Optimization,
+    job: &Job,
     contender: Option<&Contender>,
 ) -> Result<Option<v1::Contender>> {
     let Some(contender) = contender else { return Ok(None) };
     let prompt = db.version(contender.version).await?.prompt;
-    Ok(Some(v1::Contender::new(contender, prompt, &search.design)))
+    let model =
+        job.model(Role::answering(search.alternative_of(contender.version))).public_name().into();
+    Ok(Some(v1::Contender { model, ..v1::Contender::new(contender, prompt, &search.design) }))
 }

@@ -40,9 +40,10 @@ impl Engine {
 /// Starts a new run's task model and judges from what the project last settled for them. Their
 /// stored replies have those adaptations in their fingerprints, and would not be found without.
 pub async fn inherit(db: &mut Db, job: &mut Job, start: Option<&Version>) -> Result<()> {
-    let task = start.map(|version| (version.prompt.schema(), &mut job.model));
+    let answering = [&mut job.model].into_iter().chain(&mut job.alternatives);
+    let task = answering.filter_map(|model| Some((start?.prompt.schema(), model)));
     let judges = job.judges.iter_mut().map(|judge| (Some(judge.schema()), &mut judge.model));
-    for (schema, model) in Vec::from_iter(task.into_iter().chain(judges)) {
+    for (schema, model) in Vec::from_iter(task.chain(judges)) {
         model.adaptations = db.latest_adaptations(model.adaptation_key(schema.as_ref())).await?;
     }
     Ok(())

@@ -3,14 +3,16 @@
 use lathe_domain::{
     dataset::only_fields,
     id::Lease,
+    run::State,
     scoring::cell::{Grade, RowCells},
     version::Version,
 };
 use lathe_store::{Db, StoredTask};
-use lathe_workflows::task::PoolRange;
 use lathe_workflows::{
-    job::Job,
-    task::{Assignment, Exit, PendingRow, Slice, SliceWork, Task, Work},
+    batch::{BatchWork, Stage},
+    job::{Job, Role},
+    slice::{PendingRow, Slice, SliceWork},
+    task::{Assignment, Exit, PoolRange, Task, Work},
 };
 
 use crate::{engine::Engine, error::Result};
@@ -52,6 +54,24 @@ impl Engine {
                 Work::Launch(launch)
             }
             Task::Embed(range) => Work::Embed(unembedded(&mut db, *range).await?),
+            Task::Batch(purchase) => {
+                let span = purchase.slice.span;
+                let span = if matches!(purchase.stage, Stage::Wait(_)) {
+                    span.slice(span.start, 0)
+                } else {
+                    span
+                };
+                let (slice, cells) =
+                    (Slice { span, ..purchase.slice.clone() }, db.cells(run, span).await?);
+                let reserved = db.reservations(root, Some(lease.task)).await?;
+                Work::Batch(Box::new(BatchWork {
+                    cells: slice_work(&mut db, slice, job, cells).await?,
+                    reserved: reserved.into_iter().map(|(_, call)| call).collect(),
+                    is_running: db.run(run).await?.state == State::Running,
+                    is_called_off: purchase.is_called_off() || db.is_called_off(lease.task).await?,
+                    purchase: *purchase,
+                }))
+            }
             Task::Slice(slice) => {
                 let cells = db.cells(run, slice.span).await?;
                 Work::Cells(Box::new(slice_work(&mut db, *slice, job, cells).await?))
@@ -77,9 +97,11 @@ impl Engine {
 async fn slice_work(
     db: &mut Db,
     slice: Slice,
-    Job { model, judges, retrieval, .. }: Job,
+    job: Job,
     cells: Vec<RowCells>,
 ) -> Result<SliceWork> {
+    let model = job.model(Role::answering(slice.alternative)).clone();
+    let Job { judges, retrieval, .. } = job;
     let version = Version { model: Some(model), ..db.version(slice.version).await? };
     let mut fields = version.prompt.variables();
     let chosen_by = judges.iter().flat_map(|judge| judge.only.keys());

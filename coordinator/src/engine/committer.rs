@@ -1,8 +1,10 @@
 //! Group commit. While one transaction for a tree is under way, the call records and reservations that
 //! arrive for it gather, and all go in the next.
 
-use std::collections::{BTreeMap, HashMap, hash_map::Entry};
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, HashMap, hash_map::Entry},
+    sync::Arc,
+};
 
 use lathe_domain::{
     id::RunId,

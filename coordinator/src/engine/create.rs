@@ -10,8 +10,7 @@ use lathe_domain::{
     version::Version,
 };
 use lathe_proto::{command_files, v1, word::Word};
-use lathe_store::Store;
-use lathe_store::{Db, NewRun, Run};
+use lathe_store::{Db, NewRun, Run, Store};
 use lathe_workflows::{
     design::survey::Split,
     job::{Job, REVISION, Start},

@@ -2,8 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use lathe_domain::{Timestamp, id::RunId, run::State};
-use lathe_domain::{id::VersionId, run::Kind};
+use lathe_domain::{
+    Timestamp,
+    id::{RunId, VersionId},
+    run::{Kind, State},
+};
 use lathe_store::Db;
 use lathe_workflows::workflow::Workflow;
 

@@ -1,21 +1,26 @@
 //! The end of an attempt: taking a task's result, or the task back.
 
-use lathe_domain::invalid::Invalid;
 use lathe_domain::{
     dataset::split::Part,
     id::Lease,
+    invalid::Invalid,
     run::{Cause, Reason, State},
 };
 use lathe_store::{EventKind, LeaseEnd, StoredTask};
 use lathe_telemetry::metrics::METRICS;
-use lathe_workflows::task::Task;
-use lathe_workflows::{task::Exit, workflow::Event};
+use lathe_workflows::{
+    batch::{Pending, Purchase, Stage},
+    task::{Exit, Task},
+    workflow::Event,
+};
 use serde_json::Value;
 
 use crate::{
     engine::{Engine, transition::Transition},
     error::Result,
 };
+
+const RETRY_SECONDS: u32 = 60;
 
 impl Engine {
     pub async fn halt_tree(&self, lease: Lease, cause: Cause) -> Result<()> {
@@ -32,6 +37,24 @@ impl Engine {
     pub async fn end_attempt(&self, lease: Lease, exit: Exit) -> Result<()> {
         let Some((mut transition, task)) = Transition::of_lease(self, lease).await? else {
             return Ok(());
+        };
+        let exit = match (exit, &task.task) {
+            (Exit::Later { purchase, seconds, waiting }, _) => {
+                let has_heard = purchase.is_called_off();
+                transition.defer(lease, &task, *purchase, (seconds, waiting), has_heard).await?;
+                return transition.commit(self).await;
+            }
+            // With its run stopped, nothing else keeps it from meeting the same trouble at once.
+            (_, Task::Batch(purchase))
+                if purchase.is_out()
+                    && transition.tx.run(task.run).await?.state != State::Running =>
+            {
+                transition
+                    .defer(lease, &task, (**purchase).clone(), (RETRY_SECONDS, None), true)
+                    .await?;
+                return transition.commit(self).await;
+            }
+            (exit, _) => exit,
         };
         // Its holder should have settled all. Any that it has not may have been sent.
         transition.tx.forfeit(task.root, Some(task.id)).await?;
@@ -65,6 +88,29 @@ impl Transition {
         Ok(transition.tx.leased_task(lease).await?.map(|task| (transition, task)))
     }
 
+    async fn defer(
+        &mut self,
+        lease: Lease,
+        task: &StoredTask,
+        purchase: Purchase,
+        (seconds, waiting): (u32, Option<String>),
+        has_heard: bool,
+    ) -> Result<()> {
+        if let Stage::Wait(Pending { ids, polls: 0, is_known: true, .. }) = &purchase.stage {
+            self.log(
+                task.run,
+                EventKind::Noted,
+                &format!("The provider has batch {}.", ids.concat()),
+            )
+            .await?;
+        }
+        self.tx.defer(lease, purchase, seconds, waiting, has_heard).await?;
+        self.tx.forfeit(task.root, Some(task.id)).await?;
+        self.tx.drop_needless_tasks(task.root).await?;
+        self.states_changed = true;
+        Ok(())
+    }
+
     /// Stops the tree, unless its root has kept something back for a test that is still to come.
     async fn exhaust(&mut self, task: &StoredTask, cause: &Cause) -> Result<LeaseEnd> {
         if self.tx.run(task.run).await?.state != State::Running {
@@ -95,7 +141,7 @@ impl Transition {
             }
             Exit::Done(result) => (Ok(result), task.key.clone()),
             Exit::Failed(cause) => (Err(cause.clone()), cause.at(&task.key).message),
-            Exit::Released | Exit::Unaffordable(_) => return Ok(false),
+            Exit::Released | Exit::Unaffordable(_) | Exit::Later { .. } => return Ok(false),
         };
         if self.tx.run(task.run).await?.state != State::Running {
             return Ok(false);

@@ -6,8 +6,7 @@ use lathe_domain::{
     run::{Cause, Command, Reason, State},
 };
 use lathe_proto::command_files;
-use lathe_store::Store;
-use lathe_store::{Run, Scope};
+use lathe_store::{Run, Scope, Store};
 use lathe_workflows::{job::Job, workflow::Event};
 use serde_json::Value;
 
@@ -46,8 +45,10 @@ impl Engine {
     ) -> Result<Run> {
         let command = given.command();
         let is_driven = self.locks.is_driven(found.root)?;
-        let _lock =
-            (command == Command::Resume).then(|| self.request_lock(found.root)).transpose()?;
+        // It takes a worker to tell a provider that its batch is off.
+        let has_batches = store.read().await?.open_batches(found.root).await? > 0;
+        let needs_a_worker = command == Command::Resume || has_batches && !is_driven;
+        let _lock = needs_a_worker.then(|| self.request_lock(found.root)).transpose()?;
         let mut transition = Transition::begin(store.begin().await?, found.root).await?;
 
         let run = transition.tx.run(found.id).await?;
@@ -65,6 +66,7 @@ impl Engine {
                 state => state,
             };
             let is_allowed = state.after(command).is_some()
+                || command == Command::Stop && has_batches
                 || (command, state, run.parent()) == (Command::Resume, State::Completed, None)
                     && transition.tx.machine(run.id).await?.workflow.has_loose_ends();
             if !is_allowed {
@@ -73,7 +75,13 @@ impl Engine {
         }
 
         match given {
-            UserCommand::Stop(reason) => transition.stop(&reason.into()).await?,
+            UserCommand::Stop(reason) => {
+                transition.stop(&reason.into()).await?;
+                // Whoever only interrupts a run leaves its batches at work, to be picked up later.
+                if reason == Reason::User {
+                    transition.tx.call_off_batches(root.id, None).await?;
+                }
+            }
             UserCommand::Resume(budget) => {
                 check_files(transition.tx.job(root.id).await?)?;
                 if let Some(budget) = budget {

@@ -2,10 +2,7 @@
 //! each lease that must end, and workers get it on their `Listen` stream and with each heartbeat.
 //! They act on it in `worker/src/leases.rs`.
 
-use lathe_domain::run::State;
-
-use lathe_domain::id::Lease;
-
+use lathe_domain::{id::Lease, run::State};
 use lathe_proto::v1;
 
 use crate::{engine::Engine, error::Result};

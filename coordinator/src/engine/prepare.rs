@@ -6,13 +6,12 @@ use lathe_domain::{
     version::Version,
 };
 use lathe_store::Db;
-use lathe_workflows::design::provisional_judgment;
 use lathe_workflows::{
     design::{
-        Fields, RowCheck,
+        Fields, RowCheck, provisional_judgment,
         survey::{Split, Survey},
     },
-    job::{Job, Start},
+    job::{Job, Role, Start},
     start::{Inputs, fusion, written_version},
     workflow::{Machine, Workflow},
 };
@@ -107,7 +106,10 @@ async fn starting_version(db: &mut Db, job: &Job) -> Result<Option<Version>> {
                 _ if theirs.data.main != job.data.main => {
                     "it ran on another dataset; give its version in prompt.version instead"
                 }
-                _ if theirs.model.unadapted().behaviour() != job.model.behaviour() => {
+                Workflow::Experiment(it)
+                    if theirs.model(Role::answering(it.alternative)).unadapted().behaviour()
+                        != job.model.behaviour() =>
+                {
                     "it ran on another model; give its version in prompt.version instead"
                 }
                 Workflow::Experiment(it) => return Ok(Some(db.version(it.version).await?)),

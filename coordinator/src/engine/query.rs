@@ -1,11 +1,18 @@
 //! Answers workflows' queries from the store.
 
-use lathe_domain::dataset::split::{Part, Span};
-use lathe_domain::{digest::to_json, scoring::cell::Record};
+use lathe_domain::{
+    dataset::split::{Part, Span},
+    digest::to_json,
+    scoring::cell::Record,
+};
 use lathe_store::Db;
-use lathe_workflows::job::method::RowId;
-use lathe_workflows::workflow::optimization::divide_into_folds;
-use lathe_workflows::workflow::query::{Query, Question, Scan};
+use lathe_workflows::{
+    job::method::RowId,
+    workflow::{
+        optimization::divide_into_folds,
+        query::{Query, Question, Scan},
+    },
+};
 use serde_json::{Map, Value};
 
 use crate::{

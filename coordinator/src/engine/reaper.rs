@@ -9,7 +9,7 @@ use lathe_domain::{
 };
 use lathe_store::{EventKind, LeaseEnd};
 use lathe_telemetry::metrics::METRICS;
-use lathe_workflows::task::Exit;
+use lathe_workflows::task::{Exit, Task};
 
 use crate::{
     engine::{Engine, transition::Transition},
@@ -57,7 +57,9 @@ impl Engine {
         METRICS.lease_expiries.inc();
         tracing::warn!(run = %task.run, task = %task.id, "a worker fell silent; its task is free");
         transition.log(task.run, EventKind::LeaseExpired, &task.key).await?;
-        if task.losses + 1 >= MAX_LOSSES {
+        // A batch that is out has replies to collect, however long that takes.
+        let is_out = matches!(&task.task, Task::Batch(purchase) if purchase.is_out());
+        if task.losses + 1 >= MAX_LOSSES && !is_out {
             let message = format!("{MAX_LOSSES} workers in a row fell silent on this task");
             transition.conclude(&task, Exit::Failed(Cause::new(Reason::Lost, message))).await?;
         }

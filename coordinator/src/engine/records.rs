@@ -2,9 +2,10 @@
 
 use lathe_domain::{id::RunId, run::Kind};
 use lathe_store::EventKind;
-use lathe_workflows::workflow::artifact::Deposit;
-
-use lathe_workflows::task::{Recalled, Wanted};
+use lathe_workflows::{
+    task::{Recalled, Wanted},
+    workflow::artifact::Deposit,
+};
 
 use crate::{
     engine::{Engine, transition::Transition},

@@ -1,7 +1,6 @@
 //! What the server adds to a job, and holds it to: registered models, the policy and the project's
 //! quota. They are looked up anew for each task, so a change reaches the runs that are under way.
 
-use lathe_store::Store;
 use std::collections::HashMap;
 
 use lathe_domain::{
@@ -11,7 +10,7 @@ use lathe_domain::{
     model::{CallerScope, Model, registration::Registration},
     run::{Cause, Kind, Reason, State},
 };
-use lathe_store::Db;
+use lathe_store::{Db, Store};
 use lathe_workflows::job::Job;
 
 use crate::{

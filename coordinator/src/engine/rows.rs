@@ -1,9 +1,12 @@
 //! Reading through datasets and spans, a page at a time.
 
-use lathe_domain::{dataset::split::Part, invalid::Invalid};
 use lathe_domain::{
-    dataset::{Dataset, Row, split::Span},
+    dataset::{
+        Dataset, Row,
+        split::{Part, Span},
+    },
     id::RunId,
+    invalid::Invalid,
     scoring::cell::Record,
 };
 use lathe_store::Db;

@@ -13,7 +13,10 @@ use lathe_domain::{
     version::Version,
 };
 use lathe_store::{Db, EventKind, NewRun, Origin, Run, StoredTask};
-use lathe_workflows::workflow::{Effect, Event, Machine, Need, Workflow, attempt_key};
+use lathe_workflows::{
+    job::Role,
+    workflow::{Effect, Event, Machine, Need, Workflow, attempt_key},
+};
 use serde_json::Value;
 
 use crate::{
@@ -27,7 +30,7 @@ pub struct Transition {
     now: Timestamp,
     agenda: VecDeque<(RunId, Event)>,
     /// Some run or task has changed state, so workers may have orders and watchers news.
-    states_changed: bool,
+    pub(super) states_changed: bool,
     /// The tree is being started or resumed, which its project must have room for.
     pub is_opening: bool,
 }
@@ -81,6 +84,9 @@ impl Transition {
         cause: Option<&Cause>,
     ) -> Result<()> {
         self.tx.set_state(run, state, cause).await?;
+        if state == State::Cancelled {
+            self.tx.call_off_batches(self.root, Some(run)).await?;
+        }
         if run == self.root {
             // A cause's message may quote a prompt.
             let reason = cause.map(|it| it.reason.as_str());
@@ -173,11 +179,12 @@ impl Transition {
         Ok(None)
     }
 
-    /// A completed run's result has been measured on the job's model, and a root's may be a winner.
+    /// A completed experiment's version has been measured on its model, and a root's result may be a winner.
     async fn note_result(&mut self, run: &Run, workflow: &Workflow) -> Result<()> {
-        if let Some(version) = workflow.result() {
-            let model = self.tx.job(self.root).await?.model;
-            self.tx.note_model(version, model).await?;
+        if let Workflow::Experiment(experiment) = workflow {
+            let job = self.tx.job(self.root).await?;
+            let model = job.model(Role::answering(experiment.alternative));
+            self.tx.note_model(experiment.version, model.clone()).await?;
         }
         if run.id == self.root {
             self.tx.choose_result(workflow).await?;

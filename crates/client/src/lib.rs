@@ -9,6 +9,7 @@ pub mod export;
 pub mod follow;
 pub mod guess;
 pub mod job_file;
+pub mod labelling;
 pub mod prepare;
 pub mod seen_file;
 mod upload;

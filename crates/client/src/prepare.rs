@@ -28,7 +28,7 @@ pub struct Prepared {
     pub job: v1::Job,
     /// The job as a server will read it.
     pub checked: Job,
-    datasets: Vec<Checked>,
+    pub(crate) datasets: Vec<Checked>,
 }
 
 impl Prepared {
@@ -74,6 +74,10 @@ impl Prepared {
             }
         }
         Ok(Self { file, job, checked, datasets })
+    }
+
+    pub fn without_rows(file: JobFile, job: v1::Job, checked: Job) -> Self {
+        Self { file, job, checked, datasets: Vec::new() }
     }
 
     /// Stores the datasets, and what the `lathe.seen` beside the job file knows.

@@ -6,6 +6,7 @@
 use std::{
     ops::ControlFlow,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use lathe_ingest::{Options, Remarks};
@@ -16,6 +17,9 @@ use tonic::Code;
 use crate::{Client, Error, Notice, Notify, Result, call};
 
 const BATCH_BYTES: usize = 512 << 10;
+
+/// From a row's number and its JSON to the JSON to send.
+pub type Edit = Arc<dyn Fn(u32, String) -> String + Send + Sync>;
 
 pub struct Checked {
     pub id: String,
@@ -47,18 +51,7 @@ impl Checked {
             let image = std::fs::read(&file).map_err(unreadable)?;
             call!(client, upload_image, v1::UploadImageRequest { image }).await?;
         }
-        let stored = client.0.retry(|transport| {
-            let mut control = transport.control();
-            let (sender, mut batches) = mpsc::channel(2);
-            let (path, options) = (self.path.clone(), self.options.clone());
-            spawn_blocking(move || send(&path, &options, &sender));
-            async move {
-                control
-                    .upload_dataset(futures::stream::poll_fn(move |cx| batches.poll_recv(cx)))
-                    .await
-            }
-        });
-        if stored.await?.dataset.is_none_or(|dataset| dataset.id != self.id) {
+        if self.store(client, Arc::new(|_, row| row)).await? != self.id {
             return Err(Error::input(format!(
                 "{} changed while it was read; try again",
                 self.path.display()
@@ -66,12 +59,35 @@ impl Checked {
         }
         Ok(())
     }
+
+    /// Returns the id of the dataset that the rows make, once `edit` has had each.
+    pub async fn store(&self, client: &Client, edit: Edit) -> Result<String> {
+        let stored = client.0.retry(|transport| {
+            let mut control = transport.control();
+            let (sender, mut batches) = mpsc::channel(2);
+            let (path, options, edit) = (self.path.clone(), self.options.clone(), edit.clone());
+            spawn_blocking(move || send(&path, &options, &edit, &sender));
+            async move {
+                control
+                    .upload_dataset(futures::stream::poll_fn(move |cx| batches.poll_recv(cx)))
+                    .await
+            }
+        });
+        Ok(stored.await?.dataset.unwrap_or_default().id)
+    }
 }
 
 /// If the file fails now, no batch is marked as the last, and the coordinator keeps nothing.
-fn send(path: &Path, options: &Options, batches: &mpsc::Sender<v1::UploadDatasetRequest>) {
-    let (mut rows, mut bytes) = (Vec::new(), 0);
+fn send(
+    path: &Path,
+    options: &Options,
+    edit: &Edit,
+    batches: &mpsc::Sender<v1::UploadDatasetRequest>,
+) {
+    let (mut rows, mut bytes, mut number) = (Vec::new(), 0, 0);
     let take = |row: String| {
+        number += 1;
+        let row = edit(number, row);
         bytes += row.len();
         rows.push(row);
         if bytes < BATCH_BYTES {

@@ -193,6 +193,7 @@ mod tests {
 
     fn call(phase: &str, maximum: u64) -> Call {
         Call {
+            is_batched: false,
             id: CallId(Uuid::nil()),
             receipt: Uuid::nil(),
             fingerprint: Fingerprint(Uuid::nil()),

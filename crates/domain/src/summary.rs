@@ -1,16 +1,14 @@
 //! An experiment in figures.
 
-use crate::money::dollars;
-use crate::scoring::cell::Expense;
-use crate::scoring::cell::mean;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
     model::reply::Flaw,
+    money::dollars,
     scoring::{
-        cell::{Cell, Counts, Grade, RowCells},
+        cell::{Cell, Counts, Expense, Grade, RowCells, mean},
         metrics::{Confusion, Metric, Metrics, Names},
     },
     stats::{Bootstrap, Grouped, Histogram},
@@ -156,11 +154,15 @@ impl Tally {
             p50_ms: percentile(50),
             p95_ms: percentile(95),
         });
-        let per_row = self.expense.map(|(cells, sum)| PerRow {
-            input_tokens: sum.input_tokens as f64 / f64::from(cells),
-            output_tokens: sum.output_tokens as f64 / f64::from(cells),
-            cost: sum.cost.map(|cost| dollars(cost) / f64::from(cells)),
-        });
+        // A mean over only some cells could be of those that no model answered.
+        let answered = self.counts.done() - self.counts.failed;
+        let per_row = self.expense.filter(|(cells, _)| *cells >= answered - answered / 20).map(
+            |(cells, sum)| PerRow {
+                input_tokens: sum.input_tokens as f64 / f64::from(cells),
+                output_tokens: sum.output_tokens as f64 / f64::from(cells),
+                cost: sum.cost.map(|cost| dollars(cost) / f64::from(cells)),
+            },
+        );
         let mut metrics = self.confusion.metrics(&self.names);
         if self.incomplete_rows > 0 {
             let extreme =

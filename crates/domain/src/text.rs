@@ -1,8 +1,8 @@
 //! The few ways in which text is compared, shortened and measured, and figures are written.
 
-use regex::Regex;
 use std::borrow::Cow;
 
+use regex::Regex;
 use serde_json::Value;
 use unicode_normalization::UnicodeNormalization;
 

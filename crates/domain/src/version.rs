@@ -1,7 +1,5 @@
 //! A version: all that decides an answer, frozen, and the one function that runs it.
 
-use crate::model::tool;
-use crate::prompt::retrieval::{Neighbour, vote};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -13,8 +11,12 @@ use crate::{
         Model,
         call::Request,
         reply::{Flaw, Reply},
+        tool,
     },
-    prompt::Prompt,
+    prompt::{
+        Prompt,
+        retrieval::{Neighbour, vote},
+    },
     scoring::{Scoring, judgment::Judgment},
 };
 
@@ -154,6 +156,12 @@ impl Version {
         }
     }
 
+    /// A child for the model with this [digest](Model::digest), which has yet to measure it.
+    pub fn moved(&self, model: uuid::Uuid, notes: Notes) -> Self {
+        Self { parent: Some(self.id), model: None, notes, ..self.clone() }
+            .identified(Some(json!(model)))
+    }
+
     /// What ids are made of. It is spelled out, so that no change to a type alters one unnoticed.
     pub fn content(&self) -> Value {
         let Prompt {
@@ -180,8 +188,8 @@ impl Version {
         if !dialogue.is_empty() {
             content["dialogue"] = json!(dialogue);
         }
-        if *instructs_once {
-            content["layout"] = json!({"instructs_once": true, "retrieval": retrieval});
+        if *instructs_once || retrieval.is_some() {
+            content["layout"] = json!({"instructs_once": instructs_once, "retrieval": retrieval});
         }
         content
     }

@@ -1,7 +1,6 @@
 //! What a reader has to say of a file.
 
-use std::collections::BTreeSet;
-use std::{io, ops::ControlFlow, path::Path};
+use std::{collections::BTreeSet, io, ops::ControlFlow, path::Path};
 
 use lathe_domain::dataset::Row;
 

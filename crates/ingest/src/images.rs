@@ -1,7 +1,6 @@
 //! Image columns. Each file that a row names is checked, shrunk if need be, and replaced in the
 //! row by a reference.
 
-use lathe_domain::dataset::items;
 use std::{
     collections::{BTreeMap, HashMap},
     fs,
@@ -16,6 +15,7 @@ use lathe_domain::{
     dataset::{
         Row,
         image::{Image, MAX_IMAGE_BYTES},
+        items,
     },
     id::ImageId,
     text::{clip, shown},

@@ -20,8 +20,6 @@ pub mod text;
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs::File,
-};
-use std::{
     ops::ControlFlow,
     panic::{AssertUnwindSafe, catch_unwind},
     path::Path,

@@ -1,11 +1,12 @@
 //! What a job tells the readers.
 
-use crate::archive::Archives;
-use encoding_rs::Encoding;
-use lathe_domain::text::normalise;
 use std::path::{Path, PathBuf};
 
+use encoding_rs::Encoding;
+use lathe_domain::text::normalise;
+
 use super::images::ImageCache;
+use crate::archive::Archives;
 
 /// How a file is laid out. Whatever is unset is detected.
 #[derive(Clone, Debug, Default)]

@@ -1,9 +1,9 @@
 //! From a grid of text to rows: finding the header, and holding every record to it.
 
-use crate::options::{Layout, likeness};
 use lathe_domain::text::{clip, count};
 
 use super::{Fault, Options, Reading, Remarks, Sink};
+use crate::options::{Layout, likeness};
 
 /// The header is looked for among this many records.
 pub const SAMPLE: usize = 30;

@@ -20,7 +20,7 @@ use uuid::Uuid;
 use crate::{
     Endpoint, Keys,
     health::Health,
-    http::{Http, HttpTransport, Server},
+    http::{Http, HttpTransport, MAX_BODY_BYTES, Server},
     keys::Credentials,
     limiter::{Limiter, Paced},
     protocol,
@@ -86,7 +86,12 @@ impl Client {
             Some(transport) => transport.clone(),
             None => Arc::new(self.http.client(&url, &model.settings.route)?),
         };
-        Ok(Server { transport, url, headers: headers(model, credentials)? })
+        Ok(Server {
+            transport,
+            url,
+            headers: headers(model, credentials)?,
+            max_bytes: MAX_BODY_BYTES,
+        })
     }
 }
 

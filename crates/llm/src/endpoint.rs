@@ -32,7 +32,8 @@ use crate::{
     http::Server,
     keys::Credentials,
     limiter::{Demand, Limiter, Settlement, Slot},
-    protocol::{self, Draft, Inline, prefix_to_write},
+    protocol::{self, Draft, Inline, Protocol, prefix_to_write},
+    response::Response,
     retry::{CallError, Retries, Wait},
 };
 
@@ -243,7 +244,7 @@ impl Endpoint {
     }
 
     /// No tokeniser makes more than one token of a byte.
-    fn bound(&self, draft: &Draft, body: &str) -> Tokens {
+    pub(crate) fn bound(&self, draft: &Draft, body: &str) -> Tokens {
         let inline: usize = draft.images.values().map(|image| image.base64.len()).sum();
         let images = draft.request.images().count() as u64 * MAX_TOKENS_AN_IMAGE;
         Tokens {
@@ -272,21 +273,29 @@ impl Endpoint {
         let started = Instant::now();
         let response = server.post(sent, self.timeout()).await?;
         let latency = started.elapsed();
+        let (reply, tokens) = self.read(draft.protocol(), &response, sent)?;
+        if draft.request.embeds && reply.embeddings().len() != draft.request.messages.len() {
+            return Err(Fault::of_response(&response, sent));
+        }
+        let tokens = tokens.unwrap_or_else(|| protocol::estimated_tokens(draft.request, &reply));
+        Ok(Answer { reply, tokens, cost: None, latency })
+    }
 
+    /// The reply to the body `sent`, with its tokens if the provider has counted them.
+    pub(crate) fn read(
+        &self,
+        protocol: &dyn Protocol,
+        response: &Response,
+        sent: &str,
+    ) -> Result<(Reply, Option<Tokens>), Fault> {
         let mut body = response.json();
         self.credentials.redact_reply(&mut body, sent);
-        let reply = draft.protocol().reply(&body).filter(|_| response.is_success());
-        let is_whole = |reply: &Reply| {
-            !draft.request.embeds || reply.embeddings().len() == draft.request.messages.len()
-        };
-        let mut reply =
-            reply.filter(is_whole).ok_or_else(|| Fault::of_response(&response, sent))?;
+        let reply = protocol.reply(&body).filter(|_| response.is_success());
+        let mut reply = reply.ok_or_else(|| Fault::of_response(response, sent))?;
         reply.model =
             body["model"].as_str().filter(|name| !name.is_empty()).map(|name| clip(name, 200));
-        let reported = draft.protocol().tokens(&body["usage"]);
-        let reported = reported.filter(|used| used.is_believable() && used.input + used.output > 0);
-        let tokens = reported.unwrap_or_else(|| protocol::estimated_tokens(draft.request, &reply));
-        Ok(Answer { reply, tokens, cost: None, latency })
+        let tokens = protocol.tokens(&body["usage"]);
+        Ok((reply, tokens.filter(|used| used.is_believable() && used.input + used.output > 0)))
     }
 
     pub(crate) fn timeout(&self) -> Duration {
@@ -321,12 +330,12 @@ impl Endpoint {
     }
 
     /// The key goes before the message is shortened, so that no part of it can be left.
-    fn made_fit_to_show(&self, fault: Fault) -> Fault {
+    pub(crate) fn made_fit_to_show(&self, fault: Fault) -> Fault {
         Fault { message: clip(&self.credentials.redact(&fault.message), 600), ..fault }
     }
 }
 
-async fn inline_images(
+pub(crate) async fn inline_images(
     request: &Request,
     image_source: &dyn ImageSource,
 ) -> Result<HashMap<ImageId, Inline>, String> {

@@ -7,8 +7,10 @@ use lathe_domain::{access::is_loopback, model::Route};
 use parking_lot::Mutex;
 use reqwest::{Certificate, Proxy, Url, header::HeaderMap, redirect::Policy};
 
-use crate::fault::{Fault, Kind};
-use crate::response::Response;
+use crate::{
+    fault::{Fault, Kind},
+    response::Response,
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 pub const MAX_BODY_BYTES: usize = 8 << 20;
@@ -16,24 +18,28 @@ pub const MAX_BODY_BYTES: usize = 8 << 20;
 /// Takes a request to its server: over a connection or, in a simulation, in memory.
 #[async_trait]
 pub trait HttpTransport: Send + Sync {
-    async fn post(
+    /// Posts the body, or with none gets the URL.
+    async fn send(
         &self,
         server: &Server,
-        body: String,
+        body: Option<String>,
         timeout: Duration,
     ) -> Result<Response, Fault>;
 }
 
 #[async_trait]
 impl HttpTransport for reqwest::Client {
-    async fn post(
+    async fn send(
         &self,
         server: &Server,
-        body: String,
+        body: Option<String>,
         timeout: Duration,
     ) -> Result<Response, Fault> {
-        send(self.post(server.url.clone()).headers(server.headers.clone()).body(body), timeout)
-            .await
+        let request = match body {
+            Some(body) => self.post(server.url.clone()).body(body),
+            None => self.get(server.url.clone()),
+        };
+        send(request.headers(server.headers.clone()), server.max_bytes, timeout).await
     }
 }
 
@@ -43,11 +49,13 @@ pub struct Server {
     pub transport: Arc<dyn HttpTransport>,
     pub url: Url,
     pub headers: HeaderMap,
+    /// Of a response.
+    pub max_bytes: usize,
 }
 
 impl Server {
     pub async fn post(&self, body: &str, timeout: Duration) -> Result<Response, Fault> {
-        self.transport.post(self, body.into(), timeout).await
+        self.transport.send(self, Some(body.into()), timeout).await
     }
 }
 
@@ -94,7 +102,11 @@ fn build(url: &Url, route: &Route) -> reqwest::Result<reqwest::Client> {
 }
 
 /// `timeout` covers the whole exchange, so a server that drips bytes cannot hold a call for ever.
-async fn send(request: reqwest::RequestBuilder, timeout: Duration) -> Result<Response, Fault> {
+async fn send(
+    request: reqwest::RequestBuilder,
+    max_bytes: usize,
+    timeout: Duration,
+) -> Result<Response, Fault> {
     let failed = |error: reqwest::Error| match error {
         _ if error.is_connect() => {
             Fault::new(Kind::Unreachable, format!("cannot connect: {}", causes(&error)))
@@ -106,9 +118,9 @@ async fn send(request: reqwest::RequestBuilder, timeout: Duration) -> Result<Res
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(failed)? {
         body.extend_from_slice(&chunk);
-        if body.len() > MAX_BODY_BYTES {
+        if body.len() > max_bytes {
             let message =
-                format!("the reply is over {} MiB; set max_output_tokens", MAX_BODY_BYTES >> 20);
+                format!("the reply is over {} MiB; set max_output_tokens", max_bytes >> 20);
             return Err(Fault::new(Kind::Rejected, message));
         }
     }

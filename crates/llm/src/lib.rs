@@ -1,5 +1,6 @@
 //! Model calls: the providers' protocols, retries and rate limits.
 
+pub mod batch;
 mod client;
 mod endpoint;
 pub mod fault;

@@ -43,7 +43,7 @@ struct Trouble {
 
 #[async_trait]
 impl HttpTransport for Trouble {
-    async fn post(&self, _: &Server, _: String, _: Duration) -> Result<Response, Fault> {
+    async fn send(&self, _: &Server, _: Option<String>, _: Duration) -> Result<Response, Fault> {
         sleep(Duration::from_millis(100)).await;
         let (status, body) = if Instant::now() < self.until {
             self.refusals.fetch_add(1, Relaxed);

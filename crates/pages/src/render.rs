@@ -37,6 +37,8 @@ const TEMPLATES: &[(&str, &str)] = templates!(
     "parts/classes",
     "parts/cost",
     "parts/fields",
+    "parts/front",
+    "parts/lineup",
     "parts/prompt",
     "parts/rounds",
     "parts/rows",

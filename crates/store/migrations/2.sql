@@ -138,3 +138,8 @@ CREATE TABLE pool_rows (
     embedding {bytes} NOT NULL, -- a signed byte for each dimension; empty until it has been made
     PRIMARY KEY (project, pool, position)
 );
+
+-- Set for a task that buys through a provider's batch: 0 while nothing is at the provider, 1 while
+-- a batch may be, and 2 until the provider has been told that a user has called it off.
+ALTER TABLE tasks ADD COLUMN batch BIGINT;
+ALTER TABLE calls ADD COLUMN batched BIGINT NOT NULL DEFAULT 0;

@@ -31,7 +31,7 @@ pub struct BookedCall {
 /// What [`call`] reads.
 const CALL: &str = "calls.id, receipt, fingerprint, calls.key, role, phase, model, answered,
     reply, reasoning, flaw, tool_calls, verbatim, reported_model, replayable, input_tokens, output_tokens, reasoning_tokens,
-    cache_read, cache_write, estimated, cost, reserved, latency_ms";
+    cache_read, cache_write, estimated, cost, reserved, latency_ms, batched";
 
 impl Db {
     /// Books calls and stores cells, each once however often it is reported. Cells come too late
@@ -103,12 +103,13 @@ impl Db {
                 call.cost,
                 call.reserved,
                 call.latency_ms,
+                call.is_batched,
             ]
         };
         let sql = "INSERT INTO calls (project, fingerprint, receipt, id, root, run, key, role,
             phase, model, answered, replayable, reply, reasoning, flaw, tool_calls, verbatim,
             reported_model, input_tokens, output_tokens, reasoning_tokens, cache_read,
-            cache_write, estimated, cost, reserved, latency_ms) VALUES {rows}
+            cache_write, estimated, cost, reserved, latency_ms, batched) VALUES {rows}
             ON CONFLICT DO NOTHING RETURNING receipt";
         let rows = calls.into_iter().map(row).collect();
         for receipt in self.insert_returning(sql, rows, Columns::get::<Uuid>).await? {
@@ -140,7 +141,9 @@ impl Db {
         let sql = format!(
             "SELECT fingerprint, id, receipt, reply, reasoning, flaw, tool_calls, verbatim,
              reported_model, input_tokens, output_tokens, reasoning_tokens, cache_read,
-             cache_write, estimated, latency_ms, CAST(CASE WHEN root = (SELECT seq FROM runs
+             cache_write, estimated,
+                 CASE WHEN batched = 0 THEN latency_ms END,
+                 CAST(CASE WHEN root = (SELECT seq FROM runs
              WHERE project = :project AND id = ?) THEN 0 ELSE 1 END AS BIGINT) FROM calls
              WHERE project = :project AND fingerprint IN ({marks}) AND replayable = 1
              ORDER BY seq"
@@ -227,6 +230,7 @@ fn call(row: &mut Columns) -> Result<Call> {
         cost: row.get()?,
         reserved: row.get()?,
         latency_ms: row.get()?,
+        is_batched: row.get()?,
     })
 }
 

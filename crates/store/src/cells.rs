@@ -2,11 +2,10 @@
 
 use std::collections::HashSet;
 
-use lathe_domain::scoring::cell::Expense;
 use lathe_domain::{
     dataset::split::Span,
     id::RunId,
-    scoring::cell::{Cell, Grade, RowCells},
+    scoring::cell::{Cell, Expense, Grade, RowCells},
 };
 use uuid::Uuid;
 

@@ -2,8 +2,10 @@
 
 use lathe_domain::{Timestamp, id::RunId};
 
-use crate::value::damaged;
-use crate::{Db, Result, value::params};
+use crate::{
+    Db, Result,
+    value::{damaged, params},
+};
 
 lathe_domain::words! {
     pub enum EventKind {

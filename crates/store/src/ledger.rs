@@ -158,17 +158,22 @@ impl Db {
         self.all(sql, params![root, task], |row| Ok((row.get()?, row.json()?))).await
     }
 
-    /// Books the same at their maxima. Their worker is gone, and they may have been sent.
+    /// Books the same at their maxima. Their worker is gone, and they may have been sent. Those of a
+    /// batch are not a worker's: they stay while it is out, and otherwise were never sent.
     pub async fn forfeit(&mut self, root: RunId, task: Option<TaskId>) -> Result<()> {
-        let mut runs = HashMap::<_, Vec<_>>::new();
-        for (run, call) in self.reservations(root, task).await? {
+        let sql = "SELECT run, call FROM reservations WHERE project = :project AND root = ? AND task = COALESCE(?, task)
+            AND call <> 'null' AND task NOT IN (SELECT id FROM tasks WHERE project = :project AND root = ? AND batch >= 0)";
+        let mut runs = HashMap::<RunId, Vec<_>>::new();
+        for (run, call) in
+            self.all(sql, params![root, task, root], |row| Ok((row.get()?, row.json()?))).await?
+        {
             runs.entry(run).or_default().push(call);
         }
         for (run, calls) in runs {
             self.record(run, calls, Vec::new()).await?;
         }
-        let released = "DELETE FROM reservations WHERE project = :project AND root = ?
-            AND task = COALESCE(?, task)";
-        self.execute(released, params![root, task]).await.map(drop)
+        let released = "DELETE FROM reservations WHERE project = :project AND root = ? AND task = COALESCE(?, task)
+            AND task NOT IN (SELECT id FROM tasks WHERE project = :project AND root = ? AND batch > 0)";
+        self.execute(released, params![root, task, root]).await.map(drop)
     }
 }

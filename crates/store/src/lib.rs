@@ -7,6 +7,7 @@ mod adaptations;
 mod alarm;
 mod artifacts;
 mod backup;
+mod batches;
 mod calls;
 mod cells;
 mod census;

@@ -1,13 +1,12 @@
 //! Which row stands at which position of a split.
 
-use lathe_domain::id::DatasetId;
 use lathe_domain::{
     dataset::{
         Row,
         split::{Part, Span},
     },
     digest::Digest,
-    id::SplitId,
+    id::{DatasetId, SplitId},
 };
 use lathe_workflows::{
     design::survey::Split,

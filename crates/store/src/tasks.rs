@@ -65,12 +65,14 @@ impl Scope {
     }
 }
 
-const RELEASED: &str = "attempt = attempt + 1, holder = NULL, lease_until = NULL, publishes = 0,
+pub(crate) const RELEASED: &str =
+    "attempt = attempt + 1, holder = NULL, lease_until = NULL, publishes = 0,
                         outdated = 0, waiting = NULL, free_at = {now}";
 
 /// To its holder, a withdrawn task is like one of a cancelled run, and an outdated one like one of
-/// a stopped run.
-pub(crate) const STATE: &str = "CASE WHEN withdrawn = 1 THEN 'cancelled'
+/// a stopped run. One with a batch out goes on whatever its run does.
+pub(crate) const STATE: &str =
+    "CASE WHEN batch > 0 THEN 'running' WHEN withdrawn = 1 THEN 'cancelled'
                      WHEN outdated = 1 AND state = 'running' THEN 'stopped' ELSE state END";
 
 fn lease(row: &mut Columns) -> Result<Lease> {
@@ -84,10 +86,12 @@ fn millis(duration: Duration) -> u64 {
 impl Db {
     pub async fn insert_task(&mut self, task: &StoredTask) -> Result<()> {
         let StoredTask { id, root, run, key, retries, task, .. } = task;
-        let sql = "INSERT INTO tasks (project, id, root, run, key, retries, kind, task,
-            publish_at, free_at) VALUES (:project, ?, ?, ?, ?, ?, ?, ?, {now}, {now})
+        let sql = "INSERT INTO tasks (project, id, root, run, key, retries, kind, task, batch, publish_at, free_at)
+            VALUES (:project, ?, ?, ?, ?, ?, ?, ?, ?, {now}, {now})
             ON CONFLICT DO NOTHING";
-        let params = params![*id, *root, *run, key.as_str(), *retries, task.kind(), json(task)?];
+        let batch = matches!(task, Task::Batch(_)).then_some(0_u32);
+        let params =
+            params![*id, *root, *run, key.as_str(), *retries, task.kind(), json(task)?, batch];
         self.execute(sql, params).await.map(drop)
     }
 
@@ -101,7 +105,7 @@ impl Db {
             "WITH due AS (SELECT tasks.id FROM tasks
                 JOIN runs ON runs.id = tasks.run AND runs.project = tasks.project
                 WHERE tasks.project = COALESCE(:any_project, tasks.project)
-                AND publish_at <= {{now}} AND state = 'running' AND {in_scope}
+                AND publish_at <= {{now}} AND (state = 'running' OR batch > 0) AND {in_scope}
                 ORDER BY publish_at LIMIT ? {{skip_locked}})
             UPDATE tasks SET publishes = publishes + 1, publish_at = {{now}} + {REPUBLISH_MS}
                 * (1 << CAST(CASE WHEN publishes < 4 THEN publishes ELSE 4 END AS INTEGER))
@@ -121,7 +125,8 @@ impl Db {
         let sql = "UPDATE tasks SET publish_at = NULL WHERE project = :project AND id IN
             (SELECT tasks.id FROM tasks JOIN runs ON runs.id = tasks.run
             AND runs.project = tasks.project WHERE tasks.project = :project AND tasks.root = ?
-            AND publish_at IS NOT NULL AND state <> 'running' {skip_locked})";
+            AND publish_at IS NOT NULL AND state <> 'running'
+                   AND COALESCE(batch, 0) = 0 {skip_locked})";
         self.execute(sql, params![root]).await.map(drop)
     }
 
@@ -150,8 +155,8 @@ impl Db {
     pub async fn claim(&mut self, lease: Lease, holder: &str, length: Duration) -> Result<bool> {
         let sql = "UPDATE tasks SET holder = ?, lease_until = {now} + ?, publish_at = NULL
             WHERE project = :project AND id = ? AND attempt = ? AND (holder IS NULL OR holder = ?)
-            AND (SELECT state FROM runs WHERE project = :project
-            AND runs.id = tasks.run) = 'running'";
+            AND (batch > 0
+                OR (SELECT state FROM runs WHERE project = :project AND runs.id = tasks.run) = 'running')";
         let params = params![holder, millis(length), lease.task, lease.attempt, holder];
         Ok(self.execute(sql, params).await? > 0)
     }
@@ -240,10 +245,11 @@ impl Db {
         self.all(&sql, params, lease).await
     }
 
-    /// The runs of a tree that workers hold tasks of, once for each task.
+    /// The runs of a tree that workers hold tasks of, or have a batch of to call off, once for each task.
     pub async fn leased_runs(&mut self, root: RunId) -> Result<Vec<RunId>> {
         let sql = "SELECT run FROM tasks WHERE project = COALESCE(:any_project, project)
-            AND root = ? AND holder IS NOT NULL";
+            AND root = ?
+            AND (holder IS NOT NULL OR batch = 2)";
         self.all(sql, params![root], Columns::get).await
     }
 
@@ -286,7 +292,7 @@ impl Db {
     /// Deletes the free tasks that are withdrawn, or of runs that can never go on.
     pub async fn drop_needless_tasks(&mut self, root: RunId) -> Result<()> {
         let sql = "DELETE FROM tasks WHERE project = :project AND root = ? AND holder IS NULL
-            AND (withdrawn = 1 OR run IN (SELECT id FROM runs WHERE project = :project
+            AND COALESCE(batch, 0) = 0 AND (withdrawn = 1 OR run IN (SELECT id FROM runs WHERE project = :project
             AND root = ? AND state IN ('cancelled', 'completed')))";
         self.execute(sql, params![root, root]).await.map(drop)
     }

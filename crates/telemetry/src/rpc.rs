@@ -10,9 +10,8 @@ use axum::{
 use tonic::{Code, Status, service::Routes};
 use tracing::{Instrument, Span, field::Empty};
 
-use crate::metrics::RpcEnding;
 use crate::{
-    metrics::{METRICS, all},
+    metrics::{METRICS, RpcEnding, all},
     spans::trace_of,
 };
 

@@ -4,12 +4,14 @@
 //! [`workflow`]. That asks for [`task`]s, which workers perform, and [queries](workflow::query),
 //! which the store answers.
 
+pub mod batch;
 pub mod design;
 pub mod forecast;
 pub mod fusion;
 pub mod job;
 pub mod policy;
 pub mod search;
+pub mod slice;
 pub mod start;
 pub mod task;
 #[cfg(test)]

@@ -53,7 +53,7 @@ impl Policy {
     /// `own` is the job's model that names it.
     pub fn check_registered(&self, own: &Model, it: &Registration) -> Result<(), Invalid> {
         if !it.is_managed {
-            return self.check(&it.model);
+            return self.check(&Model { batch: own.batch, ..it.model.clone() });
         }
         // It could choose a dearer tier or model, or have a gateway pass the key on.
         if own.extra_body.keys().any(|key| !it.model.extra_body.contains_key(key)) {
@@ -88,6 +88,14 @@ impl Policy {
                 let message =
                     "a worker's key goes only to a server that the worker trusts; remove this";
                 return Err(Invalid::new("ca_file", message));
+            }
+        }
+        if model.batch
+            && let Ok(url) = Url::parse(url)
+        {
+            for path in ["batches", "files"] {
+                let url = model.provider.resource(&url, &[path]).into();
+                self.check(&Model { url, batch: false, ..model.clone() })?;
             }
         }
         match &settings.route.proxy {

@@ -1,32 +1,32 @@
 //! The work that goes to workers, and what comes back.
 
-use lathe_domain::prompt::retrieval::Pool;
 use lathe_domain::{
-    dataset::{Row, split::Span},
-    id::{CallId, Fingerprint, Lease, RunId, TaskId, VersionId},
+    id::{CallId, Fingerprint, Lease, RunId, TaskId},
     ledger::{Amount, Budget},
     model::{
         Model,
         call::{Account, Call, Tokens},
         reply::Reply,
     },
+    prompt::retrieval::Pool,
     run::Cause,
-    scoring::{Scoring, cell::Cell, judge::Judge},
+    scoring::cell::Cell,
     ticket::TaskKind,
-    version::Version,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use uuid::Uuid;
 
-use crate::search::rules::Inquiry;
 use crate::{
+    batch::{BatchWork, Purchase},
     fusion::Step,
     job::{Role, method::Launch},
     search::{
         analysis::{Analysis, Draft, Rewrite},
         evidence::Sample,
+        rules::Inquiry,
     },
+    slice::{Slice, SliceWork},
 };
 
 /// A task as it is stored.
@@ -38,6 +38,7 @@ pub enum Task {
     Fusion(Box<Step>),
     Launch(Box<Launch>),
     Embed(Box<PoolRange>),
+    Batch(Box<Purchase>),
 }
 
 /// Some rows of a pool, by their places in it.
@@ -46,19 +47,6 @@ pub struct PoolRange {
     pub pool: Pool,
     pub start: u32,
     pub end: u32,
-}
-
-/// Some cells of an experiment.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Slice {
-    pub version: VersionId,
-    pub span: Span,
-    pub scoring: Scoring,
-    /// Whether replies that other runs paid for may be used.
-    pub reuse: bool,
-    /// The rows of the whole part that the slice is from. A few of those may fail, and the
-    /// experiment still have a score.
-    pub whole: u32,
 }
 
 /// A question for the optimizer.
@@ -85,7 +73,7 @@ pub enum Consult {
 impl Task {
     pub fn kind(&self) -> TaskKind {
         match self {
-            Self::Slice(_) | Self::Embed(_) => TaskKind::Experiment,
+            Self::Slice(_) | Self::Embed(_) | Self::Batch(_) => TaskKind::Experiment,
             Self::Consult(consult) => match **consult {
                 Consult::Analyze(_) => TaskKind::Analyze,
                 _ => TaskKind::Generate,
@@ -102,6 +90,7 @@ impl Task {
     pub fn phase(&self) -> &'static str {
         match self {
             Self::Slice(slice) => slice.span.part.as_str(),
+            Self::Batch(purchase) => purchase.slice.span.part.as_str(),
             Self::Embed(_) => "pool",
             _ => self.kind().as_str(),
         }
@@ -109,7 +98,8 @@ impl Task {
 
     pub fn role(&self) -> Role {
         match self {
-            Self::Slice(_) => Role::Task,
+            Self::Slice(slice) => Role::answering(slice.alternative),
+            Self::Batch(purchase) => Role::answering(purchase.slice.alternative),
             Self::Embed(_) => Role::Embedder,
             Self::Consult(_) | Self::Launch(_) => Role::Optimizer,
             Self::Fusion(step) => Role::Seat(step.seat()),
@@ -146,29 +136,7 @@ pub enum Work {
     Launch(Box<Launch>),
     /// The texts of the pool's rows that lack an embedding, by their places.
     Embed(Vec<(u32, String)>),
-}
-
-/// A slice, with the cells that it still lacks.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SliceWork {
-    pub slice: Slice,
-    /// With the model as the job has it now.
-    pub version: Version,
-    pub judges: Vec<Judge>,
-    /// Set if the version needs one.
-    pub embedder: Option<Model>,
-    pub rows: Vec<PendingRow>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct PendingRow {
-    pub position: u32,
-    /// The row's place in its file.
-    pub number: u32,
-    pub group: u64,
-    pub fields: Row,
-    /// The repetitions to run, each with whether it has failed before.
-    pub repetitions: Vec<(u32, bool)>,
+    Batch(Box<BatchWork>),
 }
 
 /// A call that a worker is about to make, unless its reply is on record.
@@ -184,7 +152,8 @@ pub struct Recalled {
     pub receipt: Uuid,
     pub reply: Reply,
     pub tokens: Tokens,
-    pub latency_ms: u32,
+    /// A reply from a batch has none.
+    pub latency_ms: Option<u32>,
     /// Another run paid for it.
     pub reused: bool,
 }
@@ -221,4 +190,11 @@ pub enum Exit {
     Released,
     /// The budget has no room for its next call. It waits for a resume.
     Unaffordable(Cause),
+    /// It goes on from this state after a while, and holds no worker meanwhile.
+    Later {
+        purchase: Box<Purchase>,
+        seconds: u32,
+        /// What it waits for, in words for the run's user.
+        waiting: Option<String>,
+    },
 }

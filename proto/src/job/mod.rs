@@ -11,12 +11,10 @@ mod program;
 mod prompt;
 pub mod registered;
 
-use lathe_domain::dataset::Expected;
-use lathe_workflows::job::RetrievalSettings;
 use std::collections::BTreeMap;
 
 use lathe_domain::{
-    dataset::split::Shares,
+    dataset::{Expected, split::Shares},
     id::DatasetId,
     invalid::Invalid,
     prompt::template::Template,
@@ -27,7 +25,7 @@ use lathe_domain::{
     },
     text::fold,
 };
-use lathe_workflows::job::{Data, Job, Search, Start};
+use lathe_workflows::job::{Data, Job, RetrievalSettings, Search, Start};
 use prost::Name;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -60,6 +58,8 @@ impl TryFrom<v1::Job> for Job {
             job.retrieval.map(|it| retrieval(it, job.model.clone().unwrap_or_default()));
         let retrieval = within("retrieval", retrieval.transpose())?
             .filter(|it| *it != RetrievalSettings::default());
+        let task = job.model.clone().unwrap_or_default();
+        let alternatives = model::alternatives(job.alternatives, &task, &model)?;
         let grader =
             model::inherit(job.optimizer.unwrap_or_default(), job.model.unwrap_or_default());
         let judges = judge::judges(job.judges, &grader)?;
@@ -95,6 +95,7 @@ impl TryFrom<v1::Job> for Job {
             start,
             output: within("output", output.map(|it| output::output(it, has_judges)).transpose())?,
             model,
+            alternatives,
             optimizer,
             search: within("search", search(job.search.unwrap_or_default()))?,
             goals,

@@ -36,6 +36,12 @@ pub fn model(mut spec: v1::Model) -> Result<Model, Invalid> {
     let url = provider.url(spec.base_url.as_deref()).map_err(|it| Invalid::new("base_url", it))?;
     let (api, url) = api(provider, v1::Api::read("api", spec.api)?, url)?;
     check_headers(&spec.headers)?;
+    if spec.batch() && provider == Provider::Azure {
+        return Err(Invalid::new(
+            "batch",
+            "lathe sends batches to OpenAI and Anthropic only; remove this",
+        ));
+    }
     let others = json!({
         "api": api,
         "url": url.as_str(),
@@ -140,6 +146,33 @@ pub fn target_and_optimizer(
 
 pub fn optimizer(spec: Option<v1::Model>, task: v1::Model) -> Result<Model, Invalid> {
     model(inherit(spec.unwrap_or_default(), task))
+}
+
+/// `task` is the task model as the job spells it, and `target` what has been made of that.
+pub fn alternatives(
+    specs: Vec<v1::Model>,
+    task: &v1::Model,
+    target: &Model,
+) -> Result<Vec<Model>, Invalid> {
+    let mut models: Vec<Model> = Vec::new();
+    for (index, own) in specs.into_iter().enumerate() {
+        let table = format!("alternative[{index}]");
+        if target.program.is_some() {
+            return Err(Invalid::new(table, "an [agent] chooses its own models; remove this"));
+        }
+        let temperature = own.temperature.or(task.temperature);
+        let max_output_tokens = own.max_output_tokens.or(task.max_output_tokens);
+        let model = within(
+            &table,
+            model(v1::Model { temperature, max_output_tokens, ..inherit(own, task.clone()) }),
+        )?;
+        if models.iter().chain([target]).any(|other| other.behaviour() == model.behaviour()) {
+            let message = "the job has this model already; name another, or change a setting";
+            return Err(Invalid::new("name", message).within(&table));
+        }
+        models.push(model);
+    }
+    Ok(models)
 }
 
 /// Embeddings have no output to pay for, and one protocol.

@@ -1,18 +1,18 @@
 //! `[prompt]`: where the first version comes from.
 
 use lathe_domain::{
-    dataset::MAX_COLUMNS,
+    dataset::{MAX_COLUMNS, chat},
     invalid::Invalid,
-    prompt::{Prompt, components::Composition, template::Template},
+    model::{call::Speaker, tool::Tool},
+    prompt::{
+        Dialogue, Prompt,
+        components::Composition,
+        history::History,
+        template::{Template, placeholder},
+    },
     text::clip,
 };
-use lathe_domain::{
-    dataset::chat,
-    model::{call::Speaker, tool::Tool},
-    prompt::{Dialogue, history::History, template::placeholder},
-};
-use lathe_workflows::job::Data;
-use lathe_workflows::job::Start;
+use lathe_workflows::job::{Data, Start};
 use serde_json::Value;
 
 use crate::{

@@ -28,12 +28,15 @@ class Trial:
         self.folder: Path = args.out / f"{name}-{seed}"
         self.url = os.environ["LOCAL_MODEL_URL"]
 
-    def lathe(self, command: str, job: Json, optimizer: str = OPTIMIZER) -> Json:
+    def model(self) -> Json:
         # One call at a time keeps a prompt's start in the server's cache.
         model = {"name": MODEL, "base_url": self.url, "concurrency": 1, "temperature": 0}
+        return model | {"max_output_tokens": 32, "timeout_seconds": 1800}
+
+    def lathe(self, command: str, job: Json, optimizer: str = OPTIMIZER) -> Json:
         job = {
             "name": self.name,
-            "model": model | {"max_output_tokens": 32, "timeout_seconds": 1800},
+            "model": self.model(),
             "optimizer": {"name": optimizer, "temperature": 0, "max_output_tokens": 600},
         } | job
         text = "".join(f"{key} = {inline(value)}\n" for key, value in job.items())
@@ -81,6 +84,25 @@ def embedded(trial: Trial) -> Json:
     return trial.lathe("run", trial.all() | {"retrieval": {"embedder": {"name": EMBEDDER}}}, MODEL)
 
 
+def cheapest(trial: Trial) -> Json:
+    """From the larger model with retrieved examples. Prices go by the models' sizes."""
+
+    def priced(name: str, price: float) -> Json:
+        return {"name": name, "input_price": price, "output_price": 4 * price}
+
+    embedder = {"name": EMBEDDER, "input_price": 0.0023, "output_price": 0}
+    job = trial.all() | {"retrieval": {"k": 8, "embedder": embedder}}
+    # The small model finds the version to start from, which is quicker.
+    first = trial.lathe("run", job | {"search": {"strategy": "retrieve", "max_rounds": 1}})
+    job |= {
+        "prompt": {"version": first["best"]["version"]},
+        "model": trial.model() | priced(OPTIMIZER, 0.17),
+        "alternative": [priced(MODEL, 0.036)],
+        "search": {"minimize": "cost"},
+    }
+    return trial.lathe("run", job)
+
+
 def knn(trial: Trial) -> Json:
     from knn import accuracy  # DSPy takes seconds to import.
 
@@ -106,7 +128,7 @@ def invoices(trial: Trial) -> Json:
 
 
 TRIALS: dict[str, Callable[[Trial], Json]] = {
-    it.__name__: it for it in [methods, rules, revise, lexical, embedded, knn, invoices]
+    it.__name__: it for it in [methods, rules, revise, lexical, embedded, knn, invoices, cheapest]
 }
 
 

@@ -43,7 +43,7 @@ fn path(run: &Value) -> String {
     format!("/runs/{}", id(run))
 }
 
-async fn report(scene: &Scene, run: &Value) -> String {
+pub async fn report(scene: &Scene, run: &Value) -> String {
     scene.run(&format!("report {} --out report.html", id(run))).await.exits(0);
     scene.read("report.html")
 }

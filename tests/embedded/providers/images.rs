@@ -1,15 +1,15 @@
 //! Image columns, from files beside the table to each protocol's parts.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use lathe_tests::project::Job;
+use lathe_tests::{
+    project::Job,
+    provider::{Request, Response},
+    vendors,
+};
 use serde_json::json;
 
 use super::scene;
 use crate::scene::Scene;
-use lathe_tests::{
-    provider::{Request, Response},
-    vendors,
-};
 
 const URL: &str = "https://example.com/b.png";
 

@@ -3,7 +3,6 @@
 //! So a crash drops a runtime, with every task that was ever spawned on it, and a freeze is a
 //! runtime that misses its turns.
 
-use crate::journal::millis;
 use std::{io, sync::Arc};
 
 use futures::FutureExt;
@@ -18,11 +17,11 @@ use tokio::{
 };
 
 use crate::{
+    journal::millis,
     network::Network,
     provider::Provider,
     storm::Fault,
-    world::broker::Channel,
-    world::{LEASE, Name, Server, Shared},
+    world::{LEASE, Name, Server, Shared, broker::Channel},
 };
 
 /// How long a turn is, in milliseconds.

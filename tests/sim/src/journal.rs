@@ -1,7 +1,6 @@
 //! What happened in a seed: its trace, its tally and the first promise that it broke.
 
-use std::time::Duration;
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, time::Duration};
 
 use lathe_domain::Timestamp;
 

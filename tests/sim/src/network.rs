@@ -18,11 +18,9 @@ use tokio::{task::JoinHandle, time::sleep};
 use tonic::{Request, Response, Status, service::Routes};
 
 use crate::{
-    journal::Promise,
-    journal::millis,
+    journal::{Promise, millis},
     storm::Fault,
-    world::audit::Presented,
-    world::{Name, Server, Shared},
+    world::{Name, Server, Shared, audit::Presented},
 };
 
 type Reply<T> = Result<Response<T>, Status>;

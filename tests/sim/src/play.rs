@@ -15,9 +15,11 @@ use crate::{
     scenario::{self, Scenario, Terms, Work},
     storm::Storm,
     user::{self, User},
-    world::audit::{self, Account, Bill, Leases, Record},
-    world::broker,
-    world::{Shared, World},
+    world::{
+        Shared, World,
+        audit::{self, Account, Bill, Leases, Record},
+        broker,
+    },
 };
 
 /// No fault starts after this, in milliseconds.

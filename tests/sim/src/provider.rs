@@ -40,12 +40,13 @@ pub fn url(job: usize) -> String {
 
 #[async_trait]
 impl HttpTransport for Provider {
-    async fn post(
+    async fn send(
         &self,
         to: &Server,
-        body: String,
+        body: Option<String>,
         timeout: Duration,
     ) -> Result<Response, Failure> {
+        let body = body.unwrap_or_default();
         let job = to.url.path_segments().and_then(|mut path| path.next()?.parse().ok());
         let json = serde_json::from_str(&body).unwrap_or_default();
         let request = Request::new(0, Default::default(), Default::default(), json);

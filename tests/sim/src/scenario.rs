@@ -214,12 +214,12 @@ pub fn result(run: &v1::Run) -> Value {
             "budget",
             "charge",
             "latency",
-            "cost_per_1000_usd",
             "duration_seconds",
             "active_tasks",
         ];
         let may_differ = |key: &str| {
-            MAY_DIFFER.contains(&key) || key.ends_with("_time") || key.ends_with("_experiment")
+            MAY_DIFFER.contains(&key)
+                || ["_time", "_experiment", "_per_1000_usd"].iter().any(|end| key.ends_with(end))
         };
         match value {
             Value::Object(members) => {

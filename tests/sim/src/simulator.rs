@@ -1,10 +1,9 @@
 //! From a seed to its jobs and its storm, and from their endings to a judgment.
 
-use lathe_domain::id::VersionId;
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use lathe_domain::{digest::rng, ledger::Amount};
+use lathe_domain::{digest::rng, id::VersionId, ledger::Amount};
 use serde_json::Value;
 
 use crate::{

@@ -32,10 +32,10 @@ impl Bill {
     }
 }
 
-/// Only a reply costs anything.
+/// Only a reply costs anything, and one in a batch costs half.
 pub fn cost(request: &Request, response: &Response) -> u64 {
     let cost = |output| request.input_tokens() as u64 * INPUT_PRICE + output as u64 * OUTPUT_PRICE;
-    response.output_tokens().map_or(0, cost)
+    response.output_tokens().map_or(0, cost) / if request.is_batched() { 2 } else { 1 }
 }
 
 /// The job with the provider's prices in one of its tables.

@@ -224,6 +224,8 @@ pub fn search(strategy: Strategy) -> Search {
         max_examples: None,
         first_version_rows: 20,
         max_evaluations: None,
+        minimize: None,
+        tolerance: None,
     }
 }
 
@@ -263,5 +265,8 @@ pub fn design(search: Search, [train, selection, test]: [u32; 3], seed: u64) -> 
         retrieval,
         judged_rows: Some(300),
         folds: None,
+        alternative: None,
+        alternatives: vec![],
+        is_batched: false,
     }
 }

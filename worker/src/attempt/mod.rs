@@ -30,7 +30,10 @@ use lathe_workflows::{
 use tonic::Status;
 
 use self::adapt::Adapter;
-pub use self::{payment::Payment, shared::Shared};
+pub use self::{
+    payment::{Payment, has_run_out_thinking},
+    shared::Shared,
+};
 use crate::leases::HeldLease;
 
 /// How often a question to the optimizer may stop its run, before it counts as failed.
@@ -108,7 +111,7 @@ impl<'a> Attempt<'a> {
         Ok(Self {
             endpoint: shared.client.endpoint(model, root)?,
             adapter: adapter(shared, root, account, model),
-            is_scored: matches!(work, Work::Cells(_)),
+            is_scored: matches!(work, Work::Cells(_) | Work::Batch(_)),
             is_waiting: AtomicBool::new(false),
             is_expendable: matches!(work, Work::Fusion(step) if step.seat().is_slot()),
             account: account.clone(),

@@ -3,7 +3,6 @@
 use std::{pin::pin, sync::atomic::Ordering::Relaxed, time::Duration};
 
 use futures::future::BoxFuture;
-use lathe_domain::scoring::cell::Expense;
 use lathe_domain::{
     ledger::{Admission, Amount, Budget, Reservation},
     model::{
@@ -11,6 +10,7 @@ use lathe_domain::{
         cap::OutputCap,
         reply::Flaw,
     },
+    scoring::cell::Expense,
 };
 use lathe_llm::{Answer, BudgetGuard, CallError, Exchange, limiter::Slot};
 use lathe_telemetry::metrics::METRICS;
@@ -112,7 +112,7 @@ impl Attempt<'_> {
         Ok(payment.result.map(|call| call.tokens))
     }
 
-    fn output_cap(&self, request: &Request) -> OutputCap {
+    pub fn output_cap(&self, request: &Request) -> OutputCap {
         OutputCap::of(&self.model, request, self.budget.max_cost.is_some())
     }
 
@@ -154,20 +154,7 @@ impl Attempt<'_> {
         request: &Request,
         cap: Option<u32>,
     ) -> Result<Payment, Status> {
-        let blank = Call {
-            id: wanted.id,
-            receipt: Uuid::new_v4(),
-            fingerprint: wanted.fingerprint,
-            key,
-            account: self.account.clone(),
-            model: self.model.name.clone(),
-            reply: None,
-            is_replayable: false,
-            tokens: Tokens::default(),
-            cost: None,
-            reserved: None,
-            latency_ms: 0,
-        };
+        let blank = self.blank_call(key, wanted);
         let account = CallAccount { attempt: self, blank, entries: Mutex::default() };
         let images = Images(&self.shared.coordinator, self.root);
         let Exchange { result, slot } = {
@@ -180,6 +167,25 @@ impl Attempt<'_> {
             result.map(|answer| self.settled(request, open.unwrap_or(account.blank), answer));
         result.iter().chain(&unanswered).for_each(|call| METRICS.book(&self.model, call));
         refusal.map_or(Ok(Payment { result, earlier: unanswered, slot }), Err)
+    }
+
+    /// A call that has yet to be reserved or answered.
+    pub fn blank_call(&self, key: String, wanted: Wanted) -> Call {
+        Call {
+            id: wanted.id,
+            receipt: Uuid::new_v4(),
+            fingerprint: wanted.fingerprint,
+            key,
+            account: self.account.clone(),
+            model: self.model.name.clone(),
+            reply: None,
+            is_replayable: false,
+            tokens: Tokens::default(),
+            cost: None,
+            reserved: None,
+            latency_ms: 0,
+            is_batched: false,
+        }
     }
 
     /// What a reply from the record would cost now.
@@ -201,7 +207,7 @@ impl Attempt<'_> {
     }
 
     /// Under a cap on cost, whatever is unknown is taken at its worst.
-    fn settled(&self, request: &Request, reserved: Call, answer: Answer) -> Call {
+    pub fn settled(&self, request: &Request, reserved: Call, answer: Answer) -> Call {
         let (prices, is_capped) = (self.model.settings.prices, self.budget.max_cost.is_some());
         let Answer { reply, mut tokens, cost: mut reported, latency } = answer;
         if is_capped && tokens.estimated {
@@ -235,7 +241,7 @@ impl Attempt<'_> {
 }
 
 /// A model that only rambles gets no second attempt, which would be as long and as useless.
-fn has_run_out_thinking(result: &Result<Call, CallError>) -> bool {
+pub fn has_run_out_thinking(result: &Result<Call, CallError>) -> bool {
     match result {
         Ok(Call { reply: Some(reply), tokens, .. }) => {
             let has_thought =

@@ -6,8 +6,7 @@ use tokio::sync::{Semaphore, watch};
 use tonic::Status;
 use uuid::Uuid;
 
-use super::adapt::Adapter;
-use super::pools::Pools;
+use super::{adapt::Adapter, pools::Pools};
 use crate::{
     coordinator::CoordinatorClient, leases::Leases, reporter::Reporter, weak_map::WeakMap,
 };

@@ -11,26 +11,25 @@ use lathe_domain::{
     },
     run::{Cause, Reason},
     scoring::{
-        cell::{Cell, FailureReceipt, Grade, Score},
+        cell::{Cell, Expense, FailureReceipt, Grade, Retrieved, Score},
         judge::Judge,
         judgment::{Graded, Judgment},
     },
-    version::Step,
-};
-use lathe_domain::{
-    scoring::cell::{Expense, Retrieved},
-    version::Input,
+    version::{Input, Step},
 };
 use lathe_llm::{CallError, Rejection};
 use lathe_workflows::{
-    task::{CallRecord, PendingRow, Recalled, Slice, SliceWork, Wanted},
+    slice::{PendingRow, Slice, SliceWork},
+    task::{CallRecord, Recalled, Wanted},
     workflow::is_covered,
 };
 use serde_json::Value;
 
 use super::SliceContext;
-use crate::attempt::{Attempt, Payment, StepError};
-use crate::retrieval::Found;
+use crate::{
+    attempt::{Attempt, Payment, StepError},
+    retrieval::Found,
+};
 
 pub struct CellRun<'a> {
     context: &'a SliceContext<'a>,
@@ -134,7 +133,7 @@ impl<'a> CellRun<'a> {
         self.cite(self.context.target, &recalled);
         self.cell.reused = recalled.reused;
         self.add_expense(self.context.target.expense(recalled.tokens));
-        self.read(recalled.reply, Some(recalled.latency_ms));
+        self.read(recalled.reply, recalled.latency_ms);
     }
 
     /// The cell with its last call, and the payment whose slot must outlast their commit.
@@ -342,7 +341,7 @@ impl<'a> CellRun<'a> {
     }
 
     /// Names the row and not the experiment, so that a cell which the tree has is not paid for again.
-    fn key(&self) -> String {
+    pub fn key(&self) -> String {
         match self.cell.repetition {
             0 => format!("row {}", self.row.number),
             later => format!("row {}, repetition {}", self.row.number, later + 1),

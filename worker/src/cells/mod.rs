@@ -3,13 +3,15 @@
 mod cell_run;
 
 use futures::{StreamExt, stream::FuturesUnordered};
-use lathe_domain::scoring::judge::Judge;
-use lathe_workflows::task::SliceWork;
+use lathe_domain::{model::call::Request, scoring::judge::Judge};
+use lathe_workflows::{slice::SliceWork, task::Wanted};
 use tokio::sync::Semaphore;
 
 use self::cell_run::CellRun;
-use crate::attempt::{Attempt, StepError};
-use crate::retrieval;
+use crate::{
+    attempt::{Attempt, StepError},
+    retrieval,
+};
 
 /// Cells under way beyond the calls in flight. It is two of the largest slices, so that one always
 /// waits.
@@ -86,4 +88,30 @@ pub async fn record<'a>(target: &'a Attempt<'a>, work: &'a SliceWork) -> Result<
             Some(_) => {}
         }
     }
+}
+
+/// The calls that the cells would begin with and that the record lacks, each with its key.
+pub async fn unbought(
+    target: &Attempt<'_>,
+    work: &SliceWork,
+) -> Result<Vec<(String, Wanted, Request)>, StepError> {
+    if work.rows.is_empty() {
+        return Ok(Vec::new());
+    }
+    let context = &SliceContext { work, target, judges: Vec::new() };
+    let found = retrieval::find(target, work).await?;
+    let cells =
+        work.rows.iter().zip(&found).flat_map(|(row, found)| CellRun::all(context, row, found));
+    let calls =
+        Vec::from_iter(cells.filter_map(|mut cell| {
+            cell.next_call().map(|call| (cell.key(), cell.name(&call), call))
+        }));
+    let recalled =
+        target.recall(&Vec::from_iter(calls.iter().map(|call| call.1)), work.slice.reuse).await?;
+    Ok(calls
+        .into_iter()
+        .zip(recalled)
+        .filter(|(_, known)| known.is_none())
+        .map(|(call, _)| call)
+        .collect())
 }

@@ -1,12 +1,11 @@
 //! What the optimizer is told in every call, and how a request is made to fit its window.
 
-use lathe_domain::prompt::output::MAX_FIELDS;
 use lathe_domain::{
     model::{
         Model,
         call::{Message, Request},
     },
-    prompt::{Prompt, template::placeholder},
+    prompt::{Prompt, output::MAX_FIELDS, template::placeholder},
     run::Cause,
     scoring::{judgment::Judgment, metrics::Metrics},
     text::{clip, estimate_tokens},

@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 
-use lathe_domain::prompt::template::literal;
 use lathe_domain::{
     model::{
         Model,
@@ -12,7 +11,7 @@ use lathe_domain::{
     prompt::{
         Prompt,
         output::Schema,
-        template::{Template, placeholder},
+        template::{Template, literal, placeholder},
     },
     run::Cause,
     text::{clip, normalise},

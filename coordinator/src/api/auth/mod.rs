@@ -10,12 +10,11 @@ use lathe_domain::access::{Principal, Project, Right, Role};
 use lathe_vault::hash;
 use tonic::Status;
 
+pub use self::service::AuthService;
 use crate::{
     api::{Coordinator, ProjectApi},
     error::{Error, Result},
 };
-
-pub use self::service::AuthService;
 
 impl Coordinator {
     pub fn requires_tokens(&self) -> bool {

@@ -63,11 +63,17 @@ impl ProjectApi {
 
         let arm = |index: usize| {
             let (side, missing) = (sides.get(index)?, &diff.arms[index].missing);
+            let summary = side.experiment.summary.as_ref();
             Some(v1::Arm {
                 experiment: side.run.id.to_string(),
                 name: side.run.name.clone(),
                 version: side.experiment.version.to_string(),
                 score: diff.score(index),
+                model: side.job.model.public_name().into(),
+                cost_per_1000_usd: summary
+                    .and_then(|it| it.per_row?.cost)
+                    .map(|cost| 1_000.0 * cost),
+                latency: summary.and_then(|it| it.latency).map(Into::into),
                 missing: missing.count,
                 missing_rows: missing.first.clone(),
             })

@@ -10,7 +10,7 @@ use lathe_domain::{
 };
 use lathe_store::{Db, Run};
 use lathe_workflows::{
-    job::Job,
+    job::{Job, Role},
     workflow::{Experiment, Workflow},
 };
 
@@ -23,7 +23,7 @@ pub struct Side {
     pub run: Run,
     pub experiment: Experiment,
     pub prompt: Prompt,
-    /// The job of the experiment's root.
+    /// The job of the experiment's root, with the model that answered as its only one.
     pub job: Job,
     pub root: Run,
 }
@@ -44,7 +44,9 @@ impl Side {
             return Err(Invalid::new(field, message).into());
         };
         let prompt = db.version(experiment.version).await?.prompt;
-        let (job, root) = (db.job(run.root).await?, db.run(run.root).await?);
+        let (mut job, root) = (db.job(run.root).await?, db.run(run.root).await?);
+        job.model = job.model(Role::answering(experiment.alternative)).clone();
+        job.alternatives.clear();
         Ok(Self { run, experiment: *experiment, prompt, job, root })
     }
 

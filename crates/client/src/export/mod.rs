@@ -5,8 +5,7 @@ mod cells;
 mod suspects;
 
 use futures::TryStreamExt;
-use lathe_proto::v1;
-use lathe_proto::v1::render_version_request::Row;
+use lathe_proto::{v1, v1::render_version_request::Row};
 use serde_json::json;
 use tonic::{Code, Status};
 
@@ -15,8 +14,7 @@ pub use self::{
     cells::{Table, cells, experiments},
     suspects::suspects,
 };
-use crate::call;
-use crate::{Client, Error, Result, pages};
+use crate::{Client, Error, Result, call, pages};
 
 /// The error of an export's `emit`, which can stand for the export's own too.
 pub trait EmitError: From<Error> + From<Status> {}

@@ -1,10 +1,9 @@
 //! Which of a dataset's columns hold the answers, and which the model is to read.
 
-use lathe_domain::dataset::Dataset;
 use std::collections::{HashMap, HashSet};
 
 use lathe_domain::{
-    dataset::{Row, chat, is_empty, literal},
+    dataset::{Dataset, Row, chat, is_empty, literal},
     invalid::listed,
     prompt::template::can_name,
     text::{fold, shown},

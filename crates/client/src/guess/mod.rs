@@ -5,13 +5,13 @@ mod preview;
 mod task;
 mod text;
 
-use lathe_domain::text::shown;
 use std::{collections::HashSet, ops::ControlFlow, path::Path};
 
 use lathe_domain::{
     dataset::{Dataset, Expected, Row, chat, field, path},
     invalid::listed,
     scoring::judgment::Judgment,
+    text::shown,
 };
 use lathe_ingest::Options;
 use lathe_workflows::design::{

@@ -2,10 +2,10 @@
 //! ranges are the server's business. Only keys that name files, or that have a handier form in
 //! TOML than on the wire, have code of their own here.
 
-use lathe_domain::dataset::items;
 use std::path::Path;
 
 use lathe_domain::{
+    dataset::items,
     invalid::{Invalid, nearest},
     text::shown,
 };

@@ -9,13 +9,12 @@ pub mod literal;
 pub mod path;
 pub mod split;
 
-pub use self::{expected::Expected, path::field};
-
 use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+pub use self::{expected::Expected, path::field};
 use crate::{
     digest::Digest,
     id::DatasetId,

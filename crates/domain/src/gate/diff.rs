@@ -1,7 +1,7 @@
 //! A baseline and a candidate, row by row: what changed, and all that the gates go by.
 
-use crate::dataset::field;
 use crate::{
+    dataset::field,
     gate::Trial,
     prompt::Prompt,
     scoring::{

@@ -1,10 +1,10 @@
 //! One exchange with a model, and its record.
 
-use super::tool::Turn;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use uuid::Uuid;
 
+use super::tool::Turn;
 use crate::{
     dataset::image::Image,
     digest::{Digest, to_json},
@@ -193,6 +193,9 @@ pub struct Call {
     /// The most that it was to cost, if that was reserved.
     pub reserved: Option<u64>,
     pub latency_ms: u32,
+    /// It was part of a provider's batch, and so has no latency.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_batched: bool,
 }
 
 impl Call {

@@ -51,6 +51,9 @@ pub struct Model {
     /// Attempts after the first.
     pub retries: u32,
     pub images: ImageCapability,
+    /// Whole experiments go through its provider's batch endpoint.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub batch: bool,
     /// Merged into every request. What we set ourselves wins.
     pub extra_body: Map<String, Value>,
     pub headers: BTreeMap<String, String>,
@@ -144,6 +147,11 @@ impl Model {
             );
         }
         parts
+    }
+
+    /// Stands for the model in the ids of what is made with it.
+    pub fn digest(&self) -> uuid::Uuid {
+        crate::digest::Digest::of(&self.unadapted().behaviour()).uuid()
     }
 
     /// How long its provider may turn every call away before the run stops.

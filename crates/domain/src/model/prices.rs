@@ -31,6 +31,23 @@ impl Prices {
         Self { cache_read: self.cache_read.or(self.input), cache_write, ..self }
     }
 
+    /// Both vendors charge half for a call that is part of a batch.
+    pub fn in_a_batch(self) -> Self {
+        let half = |price: Option<f64>| price.map(|price| price / 2.0);
+        Self {
+            input: half(self.input),
+            output: half(self.output),
+            cache_read: half(self.cache_read),
+            cache_write: half(self.cache_write),
+            long_context: self.long_context.map(|long| LongContext {
+                input: long.input / 2.0,
+                output: long.output / 2.0,
+                ..long
+            }),
+            ..self
+        }
+    }
+
     /// The prices of a call with so many input tokens. The cache's rise with the input's.
     pub fn for_input(self, tokens: u64) -> Self {
         let long = self.long_context.filter(|long| tokens > long.tokens.into());

@@ -54,6 +54,20 @@ impl Api {
 }
 
 impl Provider {
+    /// The URL of something else that the server has, such as its `batches`, from that of a call.
+    pub fn resource(self, call: &Url, path: &[&str]) -> Url {
+        let mut url =
+            if self == Self::Anthropic { call.clone() } else { Api::Responses.beside(call) };
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty();
+            if self != Self::Anthropic {
+                segments.pop();
+            }
+            segments.extend(path);
+        }
+        url
+    }
+
     /// The URL to post to, from any of the ways in which people write a server's address.
     pub fn url(self, base: Option<&str>) -> Result<Url, &'static str> {
         let (usual, method) = match self {

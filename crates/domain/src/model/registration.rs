@@ -28,6 +28,7 @@ impl Registration {
             context_window: own.context_window.or(stored.context_window),
             timeout_seconds: own.timeout_seconds,
             retries: own.retries,
+            batch: own.batch,
             deadline_is_final: own.deadline_is_final,
             extra_body: own.extra_body.clone().into_iter().chain(stored.extra_body).collect(),
             adaptations: own.adaptations.clone(),

@@ -1,11 +1,9 @@
 //! What a model said, and how to find the answer in it.
 
-use crate::dataset::literal;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
-use crate::{model::tool::ToolCall, text::without_half_characters};
+use crate::{dataset::literal, model::tool::ToolCall, text::without_half_characters};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reply {

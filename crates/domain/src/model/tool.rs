@@ -1,14 +1,13 @@
 //! The tools that a model is offered, and its use of them.
 
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
 use crate::{
     dataset::{chat, is_empty, items, literal},
+    digest::to_json,
     text::shown,
 };
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
-use serde_json::json;
-
-use crate::digest::to_json;
 
 /// The part of a request that concerns tools.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]

@@ -1,10 +1,10 @@
 //! The parts of a prompt that a search may change, and the passages that it may not.
 
-use super::template::distinct;
 use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::template::distinct;
 use crate::{
     invalid::Invalid,
     prompt::{

@@ -1,13 +1,12 @@
 //! A row's conversation, sent as turns ahead of the prompt's text.
 
-use crate::model::call::Speaker;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
     dataset::{Row, chat, field, image::Image, is_empty, items},
     model::{
-        call::Message,
+        call::{Message, Speaker},
         tool::{ToolCall, Turn},
     },
     text::shown,

@@ -32,7 +32,7 @@ impl Prompt {
         let retrieved = self.that_fit(neighbours);
         let own_turns =
             Vec::from_iter(retrieved.iter().rev().flat_map(|it| self.example_turns(&frame, it)));
-        let shared_bytes = if self.retrieval.is_some() { 0 } else { frame.lead() };
+        let shared_bytes = if self.shows_neighbours() { 0 } else { frame.lead() };
         let mut request = Request {
             schema: self.schema(),
             tooling: self.dialogue.tooling(row),
@@ -102,6 +102,11 @@ impl Prompt {
         neighbours.iter().map(|it| &it.example).filter(fits).collect()
     }
 
+    /// Neighbours that only vote leave the request as it would be without them.
+    fn shows_neighbours(&self) -> bool {
+        self.retrieval.as_ref().is_some_and(|it| it.max_chars > 0)
+    }
+
     fn narrows_labels(&self) -> bool {
         self.retrieval.as_ref().is_some_and(|it| it.narrows_labels)
     }
@@ -133,7 +138,7 @@ impl Prompt {
         let told = if self.system.is_some() { "" } else { self.template.0.as_str() };
         let format = open.as_ref().unwrap_or(schema).in_words(self.language, told);
         let has_system = self.system.is_some() || self.layout().0.is_some();
-        if !has_system && (self.dialogue.history.is_some() || self.retrieval.is_some()) {
+        if !has_system && (self.dialogue.history.is_some() || self.shows_neighbours()) {
             messages.insert(0, Message::system(format));
         } else if !self.has_text(&format) {
             messages[0].content += &format!("\n\n{format}");

@@ -10,19 +10,16 @@ pub mod retrieval;
 pub mod size;
 pub mod template;
 
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
 use self::{history::History, retrieval::Retrieval};
 use crate::{
-    dataset::field,
+    dataset::{Row, field},
     model::{
         call::Speaker,
         tool::{Tool, Tooling},
     },
-};
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
-
-use crate::{
-    dataset::Row,
     prompt::{
         components::Composition,
         output::Schema,
@@ -185,8 +182,10 @@ pub(crate) mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::call::Message;
-    use crate::prompt::output::{Field, FieldType};
+    use crate::{
+        model::call::Message,
+        prompt::output::{Field, FieldType},
+    };
 
     pub fn row(text: &str) -> Row {
         Row::from_iter([("text".into(), json!(text))])

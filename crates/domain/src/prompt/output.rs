@@ -1,11 +1,14 @@
 //! The JSON object that a prompt asks for.
 
-use crate::dataset::{Row, items};
-use crate::model::reply::json_in;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{model::schema::object, prompt::Language, text::shown};
+use crate::{
+    dataset::{Row, items},
+    model::{reply::json_in, schema::object},
+    prompt::Language,
+    text::shown,
+};
 
 const REASONING: &str = "reasoning";
 pub const MAX_FIELDS: usize = 50;

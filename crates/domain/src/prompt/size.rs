@@ -4,11 +4,10 @@
 //! row's field. A job's own prompt is measured against every row before the run starts. A rewrite
 //! comes later, so it may repeat a field only a few times, or as often as its parent did.
 
-use crate::dataset::field;
 use std::collections::BTreeMap;
 
 use crate::{
-    dataset::Row,
+    dataset::{Row, field},
     prompt::{Prompt, components::RewriteError, template::Template},
     text::shown,
 };

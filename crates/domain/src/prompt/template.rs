@@ -1,12 +1,11 @@
 //! `{{name}}` substitution. There is no other syntax, so that any text can be a prompt.
 
-use crate::dataset::field;
 use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    dataset::{Row, image::Image},
+    dataset::{Row, field, image::Image},
     model::call::Message,
     text::shown,
 };

@@ -1,13 +1,18 @@
 //! The result of one repetition of one row in one experiment.
 
-use super::credit::Credit;
-use crate::prompt::retrieval::{Neighbour, vote};
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{Timestamp, dataset::Row, id::Lease, model::call::Usage};
+use super::credit::Credit;
+use crate::{
+    Timestamp,
+    dataset::Row,
+    id::Lease,
+    model::call::Usage,
+    prompt::retrieval::{Neighbour, vote},
+};
 
 crate::words! {
     pub enum Grade {

@@ -1,10 +1,10 @@
 //! From cells to accuracy, precision, recall, F1 and scores.
 
-use super::credit::Matches;
 use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
+use super::credit::Matches;
 use crate::{
     prompt::output::MAX_VALUES,
     scoring::cell::{Cell, Grade, mean},

@@ -11,17 +11,14 @@ pub mod pattern;
 pub mod same;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use self::judgment::{Classes, Graded, Judgment};
 use crate::{
-    dataset::{Expected, expected},
+    dataset::{Expected, Row, expected, key},
+    digest::Digest,
     model::reply::Flaw,
 };
-use crate::{
-    dataset::{Row, key},
-    digest::Digest,
-};
-use serde_json::Value;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Scoring {

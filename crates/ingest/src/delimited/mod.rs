@@ -2,11 +2,12 @@
 
 mod records;
 
-use encoding_rs::Encoding;
 use std::{
     fs::File,
     io::{BufRead, Read, Seek},
 };
+
+use encoding_rs::Encoding;
 
 use self::records::{Dialect, Records};
 use super::{

@@ -2,14 +2,14 @@
 
 mod size;
 
-use crate::options::{Options, likeness};
-use lathe_domain::dataset::image::media_type;
-use std::collections::{BTreeMap, HashSet};
-use std::fs::File;
+use std::{
+    collections::{BTreeMap, HashSet},
+    fs::File,
+};
 
 use chrono::DateTime;
 use lathe_domain::{
-    dataset::Row,
+    dataset::{Row, image::media_type},
     text::{clip, shown},
 };
 use parquet::{
@@ -22,6 +22,7 @@ use parquet::{
 use serde_json::Value;
 
 use super::{Fault, Reading, Remarks, Sink};
+use crate::options::{Options, likeness};
 
 /// How many values are read ahead in each column. Few, as each may be as large as a row.
 const BUFFERED_VALUES: usize = 64;

@@ -21,7 +21,8 @@ fn request(row: &str) -> String {
 
 #[test]
 fn the_errors_that_providers_document_are_classed() {
-    use {Flaw::*, Kind::*};
+    use Flaw::*;
+    use Kind::*;
     let says = |message: &str| json!({"type": "invalid_request_error", "message": message});
     let coded = |code: &str, message: &str| json!({"code": code, "message": message});
     let quota = |id: &str| json!({"details": [{"violations": [{"quotaId": id}]}]});

@@ -1,12 +1,12 @@
 //! Prompt caching, where a provider caches only up to a mark in the request.
 
-use lathe_domain::model::tool::Turn;
 use lathe_domain::model::{
     Model,
     adaptation::Adaptation,
     call::{CACHEABLE_TOKENS, Message, Request, Segment},
     catalog::Family,
     provider::Provider,
+    tool::Turn,
 };
 use serde_json::Value;
 use uuid::Uuid;

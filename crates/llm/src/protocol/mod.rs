@@ -68,16 +68,18 @@ pub fn headers(provider: Provider, key: Option<&str>) -> Vec<(&'static str, Stri
     (provider == Provider::Anthropic).then_some(version).into_iter().chain(key).collect()
 }
 
+pub fn protocol(provider: Provider, api: Api) -> &'static dyn Protocol {
+    match (provider, api) {
+        (Provider::Anthropic, _) => &anthropic::Anthropic,
+        (_, Api::Chat) => &chat::Chat,
+        (_, Api::Responses) => &responses::Responses,
+        (_, Api::Embeddings) => &embeddings::Embeddings,
+    }
+}
+
 impl Draft<'_> {
     pub fn protocol(&self) -> &'static dyn Protocol {
-        match self.model.provider {
-            Provider::Anthropic => &anthropic::Anthropic,
-            Provider::OpenAi | Provider::Azure => match self.model.api_for(self.request) {
-                Api::Chat => &chat::Chat,
-                Api::Responses => &responses::Responses,
-                Api::Embeddings => &embeddings::Embeddings,
-            },
-        }
+        protocol(self.model.provider, self.model.api_for(self.request))
     }
 
     /// With the model's extra body merged in.

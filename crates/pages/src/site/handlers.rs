@@ -12,7 +12,7 @@ use serde_json::json;
 use tonic::{Code, Status};
 use url::form_urlencoded;
 
-use super::{Shared, Visitor, session};
+use super::{Command, Shared, Visitor, session};
 use crate::{
     reader::Reader,
     render::{self, Mode, PageLimits},
@@ -44,14 +44,14 @@ pub async fn report(visit: Visit, Path(id): Path<String>) -> Reply {
     Ok(([(header::CONTENT_DISPOSITION, disposition)], Html(report)).into_response())
 }
 
-pub async fn stop(visit: Visit, Path(id): Path<String>) -> Reply {
-    let request = v1::StopRunRequest { id, ..Default::default() };
-    Ok(back_to(visit.reader().control().stop_run(request).await?.into_inner().run))
+pub async fn stop(State(host): State<Shared>, visit: Visit, Path(id): Path<String>) -> Reply {
+    host.command(&visit.visitor, &id, Command::Stop).await?;
+    Ok(back_to(visit.reader().run(&id).await?))
 }
 
-pub async fn cancel(visit: Visit, Path(id): Path<String>) -> Reply {
-    let request = v1::CancelRunRequest { id, ..Default::default() };
-    Ok(back_to(visit.reader().control().cancel_run(request).await?.into_inner().run))
+pub async fn cancel(State(host): State<Shared>, visit: Visit, Path(id): Path<String>) -> Reply {
+    host.command(&visit.visitor, &id, Command::Cancel).await?;
+    Ok(back_to(visit.reader().run(&id).await?))
 }
 
 /// A tree resumes as a whole.
@@ -66,12 +66,8 @@ pub async fn resume(
         v1::Budget { max_cost: form.number("max_cost")?, max_calls: form.number("max_calls")? };
     let root = visit.reader().root(&id).await?;
     let budget = Some(budget).filter(|it| *it != v1::Budget::default());
-    host.resume(
-        &visit.visitor,
-        v1::ResumeRunRequest { id: root.id.clone(), budget, ..Default::default() },
-    )
-    .await?;
-    Ok(back_to(Some(root)))
+    host.command(&visit.visitor, &root.id, Command::Resume(budget)).await?;
+    Ok(back_to(root))
 }
 
 pub async fn sign_in(State(host): State<Shared>, headers: HeaderMap, form: String) -> Reply {
@@ -88,8 +84,8 @@ pub async fn sign_out(headers: HeaderMap) -> Response {
     ([(header::SET_COOKIE, session::cookie(None, &headers))], Redirect::to("/")).into_response()
 }
 
-fn back_to(run: Option<v1::Run>) -> Response {
-    Redirect::to(&format!("/runs/{}", run.unwrap_or_default().id)).into_response()
+fn back_to(run: v1::Run) -> Response {
+    Redirect::to(&format!("/runs/{}", run.id)).into_response()
 }
 
 /// A request from someone whom the host has admitted.

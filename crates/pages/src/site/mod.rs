@@ -26,9 +26,34 @@ pub trait Host: Send + Sync + 'static {
 
     async fn admit(&self, token: Option<&str>) -> Result<Visitor, Status>;
 
-    /// For a host that has no workers of its own, and must start one.
-    async fn resume(&self, visitor: &Visitor, request: v1::ResumeRunRequest) -> Result<(), Status> {
-        visitor.control.clone().resume_run(request).await.map(drop)
+    /// A host with no workers must start one, for a resume or to call a batch off.
+    async fn command(&self, visitor: &Visitor, id: &str, command: Command) -> Result<(), Status> {
+        command.give(visitor.control.clone(), id).await
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Command {
+    Stop,
+    Resume(Option<v1::Budget>),
+    Cancel,
+}
+
+impl Command {
+    pub async fn give(self, mut control: ControlClient, id: &str) -> Result<(), Status> {
+        let (id, request_id) = (id.to_owned(), String::new());
+        match self {
+            Self::Stop => control
+                .stop_run(v1::StopRunRequest { id, request_id, interrupted: false })
+                .await
+                .map(drop),
+            Self::Resume(budget) => {
+                control.resume_run(v1::ResumeRunRequest { id, request_id, budget }).await.map(drop)
+            }
+            Self::Cancel => {
+                control.cancel_run(v1::CancelRunRequest { id, request_id }).await.map(drop)
+            }
+        }
     }
 }
 

@@ -6,9 +6,9 @@
 mod searches;
 mod versions;
 
-use crate::format::{KNOWN, SCRIPTS, check_format};
 use crate::{
     Db, Result,
+    format::{KNOWN, SCRIPTS, check_format},
     value::{Columns, params},
 };
 

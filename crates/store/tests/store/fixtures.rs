@@ -52,6 +52,7 @@ pub async fn add_child(db: &mut Db, parent: RunId, key: &str) -> Result<RunId> {
 
 pub fn data(main: DatasetId) -> Data {
     Data {
+        labelled_by: None,
         folds: None,
         history: None,
         tools: None,
@@ -72,6 +73,7 @@ pub fn data(main: DatasetId) -> Data {
 
 pub fn job(name: &str) -> Job {
     let model = Model {
+        batch: false,
         provider: Provider::OpenAi,
         name: "model".into(),
         url: "http://127.0.0.1/v1/chat/completions".into(),
@@ -91,6 +93,7 @@ pub fn job(name: &str) -> Job {
         settings: Settings::default(),
     };
     Job {
+        alternatives: vec![],
         rewrite: None,
         retrieval: None,
         gate: None,
@@ -104,6 +107,8 @@ pub fn job(name: &str) -> Job {
         optimizer: model.clone(),
         model,
         search: Search {
+            minimize: None,
+            tolerance: None,
             max_evaluations: None,
             racing: None,
             strategy: Strategy::Auto,

@@ -38,6 +38,7 @@ fn wanted(root: RunId, request: u32) -> Wanted {
 pub fn call(root: RunId, request: u32, text: &str) -> Call {
     let Wanted { id, fingerprint } = wanted(root, request);
     Call {
+        is_batched: false,
         id,
         receipt: Uuid::new_v4(),
         fingerprint,

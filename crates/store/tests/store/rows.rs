@@ -9,8 +9,10 @@ use lathe_domain::{
     id::SplitId,
 };
 use lathe_store::{Db, Placed, Result};
-use lathe_workflows::design::survey::Answers;
-use lathe_workflows::{design::survey::Split, job::Data};
+use lathe_workflows::{
+    design::survey::{Answers, Split},
+    job::Data,
+};
 use serde_json::json;
 use uuid::Uuid;
 

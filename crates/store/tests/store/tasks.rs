@@ -13,7 +13,7 @@ use lathe_domain::{
 };
 use lathe_store::{Db, LeaseEnd, Result, Scope, StoredTask};
 use lathe_tests::wait::eventually;
-use lathe_workflows::task::{Slice, Task};
+use lathe_workflows::{slice::Slice, task::Task};
 use uuid::Uuid;
 
 use crate::{
@@ -41,6 +41,7 @@ pub const LONG: Duration = Duration::from_secs(3600);
 
 fn task(root: RunId, run: RunId, key: &str) -> StoredTask {
     let slice = Slice {
+        alternative: None,
         version: VersionId(Uuid::nil()),
         span: span(Part::All, 0, 10),
         scoring: Scoring { expected: Some(AWKWARD.into()), ..Scoring::default() },

@@ -1,24 +1,23 @@
 //! From a job's `[output]` table and the dataset's labels to a schema and a judgment.
 
-use super::shape::Given;
-use crate::job::Job;
 use lathe_domain::{
     invalid::{Invalid, listed},
-    prompt::output::{Field, FieldType, MAX_VALUES, Schema},
+    model::schema::{array, object, string},
+    prompt::{
+        Language, Prompt,
+        output::{Field, FieldType, MAX_VALUES, Schema},
+    },
     scoring::judgment::{Judgment, Kind},
     text::{fold, shown},
-};
-use lathe_domain::{
-    model::schema::{array, object, string},
-    prompt::{Language, Prompt},
     version::Version,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::shape::Given;
 use crate::{
     design::survey::Labels,
-    job::{Output, Values},
+    job::{Job, Output, Values},
 };
 
 /// How the task model is to answer, and how the answer is judged.

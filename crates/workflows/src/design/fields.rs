@@ -1,24 +1,23 @@
 //! Which column plays which part, and the guard that keeps answers out of prompts.
 
-use super::provisional_judgment;
 use lathe_domain::{
-    dataset::{Dataset, groups::Likeness, split::Part},
+    dataset::{Dataset, Expected, groups::Likeness, path, split::Part},
     invalid::{Invalid, listed, nearest},
     prompt::{
         Prompt,
         template::{can_name, placeholder},
     },
     run::Kind,
-    scoring::{Scoring, judgment::Judgment},
+    scoring::{
+        Scoring,
+        judgment::{self, Classes, Judgment},
+    },
     text::fold,
     version::Version,
 };
-use lathe_domain::{
-    dataset::{Expected, path},
-    scoring::judgment::{self, Classes},
-};
 use serde::{Deserialize, Serialize};
 
+use super::provisional_judgment;
 use crate::job::{Job, Start};
 
 pub const DEFAULT_EXPECTED: &str = "expected_output";
@@ -221,7 +220,9 @@ fn expected_column(
     let wants_scores = kind.searches()
         || !job.goals.listed.is_empty()
         || job.output.as_ref().is_some_and(|output| output.judge.is_some());
-    if expected.paths.is_empty() && judgment.uses_expected() && wants_scores {
+    // This is the evaluation that the expected answers are to come from.
+    let is_labelling = kind == Kind::Experiment && job.data.labelled_by.is_some();
+    if expected.paths.is_empty() && judgment.uses_expected() && wants_scores && !is_labelling {
         let all = listed(columns);
         let message = format!(
             "there is no column \"{DEFAULT_EXPECTED}\"; set this to the one with the right answers, among {all}"

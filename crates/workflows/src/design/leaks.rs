@@ -1,10 +1,9 @@
 //! Columns that give a row's answer away, so that any prompt which reads them scores well.
 
-use lathe_domain::dataset::Expected;
 use std::collections::{HashMap, HashSet};
 
 use lathe_domain::{
-    dataset::{Row, expected},
+    dataset::{Expected, Row, expected},
     prompt::output::MAX_VALUES,
     text::{clip, fold, shown},
 };

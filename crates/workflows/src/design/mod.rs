@@ -9,12 +9,13 @@ pub mod survey;
 
 pub use answer::{AnswerFormat, provisional_judgment};
 pub use fields::{DEFAULT_EXPECTED, Fields, is_bookkeeping};
-use lathe_domain::prompt::{components::Rewritable, retrieval::Comparing};
 use lathe_domain::{
     dataset::split::Span,
     id::VersionId,
-    prompt::Language,
+    model::Model,
+    prompt::{Language, components::Rewritable, retrieval::Comparing},
     scoring::{Scoring, goal::Goals},
+    version::{Notes, Version},
 };
 pub use rows::RowCheck;
 use serde::{Deserialize, Serialize};
@@ -64,6 +65,56 @@ pub struct Design {
     /// Candidates are judged on at most so many of the first rows of selection.
     pub judged_rows: Option<u32>,
     pub folds: Option<u32>,
+    /// Its baseline and test go through the provider's batch endpoint.
+    #[serde(default)]
+    pub is_batched: bool,
+    /// The job's other task models, which are tried once the rounds are over.
+    #[serde(default)]
+    pub alternatives: Vec<Alternative>,
+    /// Set in the search that improves the prompt for one of those.
+    pub alternative: Option<usize>,
+}
+
+/// What a workflow needs to know of an alternative task model.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Alternative {
+    pub name: String,
+    pub digest: Uuid,
+    pub target: Target,
+    pub context_window: Option<u32>,
+    pub is_batched: bool,
+}
+
+impl Alternative {
+    pub fn of(model: &Model) -> Self {
+        Self {
+            name: model.name.clone(),
+            digest: model.digest(),
+            target: Target::of(model),
+            context_window: model.context_window,
+            is_batched: model.batch,
+        }
+    }
+
+    /// The version's prompt, for this model.
+    pub fn take(&self, version: &Version) -> Version {
+        let name = &self.name;
+        let change_summary = match version.prompt.language {
+            Language::English => format!("Moved to {name}."),
+            Language::Chinese => format!("改用 {name}。"),
+        };
+        version.moved(self.digest, Notes { change_summary, ..Notes::default() })
+    }
+}
+
+impl Target {
+    pub fn of(model: &Model) -> Self {
+        Self {
+            name: model.program.is_none().then(|| model.name.clone()),
+            is_agent: model.program.is_some(),
+            max_output_tokens: model.users_cap().or(model.max_output_tokens),
+        }
+    }
 }
 
 /// What the optimizer is told of the model that it writes for.

@@ -1,31 +1,33 @@
 //! What each row must satisfy, so that a fault in the data is a refusal and never a score.
 
-use super::{provisional_judgment, shape::Given};
 use lathe_domain::{
     dataset::{
-        Row, expected,
+        Row, expected, field,
         image::{Image, MAX_IMAGES_A_VALUE},
+        items,
     },
     id::ImageId,
     invalid::Invalid,
+    model::tool::Tool,
     prompt::{
-        Prompt,
+        Dialogue, Prompt,
+        output::FieldType,
         size::{Footprint, MAX_FILLED_BYTES},
     },
-    scoring::judgment::Judgment,
-    text::{clip, shown},
+    scoring::{
+        find::marked_number,
+        judgment::{Judgment, Kind},
+    },
+    text::{clip, fold, shown},
     version::Version,
-};
-use lathe_domain::{
-    dataset::{field, items},
-    model::tool::Tool,
-    prompt::{Dialogue, output::FieldType},
-    scoring::{find::marked_number, judgment::Kind},
-    text::fold,
 };
 use serde_json::{Value, json};
 
-use crate::{design::Fields, job::Job};
+use super::{provisional_judgment, shape::Given};
+use crate::{
+    design::Fields,
+    job::{Job, Role},
+};
 
 pub struct RowCheck<'a> {
     job: &'a Job,
@@ -121,8 +123,11 @@ impl<'a> RowCheck<'a> {
                 )));
             }
             for image in images {
-                let capability = self.job.model.images;
-                if !capability.takes(&image) {
+                let roles = [Role::Task]
+                    .into_iter()
+                    .chain((0..self.job.alternatives.len()).map(Role::Alternative));
+                let mut capabilities = roles.map(|role| (role, self.job.model(role).images));
+                if let Some((role, capability)) = capabilities.find(|(_, it)| !it.takes(&image)) {
                     let form = if matches!(image, Image::Url(_)) {
                         "an image's URL"
                     } else {
@@ -132,7 +137,7 @@ impl<'a> RowCheck<'a> {
                         "{} holds {form}, which \"{capability}\" rules out; change one or the other",
                         place()
                     );
-                    return Err(Invalid::new("model.image_input", message));
+                    return Err(Invalid::new(format!("{role}.image_input"), message));
                 }
                 if let Image::Stored(id) = image {
                     stored.push(id);

@@ -1,10 +1,12 @@
 //! The JSON Schema of expected answers that are objects: inferred from them, or held against them.
 
-use lathe_domain::scoring::find::marked_number;
 use lathe_domain::{
     dataset::{is_empty, items},
     model::schema::{array, object},
-    scoring::same::{are_same, date, quantity},
+    scoring::{
+        find::marked_number,
+        same::{are_same, date, quantity},
+    },
     text::shown,
 };
 use serde_json::{Value, json};

@@ -36,6 +36,8 @@ pub(super) struct Count {
     /// Verdicts that are sure to be paid for, since their replies are known.
     pub due: f64,
     stored_tokens: Range,
+    /// The stored calls that have a latency, and its sum.
+    timed: f64,
     stored_seconds: f64,
 }
 
@@ -48,7 +50,10 @@ impl Count {
         (self.calls, self.tokens) = (self.calls + 1.0, self.tokens + size);
         if let Some(stored) = stored {
             (self.stored, self.stored_tokens) = (self.stored + 1.0, self.stored_tokens + size);
-            self.stored_seconds += f64::from(stored.latency_ms) / 1e3;
+            if let Some(latency) = stored.latency_ms {
+                self.timed += 1.0;
+                self.stored_seconds += f64::from(latency) / 1e3;
+            }
         }
     }
 
@@ -62,7 +67,7 @@ impl Count {
     }
 
     pub fn seconds(&self) -> Option<f64> {
-        (self.stored > 0.0).then(|| self.stored_seconds / self.stored)
+        (self.timed > 0.0).then(|| self.stored_seconds / self.timed)
     }
 }
 

@@ -35,14 +35,20 @@ impl Forecast {
             _ => None,
         };
         let consults = search.map(|it| Range::from(it.optimizer_calls())).unwrap_or_default();
-        let Range { least, most } = workflow.forecast().into();
+        let Range { least, most } = workflow.forecast_of_its_model().into();
         let a_cell = f64::from(1 + inventory.scoring.judges);
         let cells = Range::new((least - consults.least) / a_cell, (most - consults.most) / a_cell);
-        let work = Work { search, inventory, spent, cells };
+        let (alternatives, each) = workflow.forecast_of_alternatives();
+        let each = Range::from(each);
+        let alternative_cells =
+            Range::new(each.least / a_cell, (each.most - consults.most) / a_cell);
+        let consults = Range::new(consults.least, consults.most * (1 + alternatives) as f64);
+        let work = Work { search, inventory, spent, cells, alternative_cells };
 
         let mut forecast = Self { stored: inventory.target.stored as u64, ..Self::default() };
         forecast.cells = work.cells_left();
         forecast.add_target(&work);
+        forecast.add_alternatives(&work);
         forecast.add_judges(&work);
         forecast.add_embedder(&work);
         if consults.most > 0.0 {

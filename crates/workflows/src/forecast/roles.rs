@@ -1,13 +1,12 @@
 //! How many calls each role has left to make, and what is assumed of their size and speed.
 
-use lathe_domain::pool;
-use lathe_domain::{ledger::Spending, model::Model};
+use lathe_domain::{ledger::Spending, model::Model, pool};
 
 use super::{
     Estimate, Forecast, Inventory, Range,
     load::{BYTES_A_TOKEN, Load},
 };
-use crate::workflow::Optimization;
+use crate::{job::Role, workflow::Optimization};
 
 /// For a model that has no output cap.
 const REPLY_TOKENS: f64 = 1_000.0;
@@ -22,6 +21,7 @@ const OPTIMIZER_REPLY_TOKENS: f64 = 4_000.0;
 const CALL_SECONDS: Range = Range::new(0.2, 10.0);
 const PROGRAM_SECONDS: Range = Range::new(0.0, 30.0);
 const OPTIMIZER_SECONDS: Range = Range::new(1.0, 60.0);
+const BATCH_SECONDS: f64 = 86_400.0;
 /// New calls take these multiples of the time that stored calls took. Longer prompts are slower.
 const DRIFT: Range = Range::new(0.5, 3.0);
 /// What lathe itself may add to a call, in storing it and starting its task.
@@ -36,6 +36,8 @@ pub(super) struct Work<'a> {
     pub spent: &'a Spending,
     /// From the start, stored or not.
     pub cells: Range,
+    /// The same for each alternative model.
+    pub alternative_cells: Range,
 }
 
 impl Work<'_> {
@@ -70,14 +72,46 @@ impl Forecast {
         let (model, calls, batches) = (&work.inventory.job.model, self.cells, work.batches());
         let (input, output) = (self.input(work.search, work.inventory), self.output(model));
         let seconds = self.seconds(work.target(), model, work.inventory.target.seconds());
-        self.add(work.target(), Load { model, calls, input, output, seconds, batches });
+        self.add_answering(
+            work,
+            work.target(),
+            Load { model, calls, input, output, seconds, batches },
+        );
+    }
+
+    pub(super) fn add_alternatives(&mut self, work: &Work) {
+        for (index, model) in work.inventory.job.alternatives.iter().enumerate() {
+            let role = Role::Alternative(index).to_string();
+            let calls = work.alternative_cells.less(Range::exactly(work.paid(&role)));
+            let (input, output) = (self.input(work.search, work.inventory), self.output(model));
+            let seconds = self.seconds(&role, model, None);
+            self.add_answering(
+                work,
+                &role,
+                Load { model, calls, input, output, seconds, batches: work.batches() },
+            );
+        }
+    }
+
+    /// Batches halve the cost of an evaluation, and of some of a search.
+    fn add_answering(&mut self, work: &Work, role: &str, load: Load) {
+        let is_batched = load.model.batch;
+        self.add(role, load);
+        if let Some((_, estimate)) = self.roles.last_mut().filter(|_| is_batched) {
+            let share = Range::new(0.5, if work.search.is_some() { 1.0 } else { 0.5 });
+            estimate.cost = estimate.cost.map(|cost| cost * share);
+            estimate.seconds.most += BATCH_SECONDS * if work.search.is_some() { 3.0 } else { 1.0 };
+            self.assume("A batch costs half, and ends within a day.".into());
+        }
     }
 
     pub(super) fn add_judges(&mut self, work: &Work) {
         let Inventory { job, target, judges, .. } = work.inventory;
         for (judge, count) in job.judges.iter().zip(judges) {
             // A new reply may be one that another version gave, and then its verdict is stored.
-            let all = work.cells.most * count.calls / target.calls;
+            let cells =
+                work.cells.most + job.alternatives.len() as f64 * work.alternative_cells.most;
+            let all = cells * count.calls / target.calls;
             let calls = Range::new(count.due, (all.round() - count.stored).max(count.due));
             let (name, model) = (judge.role(), &judge.model);
             let input = count.input() + Range::new(0.0, reply_tokens(&job.model));

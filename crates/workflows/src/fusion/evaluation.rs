@@ -1,7 +1,9 @@
 //! What the evaluator must return. It has no place for a score, a rank or a winner.
 
-use lathe_domain::dataset::is_empty;
-use lathe_domain::model::schema::{array, object, one_of, string};
+use lathe_domain::{
+    dataset::is_empty,
+    model::schema::{array, object, one_of, string},
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

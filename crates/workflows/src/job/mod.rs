@@ -4,29 +4,34 @@
 pub mod method;
 mod role;
 
-use lathe_domain::prompt::components::Rewritable;
-use lathe_domain::{
-    dataset::Expected,
-    prompt::Dialogue,
-    scoring::{judgment::Settings, pattern::Pattern},
-};
-use serde_json::Value;
 use std::collections::BTreeMap;
 
 use lathe_domain::{
-    dataset::split::Shares,
-    digest::Digest,
+    dataset::{Expected, split::Shares},
+    digest::{Digest, to_json},
     gate::Gate,
     id::DatasetId,
     invalid::Invalid,
     ledger::Budget,
     model::{Model, program::FileDigests},
-    prompt::{Language, components::Composition, output::FieldType, template::Template},
+    prompt::{
+        Dialogue, Language,
+        components::{Composition, Rewritable},
+        output::FieldType,
+        template::Template,
+    },
     run::Kind,
-    scoring::{goal::Goals, judge::Judge, judgment, judgment::Judgment},
+    scoring::{
+        goal::Goals,
+        judge::Judge,
+        judgment,
+        judgment::{Judgment, Settings},
+        pattern::Pattern,
+    },
 };
 pub use role::Role;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use uuid::Uuid;
 
 use crate::{
@@ -49,6 +54,9 @@ pub struct Job {
     pub output: Option<Output>,
     /// The target: the task model, or an agent.
     pub model: Model,
+    /// Other task models to try.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub alternatives: Vec<Model>,
     pub optimizer: Model,
     pub search: Search,
     pub goals: Goals,
@@ -111,6 +119,8 @@ pub struct Data {
     pub shares: Option<Shares>,
     /// In place of shares: the search is cross-validated over so many parts of the rows.
     pub folds: Option<u32>,
+    /// The model that gave the expected answers. Matching those is agreement, and no accuracy.
+    pub labelled_by: Option<String>,
     pub overlap: Overlap,
     pub seed: u64,
 }
@@ -203,6 +213,16 @@ pub struct Search {
     pub first_version_rows: u32,
     /// The task model's cells, reused ones included and the test aside, at which the search ends.
     pub max_evaluations: Option<u64>,
+    pub minimize: Option<Objective>,
+    /// See [`Self::tolerance`].
+    pub tolerance: Option<f64>,
+}
+
+lathe_domain::words! {
+    /// What to have the least of, among versions that are good enough.
+    pub enum Objective {
+        Cost = "cost",
+    }
 }
 
 lathe_domain::words! {
@@ -235,6 +255,11 @@ impl Strategy {
 }
 
 impl Search {
+    /// The loss against the baseline that still counts as no worse.
+    pub fn tolerance(&self) -> f64 {
+        self.tolerance.unwrap_or(0.03)
+    }
+
     pub fn races(&self) -> bool {
         self.racing.unwrap_or(!matches!(
             self.strategy,
@@ -251,6 +276,7 @@ impl Job {
     pub fn model(&self, role: Role) -> &Model {
         match role {
             Role::Task => &self.model,
+            Role::Alternative(index) => self.alternatives.get(index).unwrap_or(&self.model),
             Role::Optimizer => &self.optimizer,
             Role::Embedder => self.embedder().unwrap_or(&self.model),
             Role::Seat(seat) => {
@@ -277,6 +303,10 @@ impl Job {
             return seats.collect();
         }
         let mut models = vec![(target.to_owned(), &self.model)];
+        let alternatives = self.alternatives.iter().enumerate();
+        models.extend(
+            alternatives.map(|(index, model)| (Role::Alternative(index).to_string(), model)),
+        );
         for (index, Judge { model, .. }) in self.judges.iter().enumerate() {
             let table = if model.program.is_some() { "" } else { ".model" };
             models.push((format!("judge[{index}]{table}"), model));
@@ -326,7 +356,13 @@ impl Job {
             .iter_mut()
             .flat_map(|it| &mut it.embedder)
             .map(|it| (Role::Embedder, it));
+        let alternatives = self
+            .alternatives
+            .iter_mut()
+            .enumerate()
+            .map(|(index, it)| (Role::Alternative(index), it));
         own.into_iter()
+            .chain(alternatives)
             .chain(embedder)
             .chain(seats)
             .map(|(role, model)| (role.account(model), model))
@@ -362,6 +398,9 @@ impl Job {
 
     /// Refuses a cap that could not be kept, and an optimizer that there is not.
     pub fn check_models(&self, kind: Kind) -> Result<(), Invalid> {
+        if kind == Kind::Optimization && self.search.minimize.is_some() {
+            self.check_prices_to_minimize()?;
+        }
         for (table, model) in self.models(kind) {
             if table == Role::Optimizer.to_string() && model.program.is_some() {
                 let message = "name the model that is to rewrite the agent's prompt";
@@ -379,6 +418,35 @@ impl Job {
         Ok(())
     }
 
+    /// The models whose calls make up the cost of an answer.
+    fn answering(&self) -> impl Iterator<Item = (Role, &Model)> {
+        let alternatives = (0..self.alternatives.len()).map(Role::Alternative);
+        let roles = [Role::Task]
+            .into_iter()
+            .chain(alternatives)
+            .chain(self.embedder().map(|_| Role::Embedder));
+        roles.map(|role| (role, self.model(role)))
+    }
+
+    fn check_prices_to_minimize(&self) -> Result<(), Invalid> {
+        if self.model.program.is_some() {
+            return Err(Invalid::new(
+                "search.minimize",
+                "this chooses among models, and the job has an [agent]; remove it",
+            ));
+        }
+        for (role, model) in self.answering() {
+            if let Some(key) = model.missing_price() {
+                let message = format!(
+                    "search.minimize needs the {key} of {}; set it (0 if it is free)",
+                    model.name
+                );
+                return Err(Invalid::new(key, message).within(&role.to_string()));
+            }
+        }
+        Ok(())
+    }
+
     /// Equal for jobs that would send the same requests and draw the same conclusions, given the
     /// same [files](Self::files). Those are compared apart, since one may have been missing.
     pub fn identity(&self, kind: Kind) -> Uuid {
@@ -389,6 +457,11 @@ impl Job {
         job.methods.iter_mut().for_each(Method::forget_directory);
         job.commands_mut().into_iter().for_each(|(.., files)| files.clear());
         job.models_mut().for_each(Model::keep_only_identity);
-        Digest::of(&(kind, job)).uuid()
+        let digest = Digest::of(&(kind, job));
+        // Where costs are compared, other prices may bring another conclusion.
+        let compares_costs = self.search.minimize.is_some() || !self.alternatives.is_empty();
+        let prices =
+            self.answering().filter(|_| compares_costs).map(|(_, it)| to_json(&it.settings.prices));
+        prices.fold(digest, |digest, prices| digest.with(prices.to_string())).uuid()
     }
 }

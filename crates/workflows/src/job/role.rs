@@ -8,12 +8,18 @@ use crate::fusion::Seat;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Task,
+    Alternative(usize),
     Optimizer,
     Embedder,
     Seat(Seat),
 }
 
 impl Role {
+    /// The task model, or the alternative to it with this index.
+    pub fn answering(alternative: Option<usize>) -> Self {
+        alternative.map_or(Self::Task, Self::Alternative)
+    }
+
     /// What the calls to `model` in this role are booked under.
     pub fn account(self, model: &Model) -> String {
         match self {
@@ -30,6 +36,7 @@ impl std::fmt::Display for Role {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Task => f.pad("model"),
+            Self::Alternative(index) => f.pad(&format!("alternative[{index}]")),
             Self::Optimizer => f.pad("optimizer"),
             Self::Embedder => f.pad("retrieval.embedder"),
             Self::Seat(seat) => f.pad(&seat.field()),

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use lathe_domain::model::reply::Flaw;
 use lathe_domain::{
+    model::reply::Flaw,
     prompt::{Language, Prompt},
     scoring::{goal::Goals, judgment::Judgment, metrics::Metrics},
     version::Notes,
@@ -11,9 +11,8 @@ use lathe_domain::{
 use serde::{Deserialize, Serialize};
 
 use super::lessons::Confusion;
-use crate::design::Target;
 use crate::{
-    design::{AnswerFormat, Fields},
+    design::{AnswerFormat, Fields, Target},
     job::Strategy,
     search::evidence::{Evidence, Sample},
 };

@@ -236,10 +236,10 @@ fn largest_first(alike: BTreeMap<Likeness, (u32, Vec<Sample>)>) -> Vec<Bucket> {
 
 #[cfg(test)]
 mod tests {
-    use crate::testing::{cells, judged};
     use serde_json::json;
 
     use super::*;
+    use crate::testing::{cells, judged};
 
     fn fields() -> Fields {
         Fields {

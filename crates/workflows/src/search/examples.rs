@@ -1,20 +1,18 @@
 //! Choosing worked examples: as many for each class, and first among them rows that went wrong.
 
-use super::evidence::working;
-use crate::design::shape::conformed;
-use lathe_domain::scoring::cell::Cell;
-use lathe_domain::{dataset::items, scoring::judgment::Judgment};
 use std::collections::{BTreeMap, HashSet};
 
 use lathe_domain::{
-    dataset::{Row, expected, key, only_fields},
+    dataset::{Row, expected, items, key, only_fields},
     prompt::{Example, Prompt},
+    scoring::{cell::Cell, judgment::Judgment},
     text::{fold, shown},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::design::Fields;
+use super::evidence::working;
+use crate::design::{Fields, shape::conformed};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pick {
@@ -176,11 +174,11 @@ fn usual_spelling(parent: &Prompt, labels: &[String], answer: &Value) -> Value {
 
 #[cfg(test)]
 mod tests {
-    use crate::testing::plain;
     use lathe_domain::scoring::cell::Grade;
     use serde_json::json;
 
     use super::*;
+    use crate::testing::plain;
 
     fn pick() -> Pick {
         let text = vec!["text".to_owned()];

@@ -9,4 +9,5 @@ pub mod lessons;
 pub mod log;
 pub mod paste;
 pub mod pool;
+pub mod replay;
 pub mod rules;

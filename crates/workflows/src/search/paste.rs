@@ -1,9 +1,8 @@
 //! Training rows that a rewrite has pasted into the instruction. Such a prompt has learnt its rows
 //! rather than its task, and carries their text to wherever it is used.
 
-use lathe_domain::dataset::field;
 use lathe_domain::{
-    dataset::Row,
+    dataset::{Row, field},
     text::{normalise, shown},
 };
 use serde_json::Value;
@@ -51,9 +50,8 @@ impl Paste {
 
 #[cfg(test)]
 mod tests {
-    use crate::testing::row;
-
     use super::*;
+    use crate::testing::row;
 
     fn is_pasted(text: &str, before: &str, after: &str) -> bool {
         let (before, after) = (normalise(before), normalise(after));

@@ -3,24 +3,27 @@
 mod comparison;
 mod search;
 
-use self::search::weak_proof;
-use crate::design::survey::Labels;
-use crate::job::Output;
-use lathe_domain::scoring::judgment::{self, Settings};
 use lathe_domain::{
     dataset::split::{Part, Span},
     invalid::Invalid,
     prompt::{Language, Prompt},
     run::Kind,
-    scoring::{Scoring, judgment::Judgment},
+    scoring::{
+        Scoring,
+        judgment::{self, Judgment, Settings},
+    },
     version::{Notes, Version},
 };
 
+use self::search::weak_proof;
 use crate::{
-    design::{AnswerFormat, Design, Fields, survey::Split},
+    design::{
+        AnswerFormat, Design, Fields,
+        survey::{Labels, Split},
+    },
     fusion::window::Panel,
-    job::{Job, Start, Values},
-    workflow::{Experiment, Fusion, Machine, Optimization, Workflow},
+    job::{Job, Output, Start, Values},
+    workflow::{Experiment, Fusion, Lineup, Machine, Optimization, Workflow},
 };
 
 /// The job's starting version, if its text is in the job itself.
@@ -122,12 +125,13 @@ impl Inputs<'_> {
         check_embedder(job, start.as_ref())?;
         let mut warnings = split.warnings.clone();
         let workflow = match (self.kind, &start) {
-            (Kind::Experiment, Some(start)) => Workflow::Experiment(Box::new(Experiment::new(
-                start.id,
-                self.span(Part::All)?,
-                self.scoring(Some(start), answer.as_ref()),
-                self.reuse,
-            ))),
+            (Kind::Experiment, Some(start)) => {
+                let scoring = self.scoring(Some(start), answer.as_ref());
+                let lineup = Lineup::of(job, &scoring);
+                let experiment =
+                    Experiment::new(start.id, self.span(Part::All)?, scoring, self.reuse);
+                Workflow::Experiment(experiment.batched(job.model.batch).beside(lineup).into())
+            }
             (Kind::Experiment, None) => {
                 let message = "there is no prompt to evaluate; add a [prompt] table with its text";
                 return Err(Invalid::new("prompt", message));
@@ -150,6 +154,11 @@ impl Inputs<'_> {
                 Workflow::Optimization(Box::new(Optimization::new(design)))
             }
         };
+        if job.model.batch
+            && (self.kind == Kind::Comparison || self.kind.searches() && job.data.folds.is_some())
+        {
+            warnings.push("A comparison or a cross-validation sends no batches, so its calls are at the full price.".into());
+        }
         Ok((Machine::new(workflow, warnings), start))
     }
 

@@ -2,9 +2,10 @@
 
 use lathe_domain::{
     dataset::split::Part,
-    digest::Digest,
     invalid::Invalid,
+    model::Model,
     prompt::{Language, components::Rewritable, retrieval::Comparing},
+    run::Kind,
     scoring::{Scoring, goal::Goals},
     stats::rows_to_detect,
     text::count,
@@ -14,7 +15,8 @@ use lathe_domain::{
 use super::Inputs;
 use crate::{
     design::{
-        AnswerFormat, Design, FEW_TEST_ROWS, RetrievalDesign, TOO_FEW_ROWS, Target, survey::Split,
+        Alternative, AnswerFormat, Design, FEW_TEST_ROWS, RetrievalDesign, TOO_FEW_ROWS, Target,
+        survey::Split,
     },
     fusion::{Input, window::Panel},
     job::{Job, Search, Strategy, Values},
@@ -56,6 +58,7 @@ impl Inputs<'_> {
         self.check_goal_support(selection.part)?;
         self.check_answers_are_kept_back()?;
         self.check_folds(start)?;
+        self.check_one_model()?;
         let inherited = start.map(|version| version.prompt.language);
         Ok(Design {
             description: description(job),
@@ -76,21 +79,35 @@ impl Inputs<'_> {
             search: Search { strategy, ..job.search.clone() },
             panel: panel(job)?,
             seed: job.data.seed,
-            model_digest: start
-                .is_none()
-                .then(|| Digest::of(&job.model.unadapted().behaviour()).uuid()),
+            model_digest: start.is_none().then(|| job.model.digest()),
             context_window: job.model.context_window,
             reuse: self.reuse,
             rewritable: self.rewritable(start)?,
-            target: Target {
-                name: job.model.program.is_none().then(|| job.model.name.clone()),
-                is_agent: job.model.program.is_some(),
-                max_output_tokens: job.model.users_cap().or(job.model.max_output_tokens),
-            },
+            target: Target::of(&job.model),
             retrieval,
             judged_rows: self.judged_rows(selection.part, selection.len()),
             folds: job.data.folds,
+            is_batched: job.model.batch
+                && self.kind == Kind::Optimization
+                && job.data.folds.is_none(),
+            alternatives: job.alternatives.iter().map(Alternative::of).collect(),
+            alternative: None,
         })
+    }
+
+    /// Comparisons and folds measure ways to search, which takes one model and one aim.
+    fn check_one_model(&self) -> Result<(), Invalid> {
+        let what = match (self.kind, self.job.data.folds) {
+            (Kind::Comparison, _) => "a comparison",
+            (_, Some(_)) => "dataset.folds",
+            _ => return Ok(()),
+        };
+        let key = match (&self.job.alternatives[..], self.job.search.minimize) {
+            ([_, ..], _) => "alternative",
+            (_, Some(_)) => "search.minimize",
+            _ => return Ok(()),
+        };
+        Err(Invalid::new(key, format!("{what} raises the score of one model; remove this")))
     }
 
     fn check_answers_are_kept_back(&self) -> Result<(), Invalid> {
@@ -126,8 +143,10 @@ impl Inputs<'_> {
     fn retrieval(&self, scoring: &Scoring) -> Option<RetrievalDesign> {
         let (job, labels) = (self.job, &self.split.labels);
         let k = job.retrieval.as_ref().and_then(|it| it.k);
-        let is_wanted =
-            matches!(job.search.strategy, Strategy::Auto | Strategy::Retrieve) && k != Some(0);
+        // Whatever the strategy, the vote is a way to spare calls.
+        let has_a_use = matches!(job.search.strategy, Strategy::Auto | Strategy::Retrieve)
+            || job.search.minimize.is_some();
+        let is_wanted = has_a_use && k != Some(0);
         (is_wanted && self.has_examples(scoring) && job.data.images.is_empty()).then(|| {
             RetrievalDesign {
                 k,
@@ -136,9 +155,7 @@ impl Inputs<'_> {
                     group: job.data.group.clone(),
                     embedder: job.embedder().map(|model| model.name.clone()),
                 },
-                embedder_digest: job
-                    .embedder()
-                    .map(|it| Digest::of(&it.unadapted().behaviour()).uuid()),
+                embedder_digest: job.embedder().map(Model::digest),
                 has_vote: !labels.in_train.is_empty() && !labels.shape.is_list(),
             }
         })
@@ -222,6 +239,17 @@ pub(super) fn weak_proof(design: &Design, split: &Split) -> Option<String> {
         return design.folds.is_none().then(|| warning.into());
     };
     let distinct = split.groups_in(Part::Test);
+    if design.search.minimize.is_some() && design.goals.listed.is_empty() {
+        // By the same reckoning as the test's, for two versions that agree on every row.
+        let needed = (3.85 / design.search.tolerance().max(1e-3)).ceil() as u32;
+        return (distinct < needed).then(|| {
+            format!(
+                "Too few rows to show that a cheaper version is no worse: the test has {}, and this \
+                 search.tolerance takes at least {needed}.",
+                count(distinct, "distinct row"),
+            )
+        });
+    }
     (distinct < FEW_TEST_ROWS).then(|| {
         let needed = rows_to_detect(0.2, 0.5);
         let in_all = (u64::from(needed) * split.members.len() as u64).div_ceil(test.len().into());

@@ -25,7 +25,7 @@ use crate::{
 const MAX_NAME_CHARS: usize = 200;
 
 /// Why a workflow goes no further for now.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Break {
     Waiting,
     Fail(Cause),
@@ -182,6 +182,10 @@ impl<'a> Context<'a> {
         let texts = self.ask("artifacts", || Need::Query(Query::Artifacts(run, names)))?;
         self.forget("artifacts");
         Ok(texts)
+    }
+
+    pub fn has_asked(&self, key: &str) -> bool {
+        self.asks.contains_key(key)
     }
 
     /// How often the ask has failed.

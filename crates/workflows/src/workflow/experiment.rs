@@ -16,10 +16,10 @@ use serde_json::Value;
 use super::{
     Effect, Need,
     context::{Break, Context, Flow},
+    lineup::Lineup,
 };
 use crate::{
-    task::{Slice, Task},
-    workflow::query::Question,
+    batch::Purchase, design::Alternative, slice::Slice, task::Task, workflow::query::Question,
 };
 
 /// Slices in flight. With slices of the largest size this is twice the highest concurrency, so
@@ -27,6 +27,8 @@ use crate::{
 const WINDOW: usize = 16;
 /// In cells.
 const SLICE_SIZES: std::ops::RangeInclusive<u32> = 16..=128;
+/// The cells of one batch. A worker holds all their requests at once.
+const BATCH_SIZE: u32 = 1_000;
 /// Below this share of rows with no failed cell, no figure is drawn from the rest.
 const MIN_COVERAGE_PERCENT: u64 = 95;
 
@@ -47,6 +49,11 @@ pub struct Experiment {
     open: Vec<u32>,
     /// A resume earns the failed cells another pass.
     resend: bool,
+    /// The index of the job's alternative model that answers, if not its task model.
+    pub alternative: Option<usize>,
+    /// Set if each pass buys its replies in batches, to where those start that are yet to end.
+    batches: Option<Vec<u32>>,
+    pub lineup: Option<Lineup>,
 }
 
 /// What a completed experiment hands to its parent.
@@ -69,6 +76,9 @@ impl Experiment {
             cursor: span.start,
             open: Vec::new(),
             resend: false,
+            alternative: None,
+            batches: None,
+            lineup: None,
         }
     }
 
@@ -78,18 +88,44 @@ impl Experiment {
         Self { whole: whole.len(), ..self }
     }
 
+    pub(super) fn on(self, alternative: Option<usize>) -> Self {
+        Self { alternative, ..self }
+    }
+
+    pub fn batched(self, is_batched: bool) -> Self {
+        Self { batches: is_batched.then(|| self.batch_starts()), ..self }
+    }
+
+    pub fn beside(self, lineup: Option<Lineup>) -> Self {
+        Self { lineup, ..self }
+    }
+
     /// Another version's, over the same rows and in the same way.
     pub fn twin(&self, version: VersionId) -> Self {
-        Self::new(version, self.span, self.scoring.clone(), self.reuse)
+        Self::new(version, self.span, self.scoring.clone(), self.reuse).on(self.alternative)
     }
 
     pub(super) fn has_failed_cells(&self) -> bool {
-        self.summary.as_ref().is_some_and(|summary| summary.counts.failed > 0)
+        let others = self.lineup.iter().flat_map(Lineup::summaries);
+        self.summary.iter().chain(others).any(|summary| summary.counts.failed > 0)
     }
 
     pub(super) fn advance(&mut self, cx: &mut Context) -> Flow<(Reason, Value)> {
         self.resend |= cx.resumed;
+        let summary = match self.lineup.take() {
+            None => self.measure(cx),
+            Some(mut lineup) => {
+                let summary = lineup.measure(cx, self);
+                self.lineup = Some(lineup);
+                summary
+            }
+        }?;
+        Ok((Reason::Finished, to_json(&Measured { experiment: cx.run, summary })))
+    }
+
+    pub(super) fn measure(&mut self, cx: &mut Context) -> Flow<Summary> {
         loop {
+            self.buy_batches(cx)?;
             self.send_slices(cx)?;
             // Only these two are read by people. A search measures the others by the dozen.
             let question = || match self.span.part {
@@ -100,13 +136,69 @@ impl Experiment {
             if std::mem::take(&mut self.resend) && summary.counts.failed > 0 {
                 cx.forget("summary");
                 (self.pass, self.cursor, self.summary) = (self.pass + 1, self.span.start, None);
+                self.batches = self.batches.as_ref().map(|_| self.batch_starts());
                 continue;
             }
             self.summary = Some(summary.clone());
             self.check_coverage(&summary)?;
             summary.advice().into_iter().for_each(|advice| cx.warn(advice));
-            return Ok((Reason::Finished, to_json(&Measured { experiment: cx.run, summary })));
+            return Ok(summary);
         }
+    }
+
+    fn batch_rows(&self) -> u32 {
+        BATCH_SIZE.div_ceil(self.scoring.repetitions)
+    }
+
+    fn batch_starts(&self) -> Vec<u32> {
+        self.span.chunks(self.batch_rows()).map(|span| span.start).collect()
+    }
+
+    /// All are out at once, since each may take a day.
+    fn buy_batches(&mut self, cx: &mut Context) -> Flow<()> {
+        let Some(mut open) = self.batches.take() else { return Ok(()) };
+        let mut flow = Ok(());
+        open.retain(|&start| {
+            let span = self.span.slice(start, self.batch_rows());
+            let key = format!("pass{}/{}-{}/batch", self.pass, span.start, span.end);
+            let Err(stop) = cx.ask::<()>(&key, || self.purchase(span)) else {
+                cx.forget(&key);
+                return false;
+            };
+            if matches!(flow, Ok(()) | Err(Break::Waiting)) {
+                flow = Err(stop);
+            }
+            true
+        });
+        self.batches = Some(open);
+        flow
+    }
+
+    fn purchase(&self, span: Span) -> Need {
+        Need::Task(Task::Batch(Purchase::new(self.slice(span)).into()))
+    }
+
+    /// Finds out, before any row is bought from another model, that each of these alternatives that is
+    /// to send batches can. A purchase of no rows does only that.
+    pub(super) fn check_batch_endpoints(
+        &self,
+        cx: &mut Context,
+        alternatives: &[Alternative],
+    ) -> Flow<()> {
+        for (index, _) in alternatives.iter().enumerate().filter(|(_, it)| it.is_batched) {
+            let purchase = || {
+                self.twin(self.version)
+                    .on(Some(index))
+                    .purchase(self.span.slice(self.span.start, 0))
+            };
+            cx.ask::<()>(&format!("endpoint/{index}/batch"), purchase)?;
+        }
+        Ok(())
+    }
+
+    fn slice(&self, span: Span) -> Slice {
+        let &Self { version, reuse, whole, alternative, .. } = self;
+        Slice { version, span, scoring: self.scoring.clone(), reuse, whole, alternative }
     }
 
     /// Keeps the window full until the pass is over.
@@ -127,14 +219,7 @@ impl Experiment {
 
     fn send(&mut self, cx: &mut Context, span: Span) {
         let key = format!("pass{}/{}-{}/cells", self.pass, span.start, span.end);
-        let slice = || Slice {
-            version: self.version,
-            span,
-            scoring: self.scoring.clone(),
-            reuse: self.reuse,
-            whole: self.whole,
-        };
-        match cx.ask(&key, || Need::Task(Task::Slice(slice().into()))) {
+        match cx.ask(&key, || Need::Task(Task::Slice(self.slice(span).into()))) {
             Ok(()) => {}
             Err(Break::Waiting) => return self.open.push(span.start),
             Err(Break::Fail(cause) | Break::Stop(cause)) => {

@@ -10,6 +10,7 @@ mod context;
 mod experiment;
 pub mod external;
 pub mod fusion;
+mod lineup;
 pub mod optimization;
 pub mod query;
 mod recorder;
@@ -31,6 +32,7 @@ use lathe_domain::{
     stats::looks_at,
     version::Version,
 };
+pub use lineup::Lineup;
 pub use optimization::Optimization;
 use recorder::Recorder;
 use serde::{Deserialize, Serialize};
@@ -161,6 +163,30 @@ impl Workflow {
     }
 
     pub fn forecast(&self) -> CallRange {
+        let (own, (alternatives, each)) =
+            (self.forecast_of_its_model(), self.forecast_of_alternatives());
+        CallRange {
+            least: own.least + alternatives * each.least,
+            most: own.most + alternatives * each.most,
+        }
+    }
+
+    /// How many there are, and the calls that trying one takes.
+    pub fn forecast_of_alternatives(&self) -> (u64, CallRange) {
+        match self {
+            Self::Optimization(search) => {
+                (search.design.alternatives.len() as u64, search.forecast_of_an_alternative())
+            }
+            Self::Experiment(it) => {
+                (it.lineup.as_ref().map_or(0, Lineup::size), self.forecast_of_its_model())
+            }
+            Self::Fusion(_) | Self::Comparison(_) | Self::External(_) => {
+                (0, CallRange { least: 0, most: 0 })
+            }
+        }
+    }
+
+    pub fn forecast_of_its_model(&self) -> CallRange {
         match self {
             Self::Optimization(optimization) => optimization.forecast(),
             Self::Fusion(fusion) => fusion.forecast(),

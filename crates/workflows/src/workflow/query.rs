@@ -9,19 +9,25 @@ use lathe_domain::{
         cell::{Record, RowCells},
         goal::Goals,
     },
-    stats::{Bootstrap, contrast::Pairing},
+    stats::{
+        Bootstrap,
+        contrast::{Bar, Pairing, Terms},
+    },
     summary::Tally,
 };
 use serde_json::Value;
 
-use crate::search::{lessons::Lessons, pool::Pooler, rules::ByClass};
 use crate::{
     design::Fields,
     search::{
         evidence::{Sample, Sorter},
         examples::{Pick, Picker},
         front::Fronts,
+        lessons::Lessons,
         paste::Paste,
+        pool::Pooler,
+        replay::Replay,
+        rules::ByClass,
     },
 };
 
@@ -62,7 +68,12 @@ pub enum Question {
     /// The `Contrast` of an incumbent and a challenger.
     Contrast,
     /// The `Gain` of a challenger over an incumbent, on the rows that neither has seen.
-    Gain { goals: Goals, bootstrap: Bootstrap },
+    Gain { goals: Goals, bootstrap: Bootstrap, terms: Terms },
+    /// The odds that a challenger clears a bar, given the baseline.
+    Clearance { bar: Bar, seed: u64 },
+    /// The share at which the neighbours' vote should answer, from the baseline, a version and that
+    /// version's vote alone.
+    Threshold { bar: Bar, seed: u64 },
     /// The `Evidence` in one experiment, and its regressions from a second if there is one.
     Evidence(Fields),
     /// The `Duel` of an incumbent and a challenger.
@@ -85,7 +96,9 @@ pub enum Question {
 pub enum Fold<'a> {
     Summary(Tally),
     Contrast(Pairing),
-    Gain(Pairing, &'a Goals, Bootstrap),
+    Gain(Pairing, &'a Goals, Bootstrap, Terms),
+    Clearance(Pairing, &'a Bar, u64),
+    Threshold(Replay, &'a Bar, u64),
     Evidence(Sorter, &'a Fields),
     Duel(Pairing, &'a Goals, u64),
     Front(Fronts),
@@ -114,7 +127,11 @@ impl Question {
             Self::Summary => Fold::Summary(Tally::default()),
             Self::Report { seed } => Fold::Summary(Tally::with_spreads(*seed)),
             Self::Contrast => Fold::Contrast(Pairing::default()),
-            Self::Gain { goals, bootstrap } => Fold::Gain(Pairing::default(), goals, *bootstrap),
+            Self::Gain { goals, bootstrap, terms } => {
+                Fold::Gain(Pairing::default(), goals, *bootstrap, *terms)
+            }
+            Self::Clearance { bar, seed } => Fold::Clearance(Pairing::default(), bar, *seed),
+            Self::Threshold { bar, seed } => Fold::Threshold(Replay::default(), bar, *seed),
             Self::Evidence(fields) => Fold::Evidence(Sorter::default(), fields),
             Self::Duel { goals, seed } => Fold::Duel(Pairing::default(), goals, *seed),
             Self::Front => Fold::Front(Fronts::default()),
@@ -133,10 +150,16 @@ impl Fold<'_> {
         match (self, cells) {
             (Self::Summary(tally), [cells, ..]) => tally.push(group, cells),
             (
-                Self::Contrast(pairing) | Self::Gain(pairing, ..) | Self::Duel(pairing, ..),
+                Self::Contrast(pairing)
+                | Self::Gain(pairing, ..)
+                | Self::Duel(pairing, ..)
+                | Self::Clearance(pairing, ..),
                 [a, b, ..],
             ) => {
                 pairing.push(group, a, b);
+            }
+            (Self::Threshold(replay, ..), [baseline, version, vote]) => {
+                replay.push(group, baseline, version, vote)
             }
             (Self::Evidence(sorter, fields), _) => {
                 if let Some(cell) = worst(0).filter(|cell| cell.score() < Some(1.0)) {
@@ -161,7 +184,15 @@ impl Fold<'_> {
             (Self::Examples(picker), _) => {
                 picker.push(number, row, worst(0));
             }
-            (Self::Summary(_) | Self::Contrast(_) | Self::Gain(..) | Self::Duel(..), _) => {}
+            (
+                Self::Summary(_)
+                | Self::Contrast(_)
+                | Self::Gain(..)
+                | Self::Duel(..)
+                | Self::Clearance(..)
+                | Self::Threshold(..),
+                _,
+            ) => {}
         }
     }
 
@@ -169,7 +200,11 @@ impl Fold<'_> {
         match self {
             Self::Summary(tally) => to_json(&tally.finish()),
             Self::Contrast(pairing) => to_json(&pairing.contrast()),
-            Self::Gain(pairing, goals, bootstrap) => to_json(&pairing.gain(goals, bootstrap)),
+            Self::Gain(pairing, goals, bootstrap, terms) => {
+                to_json(&pairing.gain_on(terms, goals, bootstrap))
+            }
+            Self::Clearance(pairing, bar, seed) => pairing.odds_of_clearing(bar, seed).into(),
+            Self::Threshold(replay, bar, seed) => replay.threshold(bar, seed).into(),
             Self::Evidence(sorter, _) => to_json(&sorter.finish()),
             Self::Duel(pairing, goals, seed) => to_json(&pairing.duel(goals, seed)),
             Self::Lessons(lessons, _) => to_json(&lessons.finish()),

@@ -29,7 +29,9 @@ fn is_not_fooled(strategy: Strategy, max_rounds: u32) {
     let lucky = verdicts(strategy, max_rounds, 200, 0.5);
     assert!(lucky(Verdict::Improved) <= 10, "luck shows a gain in at most one search in twenty");
     assert!(lucky(Verdict::Unchanged) <= 80, "most searches find a lucky candidate");
-    assert!(verdicts(strategy, max_rounds, 20, 0.8)(Verdict::Improved) >= 16);
+    let real = verdicts(strategy, max_rounds, 100, 0.8);
+    let counts = [Verdict::Improved, Verdict::Inconclusive, Verdict::Unchanged].map(real);
+    assert!(counts[0] >= 80, "{counts:?}");
 }
 
 #[test]

@@ -3,10 +3,6 @@
 pub mod audit;
 pub mod broker;
 
-use self::{
-    audit::{Bill, Leases},
-    broker::Broker,
-};
 use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
 use fastrand::Rng;
@@ -16,6 +12,10 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
+use self::{
+    audit::{Bill, Leases},
+    broker::Broker,
+};
 use crate::{
     journal::Journal,
     storm::{Fault, Storm},

@@ -20,6 +20,7 @@ async fn main() -> std::io::Result<()> {
         }
     })
     .await;
+    provider.batches();
     println!("{}", provider.url());
     std::io::copy(&mut std::io::stdin(), &mut std::io::sink()).map(drop)
 }

@@ -1,16 +1,17 @@
 //! A model provider on loopback, which answers as a closure tells it to and remembers its calls.
 
+mod batches;
 mod completion;
 mod request;
 mod response;
 
 use std::{
     net::SocketAddr,
-    sync::{Arc, Mutex, MutexGuard},
+    sync::{Arc, Mutex, MutexGuard, OnceLock},
 };
 
 use axum::{
-    Json, Router,
+    Json,
     extract::{DefaultBodyLimit, State},
     http::{HeaderMap, Uri},
     serve::ListenerExt,
@@ -19,6 +20,7 @@ use serde_json::Value;
 use tokio::{net::TcpListener, sync::watch, task::JoinHandle};
 
 pub use self::{
+    batches::{Batches, Mishap},
     completion::Completion,
     request::{Message, Protocol, Request},
     response::Response,
@@ -41,6 +43,7 @@ struct Shared {
     gate: watch::Sender<Gate>,
     traffic: watch::Sender<Traffic>,
     log: Mutex<Option<Vec<Arc<Request>>>>,
+    batches: OnceLock<Batches>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -61,11 +64,12 @@ impl Provider {
             gate: watch::Sender::new(Box::new(|_| false)),
             traffic: watch::Sender::default(),
             log: Mutex::new(Some(Vec::new())),
+            batches: OnceLock::new(),
         });
         let listener = TcpListener::bind("127.0.0.1:0").await.expect("a free port");
         let address = listener.local_addr().expect("an address");
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        let routes = Router::new().fallback(answer).layer(DefaultBodyLimit::disable());
+        let routes = batches::routes().fallback(answer).layer(DefaultBodyLimit::disable());
         let server = axum::serve(listener, routes.with_state(shared.clone()));
         let server = tokio::spawn(async { server.await.expect("to serve") });
         Self { address, shared, server }
@@ -75,6 +79,11 @@ impl Provider {
     pub fn without_log(self) -> Self {
         *lock(&self.shared.log) = None;
         self
+    }
+
+    /// It has no batch endpoints until this is first asked for.
+    pub fn batches(&self) -> &Batches {
+        self.shared.batches.get_or_init(Batches::default)
     }
 
     /// For a job's `base_url`.

@@ -47,6 +47,10 @@ impl Request {
         self.headers.get(name)?.to_str().ok()
     }
 
+    pub fn is_batched(&self) -> bool {
+        self.headers.contains_key(super::batches::HEADER)
+    }
+
     pub fn model(&self) -> &str {
         text(&self.body["model"])
     }

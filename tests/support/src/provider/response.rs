@@ -100,10 +100,14 @@ impl Response {
         if !self.delay.is_zero() {
             tokio::time::sleep(self.delay).await;
         }
-        let body = match self.body {
-            Body::Reply(reply) => reply.to_json(request).to_string(),
-            Body::Raw(body) => body,
-        };
-        (self.status, self.headers, body).into_response()
+        let (status, body) = self.written(request);
+        (status, self.headers, body).into_response()
+    }
+
+    pub(super) fn written(&self, request: &Request) -> (StatusCode, String) {
+        match &self.body {
+            Body::Reply(reply) => (self.status, reply.to_json(request).to_string()),
+            Body::Raw(body) => (self.status, body.clone()),
+        }
     }
 }

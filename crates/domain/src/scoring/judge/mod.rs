@@ -1,7 +1,6 @@
 //! Judges that a job names: a model with a rubric, or the user's own program. Either is shown a
 //! row and an output, never the prompt, and answers with notes and a number for each dimension.
 
-use crate::dataset::field;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -9,7 +8,7 @@ use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
 use crate::{
-    dataset::{Row, only_fields},
+    dataset::{Row, field, only_fields},
     digest::Digest,
     model::{
         Model,

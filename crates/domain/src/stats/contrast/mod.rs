@@ -6,12 +6,13 @@
 //! way, and if none would.
 
 mod odds;
-
-pub use odds::Duel;
+mod tolerance;
 
 use std::collections::BTreeMap;
 
+pub use odds::Duel;
 use serde::{Deserialize, Serialize};
+pub use tolerance::Bar;
 
 use crate::{
     scoring::{
@@ -49,6 +50,15 @@ pub struct Gain {
     pub drift: Option<String>,
 }
 
+/// What lies between two versions besides their prompts.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Terms {
+    /// Different models were asked, so it is no drift that different ones answer.
+    pub are_two_models: bool,
+    /// The loss that still counts as no worse, if that is a question.
+    pub tolerance: Option<f64>,
+}
+
 fn usual_confidence() -> f64 {
     1.0 - ALPHA
 }
@@ -61,10 +71,12 @@ pub fn is_a_loss(gain: f64) -> bool {
 crate::words! {
     pub enum Verdict {
         Improved = "improved",
-        Inconclusive = "inconclusive",
+                Inconclusive = "inconclusive",
         Worse = "worse",
         /// The search kept the baseline.
         Unchanged = "unchanged",
+        /// The challenger loses less than a tolerance, if anything.
+        NoWorse = "no_worse",
     }
 }
 
@@ -121,10 +133,20 @@ impl Pairing {
     }
 
     /// A paired bootstrap, in which a group's rows are drawn together.
-    pub fn gain(mut self, goals: &Goals, bootstrap: Bootstrap) -> Gain {
+    pub fn gain(self, goals: &Goals, bootstrap: Bootstrap) -> Gain {
+        self.gain_on(Terms::default(), goals, bootstrap)
+    }
+
+    pub fn gain_on(mut self, terms: Terms, goals: &Goals, bootstrap: Bootstrap) -> Gain {
         let (measure, direction) = goals.headline();
         let class = measure.class.as_deref().map(|class| self.names.index(class));
-        let test = Test { metric: measure.metric, class, direction, bootstrap };
+        let test = Test {
+            metric: measure.metric,
+            class,
+            direction,
+            bootstrap,
+            bounds_a_loss: terms.tolerance.is_some(),
+        };
         let (gain, contrast) = (test.gain(confusions([(&self.pairs[..], 1)])), self.contrast());
 
         let is_whole = self.left_out.is_empty() && !self.pairs.iter().any(|pair| pair.has_failed);
@@ -137,10 +159,11 @@ impl Pairing {
         };
         let verdict = match interval {
             Some((low, _)) if low > TIE => Verdict::Improved,
+            Some((low, _)) if terms.tolerance.is_some_and(|it| low > TIE - it) => Verdict::NoWorse,
             Some((_, high)) if high < -TIE => Verdict::Worse,
             _ => Verdict::Inconclusive,
         };
-        let (confidence, drift) = (bootstrap.confidence, self.drift.finding(true));
+        let (confidence, drift) = (bootstrap.confidence, self.drift.finding(!terms.are_two_models));
         Gain { contrast, gain, interval, verdict, confidence, drift }
     }
 
@@ -162,6 +185,8 @@ struct Test {
     class: Option<usize>,
     direction: f64,
     bootstrap: Bootstrap,
+    /// The interval's lower end is to say how much can have been lost.
+    bounds_a_loss: bool,
 }
 
 impl Test {
@@ -172,8 +197,8 @@ impl Test {
 
     /// The interval of the gain. It holds 0 unless the difference is significant.
     fn interval(&self, mut pairs: Vec<Pair>) -> Option<(f64, f64)> {
-        let Self { metric, class, direction, bootstrap } = *self;
-        self.gain(confusions([(&pairs[..], 1)]))?;
+        let Self { metric, class, direction, bootstrap, bounds_a_loss } = *self;
+        let gain = self.gain(confusions([(&pairs[..], 1)]))?;
         pairs.sort_by_key(|pair| pair.group);
         let groups: Vec<_> = pairs.chunk_by(|a, b| a.group == b.group).collect();
         let interval = match metric {
@@ -190,7 +215,11 @@ impl Test {
                 groups.len() >= BOOTSTRAP_FLOOR && changed(&groups, metric, class) >= CHANGES_FLOOR
             }
         };
-        Some(if is_significant { interval } else { with_zero(interval) })
+        let (low, high) = if is_significant { interval } else { with_zero(interval) };
+        let hidden = bounds_a_loss.then(|| {
+            tolerance::hidden_loss(gain, bearing(&groups, metric, class), bootstrap.confidence)
+        });
+        Some((hidden.flatten().map_or(low, |loss| low.min(-loss)), high))
     }
 }
 
@@ -230,6 +259,18 @@ fn confusions<'a>(drawn: impl IntoIterator<Item = (&'a [Pair], u32)>) -> (Confus
         }
     }
     (incumbent, challenger)
+}
+
+/// How many groups the measure is over.
+fn bearing(groups: &[&[Pair]], metric: Metric, class: Option<usize>) -> usize {
+    let bears = |Pair { incumbent, challenger, .. }: &Pair| match class {
+        _ if matches!(metric, Metric::Score | Metric::Accuracy) => {
+            incumbent.value(metric, class).is_some()
+        }
+        Some(class) => [incumbent, challenger].iter().any(|it| it.seen_by(class).is_some()),
+        None => true,
+    };
+    groups.iter().filter(|group| group.iter().any(bears)).count()
 }
 
 /// How many groups are marked differently, in a way that bears on the class if there is one.

@@ -4,14 +4,11 @@ mod divide;
 mod labels;
 mod warnings;
 
-pub use self::labels::{Answers, Labels};
-
-use lathe_domain::{dataset::field, scoring::judgment::Judgment};
 use std::num::NonZeroU64;
 
 use lathe_domain::{
     dataset::{
-        Row, expected,
+        Row, expected, field,
         groups::Grouper,
         is_blank, key,
         split::{Member, Part, Span, shuffle, stratum},
@@ -20,9 +17,11 @@ use lathe_domain::{
     id::SplitId,
     invalid::Invalid,
     run::Kind,
+    scoring::judgment::Judgment,
     seen::SeenRows,
 };
 
+pub use self::labels::{Answers, Labels};
 use self::warnings::Sightings;
 use crate::{
     design::{Fields, leaks::LeakFinder},

@@ -151,6 +151,7 @@ mod tests {
 
     fn split(rows: &[(&str, &str)]) -> Split {
         let data = Data {
+            labelled_by: None,
             folds: None,
             history: None,
             tools: None,

@@ -5,7 +5,7 @@ use lathe_domain::{
     scoring::goal::TIE,
     stats::{
         ALPHA, Bootstrap,
-        contrast::{Gain, Verdict},
+        contrast::{Gain, Terms, Verdict},
         level,
     },
 };
@@ -73,7 +73,8 @@ impl Comparison {
         let (goals, confidence) = (&self.design.goals, confidence(results.len(), looks));
         let bootstrap = Bootstrap { confidence, ..Bootstrap::new(self.design.seed) };
         let mut gain = |from: RunId, to: RunId| {
-            let question = || Question::Gain { goals: goals.clone(), bootstrap };
+            let question =
+                || Question::Gain { goals: goals.clone(), bootstrap, terms: Terms::default() };
             let gain: Gain =
                 cx.scan(&format!("gain/{from}/{to}"), self.test, &[from, to], question)?;
             let Some(drift) = &gain.drift else { return Ok(gain) };

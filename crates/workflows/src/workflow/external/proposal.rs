@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use lathe_domain::prompt::components::Rewritable;
 use lathe_domain::{
     dataset::{Row, expected, only_fields},
     invalid::Invalid,
-    prompt::{Example, Prompt, components::RewriteError},
+    prompt::{
+        Example, Prompt,
+        components::{Rewritable, RewriteError},
+    },
     version::{Notes, Version},
 };
 

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use lathe_domain::{
     dataset::split::{Part, Span},
-    stats::contrast::Gain,
+    stats::contrast::{Gain, Terms},
 };
 use serde::{Deserialize, Serialize};
 
@@ -77,8 +77,11 @@ impl Optimization {
         }
 
         let looks = cx.ask("folds/looks", || Need::Query(Query::Look(all)))?;
-        let question =
-            Question::Gain { goals: self.design.goals.clone(), bootstrap: self.bootstrap(looks) };
+        let question = Question::Gain {
+            goals: self.design.goals.clone(),
+            bootstrap: self.bootstrap(looks),
+            terms: Terms::default(),
+        };
         let scans = tests.into_iter().map(|(span, experiments)| Scan {
             span,
             experiments,

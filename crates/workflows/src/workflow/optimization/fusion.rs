@@ -11,10 +11,10 @@ use lathe_domain::{
     scoring::goal::Goals,
 };
 
-use super::study;
 use super::{
     Candidate, Round, StepName, reflect,
     round::together,
+    study,
     turn::{Proposer, Study, Turn},
 };
 use crate::{

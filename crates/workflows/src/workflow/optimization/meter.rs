@@ -2,10 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use lathe_domain::{dataset::split::Span, id::VersionId};
+use lathe_domain::{
+    dataset::split::Span,
+    id::VersionId,
+    run::{Cause, Reason},
+};
 use serde::{Deserialize, Serialize};
 
-use crate::design::Design;
+use crate::{design::Design, workflow::context::Break};
 
 /// Counts each version's cell for a row once, whoever paid for it. So the count follows from the
 /// job alone, and methods can be compared at equal counts.
@@ -52,6 +56,11 @@ impl Meter {
         ranges.sort_unstable();
         true
     }
+}
+
+/// For whatever the meter has not admitted.
+pub(super) fn spent() -> Break {
+    Break::Fail(Cause::new(Reason::MaxEvaluations, "it would pass search.max_evaluations"))
 }
 
 pub(super) fn cells(design: &Design, rows: u32) -> u64 {

@@ -3,6 +3,8 @@
 //! The optimizer and the examples draw on train, selection picks the best, and test is read after the
 //! last round, or when the budget is spent.
 
+mod alternatives;
+mod cascade;
 mod combine;
 mod examples;
 mod folds;
@@ -18,11 +20,13 @@ mod revise;
 mod round;
 mod rules;
 mod schedule;
+mod shortlist;
 mod study;
 mod turn;
 mod validate;
 mod vote;
 
+pub use alternatives::{Fate, Trial};
 pub use folds::{CrossValidation, divide_into_folds};
 use lathe_domain::{
     dataset::split::{Part, Span},
@@ -37,6 +41,7 @@ pub use proof::Test;
 pub use round::{Candidate, Contender, Round, Standing, Step, StepName, StepStatus, Steps};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+pub use shortlist::{Point, Shortlist};
 use turn::{Turn, give_up, proposer};
 pub use vote::Vote;
 
@@ -45,9 +50,9 @@ use super::{
     context::{Break, Context, Flow, at},
     experiment::Measured,
 };
-use crate::job::Strategy;
 use crate::{
     design::Design,
+    job::Strategy,
     search::analysis::{Draft, Proposal},
     task::Consult,
     workflow::query::Question,
@@ -68,6 +73,8 @@ pub struct Optimization {
     pub cross_validation: Option<CrossValidation>,
     /// The version that is the neighbours' vote alone, once that is stored.
     vote: Option<VersionId>,
+    /// Set once the rounds are over, if there are other models to try or a cost to minimize.
+    pub shortlist: Option<Shortlist>,
     /// How often the test has had to be measured again.
     #[serde(default)]
     retests: u32,
@@ -86,6 +93,7 @@ impl Optimization {
             test: None,
             cross_validation: None,
             vote: None,
+            shortlist: None,
             retests: 0,
         }
     }
@@ -115,15 +123,19 @@ impl Optimization {
                 self.prove(cx, &baseline, &best)?;
                 self.hold_back(cx);
                 return Err(Break::Stop(cause));
+            } else if let Some(reason) = self.shortlist.as_ref().map(|it| it.ending) {
+                self.try_alternatives(cx)?;
+                self.try_cascades(cx)?;
+                return self.finish(cx, &baseline, reason);
             } else if self.confirm(cx, &best)? {
                 continue;
             } else if let Some(cohort) = self.take_cohort(&best) {
                 self.play(cx, cohort)?;
             } else if let Some(reason) = self.ending() {
-                self.warn_of_pasted_rows(cx, &best);
-                self.prove(cx, &baseline, &best)?;
-                cx.forget("");
-                return Ok((reason, to_json(&Choice::of(best.version))));
+                if self.design.alternatives.is_empty() && self.design.search.minimize.is_none() {
+                    return self.finish(cx, &baseline, reason);
+                }
+                self.open_shortlist(cx, &baseline, &best, reason)?;
             } else {
                 let number = self.rounds.len() as u32 + 1;
                 let waiting = self.strategies_due(number);
@@ -135,6 +147,21 @@ impl Optimization {
                 });
             }
         }
+    }
+
+    fn finish(
+        &mut self,
+        cx: &mut Context,
+        baseline: &Contender,
+        reason: Reason,
+    ) -> Flow<(Reason, Value)> {
+        let best = self.best.clone().unwrap_or_else(|| baseline.clone());
+        self.warn_of_pasted_rows(cx, &best);
+        self.prove(cx, baseline, &best)?;
+        cx.forget("");
+        let mut result = to_json(&Choice::of(best.version));
+        result["meter"] = to_json(&self.meter);
+        Ok((reason, result))
     }
 
     fn is_perfect(&self) -> bool {
@@ -149,6 +176,7 @@ impl Optimization {
             .flat_map(|round| &round.candidates)
             .filter_map(|it| it.version)
             .chain(self.vote)
+            .chain(self.shortlist.iter().flat_map(|it| it.versions.keys().copied()))
     }
 
     /// Takes out the last round's cohort that is under way, or else starts its next. Strategies whose
@@ -182,6 +210,9 @@ impl Optimization {
         let idle = self.rounds.iter().rev().take_while(|round| !round.found_better()).count();
         if self.goals_met() {
             Some(Reason::GoalsMet)
+        } else if search.minimize.is_some() && self.design.goals.listed.is_empty() {
+            // The baseline is good enough by definition, and its model is the dear one.
+            Some(Reason::Finished)
         } else if self.is_perfect() {
             Some(Reason::PerfectScore)
         } else if self.is_out_of_evaluations() {
@@ -208,6 +239,8 @@ impl Optimization {
         };
         let selection = self.design.judged();
         self.meter.admits(&self.design, version, selection);
+        let probe = Experiment::new(version, selection, self.design.scoring.clone(), false);
+        probe.check_batch_endpoints(cx, &self.design.alternatives)?;
         let measured = self.experiment(cx, "", version, selection, "baseline");
         let Measured { experiment, summary } = at("baseline", measured)?;
         summary.advice().into_iter().for_each(|advice| cx.warn(format!("Baseline: {advice}")));
@@ -300,7 +333,13 @@ impl Optimization {
         let experiment = Experiment::new(version, span, self.design.scoring.clone(), reuse);
         let whole =
             [self.design.train, self.design.judged()].into_iter().find(|it| it.part == span.part);
-        let experiment = experiment.within(whole.unwrap_or(span));
+        // A race could not wait a day for each of its steps.
+        let is_batched =
+            (span.part == Part::Test || self.baseline.is_none()) && self.is_batched(version);
+        let experiment = experiment
+            .within(whole.unwrap_or(span))
+            .on(self.alternative_of(version))
+            .batched(is_batched);
         let key = format!("{scope}{}/{}-{}/{version}", span.part, span.start, span.end);
         cx.measure(&key, &suffix, experiment)
     }

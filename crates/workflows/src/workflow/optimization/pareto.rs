@@ -11,10 +11,9 @@ use super::{
     Candidate, Contender, Standing, StepName, revise,
     turn::{Proposer, Study, Turn, side_by_side},
 };
-use crate::search::analysis::Background;
 use crate::{
     design::Design,
-    search::analysis::Brief,
+    search::analysis::{Background, Brief},
     workflow::{
         context::{Context, Flow},
         experiment::Measured,

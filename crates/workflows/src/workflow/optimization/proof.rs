@@ -6,20 +6,19 @@ use lathe_domain::{
     scoring::{goal::Goals, metrics::Metrics},
     stats::{
         ALPHA, Bootstrap,
-        contrast::{Contrast, Gain, Verdict, is_a_loss},
+        contrast::{Contrast, Gain, Terms, Verdict, is_a_loss},
         deviation, level, rows_to_detect,
     },
     text::count,
 };
 use serde::{Deserialize, Serialize};
 
-use super::Vote;
-use super::{Contender, Optimization};
+use super::{Contender, Optimization, Vote};
 use crate::{
-    design::{FEW_TEST_ROWS, TOO_FEW_ROWS},
+    design::{Design, FEW_TEST_ROWS, TOO_FEW_ROWS},
     workflow::{
         Effect, Need,
-        context::{Context, Flow, at},
+        context::{Break, Context, Flow, at},
         query::{Query, Question},
     },
 };
@@ -34,6 +33,8 @@ pub struct Test {
     /// The best's own, which allow for the rows that it failed on.
     best_metrics: Option<Metrics>,
     pub vote: Option<Vote>,
+    /// What a row cost here, in dollars: for the baseline, and for the best.
+    pub costs: Option<[f64; 2]>,
 }
 
 impl Test {
@@ -43,9 +44,30 @@ impl Test {
 }
 
 impl Optimization {
-    pub(crate) fn result(&self) -> Option<VersionId> {
-        let has_lost = self.test.as_ref().is_some_and(|test| test.gain.gain.is_some_and(is_a_loss));
-        if has_lost { &self.baseline } else { &self.best }.as_ref().map(|chosen| chosen.version)
+    pub fn result(&self) -> Option<VersionId> {
+        if self.has_lost() { &self.baseline } else { &self.best }
+            .as_ref()
+            .map(|chosen| chosen.version)
+    }
+
+    /// Whether the test speaks for the baseline. A version that was chosen for its cost may lose
+    /// a little, and any amount while it meets the goals.
+    pub fn has_lost(&self) -> bool {
+        let Some(test) = &self.test else { return false };
+        let Design { search, goals, .. } = &self.design;
+        match search.minimize {
+            None => test.gain.gain.is_some_and(is_a_loss),
+            Some(_) => {
+                !test.goals_met(goals)
+                    && test.gain.gain.is_some_and(|gain| is_a_loss(gain + search.tolerance()))
+            }
+        }
+    }
+
+    /// Set if the verdict can be `no_worse`.
+    pub fn tolerance(&self) -> Option<f64> {
+        let search = &self.design.search;
+        search.minimize.map(|_| search.tolerance()).or(search.tolerance)
     }
 
     pub(super) fn prove(
@@ -58,13 +80,26 @@ impl Optimization {
         let scope =
             if self.retests == 0 { String::new() } else { format!("retest{}/", self.retests) };
         // If the baseline is the best, these are one experiment.
-        let before = at("test", self.experiment(cx, &scope, baseline.version, span, "baseline"))?;
+        let before = at("test", self.experiment(cx, &scope, baseline.version, span, "baseline"));
+        // A batch takes hours, so the arms go out together, unless both would pay for the same calls.
+        let are_two_models =
+            self.alternative_of(baseline.version) != self.alternative_of(best.version);
+        let shares_calls =
+            self.design.has_embedder() || self.shortlist.is_some() && !are_two_models;
+        if before == Err(Break::Waiting) && self.design.is_batched && !shares_calls {
+            at("test", self.experiment(cx, &scope, best.version, span, "best"))?;
+        }
+        let before = before?;
         let after = at("test", self.experiment(cx, &scope, best.version, span, "best"))?;
         let experiments = [before.experiment, after.experiment];
         let looks =
             cx.ask(&format!("looks/{}", best.version), || Need::Query(Query::Look(span)))?;
         let bootstrap = self.bootstrap(looks);
-        let question = || Question::Gain { goals: self.design.goals.clone(), bootstrap };
+        let terms = Terms {
+            are_two_models,
+            tolerance: self.tolerance().filter(|_| baseline.version != best.version),
+        };
+        let question = || Question::Gain { goals: self.design.goals.clone(), bootstrap, terms };
         let mut gain: Gain =
             cx.scan(&format!("{scope}gain/{}", best.version), span, &experiments, question)?;
         if let Some(drift) = &gain.drift {
@@ -81,10 +116,19 @@ impl Optimization {
         }
         self.warn_of_too_few_rows(cx, &gain);
         let vote = at("vote", self.vote(cx, baseline.version, span))?;
+        let [old, new] = [&before, &after].map(|it| it.summary.per_row?.cost);
+        let costs = old.zip(new).map(Into::into);
         let ([baseline_experiment, best_experiment], best_metrics) =
             (experiments, Some(after.summary.metrics));
-        self.test =
-            Some(Test { gain, looks, baseline_experiment, best_experiment, best_metrics, vote });
+        self.test = Some(Test {
+            gain,
+            looks,
+            baseline_experiment,
+            best_experiment,
+            best_metrics,
+            vote,
+            costs,
+        });
         Ok(())
     }
 
@@ -97,6 +141,7 @@ impl Optimization {
     fn warn_of_too_few_rows(&self, cx: &mut Context, gain: &Gain) {
         let Contrast { rows, incumbent, .. } = &gain.contrast;
         if gain.verdict == Verdict::Inconclusive
+            && self.design.search.minimize.is_none()
             && !self.design.goals.go_by_score()
             && let Some((size, accuracy)) =
                 gain.gain.filter(|&size| size > 0.0).zip(incumbent.accuracy)
@@ -125,6 +170,7 @@ impl Optimization {
     /// Warns, before the rounds are paid for, if not even a perfect prompt could be proved better.
     pub(super) fn warn_of_little_headroom(&self, cx: &mut Context, baseline: &Contender) {
         if let (Some(test), Some(accuracy)) = (self.design.test, baseline.metrics.accuracy)
+            && self.design.search.minimize.is_none()
             && !self.design.goals.go_by_score()
             && !self.design.goals.are_met(&baseline.metrics)
             && let needed = rows_to_detect(1.0 - accuracy, deviation(accuracy))

@@ -42,6 +42,11 @@ const ROW_CHARS: usize = 400;
 
 /// The rows of a batch, counted from 0. It holds those of the one before.
 pub(super) fn batch(design: &Design, number: u32) -> Span {
+    if design.search.races() { first_rows(design, number) } else { design.judged() }
+}
+
+/// The same, whether or not the search races its candidates.
+pub(super) fn first_rows(design: &Design, number: u32) -> Span {
     let all = design.judged();
     let first = if all.len() <= FIRST_ROWS * 3 / 2 {
         FIRST_ROWS / 2
@@ -49,11 +54,7 @@ pub(super) fn batch(design: &Design, number: u32) -> Span {
         FIRST_ROWS.max(all.len() / 10)
     };
     // A batch that leaves few rows out is not worth its wait.
-    if design.search.races() && first << number < all.len() / 3 * 2 {
-        all.slice(all.start, first << number)
-    } else {
-        all
-    }
+    if first << number < all.len() / 3 * 2 { all.slice(all.start, first << number) } else { all }
 }
 
 /// Takes the cohort one step on. Returns the best, if it has been replaced or measured further.

@@ -2,10 +2,10 @@
 
 use lathe_domain::{id::VersionId, prompt::Prompt, scoring::metrics::Metrics};
 
-use super::study;
 use super::{
     Candidate, Standing, StepName, examples,
     round::together,
+    study,
     turn::{Proposer, Study, Turn},
     validate,
 };

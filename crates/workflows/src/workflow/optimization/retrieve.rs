@@ -70,18 +70,42 @@ impl Proposer for Retrieve {
         let pool =
             together(StepName::Generate, cx, cohort, |cx| pool(cx, design, retrieval, &parent))?;
         turn.each(cx, cohort, |cx, candidate| {
-            let Variant { k, narrows_labels } = variants[candidate.place as usize];
-            let room = examples::max_chars(design, &parent).saturating_sub(parent.bare().chars());
-            let (pool, max_chars) = (pool.clone(), room as u32);
-            candidate.steps.run(StepName::Generate, cx, |_| {
-                proposal(&parent, Retrieval { pool, k, max_chars, narrows_labels, vote_at: None })
-            })
+            let variant = variants[candidate.place as usize];
+            candidate
+                .steps
+                .run(StepName::Generate, cx, |_| proposal(design, &parent, pool.clone(), variant))
         })
     }
 }
 
-fn proposal(parent: &Prompt, retrieval: Retrieval) -> Flow<Proposal> {
-    let (k, rows, language) = (retrieval.k, retrieval.pool.rows, parent.language);
+/// The prompt with the way to retrieve that wins most often, if the design allows any.
+pub(super) fn usual(cx: &mut Context, design: &Design, parent: &Prompt) -> Flow<Option<Proposal>> {
+    let Some(retrieval) = &design.retrieval else { return Ok(None) };
+    let k = retrieval.k.unwrap_or(USUAL_K.min(design.search.max_examples.unwrap_or(u32::MAX)));
+    let variant = Variant { k, narrows_labels: design.labels.len() >= MANY_CLASSES };
+    Ok(proposal(design, parent, pool(cx, design, retrieval, parent)?, variant).ok())
+}
+
+/// Neighbours that the model is not shown, and that are there to vote.
+pub(super) fn unshown(
+    cx: &mut Context,
+    design: &Design,
+    retrieval: &RetrievalDesign,
+    prompt: &Prompt,
+) -> Flow<Retrieval> {
+    let (pool, k) = (pool(cx, design, retrieval, prompt)?, retrieval.k.unwrap_or(USUAL_K));
+    Ok(Retrieval { pool, k, max_chars: 0, narrows_labels: false, vote_at: None })
+}
+
+fn proposal(
+    design: &Design,
+    parent: &Prompt,
+    pool: Pool,
+    Variant { k, narrows_labels }: Variant,
+) -> Flow<Proposal> {
+    let room = examples::max_chars(design, parent).saturating_sub(parent.bare().chars());
+    let retrieval = Retrieval { pool, k, max_chars: room as u32, narrows_labels, vote_at: None };
+    let (rows, language) = (retrieval.pool.rows, parent.language);
     let message = if retrieval.max_chars < retrieval.pool.example_chars {
         "no training row fits within the prompt's length limit"
     } else if parent.retrieval.as_ref() == Some(&retrieval) {

@@ -6,18 +6,21 @@ use lathe_domain::{
     Timestamp,
     dataset::split::Span,
     id::{RunId, VersionId},
+    model::reply::Flaw,
     run::{Cause, Reason},
     scoring::metrics::Metrics,
+    summary::PerRow,
     version::Notes,
 };
-use lathe_domain::{model::reply::Flaw, summary::PerRow};
 use serde::{Deserialize, Serialize};
 
 use super::retrieve::Variant;
-use crate::search::rules::Rule;
 use crate::{
     job::Strategy,
-    search::analysis::{AppliedChange, Bundle, Proposal, UnappliedChange},
+    search::{
+        analysis::{AppliedChange, Bundle, Proposal, UnappliedChange},
+        rules::Rule,
+    },
     workflow::{
         context::{Break, Context, Flow, at},
         experiment::Measured,

@@ -6,10 +6,9 @@
 
 use lathe_domain::invalid::Invalid;
 
-use super::Standing;
 use super::{
-    Candidate, Optimization, Round, examples::max_examples, meter::cells, race, retrieve::USUAL_K,
-    turn::proposer,
+    Candidate, Optimization, Round, Standing, examples::max_examples, meter::cells, race,
+    retrieve::USUAL_K, turn::proposer,
 };
 use crate::{design::Design, job::Strategy, workflow::CallRange};
 
@@ -143,6 +142,19 @@ impl Optimization {
         CallRange {
             least: draft,
             most: draft + u64::from(round * design.search.max_rounds * self.searches()),
+        }
+    }
+
+    /// From being dropped on the first rows, to a whole search and the best's arm of the test.
+    pub(in crate::workflow) fn forecast_of_an_alternative(&self) -> CallRange {
+        let design = &self.design;
+        let first = design.scoring.calls(race::first_rows(design, 0).len());
+        let test = design.test.map_or(0, |test| design.scoring.calls(test.len()));
+        CallRange {
+            least: first,
+            most: self.forecast().most - test
+                + design.scoring.calls(design.judged().len())
+                + 2 * first,
         }
     }
 

@@ -1,17 +1,15 @@
 //! What a strategy is, and what it has to go on.
 
-use lathe_domain::prompt::components::Rewritable;
 use lathe_domain::{
     dataset::split::Span,
     id::VersionId,
-    prompt::Prompt,
+    prompt::{Prompt, components::Rewritable},
     run::{Cause, Reason},
 };
 
-use super::study;
 use super::{
-    Candidate, Contender, Meter, Optimization, examples, fusion, pareto, reflect, retrieve, revise,
-    rules,
+    Candidate, Contender, Meter, Optimization, examples, fusion, meter, pareto, reflect, retrieve,
+    revise, rules, study,
 };
 use crate::{
     design::Design,
@@ -146,8 +144,7 @@ impl Turn<'_> {
         label: &str,
     ) -> Flow<Measured> {
         if !self.meter.admits(&self.search.design, version, span) {
-            let message = "it would pass search.max_evaluations";
-            return Err(Break::Fail(Cause::new(Reason::MaxEvaluations, message)));
+            return Err(meter::spent());
         }
         // Only a study of all of train is wanted again by later cohorts.
         let scope = if span == study::whole(&self.search.design) { "" } else { self.scope };

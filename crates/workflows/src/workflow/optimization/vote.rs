@@ -55,10 +55,10 @@ impl Optimization {
         test: Span,
     ) -> Flow<Vote> {
         let baseline = cx.version("", baseline)?;
-        let pool = retrieve::pool(cx, &self.design, design, &baseline.prompt)?;
-        let k = design.k.unwrap_or(retrieve::USUAL_K);
-        let retrieval =
-            Retrieval { pool, k, max_chars: 0, narrows_labels: false, vote_at: Some(0.0) };
+        let retrieval = Retrieval {
+            vote_at: Some(0.0),
+            ..retrieve::unshown(cx, &self.design, design, &baseline.prompt)?
+        };
         let change_summary =
             self.design.language.pick("The neighbours' vote alone.", "仅由近邻投票作答。").into();
         let version = baseline.child(

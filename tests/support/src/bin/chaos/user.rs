@@ -1,6 +1,5 @@
 //! Users, who give one job after another through the command line, and now and then stop one.
 
-use crate::books::Given;
 use std::{
     cell::Cell,
     path::Path,
@@ -16,7 +15,7 @@ use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
 use crate::{
-    books::Books,
+    books::{Books, Given},
     bout::seconds,
     fleet::Fleet,
     recipe::{self, Recipe},
