@@ -150,7 +150,7 @@ async fn the_vote_answers_where_it_is_sure_and_its_threshold_costs_no_call() {
     // Every eighth row is about a topic that its words do not give away.
     scene.write_rows(
         tickets::FILE,
-        (1..=MANY_ROWS).map(|ticket| {
+        (1..=3 * MANY_ROWS).map(|ticket| {
             let mut row = tickets::row(ticket);
             if ticket / 4 % 8 == 0 {
                 row["text"] = format!("Ticket #{ticket}: what about my order?").into();
@@ -165,7 +165,7 @@ async fn the_vote_answers_where_it_is_sure_and_its_threshold_costs_no_call() {
     assert!(run["best"]["retrieval"]["vote_at"].as_f64() > Some(0.0), "{}", run["best"]);
 
     let rows = |part: &str| run["rows"][part].as_u64().unwrap() as usize;
-    assert_eq!(scene.provider.calls(), rows("selection") + rows("test"));
+    assert_eq!(scene.provider.calls(), rows("judged") + rows("test"));
     let share = run["test"]["best_cost_per_1000_usd"].as_f64().unwrap()
         / run["test"]["baseline_cost_per_1000_usd"].as_f64().unwrap();
     assert!(0.0 < share && share < 0.25, "{share}");
