@@ -45,6 +45,19 @@ services:
     deploy: { replicas: 2 }
     depends_on: [coordinator, redis]
 
+  gateway:
+    <<: *lathe
+    pull_policy: never
+    command: [gateway]
+    environment:
+      <<: *environment
+      LATHE_SERVER: http://coordinator:7600
+      LATHE_REDIS_URL: redis://:${SERVICES_PASSWORD:?}@redis
+      LATHE_TOKEN: ${LATHE_WORKER_TOKEN:?}
+    ports: ["127.0.0.1:7602:7601"]
+    stop_grace_period: 40s
+    depends_on: [coordinator, redis]
+
   postgres:
     image: postgres:17
     restart: unless-stopped

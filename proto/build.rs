@@ -4,10 +4,11 @@ use std::{collections::BTreeSet, env, error::Error, fs, path::PathBuf};
 
 use protox::prost_reflect::prost_types::{FileDescriptorSet, field_descriptor_proto::Type};
 
-const FILES: [&str; 4] = [
+const FILES: [&str; 5] = [
     "lathe/v1/admin.proto",
     "lathe/v1/control.proto",
     "lathe/v1/method.proto",
+    "lathe/v1/route.proto",
     "lathe/v1/work.proto",
 ];
 
@@ -15,6 +16,10 @@ const FILES: [&str; 4] = [
 const PRINTED: &[&str] = &[
     "Artifact",
     "Call",
+    "ChangeRouteResponse",
+    "DrawForReviewResponse",
+    "LoggedRequest",
+    "RouteEvent",
     "Cell",
     "DatasetSummary",
     "Diff",
@@ -43,14 +48,20 @@ const JSON_FORMS: &[(&str, &[&str])] = &[
     ("word::<crate::v1::StepStatus, _>", &["Step.status"]),
     (
         "word::<crate::v1::Verdict, _>",
-        &["Test.verdict", "CrossValidation.verdict", "Margin.verdict", "ModelResult.verdict"],
+        &[
+            "Test.verdict",
+            "CrossValidation.verdict",
+            "Margin.verdict",
+            "ModelResult.verdict",
+            "Precedent.verdict",
+        ],
     ),
     ("word::<crate::v1::Fate, _>", &["Trial.fate"]),
     ("word::<crate::v1::Objective, _>", &["Optimization.minimize"]),
     ("word::<crate::v1::GateVerdict, _>", &["Diff.verdict", "Ruling.verdict"]),
     ("word::<crate::v1::GateKind, _>", &["Ruling.gate"]),
     ("time", &["Run.create_time", "Run.update_time", "Step.start_time", "Step.end_time"]),
-    ("time", &["FailureReceipt.time"]),
+    ("time", &["FailureReceipt.time", "RouteEvent.time", "LoggedRequest.time", "Label.time"]),
     (
         "time",
         &["Event.time", "DatasetSummary.upload_time", "Token.create_time", "Token.revoke_time"],
@@ -69,6 +80,9 @@ const JSON_FORMS: &[(&str, &[&str])] = &[
             "Dispatch.output_schema",
             "Version.tools",
             "Dispatch.tools",
+            "LoggedRequest.variables",
+            "Label.expected",
+            "DrawForReviewResponse.fields",
         ],
     ),
 ];
@@ -86,7 +100,12 @@ fn main() -> Result<(), Box<dyn Error>> {
         .btree_map(".")
         .enum_attribute(".lathe.v1.Run.details", "#[derive(serde::Serialize)] #[serde(untagged)]")
         .enum_attribute(".lathe.v1.Run.details", "#[allow(clippy::large_enum_variant)]")
-        .field_attribute("Run.details", "#[serde(flatten)]");
+        .field_attribute("Run.details", "#[serde(flatten)]")
+        .field_attribute("LoggedRequest.answer", "#[serde(flatten)]")
+        .enum_attribute(
+            ".lathe.v1.ChangeRouteRequest.change",
+            "#[allow(clippy::large_enum_variant)]",
+        );
     let printed = printed(&descriptors);
     check_enums(&descriptors, &printed)?;
     for message in printed {

@@ -6,7 +6,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::{
     commands::{
-        diff, export, fuse, init, operate, plan, report,
+        apply, diff, export, fuse, init, operate, plan, report,
         start::{self, Following},
     },
     global::Global,
@@ -40,7 +40,7 @@ impl Args {
         let rare = root.get_arguments().filter(|it| is_rare(it.get_id().as_str()));
         let hidden: Vec<_> = rare.map(|it| it.clone().hide(true)).collect();
         let root = root.mut_subcommands(|command| match command.get_name() {
-            "serve" | "coordinator" | "worker" => command,
+            "serve" | "coordinator" | "worker" | "gateway" => command,
             _ => command.args(&hidden),
         });
         Self::from_arg_matches(&root.get_matches()).unwrap_or_else(|error| error.exit())
@@ -59,6 +59,8 @@ pub enum Command {
     Eval(start::Args),
     /// Run each [[method]] of the job on equal terms, and rank them on one test
     Compare(start::Args),
+    /// Answer every row of a file with a version, and write the rows out with their answers
+    Apply(apply::Args),
     /// Have three models answer or review, and merge their drafts
     Fuse(fuse::Args),
     /// List runs, newest first
@@ -124,12 +126,14 @@ pub enum Command {
     Ui(ui::Args),
     #[command(flatten)]
     Operate(operate::Command),
-    /// Run a coordinator and a worker in one process, on the data folder
+    /// Run a coordinator, a worker and a gateway in one process, on the data folder
     Serve(roles::args::Serve),
     /// Run a cluster's coordinator
     Coordinator(roles::args::Coordinator),
     /// Run a cluster's worker, for the coordinators in --server
     Worker(roles::args::Worker),
+    /// Run a cluster's gateway, which serves the routes of the coordinators in --server
+    Gateway(roles::args::Gateway),
     /// Print a script that makes a shell complete lathe's commands and flags
     Completions {
         /// The shell that is to load it
@@ -150,6 +154,7 @@ impl Command {
             Self::Serve(_) => Some("serve"),
             Self::Coordinator(_) => Some("coordinator"),
             Self::Worker(_) => Some("worker"),
+            Self::Gateway(_) => Some("gateway"),
             _ => None,
         }
     }

@@ -32,6 +32,15 @@ impl Backend {
         Self::open(global).await
     }
 
+    /// For a command about a version, which may be stored or in a bundle's file.
+    pub async fn with_version(global: &Global, id: &str) -> Result<Self> {
+        if lathe_client::bundle::is_path(id) {
+            Self::open(global).await
+        } else {
+            Self::existing(global).await
+        }
+    }
+
     pub async fn open(global: &Global) -> Result<Self> {
         let (transport, embedded) = match global.server() {
             Some(urls) => (global.trust.connect(urls)?, None),

@@ -10,6 +10,7 @@ use lathe_domain::{
     id::RunId,
     ticket::TaskKind,
 };
+use lathe_gateway::{Counting, Gateway};
 use lathe_llm::{Keys, limiter::LocalLimiter};
 use lathe_proto::transport::Transport;
 use lathe_queue::MemoryQueue;
@@ -28,6 +29,8 @@ pub struct Embedded {
     pub coordinator: Coordinator,
     pub transport: Transport,
     queue: MemoryQueue,
+    /// Its worker and its gateway share their limits.
+    limiter: Arc<LocalLimiter>,
 }
 
 impl Embedded {
@@ -50,13 +53,26 @@ impl Embedded {
         let coordinator =
             Coordinator::new(store, Arc::new(queue.clone()), locks, global.lease(), rules);
         let transport = Transport::in_process(telemetry::observed(coordinator.routes()));
-        Ok(Self { coordinator, transport, queue })
+        Ok(Self { coordinator, transport, queue, limiter: Arc::new(LocalLimiter::new()) })
     }
 
     pub fn worker(&self, keys: Keys) -> Worker {
+        Worker::new(&self.workers_transport(), self.limiter.clone(), keys)
+    }
+
+    pub fn gateway(&self) -> Gateway {
+        let counting = Counting::Alone(self.limiter.clone());
+        Gateway::new(
+            &self.workers_transport(),
+            counting,
+            Keys::default(),
+            self.coordinator.requires_tokens(),
+        )
+    }
+
+    fn workers_transport(&self) -> Transport {
         let routes = self.coordinator.routes_for(&Principal::built_in("worker", Role::Worker));
-        let transport = Transport::in_process(telemetry::observed(routes));
-        Worker::new(&transport, Arc::new(LocalLimiter::new()), keys)
+        Transport::in_process(telemetry::observed(routes))
     }
 
     /// Returns once the worker has drained.

@@ -53,6 +53,7 @@ async fn dispatch(global: &global::Global, command: Command) -> Result<Exit> {
         Command::Plan(args) => plan::plan(global, &args).await,
         Command::Run(args) => start::start(global, Kind::Optimization, &args).await,
         Command::Eval(args) => start::start(global, Kind::Experiment, &args).await,
+        Command::Apply(args) => commands::apply::apply(global, args).await,
         Command::Fuse(args) => fuse::fuse(global, args).await,
         Command::Compare(args) => start::start(global, Kind::Comparison, &args).await,
         Command::Verify { id, head } => commands::verify::verify(global, id, head).await,
@@ -73,6 +74,7 @@ async fn dispatch(global: &global::Global, command: Command) -> Result<Exit> {
         Command::Serve(args) => roles::serve(global, &args).await,
         Command::Coordinator(args) => roles::coordinator(global, &args).await,
         Command::Worker(args) => roles::worker(global, &args).await,
+        Command::Gateway(args) => roles::gateway(global, &args).await,
         Command::Completions { shell } => help::completions(shell),
         Command::Man { folder } => help::man(global, &folder),
     }

@@ -26,6 +26,10 @@ pub struct Trust {
 }
 
 impl Trust {
+    pub fn has_token(&self) -> bool {
+        self.token.as_ref().is_some_and(|token| !token.trim().is_empty())
+    }
+
     pub fn authorities(&self) -> Result<Option<String>> {
         self.ca_file.as_deref().map(|path| authorities("--ca-file", path)).transpose()
     }

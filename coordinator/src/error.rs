@@ -27,6 +27,8 @@ pub enum Error {
     BadToken,
     #[error("this takes the token of {}", .0.holder())]
     Forbidden(Right),
+    #[error("only the role {0} may change this route")]
+    NoDeployer(String),
     #[error("this server offers no such method; the client may be newer than it")]
     UnknownMethod,
     #[error("the project's quota of active runs is {0}; wait for one to end, or stop one")]
@@ -45,9 +47,21 @@ pub enum Error {
     Status(#[from] Status),
 }
 
+impl Error {
+    /// Blames a key of the job for a name that stands for nothing, or for more than one thing.
+    pub fn about(self, key: &str) -> Self {
+        match self {
+            Self::NotFound { .. } => Invalid::new(key, self).into(),
+            Self::Invalid(invalid) => Invalid::new(key, invalid.message).into(),
+            other => other,
+        }
+    }
+}
+
 fn listing(what: &str) -> &'static str {
     match what {
         "run" => "; `lathe list` shows those there are",
+        "route" => "; `lathe route list` shows those there are",
         "dataset" => "; `lathe dataset list` shows those there are",
         _ => "",
     }
@@ -71,7 +85,7 @@ impl From<Error> for Status {
             Error::Refused { .. } => ErrorReason::IllegalTransition,
             Error::Precondition(_) => ErrorReason::Precondition,
             Error::NoToken | Error::BadToken => ErrorReason::BadToken,
-            Error::Forbidden(_) => ErrorReason::Forbidden,
+            Error::Forbidden(_) | Error::NoDeployer(_) => ErrorReason::Forbidden,
             Error::UnknownMethod => ErrorReason::UnknownMethod,
             Error::TooManyRuns(_) => ErrorReason::TooManyRuns,
             Error::Vault(_) => ErrorReason::VaultFailed,

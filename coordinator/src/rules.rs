@@ -45,6 +45,10 @@ impl Sharing {
         Self { policy, built_in: built_in.collect(), remembered: Mutex::default() }
     }
 
+    pub(crate) fn built_in(&self) -> impl Iterator<Item = (String, Principal)> {
+        self.built_in.clone().into_iter()
+    }
+
     pub(crate) fn remember(&self, hash: String, asked: Instant, principal: Principal) {
         self.remembered.lock().insert(hash, (asked, principal));
     }

@@ -6,14 +6,14 @@ image:
   pullSecrets: []
 
 # A Secret with database-url, amqp-url, redis-url, admin-token, worker-token and master-key.
-# Workers get neither the database's URL nor the admin's token.
+# Workers and gateways get neither the database's URL nor the admin's token.
 existingSecret: promptlathe
 
 tls:
-  # Of the coordinators' two ports. Turn it off only where a service mesh encrypts: that also lets
-  # PostgreSQL, RabbitMQ and Redis be reached in plain text.
+  # Of the coordinators' and gateways' ports. Turn it off only where a service mesh encrypts: that
+  # also lets PostgreSQL, RabbitMQ and Redis be reached in plain text.
   enabled: true
-  # A kubernetes.io/tls Secret, for the name RELEASE-coordinator.NAMESPACE.svc.
+  # A kubernetes.io/tls Secret, for RELEASE-coordinator.NAMESPACE.svc and RELEASE-gateway.NAMESPACE.svc.
   existingSecret: promptlathe-tls
 
 # Authorities to trust for the coordinator and the three services. If several signed them, name a
@@ -54,7 +54,7 @@ coordinator:
 worker:
   replicas: 2
   httpPort: 7601
-  # The coordinators' URL, if their certificate is for another name than their Service's.
+  # The coordinators' URL, if their certificate is for another name than their Service's. Gateways use it too.
   server: ""
   # A call that takes longer than this after SIGTERM is paid for again. The grace period follows it.
   drainSeconds: 120
@@ -68,10 +68,30 @@ worker:
   tolerations: []
   affinity: {}
 
+gateway:
+  replicas: 2
+  httpPort: 7601
+  # After SIGTERM it serves on for this long, while the Service stops sending it requests.
+  noticeSeconds: 10
+  # It then has this long for its requests and its log. Keep it above the routes' deadlines.
+  drainSeconds: 60
+  resources:
+    requests: { cpu: 250m, memory: 512Mi }
+    limits: { memory: 1Gi }
+  env: []
+  envFrom: []
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
 networkPolicy:
   enabled: true
-  # Who may reach the gRPC port beside the workers. Each is a NetworkPolicyPeer.
+  # Who may reach the gRPC port beside workers and gateways. Each is a NetworkPolicyPeer.
   clients:
+    - podSelector: {}
+  # Who may reach the gateways.
+  callers:
     - podSelector: {}
   # Who may reach the HTTP ports: Prometheus, and any proxy before the pages.
   http:
@@ -81,6 +101,7 @@ networkPolicy:
   egress:
     coordinator: []
     worker: []
+    gateway: []
 
 # These two need the Prometheus Operator.
 serviceMonitor:

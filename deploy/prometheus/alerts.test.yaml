@@ -167,3 +167,44 @@ tests:
             exp_annotations:
               summary: Over 5% of RPCs fail on the server.
               runbook_url: docs/operating.md#latherpcsfailing
+  - name: callers' own mistakes are no failures, and the provider's are
+    interval: 1m
+    input_series:
+      - { series: 'lathe_route_requests_total{lane="production",outcome="invalid_request"}', values: 0+60x40 }
+      - { series: 'lathe_route_requests_total{lane="production",outcome="provider_error"}', values: 0x20 0+30x20 }
+    alert_rule_test:
+      - { alertname: LatheRoutesFailing, eval_time: 19m }
+      - alertname: LatheRoutesFailing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: Over a twentieth of the requests to routes fail.
+              runbook_url: docs/operating.md#latheroutesfailing
+  - name: a gateway loses its coordinators
+    interval: 1m
+    input_series:
+      - { series: 'lathe_role{role="gateway",instance="a"}', values: 1x30 }
+      - { series: 'lathe_routes_current{instance="a"}', values: 1x10 0x20 }
+    alert_rule_test:
+      - { alertname: LatheRoutesStale, eval_time: 10m }
+      - alertname: LatheRoutesStale
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a }
+            exp_annotations:
+              summary: The gateway at a hears of no changes.
+              runbook_url: docs/operating.md#latheroutesstale
+  - name: a record is dropped
+    interval: 1m
+    input_series:
+      - { series: 'lathe_route_log_dropped_total', values: 0x10 1x10 }
+    alert_rule_test:
+      - { alertname: LatheRouteLogDropping, eval_time: 9m }
+      - alertname: LatheRouteLogDropping
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: Gateways are dropping the records of requests.
+              runbook_url: docs/operating.md#latheroutelogdropping

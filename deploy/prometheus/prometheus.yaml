@@ -8,4 +8,4 @@ scrape_configs:
   - job_name: lathe
     # A service's name has an address for each of its replicas.
     dns_sd_configs:
-      - { names: [coordinator, worker], type: A, port: 7601 }
+      - { names: [coordinator, worker, gateway], type: A, port: 7601 }

@@ -14,6 +14,7 @@ mod ledger;
 pub mod method;
 mod plan;
 mod quota;
+mod route;
 mod run;
 pub mod schema;
 mod seen;
@@ -22,7 +23,7 @@ mod version;
 pub mod word;
 pub mod work;
 
-pub use job::registered::registrable;
+pub use job::{applying, registered::registrable};
 pub use run::{round, timestamp};
 pub use version::version;
 

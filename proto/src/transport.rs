@@ -20,7 +20,8 @@ use tower::{ServiceExt, util::BoxCloneSyncService};
 
 use crate::v1::{
     admin_service_client::AdminServiceClient, control_service_client::ControlServiceClient,
-    method_service_client::MethodServiceClient, work_service_client::WorkServiceClient,
+    gateway_service_client::GatewayServiceClient, method_service_client::MethodServiceClient,
+    route_service_client::RouteServiceClient, work_service_client::WorkServiceClient,
 };
 
 /// The largest size of a message between a worker and a coordinator: a slice of the largest rows,
@@ -29,6 +30,7 @@ pub const MAX_WORK_MESSAGE_BYTES: usize = 512 << 20;
 
 pub type AdminClient = AdminServiceClient<Wire>;
 pub type ControlClient = ControlServiceClient<Wire>;
+pub type RouteClient = RouteServiceClient<Wire>;
 pub type WorkClient = WorkServiceClient<Wire>;
 type Wire = BoxCloneSyncService<http::Request<Body>, http::Response<Body>, Status>;
 
@@ -68,6 +70,14 @@ impl Transport {
     /// For a call that has no generated client.
     pub fn raw(&self) -> tonic::client::Grpc<Wire> {
         tonic::client::Grpc::new(self.0.clone())
+    }
+
+    pub fn routes(&self) -> RouteClient {
+        RouteServiceClient::new(self.traced()).max_decoding_message_size(MAX_WORK_MESSAGE_BYTES)
+    }
+
+    pub fn gateway(&self) -> GatewayServiceClient<Wire> {
+        GatewayServiceClient::new(self.traced()).max_decoding_message_size(MAX_WORK_MESSAGE_BYTES)
     }
 
     pub fn admin(&self) -> AdminClient {

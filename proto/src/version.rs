@@ -7,11 +7,18 @@ use lathe_domain::{
     text::count,
     version::Version,
 };
+use url::Url;
 
 use crate::v1;
 
 pub fn version(number: u32, version: Version) -> v1::Version {
-    let Version { id, series, parent, prompt, default_judgment, notes, .. } = version;
+    let Version { id, series, parent, prompt, default_judgment, notes, model, .. } = version;
+    let own = model.as_ref().filter(|it| it.settings.registered.is_none() && it.program.is_none());
+    let origin = own.and_then(|it| Some(Url::parse(&it.url).ok()?.origin().ascii_serialization()));
+    let (model, variables) = (
+        model.map(|it| it.public_name().into()),
+        prompt.variables().into_iter().map(Into::into).collect(),
+    );
     let request = prompt.open_request();
     v1::Version {
         id: id.to_string(),
@@ -36,6 +43,10 @@ pub fn version(number: u32, version: Version) -> v1::Version {
             .filter(|_| prompt.retrieval.is_none())
             .map(Into::into)
             .collect(),
+        variables,
+        images: prompt.images,
+        model,
+        origin,
         retrieval: prompt.retrieval.map(Into::into),
     }
 }

@@ -12,6 +12,7 @@ mod database;
 mod faults;
 mod fusion;
 mod gates;
+mod gateways;
 mod grpcurl;
 mod operating;
 mod pages;

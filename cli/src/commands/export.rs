@@ -7,6 +7,7 @@ use std::{
 
 use clap::builder::ArgPredicate;
 use lathe_client::{
+    bundle,
     export::{self, Table, ensure_template_is_enough, version},
     seen_file, verify,
 };
@@ -25,7 +26,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A run's id; for prompt, messages, version and seen, also a prompt version's
+    /// A run's id; for prompt, messages, version, bundle and seen, also a prompt version's
     id: String,
     /// What to write [default: prompt, unless that would leave out part of what a search found]
     #[arg(long, value_enum, default_value_if("out", ArgPredicate::IsPresent, "artifacts"))]
@@ -47,6 +48,8 @@ pub enum Format {
     Messages,
     /// The whole version as JSON: messages, response schema, judgment and parent
     Version,
+    /// One file with all that the version needs, its pool included, and no key
+    Bundle,
     /// Digests of the rows that the version was tuned on, as lines of a lathe.seen file
     Seen,
     /// Each row's inputs, reply and grade
@@ -104,6 +107,7 @@ pub async fn export(global: &Global, Args { id, format, out, row }: Args) -> Res
             }
             prompt(global, &version)?
         }
+        Format::Bundle => emit(&bundle::export(client, &version(client, &id).await?.id).await?)?,
         Format::Seen => {
             let text = seen_file::export(client, &version(client, &id).await?.id).await?;
             text.lines().try_for_each(emit)?

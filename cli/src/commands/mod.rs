@@ -1,5 +1,6 @@
 //! The commands that act as a client of the control plane.
 
+pub mod apply;
 pub mod control;
 pub mod diff;
 pub mod export;

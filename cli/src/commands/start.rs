@@ -7,7 +7,6 @@ use lathe_domain::{invalid::Invalid, run::Kind};
 use lathe_llm::Keys;
 use lathe_proto::{v1, word::Word};
 use lathe_workflows::job::Job;
-use tonic::Status;
 
 use crate::{
     backend::Backend,
@@ -92,7 +91,15 @@ pub async fn launch(
     let mut follower =
         Follower { global, backend: &backend, signals, is_in_charge: true, seen_file, check };
     let create = async |follower: &mut Follower<'_>, kind, job| -> Result<_> {
-        let Some(created) = create(follower, kind, job, args.job.fresh).await else {
+        let request = v1::CreateRunRequest {
+            kind: v1::Kind::number(kind),
+            job: Some(job),
+            fresh: args.job.fresh,
+            request_id: request_id(),
+        };
+        let Some(created) =
+            unless_interrupted_twice(follower, call!(backend.client, create_run, request)).await
+        else {
             return Ok(None);
         };
         let response = created.map_err(|status| prepared.file.refusal(status))?;
@@ -127,21 +134,12 @@ pub async fn launch(
     follower.follow(run).await
 }
 
-/// Nothing after a second Ctrl-C.
-async fn create(
+/// Waits for a run to be made.
+pub(super) async fn unless_interrupted_twice<T>(
     follower: &mut Follower<'_>,
-    kind: Kind,
-    job: v1::Job,
-    fresh: bool,
-) -> Option<std::result::Result<v1::CreateRunResponse, Status>> {
-    let Follower { backend, signals, .. } = follower;
-    let request = v1::CreateRunRequest {
-        kind: v1::Kind::number(kind),
-        job: Some(job),
-        fresh,
-        request_id: request_id(),
-    };
-    let mut creating = std::pin::pin!(call!(backend.client, create_run, request));
+    creating: impl Future<Output = T>,
+) -> Option<T> {
+    let (Follower { backend, signals, .. }, mut creating) = (follower, std::pin::pin!(creating));
     tokio::select! {
         created = &mut creating => return Some(created),
         () = signals.next() => backend.drain(),
@@ -169,7 +167,7 @@ pub(super) async fn prepare(
     args: &JobArgs,
     keys: &Keys,
 ) -> Result<(Prepared, Backend)> {
-    let prepared = Prepared::read(kind, &args.path, &args.set, &display::log::notice).await?;
+    let mut prepared = Prepared::read(kind, &args.path, &args.set, &display::log::notice).await?;
     check_keys(global, kind, &prepared.checked, keys)
         .map_err(|invalid| prepared.file.refuse(&invalid))?;
     let backend = Backend::open(global).await?;

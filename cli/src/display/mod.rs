@@ -12,12 +12,17 @@ mod optimization;
 pub mod plan;
 pub mod progress;
 mod rounds;
+pub mod route;
 mod spending;
 mod summary;
 pub mod text;
 
-use std::io::{self, IsTerminal, Write};
+use std::{
+    io::{self, IsTerminal, Write},
+    path::Path,
+};
 
+use lathe_domain::text::short;
 use lathe_proto::v1;
 use serde::Serialize;
 
@@ -44,6 +49,16 @@ pub fn run(global: &Global, run: &v1::Run) -> Result<()> {
         log::error(message);
     }
     json(run)
+}
+
+pub fn applied(global: &Global, run: &v1::Run, out: &Path) -> Result<()> {
+    run.warnings.iter().for_each(|warning| log::warning(warning));
+    if global.json {
+        return json(run);
+    }
+    let written =
+        format!("Wrote {} (run {}).", text::inline(&out.to_string_lossy()), short(&run.id));
+    print(&Vec::from_iter([written].into_iter().chain(spending::totals(run))).join("\n"))
 }
 
 /// With its rounds and children too.

@@ -1,6 +1,6 @@
 //! A coordinator on the network: its gRPC services, with health and reflection.
 
-use std::{net::SocketAddr, time::Duration};
+use std::time::Duration;
 
 use axum::middleware::from_fn;
 use lathe_coordinator::{Coordinator, Rules};
@@ -17,7 +17,7 @@ use super::{
     args::Listening,
     metrics,
     pages::{self, Pages},
-    port::{NOT_THE_OWNER, Port, Routes},
+    port::{NOT_THE_OWNER, Port, Routes, check_exposure},
     probes,
 };
 use crate::{
@@ -42,25 +42,13 @@ impl ControlPlane {
         tls: Option<ServerConfig>,
         trust: &Trust,
     ) -> Result<Self> {
-        let is_exposed = |address: &SocketAddr| !address.ip().is_loopback();
-        let exposed = [args.listen].into_iter().chain(args.http).find(is_exposed);
-        let is_owners_alone = rules.sharing.is_none() && !args.trust_network;
-        let bares_tokens = rules.sharing.is_some() && tls.is_none() && !trust.allow_plaintext;
-        match exposed {
-            Some(address) if is_owners_alone => {
-                return Err(Failure::input(format!(
-                    "with no tokens, whoever can reach {address} could read every run and use the \
-                     workers' keys; set LATHE_ADMIN_TOKEN, listen on loopback, or give --trust-network"
-                )));
-            }
-            Some(address) if bares_tokens => {
-                return Err(Failure::input(format!(
-                    "tokens would reach {address} in plain text; give --tls-cert and --tls-key, or \
-                     --allow-plaintext if the network is safe"
-                )));
-            }
-            _ => {}
-        }
+        let addresses = [args.listen].into_iter().chain(args.http);
+        let is_owners_alone = check_exposure(
+            addresses,
+            rules.sharing.is_some(),
+            args.trust_network,
+            tls.is_some() || trust.allow_plaintext,
+        )?;
         let next_port =
             if args.listen.port() == 0 { 0 } else { args.listen.port().wrapping_add(1) };
         let grpc = Port::grpc(args.listen).await?.with_tls(tls.clone());
@@ -73,6 +61,7 @@ impl ControlPlane {
         self,
         coordinator: &Coordinator,
         roles: &'static [Role],
+        beside_pages: axum::Router,
         leaving: impl Future<Output = ()>,
     ) -> Result<Exit> {
         let (probed, scraped) = (coordinator.clone(), coordinator.clone());
@@ -93,7 +82,7 @@ impl ControlPlane {
             open = open.layer(from_fn(site::refuse_names));
         }
         let for_others = self.is_owners_alone.then(|| open.clone().merge(pages::refusal()));
-        let usual = open.merge(site::router(Pages(coordinator.clone())));
+        let usual = open.merge(site::router(Pages(coordinator.clone()))).merge(beside_pages);
         probes::serve(self.http, Routes { usual, for_others });
 
         let (reporter, health) = tonic_health::server::health_reporter();

@@ -1,20 +1,15 @@
 //! What an operator decides about a server: who may call it, over what, and what their jobs may do.
 //! Secrets come from variables only, since anyone on a machine can read its command lines.
 
-use std::{path::PathBuf, time::Duration};
+use std::time::Duration;
 
 use lathe_coordinator::{Rules, Sharing};
 use lathe_workflows::policy::{KeyGrant, Policy, Prefix};
-use tokio_rustls::rustls::{
-    ServerConfig,
-    crypto::aws_lc_rs,
-    pki_types::{PrivateKeyDer, pem::PemObject},
-};
 
+use super::tls::Tls;
 use crate::{
     failure::{Failure, Result},
     global::master_key,
-    trust::{certificates, unreadable},
 };
 
 const ADMIN_TOKEN: &str = "LATHE_ADMIN_TOKEN";
@@ -24,12 +19,8 @@ const MIN_TOKEN_CHARS: usize = 32;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Sharing (setting LATHE_ADMIN_TOKEN turns tokens on)")]
 pub struct Guard {
-    /// The certificate chain of both ports, in PEM form
-    #[arg(long, env = "LATHE_TLS_CERT", requires = "tls_key", value_name = "FILE")]
-    tls_cert: Option<PathBuf>,
-    /// The certificate's private key
-    #[arg(long, env = "LATHE_TLS_KEY", requires = "tls_cert", value_name = "FILE")]
-    tls_key: Option<PathBuf>,
+    #[command(flatten)]
+    pub tls: Tls,
     /// Let jobs call models and agents at or below this URL
     #[arg(long, env = "LATHE_ALLOW_ENDPOINTS", value_delimiter = ',', value_name = "URL")]
     allow_endpoints: Vec<Prefix>,
@@ -76,21 +67,6 @@ impl Guard {
             master_key: master_key()?,
             retention: self.retention_days,
             remove_copies: None,
-        })
-    }
-
-    pub fn tls(&self) -> Result<Option<ServerConfig>> {
-        let (Some(chain), Some(key)) = (&self.tls_cert, &self.tls_key) else { return Ok(None) };
-        let chain = certificates("--tls-cert", chain)?;
-        let key =
-            PrivateKeyDer::from_pem_file(key).map_err(|it| unreadable("--tls-key", key, it))?;
-        let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
-            .with_safe_default_protocol_versions()
-            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key));
-        config.map(Some).map_err(|cause| {
-            Failure::input(format!(
-                "--tls-cert and --tls-key must be a certificate and its key: {cause}"
-            ))
         })
     }
 }

@@ -1,20 +1,23 @@
-//! The long-lived processes: `lathe serve`, `lathe coordinator` and `lathe worker`.
+//! The long-lived processes: `lathe serve`, `coordinator`, `worker` and `gateway`.
 //!
 //! None of them needs its services to be up. Each starts, reports that it is not ready, and
 //! keeps trying.
 
 pub mod args;
 mod control_plane;
+mod gateway;
 mod guard;
 mod metrics;
 mod owner;
 mod pages;
 mod port;
 mod probes;
+mod tls;
 pub mod ui;
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
+pub use gateway::gateway;
 use lathe_coordinator::{Coordinator, RunLocks};
 use lathe_domain::ticket::TaskKind;
 use lathe_llm::{Keys, limiter::RedisLimiter};
@@ -42,17 +45,26 @@ pub async fn serve(global: &Global, args: &args::Serve) -> Result<Exit> {
     let shutdown = on_signal(args.draining.drain_seconds)?;
     let rules = args.guard.rules()?;
     let plane =
-        ControlPlane::bind(&args.listening, &rules, args.guard.tls()?, &global.trust).await?;
+        ControlPlane::bind(&args.listening, &rules, args.guard.tls.config()?, &global.trust)
+            .await?;
     let embedded = Embedded::open(global, true, rules).await?;
-    let worker = embedded.worker(Keys::default());
-    // The control plane stays up while the worker drains.
+    let (worker, gateway) = (embedded.worker(Keys::default()), embedded.gateway());
+    let drain_gateway = async {
+        shutdown.drain.cancelled().await;
+        gateway.drain(shutdown.deadline).await;
+    };
+    // The control plane stays up while the worker and the gateway drain.
     let work = async {
         tokio::select! {
-            () = embedded.work(&worker, shutdown) => {}
-            _ = log_faults(&worker) => {}
+        _ = futures::future::join(embedded.work(&worker, shutdown.clone()), drain_gateway) => {}
+        _ = log_faults(&worker) => {}
+        () = gateway.run() => {}
         }
     };
-    plane.serve(&embedded.coordinator, Role::ALL, work).await
+    let has_tokens = embedded.coordinator.requires_tokens();
+    let routes =
+        gateway::routes(&gateway, has_tokens, !has_tokens && !args.listening.trust_network);
+    plane.serve(&embedded.coordinator, Role::ALL, routes, work).await
 }
 
 pub async fn coordinator(global: &Global, args: &args::Coordinator) -> Result<Exit> {
@@ -63,9 +75,12 @@ pub async fn coordinator(global: &Global, args: &args::Coordinator) -> Result<Ex
     let queue = rabbit(global, &args.amqp_url)?;
     let rules = args.guard.rules()?;
     let plane =
-        ControlPlane::bind(&args.listening, &rules, args.guard.tls()?, &global.trust).await?;
+        ControlPlane::bind(&args.listening, &rules, args.guard.tls.config()?, &global.trust)
+            .await?;
     let coordinator = Coordinator::new(store, queue, RunLocks::shared(), global.lease(), rules);
-    plane.serve(&coordinator, &[Role::Coordinator], shutdown.drain.cancelled()).await
+    plane
+        .serve(&coordinator, &[Role::Coordinator], axum::Router::new(), shutdown.drain.cancelled())
+        .await
 }
 
 pub async fn worker(global: &Global, args: &args::Worker) -> Result<Exit> {
@@ -74,12 +89,7 @@ pub async fn worker(global: &Global, args: &args::Worker) -> Result<Exit> {
         global.server().ok_or_else(|| Failure::input("give a coordinator's URL in --server"))?;
     let (transport, queue) = (global.trust.connect(server)?, rabbit(global, &args.amqp_url)?);
     master_key()?;
-    global.trust.check_encrypted("--redis-url", &args.redis_url, "rediss")?;
-    let authorities = global.trust.authorities()?;
-    let connect = |lease| {
-        let limiter = RedisLimiter::trusting(&args.redis_url, authorities.as_deref(), lease);
-        limiter.map_err(bad_flag("--redis-url"))
-    };
+    let connect = |lease| redis(global, &args.redis_url, lease);
     connect(global.lease())?;
 
     let limiter = Arc::new(OnceCell::<Arc<RedisLimiter>>::new());
@@ -126,6 +136,12 @@ pub async fn worker(global: &Global, args: &args::Worker) -> Result<Exit> {
         work.await;
     }
     Err(refusal.into())
+}
+
+fn redis(global: &Global, url: &str, lease: Duration) -> Result<RedisLimiter> {
+    global.trust.check_encrypted("--redis-url", url, "rediss")?;
+    RedisLimiter::trusting(url, global.trust.authorities()?.as_deref(), lease)
+        .map_err(bad_flag("--redis-url"))
 }
 
 fn rabbit(global: &Global, url: &str) -> Result<Arc<RabbitQueue>> {

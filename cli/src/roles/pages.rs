@@ -21,7 +21,8 @@ impl Host for Pages {
         Ok(Visitor {
             name: self.requires_tokens().then(|| format!("{} in {}", caller.name, caller.project)),
             may_control: caller.may(Right::Write),
-            control: self.0.transport(caller).control(),
+            control: self.0.transport(caller.clone()).control(),
+            routes: self.0.transport(caller).routes(),
         })
     }
 }

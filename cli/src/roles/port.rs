@@ -118,6 +118,27 @@ impl Port {
     }
 }
 
+/// Refuses to listen where that would be unsafe. Returns whether only the owner's account is to be answered.
+pub fn check_exposure(
+    addresses: impl IntoIterator<Item = SocketAddr>,
+    has_tokens: bool,
+    trusts_network: bool,
+    may_carry_tokens: bool,
+) -> Result<bool> {
+    let is_owners_alone = !has_tokens && !trusts_network;
+    match addresses.into_iter().find(|address| !address.ip().is_loopback()) {
+        Some(address) if is_owners_alone => Err(Failure::input(format!(
+            "with no tokens, whoever can reach {address} could read every run and use the \
+                 workers' keys; set LATHE_ADMIN_TOKEN, listen on loopback, or give --trust-network"
+        ))),
+        Some(address) if has_tokens && !may_carry_tokens => Err(Failure::input(format!(
+            "tokens would reach {address} in plain text; give --tls-cert and --tls-key, or \
+                 --allow-plaintext if the network is safe"
+        ))),
+        _ => Ok(is_owners_alone),
+    }
+}
+
 async fn converse(
     stream: TcpStream,
     protocol: Protocol,

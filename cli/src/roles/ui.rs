@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use lathe_coordinator::Rules;
 use lathe_pages::site::{self, Host, Visitor};
-use lathe_proto::{transport::ControlClient, v1};
+use lathe_proto::{transport::Transport, v1};
 use lathe_worker::Shutdown;
 use serde_json::json;
 use tokio_util::task::TaskTracker;
@@ -36,7 +36,7 @@ pub struct Args {
 
 struct Folder {
     global: Global,
-    control: ControlClient,
+    transport: Transport,
     shutdown: Shutdown,
     drivers: TaskTracker,
 }
@@ -52,7 +52,7 @@ pub async fn ui(global: &Global, args: &Args) -> Result<Exit> {
     }
     let (shutdown, drivers) = (on_signal(args.draining.drain_seconds)?, TaskTracker::new());
     let port = Port::http(args.http, USUAL_PORT).await?;
-    let control = open(global).await?.transport.control();
+    let transport = open(global).await?.transport;
     let url = port.url();
     if global.json {
         display::json(&json!({"url": url}))?
@@ -61,7 +61,7 @@ pub async fn ui(global: &Global, args: &Args) -> Result<Exit> {
     }
 
     let drain = shutdown.drain.clone();
-    let folder = Folder { global: global.clone(), control, shutdown, drivers: drivers.clone() };
+    let folder = Folder { global: global.clone(), transport, shutdown, drivers: drivers.clone() };
     let routes = Routes { usual: site::router(folder), for_others: Some(pages::refusal()) };
     drain.run_until_cancelled(port.serve(routes, std::future::pending())).await;
     drivers.close();
@@ -80,7 +80,12 @@ impl Host for Folder {
     }
 
     async fn admit(&self, _: Option<&str>) -> std::result::Result<Visitor, Status> {
-        Ok(Visitor { control: self.control.clone(), name: None, may_control: true })
+        Ok(Visitor {
+            control: self.transport.control(),
+            routes: self.transport.routes(),
+            name: None,
+            may_control: true,
+        })
     }
 
     /// Each run gets a worker of its own, since each may have its own `.env` file.

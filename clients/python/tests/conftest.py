@@ -4,6 +4,7 @@ The task model answers "account" unless a rule or a worked example teaches it th
 The optimizer writes the rule for one wrong answer that it is shown.
 """
 
+import contextlib
 import json
 import os
 import re
@@ -11,6 +12,7 @@ import subprocess
 import sys
 import textwrap
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -161,3 +163,18 @@ def provider():
 @pytest.fixture
 def project(tmp_path, provider):
     return Project(tmp_path, provider)
+
+
+@contextlib.contextmanager
+def served(project, *flags):
+    """Gives the address of the control plane."""
+    arguments = ["serve", "--listen", "127.0.0.1:0", *flags]
+    log, deadline = project.folder / "serve.log", time.monotonic() + 120
+    with log.open("w") as errors, project.spawn(*arguments, stderr=errors) as server:
+        try:
+            while not (found := re.search(r"control plane at \w+://([\d.:]+)\s", log.read_text())):
+                assert server.poll() is None and time.monotonic() < deadline, log.read_text()
+                time.sleep(0.01)
+            yield found[1]
+        finally:
+            server.terminate()

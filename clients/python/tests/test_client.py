@@ -1,31 +1,13 @@
 """The control plane, against `lathe serve`."""
 
-import contextlib
-import re
 import subprocess
-import time
 
 import pytest
-from conftest import PROMPT, ROWS
+from conftest import PROMPT, ROWS, served
 
 from lathe import Client, InvalidRequest, LatheError
 from lathe.v1.cell_pb2 import GRADE_CORRECT
 from lathe.v1.run_pb2 import STATE_COMPLETED
-
-
-@contextlib.contextmanager
-def served(project, *flags):
-    """Gives the address of the control plane."""
-    arguments = ["serve", "--listen", "127.0.0.1:0", *flags]
-    log, deadline = project.folder / "serve.log", time.monotonic() + 120
-    with log.open("w") as errors, project.spawn(*arguments, stderr=errors) as server:
-        try:
-            while not (found := re.search(r"control plane at \w+://([\d.:]+)\s", log.read_text())):
-                assert server.poll() is None and time.monotonic() < deadline, log.read_text()
-                time.sleep(0.01)
-            yield found[1]
-        finally:
-            server.terminate()
 
 
 @pytest.fixture

@@ -3,14 +3,18 @@
 use lathe_domain::{
     dataset::{Dataset, image::Image},
     invalid::Invalid,
-    run::Reason,
+    run::{Kind, Reason},
 };
-use lathe_proto::v1::{self, control_service_server::ControlService};
+use lathe_proto::{
+    applying,
+    v1::{self, control_service_server::ControlService},
+};
 use tonic::{Request, Response, Streaming};
 
 use crate::{
     api::{
         ProjectApi,
+        bundles::Pieces,
         respond::{Reply, respond},
         view::Updates,
     },
@@ -22,7 +26,7 @@ fn dataset(Dataset { id, columns, rows }: Dataset) -> Option<v1::Dataset> {
     Some(v1::Dataset { id: id.to_string(), columns, rows })
 }
 
-fn request_id(given: String) -> Result<Option<String>> {
+pub(super) fn request_id(given: String) -> Result<Option<String>> {
     if given.len() > 128 {
         return Err(Invalid::new("request_id", "keep it to 128 characters").into());
     }
@@ -138,6 +142,49 @@ impl ControlService for ProjectApi {
             Ok(v1::GetVersionResponse {
                 version: Some(lathe_proto::version(found.number, found.version)),
             })
+        })
+        .await
+    }
+
+    type ExportBundleStream = Pieces;
+
+    async fn export_bundle(&self, request: Request<v1::ExportBundleRequest>) -> Reply<Pieces> {
+        respond(request, async |request| self.bundle(&request.version).await).await
+    }
+
+    async fn import_bundle(
+        &self,
+        request: Request<Streaming<v1::ImportBundleRequest>>,
+    ) -> Reply<v1::ImportBundleResponse> {
+        respond(request, async |pieces| {
+            Ok(v1::ImportBundleResponse { version: Some(self.unbundle(pieces).await?) })
+        })
+        .await
+    }
+
+    async fn apply_version(
+        &self,
+        request: Request<v1::ApplyVersionRequest>,
+    ) -> Reply<v1::ApplyVersionResponse> {
+        respond(request, async |request| {
+            let v1::ApplyVersionRequest { version, dataset, access, budget, tags, fresh, .. } =
+                request;
+            let found = self.store.read().await?.find_versions(&version).await?;
+            let dataset = Some(v1::DatasetSpec { id: dataset, ..Default::default() });
+            let rest = v1::Job { dataset, budget, tags, ..Default::default() };
+            let job = applying::job(
+                &unique("version", &version, found)?.version,
+                access.unwrap_or_default(),
+                rest,
+            )?;
+            let submission = Submission {
+                kind: Kind::Experiment,
+                job,
+                fresh,
+                request_id: request_id(request.request_id)?,
+            };
+            let (root, created) = self.engine.submit(&self.store, submission).await?;
+            Ok(v1::ApplyVersionResponse { run: Some(self.view(root, root).await?), created })
         })
         .await
     }

@@ -34,6 +34,11 @@ impl ProjectApi {
         if let Some(run) = tx.user_of_version(version.id).await? {
             return Err(Error::Precondition(format!("the run {run} uses it; delete that first")));
         }
+        if let Some(route) = tx.route_of_version(version.id).await? {
+            return Err(Error::Precondition(format!(
+                "the route {route} has used it; stop and delete that first"
+            )));
+        }
         tx.delete_version(&version).await?;
         tx.commit().await?;
         tracing::info!(by = %self.caller.name, version = %version.id, "deleted a version");

@@ -4,10 +4,12 @@
 mod admin;
 mod artifacts;
 mod auth;
+mod bundles;
 mod control;
 mod deletion;
 mod diff;
 mod fusion;
+mod gateway;
 mod interim;
 mod listings;
 mod method;
@@ -15,6 +17,7 @@ mod page;
 mod plan;
 mod render;
 mod respond;
+mod routes;
 mod rows;
 mod seen;
 mod segments;
@@ -31,7 +34,8 @@ use lathe_proto::{
     transport::{MAX_WORK_MESSAGE_BYTES, Transport},
     v1::{
         admin_service_server::AdminServiceServer, control_service_server::ControlServiceServer,
-        method_service_server::MethodServiceServer, work_service_server::WorkServiceServer,
+        gateway_service_server::GatewayServiceServer, method_service_server::MethodServiceServer,
+        route_service_server::RouteServiceServer, work_service_server::WorkServiceServer,
     },
 };
 use lathe_queue::Queue;
@@ -101,10 +105,16 @@ impl Coordinator {
             WorkServiceServer::new(WorkerApi { engine: api.engine })
                 .max_decoding_message_size(MAX_WORK_MESSAGE_BYTES)
         };
+        let gateway = |api: ProjectApi| {
+            GatewayServiceServer::new(WorkerApi { engine: api.engine })
+                .max_decoding_message_size(MAX_WORK_MESSAGE_BYTES)
+        };
         let method = |api: ProjectApi| MethodServiceServer::new(WorkerApi { engine: api.engine });
         Routes::new(self.authenticated(caller, ControlServiceServer::new))
             .add_service(self.authenticated(caller, AdminServiceServer::new))
+            .add_service(self.authenticated(caller, RouteServiceServer::new))
             .add_service(self.authenticated(caller, work))
+            .add_service(self.authenticated(caller, gateway))
             .add_service(self.authenticated(caller, method))
     }
 

@@ -45,8 +45,8 @@ const MAX_LISTED: usize = 100_000;
 
 impl ProjectApi {
     pub async fn plan(&self, mut submission: Submission, list_cells: bool) -> Result<v1::Plan> {
+        let identity = self.engine.pin(&self.store, &mut submission).await?;
         let db = &mut self.store.read().await?;
-        let identity = self.engine.pin(db, &mut submission).await?;
         let Prepared { split, start, machine } =
             prepare(db, submission.kind, &submission.job, submission.fresh).await?;
         if !submission.fresh {

@@ -40,6 +40,10 @@ impl Engine {
 /// Starts a new run's task model and judges from what the project last settled for them. Their
 /// stored replies have those adaptations in their fingerprints, and would not be found without.
 pub async fn inherit(db: &mut Db, job: &mut Job, start: Option<&Version>) -> Result<()> {
+    // A version that is applied is sent as it was measured.
+    if job.data.is_unlabelled {
+        return Ok(());
+    }
     let answering = [&mut job.model].into_iter().chain(&mut job.alternatives);
     let task = answering.filter_map(|model| Some((start?.prompt.schema(), model)));
     let judges = job.judges.iter_mut().map(|judge| (Some(judge.schema()), &mut judge.model));

@@ -21,6 +21,7 @@ impl Engine {
             repeat("pass on stops", POLL, &wakers.orders, || self.post_orders()),
             repeat("take over runs", POLL, &wakers.locks, || self.tend_locks()),
             repeat("reap leases", self.lease / 8, &unwoken, || self.reap(&grace)),
+            repeat("judge canaries", 10 * POLL, &wakers.trials, || self.judge_canaries()),
             repeat("delete what has expired", SWEEP, &unwoken, || self.sweep()),
         );
     }

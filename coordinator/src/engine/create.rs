@@ -17,6 +17,7 @@ use lathe_workflows::{
 };
 use uuid::Uuid;
 
+use super::{labelled, routes};
 use crate::{
     engine::{
         Engine, adaptations,
@@ -80,13 +81,20 @@ impl Submission {
 impl Engine {
     /// Returns the run, and whether it is new.
     pub async fn submit(&self, store: &Store, mut submission: Submission) -> Result<(RunId, bool)> {
-        let identity = self.pin(&mut store.read().await?, &mut submission).await?;
+        let identity = self.pin(store, &mut submission).await?;
         self.create(store, &submission, identity, None).await
     }
 
     /// Pins what the job leaves open, and returns its identity.
-    pub async fn pin(&self, db: &mut Db, submission: &mut Submission) -> Result<Uuid> {
+    pub async fn pin(&self, store: &Store, submission: &mut Submission) -> Result<Uuid> {
         let (kind, job) = (submission.kind, &mut submission.job);
+        labelled::add_labels(store, job).await?;
+        let db = &mut store.read().await?;
+        if let Start::Route(name) = &job.start {
+            let route =
+                routes::find(db, name).await.map_err(|error| error.about(job.start.field()))?.0;
+            job.start = Start::Version(route.production.version.to_string());
+        }
         self.resolve_job(db, kind, job).await?;
         // Another choice is another thing to measure. A search chooses its winner itself, and must
         // still be the same job afterwards.

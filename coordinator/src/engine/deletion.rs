@@ -18,7 +18,8 @@ use crate::{
 impl Engine {
     /// Replicas may do this at once: whoever comes second finds the run gone.
     pub async fn sweep(&self) -> Result<()> {
-        let Some(retention) = self.rules.retention else { return Ok(()) };
+        self.expire_texts().await?;
+        let Some(retention) = self.rules.retention else { return self.erase_deleted().await };
         let mut db = self.store.read().await?;
         let limit = db.now().await? - retention.as_millis() as Timestamp;
         let projects = db.projects().await?;
@@ -66,6 +67,7 @@ impl Engine {
             let version = tx.find_versions(&id.to_string()).await?.pop().map(|it| it.version);
             if let Some(version) = version.filter(|it| it.prompt.retrieval.is_some())
                 && !tx.is_chosen(id).await?
+                && tx.route_of_version(id).await?.is_none()
                 && tx.user_of_version(id).await?.is_none()
             {
                 tx.delete_version(&version).await?;

@@ -9,6 +9,7 @@ pub mod create;
 pub mod deletion;
 mod finish;
 mod gauges;
+pub mod labelled;
 pub mod lifecycle;
 mod orders;
 mod outbox;
@@ -17,6 +18,8 @@ pub mod query;
 mod reaper;
 mod records;
 mod resolve;
+pub mod routes;
+pub mod routing;
 pub mod rows;
 pub mod run_locks;
 pub mod seen;
@@ -62,6 +65,7 @@ pub struct Wakers {
     relay: Notify,
     orders: Notify,
     locks: Notify,
+    pub trials: Notify,
     pub watchers: Notify,
 }
 

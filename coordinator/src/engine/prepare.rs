@@ -16,12 +16,13 @@ use lathe_workflows::{
     workflow::{Machine, Workflow},
 };
 
+use super::routes;
 use crate::{
     engine::{
         rows::{PAGE, files},
         seen::{Seen, sample},
     },
-    error::{Error, Result, unique},
+    error::{Result, unique},
 };
 
 /// All that a new run is stored with.
@@ -39,11 +40,7 @@ pub async fn prepare(db: &mut Db, kind: Kind, job: &Job, fresh: bool) -> Result<
         return Err(Invalid::new("fusion.question", "only KIND_FUSION takes a question").into());
     }
     let files = files(db, job).await?;
-    let start = starting_version(db, job).await.map_err(|error| match error {
-        Error::NotFound { .. } => Invalid::new(job.start.field(), error).into(),
-        Error::Invalid(invalid) => Invalid::new(job.start.field(), invalid.message).into(),
-        other => other,
-    })?;
+    let start = starting_version(db, job).await.map_err(|error| error.about(job.start.field()))?;
     let fields = Fields::resolve(kind, job, &files, start.as_ref())?;
     let check = RowCheck::new(job, &fields, start.as_ref())?;
 
@@ -92,6 +89,10 @@ async fn starting_version(db: &mut Db, job: &Job) -> Result<Option<Version>> {
     Ok(Some(match &job.start {
         Start::Text { .. } | Start::Dataset => return Ok(written_version(job)),
         Start::Version(id) => unique("version", id, db.find_versions(id).await?)?.version,
+        Start::Route(name) => {
+            let id = routes::find(db, name).await?.0.production.version;
+            db.version(id).await?
+        }
         Start::Series(name) => unique("prompt", name, Vec::from_iter(db.chosen(name).await?))?,
         Start::Experiment(id) => {
             let run = unique("experiment", id, db.find_runs(id).await?)?;

@@ -99,20 +99,29 @@ impl Engine {
     ) -> Result<std::result::Result<Job, Cause>> {
         let project = db.enter(root).await?;
         let (kind, mut job) = (db.run(root).await?.kind, db.job(root).await?);
-        match self.resolve_job(db, kind, &mut job).await {
-            Ok(resolved) => {
-                resolved.attach_credentials(&mut job, &project);
-                if let Some(sharing) = &self.rules.sharing {
-                    let models = job.models_mut().filter(|model| !model.settings.caller.is_managed);
-                    models.for_each(|model| sharing.policy.confine_api(model));
-                }
-            }
+        self.authorise(db, &project, kind, &mut job).await.map(|outcome| outcome.map(|()| job))
+    }
+
+    /// Makes a job's models ready to be called, or says why they must not be.
+    pub async fn authorise(
+        &self,
+        db: &mut Db,
+        project: &Project,
+        kind: Kind,
+        job: &mut Job,
+    ) -> Result<std::result::Result<(), Cause>> {
+        match self.resolve_job(db, kind, job).await {
+            Ok(resolved) => resolved.attach_credentials(job, project),
             Err(Error::Invalid(why)) => {
                 return Ok(Err(Cause::new(Reason::Configuration, why.to_string())));
             }
             Err(other) => return Err(other),
         }
-        Ok(Ok(job))
+        if let Some(sharing) = &self.rules.sharing {
+            let models = job.models_mut().filter(|model| !model.settings.caller.is_managed);
+            models.for_each(|model| sharing.policy.confine_api(model));
+        }
+        Ok(Ok(()))
     }
 
     /// After a change to a model, or else to the quota: stops the runs that may not go on, and

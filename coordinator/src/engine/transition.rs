@@ -10,7 +10,7 @@ use lathe_domain::{
     run::{Cause, State},
     scoring::cell::Cell,
     trace::Trace,
-    version::Version,
+    version::{Measurement, Version},
 };
 use lathe_store::{Db, EventKind, NewRun, Origin, Run, StoredTask};
 use lathe_workflows::{
@@ -181,10 +181,21 @@ impl Transition {
 
     /// A completed experiment's version has been measured on its model, and a root's result may be a winner.
     async fn note_result(&mut self, run: &Run, workflow: &Workflow) -> Result<()> {
-        if let Workflow::Experiment(experiment) = workflow {
-            let job = self.tx.job(self.root).await?;
+        if let Workflow::Experiment(experiment) = workflow
+            && let job = self.tx.job(self.root).await?
+            && !job.data.is_unlabelled
+        {
             let model = job.model(Role::answering(experiment.alternative));
-            self.tx.note_model(experiment.version, model.clone()).await?;
+            let measurement = Measurement {
+                scoring: experiment.scoring.clone(),
+                embedder: job.embedder().cloned(),
+                was_bounded: job
+                    .budget
+                    .max_cost
+                    .or(self.tx.quota().await?.max_monthly_cost)
+                    .is_some(),
+            };
+            self.tx.note_measurement(experiment.version, model.clone(), measurement).await?;
         }
         if run.id == self.root {
             self.tx.choose_result(workflow).await?;

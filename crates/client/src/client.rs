@@ -26,15 +26,26 @@ macro_rules! administer {
     };
 }
 
+/// The same for the service of routes.
+#[macro_export]
+macro_rules! route {
+    ($client:expr, $method:ident, $request:expr) => {
+        lathe_proto::retry!($client.0, routes.$method, $request)
+    };
+}
+
 /// A listing's pages, as a stream that fetches each when it is asked for.
 #[macro_export]
 macro_rules! pages {
-    ($client:expr, $method:ident, $request:expr) => {{
+    ($client:expr, $method:ident, $request:expr) => {
+        $crate::pages!($client, control.$method, $request)
+    };
+    ($client:expr, $service:ident.$method:ident, $request:expr) => {{
         let client = &$client;
         let first = Some($request);
         Box::pin(futures::stream::try_unfold(first, move |request| async move {
             let Some(mut request) = request else { return Ok::<_, tonic::Status>(None) };
-            let page = $crate::call!(client, $method, request.clone()).await?;
+            let page = lathe_proto::retry!(client.0, $service.$method, request.clone()).await?;
             request.page_token.clone_from(&page.next_page_token);
             Ok(Some((page, (!request.page_token.is_empty()).then_some(request))))
         }))

@@ -9,18 +9,35 @@ use std::{
 
 /// Leaves either the whole file or what was there before.
 pub fn write(path: &Path, contents: &[u8]) -> io::Result<()> {
+    write_with(path, |file| file.write_all(contents))
+}
+
+/// The same, for contents that `fill` writes piece by piece.
+pub fn write_with(
+    path: &Path,
+    fill: impl FnOnce(&mut fs::File) -> io::Result<()>,
+) -> io::Result<()> {
+    let Some(mut draft) = draft(path)? else { return fill(&mut fs::File::create(path)?) };
+    fill(draft.as_file_mut())?;
+    draft.as_file().sync_all()?;
+    draft.persist(path).map(drop).map_err(|it| it.error)
+}
+
+/// Fails where a write would, unless that is for want of room.
+pub fn check_writable(path: &Path) -> io::Result<()> {
+    if path.is_dir() { Err(ErrorKind::IsADirectory.into()) } else { draft(path).map(drop) }
+}
+
+/// Nothing for a link or a device, like /dev/stdout, which must stay what it is.
+fn draft(path: &Path) -> io::Result<Option<tempfile::NamedTempFile>> {
     let mode = match fs::symlink_metadata(path) {
-        // A link or a device, like /dev/stdout, must stay what it is.
-        Ok(found) if !found.is_file() => return fs::write(path, contents),
+        Ok(found) if !found.is_file() => return Ok(None),
         Ok(found) => found.permissions(),
         Err(_) => PermissionsExt::from_mode(0o666),
     };
-    let folder = path.with_file_name(".");
-    let draft = tempfile::Builder::new().permissions(mode).tempfile_in(folder);
+    let draft = tempfile::Builder::new().permissions(mode).tempfile_in(path.with_file_name("."));
     // Its errors name the draft, which means nothing to the user.
-    let mut draft = draft.map_err(|error| error.kind())?;
-    draft.as_file_mut().write_all(contents)?;
-    draft.persist(path).map(drop).map_err(|it| it.error)
+    draft.map(Some).map_err(|error| error.kind().into())
 }
 
 pub fn is_full(error: &io::Error) -> bool {

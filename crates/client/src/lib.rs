@@ -1,6 +1,8 @@
 //! All that a client of the control plane knows besides its screen: reading a job and its files,
 //! following a run, and taking its results away. Nothing here prints.
 
+pub mod apply;
+pub mod bundle;
 mod client;
 pub mod disk;
 mod error;

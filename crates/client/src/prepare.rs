@@ -1,6 +1,6 @@
 //! From a job file to a job that the control plane can take: its files read, checked and uploaded.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use lathe_domain::{
     id::DatasetId,
@@ -8,7 +8,7 @@ use lathe_domain::{
     run::Kind,
 };
 use lathe_ingest::{Layout, Options};
-use lathe_proto::v1;
+use lathe_proto::{v1, v1::prompt_spec::Source};
 use lathe_workflows::{
     design::DEFAULT_EXPECTED,
     job::{Job, Start},
@@ -16,7 +16,7 @@ use lathe_workflows::{
 use uuid::Uuid;
 
 use crate::{
-    Client, Error, Notice, Notify, Result,
+    Client, Error, Notice, Notify, Result, bundle,
     job_file::{Files, JobFile},
     seen_file,
     upload::Checked,
@@ -29,6 +29,8 @@ pub struct Prepared {
     /// The job as a server will read it.
     pub checked: Job,
     pub(crate) datasets: Vec<Checked>,
+    /// The file of `prompt.bundle`.
+    bundle: Option<PathBuf>,
 }
 
 impl Prepared {
@@ -49,6 +51,14 @@ impl Prepared {
         dataset.selection = selection.as_ref().map(|_| unread.clone());
         dataset.test = test.as_ref().map(|_| unread.clone());
         dataset.id = unread;
+        let source = &mut job.prompt.get_or_insert_default().source;
+        let bundle = match source.clone() {
+            Some(Source::Bundle(path)) => {
+                *source = Some(Source::Version(String::new()));
+                Some(path.into())
+            }
+            _ => None,
+        };
         let checked = Job::try_from(job.clone()).map_err(|invalid| file.refuse(&invalid))?;
         checked.check_models(kind).map_err(|invalid| file.refuse(&invalid))?;
 
@@ -73,15 +83,19 @@ impl Prepared {
                 datasets.push(read);
             }
         }
-        Ok(Self { file, job, checked, datasets })
+        Ok(Self { file, job, checked, datasets, bundle })
     }
 
     pub fn without_rows(file: JobFile, job: v1::Job, checked: Job) -> Self {
-        Self { file, job, checked, datasets: Vec::new() }
+        Self { file, job, checked, datasets: Vec::new(), bundle: None }
     }
 
-    /// Stores the datasets, and what the `lathe.seen` beside the job file knows.
-    pub async fn upload(&self, client: &Client) -> Result<()> {
+    /// Stores the datasets, any bundle, and what the `lathe.seen` beside the job file knows.
+    pub async fn upload(&mut self, client: &Client) -> Result<()> {
+        if let Some(path) = &self.bundle {
+            let version = bundle::import(client, path).await?.id;
+            self.job.prompt.get_or_insert_default().source = Some(Source::Version(version));
+        }
         for dataset in &self.datasets {
             dataset.upload(client).await?;
         }

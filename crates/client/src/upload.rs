@@ -24,8 +24,9 @@ pub type Edit = Arc<dyn Fn(u32, String) -> String + Send + Sync>;
 pub struct Checked {
     pub id: String,
     pub columns: Vec<String>,
-    path: PathBuf,
-    options: Options,
+    pub rows: u32,
+    pub path: PathBuf,
+    pub options: Options,
 }
 
 impl Checked {
@@ -36,7 +37,13 @@ impl Checked {
         let (dataset, remarks) =
             spawn_blocking(check).await.map_err(Error::other)?.map_err(Error::input)?;
         report(&remarks, &path, notify);
-        Ok(Self { id: dataset.id.to_string(), columns: dataset.columns, path, options })
+        Ok(Self {
+            id: dataset.id.to_string(),
+            columns: dataset.columns,
+            rows: dataset.rows,
+            path,
+            options,
+        })
     }
 
     pub async fn upload(&self, client: &Client) -> Result<()> {

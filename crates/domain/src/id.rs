@@ -60,6 +60,9 @@ id!(
 );
 
 impl RunId {
+    /// Stands for every live request in a limiter's line, where those go ahead of all runs.
+    pub const LIVE: Self = Self(Uuid::max());
+
     pub fn child(self, key: &str) -> RunId {
         RunId(self.derive("run", key))
     }

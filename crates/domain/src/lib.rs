@@ -4,6 +4,7 @@
 //! grades the reply, [`stats`] and [`gate`] say what the grades show, and [`ledger`] keeps the budget.
 
 pub mod access;
+pub mod bundle;
 pub mod dataset;
 pub mod digest;
 pub mod gate;
@@ -14,6 +15,7 @@ pub mod model;
 pub mod money;
 pub mod pool;
 pub mod prompt;
+pub mod route;
 pub mod run;
 pub mod scoring;
 pub mod seen;

@@ -34,6 +34,19 @@ pub struct Version {
     /// Nothing is sent or scored by this: an experiment has its own [`Scoring`].
     pub default_judgment: Judgment,
     pub notes: Notes,
+    /// Set once an experiment of it has completed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub measurement: Option<Box<Measurement>>,
+}
+
+/// What a version's last job had beside its model. With this it can answer rows outside any job.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Measurement {
+    /// It also says how a decision is found in a reply.
+    pub scoring: Scoring,
+    pub embedder: Option<Model>,
+    /// Its calls had to have a known maximum cost, so each was sent an [output cap](crate::model::cap).
+    pub was_bounded: bool,
 }
 
 /// How a version differs from its parent.
@@ -127,14 +140,43 @@ impl Version {
         vote(neighbours).filter(|&(_, share)| share >= needed).map(|(answer, _)| answer)
     }
 
-    fn is_agents(&self) -> bool {
+    pub fn is_agents(&self) -> bool {
         self.model.as_ref().is_some_and(|model| model.program.is_some())
+    }
+
+    /// For rows that have no expected answers.
+    pub fn scoring(&self) -> Scoring {
+        let own = || Scoring { judgment: self.default_judgment.clone(), ..Scoring::default() };
+        let scoring = self.measurement.as_ref().map_or_else(own, |it| it.scoring.clone());
+        Scoring {
+            expected: None,
+            analysis_only: Vec::new(),
+            repetitions: 1,
+            judges: 0,
+            abort_on_error: false,
+            ..scoring
+        }
+    }
+
+    /// The model that made its pool's embeddings, if that has any.
+    pub fn embedder(&self) -> Option<&Model> {
+        self.prompt.retrieval.as_ref()?.pool.comparing.embedder.as_ref()?;
+        self.measurement.as_ref()?.embedder.as_ref()
     }
 
     pub fn first(series: &str, prompt: Prompt, default_judgment: Judgment, notes: Notes) -> Self {
         let (id, series) = (VersionId(Default::default()), series.into());
-        Self { id, series, parent: None, prompt, model: None, default_judgment, notes }
-            .identified(None)
+        Self {
+            id,
+            series,
+            parent: None,
+            prompt,
+            model: None,
+            default_judgment,
+            notes,
+            measurement: None,
+        }
+        .identified(None)
     }
 
     pub fn child(&self, prompt: Prompt, notes: Notes) -> Self {

@@ -56,6 +56,17 @@ pub fn read(
     }
 }
 
+/// The same rows, with their names and values as the file has them.
+pub fn read_verbatim(
+    path: &Path,
+    options: &Options,
+    mut take: impl FnMut(Row) -> ControlFlow<()>,
+) -> Result<(), String> {
+    let sink: Sink = &mut |_, row| Ok(take(row));
+    rows(&options.table(path)?, options, &mut Remarks::default(), sink)
+        .map_err(|fault| fault.within(path))
+}
+
 /// The columns that hold images or name their files, in the first rows.
 pub fn image_columns(path: &Path, options: &Options) -> Result<Vec<String>, String> {
     let (table, mut columns, mut rows) = (options.table(path)?, BTreeSet::new(), 0);

@@ -111,8 +111,8 @@ impl Endpoint {
         budget: &dyn BudgetGuard,
     ) -> Exchange {
         // The cache can be read only once a first reply has begun. Until then every call would
-        // pay to write it, so one attempt goes ahead alone.
-        let lead = match prefix_to_write(&self.model, request) {
+        // pay to write it, so one attempt goes ahead alone. A live request cannot wait for that.
+        let lead = match prefix_to_write(&self.model, request).filter(|_| self.run != RunId::LIVE) {
             Some(prefix) => permission.during(self.health.is_cached(prefix).lock_owned()).await,
             None => None,
         };

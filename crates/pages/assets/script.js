@@ -1,4 +1,4 @@
-// Pages are whole without this. It copies text, filters rows, and keeps a live page current.
+// Pages are whole without this. It copies text, filters rows, takes keystrokes, and keeps a live page current.
 "use strict";
 
 const byId = (id) => document.getElementById(id);
@@ -20,6 +20,12 @@ document.addEventListener("click", async ({ target: button }) => {
     button.textContent = "Selected; now copy it";
   }
   button.addEventListener("blur", () => (button.textContent = label), { once: true });
+});
+
+// A review is labelled by keystroke. A key that is held down would label rows that nobody has read.
+document.addEventListener("keydown", (event) => {
+  if (event.repeat || event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input")) return;
+  [...document.querySelectorAll("[data-key]")].find((it) => it.dataset.key === event.key)?.click();
 });
 
 document.addEventListener("input", ({ target }) => {

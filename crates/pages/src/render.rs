@@ -29,6 +29,8 @@ const TEMPLATES: &[(&str, &str)] = templates!(
     "external",
     "fusion",
     "optimization",
+    "review",
+    "route",
     "row",
     "run",
     "runs",

@@ -143,3 +143,81 @@ CREATE TABLE pool_rows (
 -- a batch may be, and 2 until the provider has been told that a user has called it off.
 ALTER TABLE tasks ADD COLUMN batch BIGINT;
 ALTER TABLE calls ADD COLUMN batched BIGINT NOT NULL DEFAULT 0;
+
+CREATE TABLE routes (
+    project TEXT NOT NULL,
+    name TEXT NOT NULL,
+    route TEXT NOT NULL,
+    trial TEXT NOT NULL, -- of its canary
+    PRIMARY KEY (project, name)
+);
+
+-- Every change to a route, with the state that it left. None is rewritten.
+CREATE TABLE route_events (
+    seq {serial},
+    project TEXT NOT NULL,
+    name TEXT NOT NULL,
+    request TEXT, -- the id of a request that may be repeated
+    at BIGINT NOT NULL,
+    actor TEXT,
+    action TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    route TEXT NOT NULL,
+    ended TEXT, -- the canary whose trial this ended, the version that it stood against, and the trial
+    UNIQUE (project, request)
+);
+CREATE INDEX route_events_by_route ON route_events (project, name, seq);
+
+CREATE TABLE route_requests (
+    seq {serial},
+    project TEXT NOT NULL,
+    name TEXT NOT NULL,
+    id {bytes} NOT NULL UNIQUE,
+    at BIGINT NOT NULL,
+    caller BIGINT, -- a digest of its user
+    review BIGINT NOT NULL, -- 0 if it has no row to label, 1 if it has, and 2 if that is disputed too
+    record TEXT NOT NULL,
+    text TEXT
+);
+CREATE INDEX route_requests_by_route ON route_requests (project, name, seq);
+
+CREATE TABLE route_tallies (
+    project TEXT NOT NULL,
+    name TEXT NOT NULL,
+    lane TEXT NOT NULL,
+    version TEXT NOT NULL,
+    tally TEXT NOT NULL,
+    PRIMARY KEY (project, name, lane, version)
+);
+
+CREATE TABLE route_costs (
+    project TEXT NOT NULL,
+    name TEXT NOT NULL,
+    day BIGINT NOT NULL, -- since 1970
+    cost BIGINT NOT NULL,
+    PRIMARY KEY (project, name, day)
+);
+
+-- The callers of whom a canary's trial has had a label, by their places in its draw.
+CREATE TABLE route_callers (
+    project TEXT NOT NULL,
+    name TEXT NOT NULL,
+    place BIGINT NOT NULL,
+    PRIMARY KEY (project, name, place)
+) {clustered};
+
+CREATE TABLE labels (
+    seq {serial},
+    project TEXT NOT NULL,
+    topic TEXT NOT NULL, -- a route's name, or for a dataset's rows "rows of " and a prompt's
+    id {bytes} NOT NULL,
+    subject {bytes} NOT NULL,
+    source TEXT NOT NULL,
+    at BIGINT NOT NULL,
+    actor TEXT,
+    pending BIGINT NOT NULL, -- it is yet to meet its request's record, and any canary's trial
+    label TEXT NOT NULL,
+    UNIQUE (project, id)
+);
+CREATE INDEX labels_by_subject ON labels (project, topic, subject);
+CREATE INDEX labels_pending ON labels (seq) WHERE pending = 1;

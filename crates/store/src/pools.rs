@@ -17,7 +17,8 @@ impl Db {
             return Ok(());
         }
         let row = |(entry, position): (&Entry, u32)| {
-            Ok(params![id, position, json(entry)?, &[0u8; 0][..]])
+            let embedding = entry.embedding.as_ref().map_or(&[][..], |it| &it.0);
+            Ok(params![id, position, json(&Entry { embedding: None, ..entry.clone() })?, embedding])
         };
         let rows = entries.iter().zip(0..).map(row).collect::<Result<_>>()?;
         self.insert(

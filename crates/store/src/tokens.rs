@@ -55,6 +55,14 @@ impl Db {
         self.all(&sql, params![], read).await
     }
 
+    /// Every project's that are in force, by their hashes.
+    pub async fn bearers(&mut self) -> Result<Vec<(String, Principal)>> {
+        let sql = format!(
+            "SELECT hash, {TOKEN} FROM tokens WHERE project = COALESCE(:any_project, project) AND revoked_at IS NULL"
+        );
+        self.all(&sql, params![], |row| Ok((row.get()?, read(row)?.principal))).await
+    }
+
     pub async fn bearer(&mut self, hash: &str) -> Result<Option<Principal>> {
         let sql = format!(
             "SELECT {TOKEN} FROM tokens WHERE project = COALESCE(:any_project, project)

@@ -7,6 +7,7 @@ use lathe_domain::{
     dataset::split::Part,
     id::{DatasetId, ImageId, PoolId, RunId, SplitId, TaskId, VersionId},
     model::reply::Flaw,
+    route::{Action, Lane, label::Source},
     run::{Kind, State},
     scoring::cell::{Grade, Outcome},
     ticket::{Stage, TaskKind},
@@ -133,6 +134,7 @@ integers!(i64, u64, u32);
 texts!(RunId, TaskId, VersionId, DatasetId, SplitId, ImageId, PoolId);
 texts!(Kind, State, Part, Grade, Flaw, TaskKind, Stage);
 texts!(Outcome, Project, Role);
+texts!(Action, Lane, Source);
 required!(String);
 
 impl From<Option<String>> for Param {

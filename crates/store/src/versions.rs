@@ -1,6 +1,10 @@
 //! Versions, numbered within their series, and which of each series is chosen.
 
-use lathe_domain::{id::VersionId, model::Model, version::Version};
+use lathe_domain::{
+    id::VersionId,
+    model::Model,
+    version::{Measurement, Version},
+};
 use lathe_workflows::workflow::Workflow;
 
 use crate::{
@@ -35,10 +39,16 @@ impl Db {
         self.one(sql, params![id], Columns::json).await
     }
 
-    /// Notes the model that has measured a version, as it was really called.
-    pub async fn note_model(&mut self, id: VersionId, model: Model) -> Result<()> {
+    /// Notes how a version has been measured, with its model as that was really called.
+    pub async fn note_measurement(
+        &mut self,
+        id: VersionId,
+        model: Model,
+        measurement: Measurement,
+    ) -> Result<()> {
         let stored = self.version(id).await?;
-        let measured = Version { model: Some(model), ..stored.clone() };
+        let measured =
+            Version { model: Some(model), measurement: Some(measurement.into()), ..stored.clone() };
         if measured != stored {
             let sql = "UPDATE versions SET version = ? WHERE project = :project AND id = ?";
             self.execute(sql, params![json(&measured)?, id]).await?;

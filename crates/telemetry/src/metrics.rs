@@ -6,8 +6,9 @@ use std::{
 };
 
 use lathe_domain::{
-    model::{Model, call::Call},
+    model::{Model, call::Tokens},
     money::dollars,
+    route::{Lane, record::Fault},
     run::{Kind, State},
     ticket::{Stage, TaskKind},
     words,
@@ -50,7 +51,7 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 words! {
     pub enum Role {
         Coordinator = "coordinator",
-        Worker = "worker",
+        Worker = "worker",Gateway = "gateway",
     }
 }
 
@@ -86,6 +87,11 @@ pub struct Metrics {
     pub call_duration: Series<Histogram, 1>,
     pub limiter_wait: Series<Histogram, 1>,
     pub reused: Series<Counter, 1>,
+    pub route_requests: Series<Counter, 2>,
+    pub route_duration: Histogram,
+    pub route_log_bytes: Gauge,
+    pub route_log_dropped: Counter,
+    pub routes_current: Gauge,
     tokens: Series<Counter, 2>,
     cost: Series<Counter<f64, AtomicU64>, 1>,
     unpriced: Series<Counter, 1>,
@@ -131,6 +137,8 @@ impl Metrics {
         let (kind, stage) = (("kind", all!(TaskKind)), ("stage", all!(Stage)));
         let (model, outcome) = (("model", &[OTHER][..]), ("outcome", all!(CallEnding)));
         let (method, ending) = (("method", &[][..]), ("outcome", all!(RpcEnding)));
+        let endings = [all!(Fault), &["answered"]].concat();
+        let (lane, fault) = (("lane", all!(Lane)), ("outcome", &endings[..]));
         let token_type = ("type", &TOKEN_TYPES[..]);
         let (gauge, age) = (Gauge::default, Gauge::<f64, AtomicU64>::default);
         let (counter, sum) = (Counter::<u64>::default, Counter::default);
@@ -149,6 +157,19 @@ impl Metrics {
             call_duration: metric!("call_duration_seconds", "Time to an answer", slow, model),
             limiter_wait: metric!("limiter_wait_seconds", "Time to be admitted", slow, model),
             reused: metric!("reused_replies", "Replies taken from other runs", counter, model),
+            route_requests: metric!("route_requests", "Requests to routes", counter, lane, fault),
+            route_duration: metric!("route_duration_seconds", "Time to a route's reply", slow),
+            route_log_bytes: metric!("route_log_bytes", "What a gateway has yet to log", gauge),
+            route_log_dropped: metric!(
+                "route_log_dropped",
+                "Records that it could not log",
+                counter
+            ),
+            routes_current: metric!(
+                "routes_current",
+                "Whether a gateway hears of changes to routes",
+                gauge
+            ),
             tokens: metric!("tokens", "Tokens booked", counter, model, token_type),
             cost: metric!("cost_usd", "US dollars booked", sum, model),
             unpriced: metric!("unpriced_calls", "Calls booked at no known cost", counter, model),
@@ -184,14 +205,14 @@ impl Metrics {
         name
     }
 
-    pub fn book(&self, model: &Model, call: &Call) {
-        let (model, tokens) = (self.model(model), call.tokens);
+    pub fn book(&self, model: &Model, tokens: Tokens, cost: Option<u64>) {
+        let model = self.model(model);
         let counts = [tokens.input, tokens.output, tokens.cache_read, tokens.cache_write];
         for (of, count) in TOKEN_TYPES.into_iter().zip(counts).filter(|it| it.1 > 0) {
             self.tokens.of([model, of]).inc_by(count);
         }
-        self.cost.of([model]).inc_by(dollars(call.cost.unwrap_or(0)));
-        self.unpriced.of([model]).inc_by(call.cost.is_none().into());
+        self.cost.of([model]).inc_by(dollars(cost.unwrap_or(0)));
+        self.unpriced.of([model]).inc_by(cost.is_none().into());
     }
 
     pub fn render(&self) -> String {

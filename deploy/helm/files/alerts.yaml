@@ -80,3 +80,25 @@ groups:
         annotations:
           summary: Over 5% of RPCs fail on the server.
           runbook_url: docs/operating.md#latherpcsfailing
+      - alert: LatheRoutesFailing
+        expr: |
+          sum by (namespace) (rate(lathe_route_requests_total{namespace=~".*",lane="production",outcome=~"rate_limited|unavailable|provider_error|deadline"}[5m]))
+          > 0.05 * sum by (namespace) (rate(lathe_route_requests_total{namespace=~".*",lane="production"}[5m]))
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: Over a twentieth of the requests to routes fail.
+          runbook_url: docs/operating.md#latheroutesfailing
+      - alert: LatheRoutesStale
+        expr: lathe_role{namespace=~".*",role="gateway"} > ignoring (role) lathe_routes_current
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: The gateway at {{ $labels.instance }} hears of no changes.
+          runbook_url: docs/operating.md#latheroutesstale
+      - alert: LatheRouteLogDropping
+        expr: sum by (namespace) (increase(lathe_route_log_dropped_total{namespace=~".*"}[5m])) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: Gateways are dropping the records of requests.
+          runbook_url: docs/operating.md#latheroutelogdropping

@@ -11,6 +11,7 @@
   "LATHE_ALLOW_COMMANDS" $own.allow.commands
 ) }}
 {{- include "lathe.secrets" (list . (dict
+  "LATHE_AMQP_URL" "amqp-url"
   "LATHE_DATABASE_URL" "database-url"
   "LATHE_ADMIN_TOKEN" "admin-token"
   "LATHE_WORKER_TOKEN" "worker-token"
@@ -21,6 +22,17 @@
 {{- include "lathe.variables" (dict
   "LATHE_SERVER" (.Values.worker.server | default (include "lathe.server" .))
   "LATHE_DRAIN_SECONDS" (int .Values.worker.drainSeconds | toString)
+) }}
+{{- include "lathe.secrets" (list . (dict "LATHE_AMQP_URL" "amqp-url" "LATHE_REDIS_URL" "redis-url" "LATHE_TOKEN" "worker-token")) }}
+{{- end }}
+
+{{- define "lathe.environment.gateway" -}}
+{{- include "lathe.variables" (dict
+  "LATHE_SERVER" (.Values.worker.server | default (include "lathe.server" .))
+  "LATHE_TLS_CERT" (and .Values.tls.enabled "/etc/lathe/tls/tls.crt")
+  "LATHE_TLS_KEY" (and .Values.tls.enabled "/etc/lathe/tls/tls.key")
+  "LATHE_NOTICE_SECONDS" (int .Values.gateway.noticeSeconds | toString)
+  "LATHE_DRAIN_SECONDS" (int .Values.gateway.drainSeconds | toString)
 ) }}
 {{- include "lathe.secrets" (list . (dict "LATHE_REDIS_URL" "redis-url" "LATHE_TOKEN" "worker-token")) }}
 {{- end }}
@@ -38,7 +50,7 @@
   "LATHE_ALLOW_PLAINTEXT" (not $values.tls.enabled)
   "OTEL_EXPORTER_OTLP_ENDPOINT" $values.otlpEndpoint
 ) }}
-{{- include "lathe.secrets" (list $top (dict "LATHE_AMQP_URL" "amqp-url" "LATHE_MASTER_KEY" "master-key")) }}
+{{- include "lathe.secrets" (list $top (dict "LATHE_MASTER_KEY" "master-key")) }}
 {{- include (printf "lathe.environment.%s" (last .)) $top }}
 {{- with $own.env }}
 {{ toYaml . }}

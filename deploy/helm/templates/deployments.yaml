@@ -1,4 +1,4 @@
-{{- range $role := list "coordinator" "worker" }}
+{{- range $role := list "coordinator" "worker" "gateway" }}
 {{- $it := list $ $role }}
 {{- $own := get $.Values $role }}
 {{- $isWorker := eq $role "worker" }}
@@ -25,7 +25,7 @@ spec:
       annotations: {{ toJson $own.podAnnotations }}
     spec:
       # After any drain, a process needs a few seconds to hand work back and send its last spans.
-      terminationGracePeriodSeconds: {{ add ($own.drainSeconds | default 0) 15 }}
+      terminationGracePeriodSeconds: {{ add ($own.drainSeconds | default 0) ($own.noticeSeconds | default 0) 15 }}
       automountServiceAccountToken: false
       # A Service whose name starts with "lathe" would add LATHE_ variables.
       enableServiceLinks: false

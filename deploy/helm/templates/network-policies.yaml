@@ -1,6 +1,6 @@
 {{- $policy := .Values.networkPolicy }}
 {{- if $policy.enabled }}
-{{- range $role := list "coordinator" "worker" }}
+{{- range $role := list "coordinator" "worker" "gateway" }}
 {{- $egress := get $policy.egress $role }}
 ---
 apiVersion: networking.k8s.io/v1
@@ -14,7 +14,7 @@ spec:
   policyTypes: [Ingress{{ if $egress }}, Egress{{ end }}]
   ingress:
     {{- /* A rule with no peers would admit everyone. */}}
-    {{- with $policy.http }}
+    {{- with concat $policy.http (ternary $policy.callers list (eq $role "gateway")) }}
     - ports: [{ port: http }]
       from: {{ toJson . }}
     {{- end }}
@@ -24,6 +24,9 @@ spec:
         - podSelector:
             matchLabels:
               {{- include "lathe.selector" (list $ "worker") | nindent 14 }}
+        - podSelector:
+            matchLabels:
+              {{- include "lathe.selector" (list $ "gateway") | nindent 14 }}
         {{- range $policy.clients }}
         - {{ toJson . }}
         {{- end }}

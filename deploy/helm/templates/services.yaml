@@ -22,3 +22,13 @@ spec:
   ports:
     - { name: {{ $scheme }}, port: {{ (get $.Values $role).httpPort }}, targetPort: http }
 {{- end }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "lathe.metadata" (list . "gateway") | nindent 2 }}
+spec:
+  selector:
+    {{- include "lathe.selector" (list . "gateway") | nindent 4 }}
+  ports:
+    - { name: {{ ternary "https" "http" .Values.tls.enabled }}, port: {{ .Values.gateway.httpPort }}, targetPort: http }

@@ -1,6 +1,7 @@
 //! From a job on the wire to a checked one. All defaults and ranges are here, so that a job file
 //! and any other client get the same.
 
+pub mod applying;
 mod fusion;
 mod gate;
 mod judge;
@@ -117,6 +118,12 @@ fn data(spec: v1::DatasetSpec) -> Result<Data, Invalid> {
         id.parse::<DatasetId>()
             .map_err(|_| Invalid::new(field, "give the id of an uploaded dataset"))
     };
+    if spec.route.is_some() && spec.folds.is_some() {
+        return Err(Invalid::new(
+            "route",
+            "folds test every row, and feedback is no fair test; remove this or folds",
+        ));
+    }
     let is_given = spec.selection.is_some() || spec.test.is_some();
     let shares = match spec.split {
         _ if spec.folds.is_some() && (is_given || spec.split.is_some()) => {

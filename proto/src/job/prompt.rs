@@ -52,6 +52,13 @@ pub(super) fn start(spec: v1::PromptSpec, data: &Data) -> Result<Start, Invalid>
         Some(Source::Version(id)) => Start::Version(id),
         Some(Source::Name(name)) => Start::Series(name),
         Some(Source::Experiment(id)) => Start::Experiment(id),
+        Some(Source::Route(name)) => Start::Route(name),
+        Some(Source::Bundle(_)) => {
+            return Err(Invalid::new(
+                "bundle",
+                "a server reads no file; import it, and give its version",
+            ));
+        }
         None => Start::Dataset,
     };
     let given = [

@@ -6,6 +6,7 @@
 mod bare;
 mod crowd;
 mod gaps;
+mod gateway;
 mod grouping;
 mod latency;
 mod limits;
@@ -30,9 +31,9 @@ use lathe_tests::{
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const USAGE: &str = "usage: lathe-bench LATHE PYTHON [BENCHMARK...]";
-const ALL: [&str; 10] = [
-    "embedded", "cluster", "latency", "gaps", "scale", "grouping", "lookup", "crowd", "limits",
-    "stop",
+const ALL: [&str; 11] = [
+    "embedded", "cluster", "latency", "gaps", "scale", "grouping", "lookup", "gateway", "crowd",
+    "limits", "stop",
 ];
 
 /// The programs to measure.
@@ -72,6 +73,7 @@ async fn main() {
             "scale" => scale::measure(bench).await,
             "grouping" => grouping::measure(),
             "lookup" => lookup::measure(),
+            "gateway" => gateway::measure(bench).await,
             "crowd" => crowd::measure(bench).await,
             "limits" => limits::measure(&bench.cluster(3).await.0).await,
             "stop" => stop::measure(&bench.cluster(3).await.0).await,

@@ -6,6 +6,7 @@ mod models;
 mod pages;
 mod policy;
 mod quotas;
+mod routes;
 mod secrets;
 mod table;
 mod tls;

@@ -11,6 +11,7 @@ async fn pages_follow_tokens_roles_and_projects() {
     let server = Server::single().await;
     let (red, address) = (server.team("red").await, format!("127.0.0.1:{}", server.http));
     let run = red.json("eval").await;
+    red.json(&format!("deploy {} --route tickets", id(&run))).await;
     // The statuses for the list, for a run's pages, and for its actions. The run has completed,
     // so an action that is allowed is still in conflict with its state.
     for (token, [list, read, act]) in [
@@ -21,7 +22,12 @@ async fn pages_follow_tokens_roles_and_projects() {
         (server.token("red", "ed", "editor").await, [200, 200, 409]),
     ] {
         for (method, route) in routes().filter(|(_, route)| !route.starts_with("/sign-")) {
-            let path = route.replace("{id}", id(&run)).replace("{position}", "0");
+            let path = route
+                .replace("{id}", id(&run))
+                .replace("{position}", "0")
+                .replace("{name}", "tickets");
+            // These posts give no label.
+            let act = if route.ends_with("/review") && act == 409 { 400 } else { act };
             let expected = if route == "/" {
                 list
             } else if method.is_safe() {

@@ -67,6 +67,18 @@ const RPCS: &[(&str, &str, Reach)] = &[
     ("ControlService/PlanRun", READERS, Own),
     ("ControlService/DiffRuns", READERS, Names("baseline=run candidate=run")),
     ("ControlService/ScorePlacebo", WRITERS, Names("baseline=run candidate=run")),
+    ("ControlService/ExportBundle", READERS, Names("version=version")),
+    ("ControlService/ImportBundle", WRITERS, Own),
+    ("ControlService/ApplyVersion", WRITERS, Names("version=version")),
+    ("RouteService/ChangeRoute", WRITERS, Own),
+    ("RouteService/GetRoute", READERS, Names("name=route")),
+    ("RouteService/ListRoutes", READERS, Lists("route")),
+    ("RouteService/ListRouteEvents", READERS, Names("name=route")),
+    ("RouteService/ListRequests", READERS, Names("name=route")),
+    ("RouteService/ForgetUser", WRITERS, Names("name=route")),
+    ("RouteService/DeleteRoute", WRITERS, Names("name=route")),
+    ("RouteService/DrawForReview", READERS, Own),
+    ("RouteService/AddLabel", WRITERS, Own),
     ("ControlService/DeleteRun", WRITERS, Names("id=run")),
     ("ControlService/DeleteDataset", WRITERS, Names("id=dataset")),
     ("ControlService/ChooseVersion", WRITERS, Names("id=version")),
@@ -93,6 +105,9 @@ const RPCS: &[(&str, &str, Reach)] = &[
     ("WorkService/Finish", WORKERS, Own),
     ("WorkService/Heartbeat", WORKERS, Own),
     ("WorkService/Listen", WORKERS, Own),
+    ("GatewayService/WatchRoutes", WORKERS, Own),
+    ("GatewayService/FetchVersion", WORKERS, Own),
+    ("GatewayService/LogRequests", WORKERS, Own),
     ("MethodService/Begin", WORKERS, Own),
     ("MethodService/GetRows", WORKERS, Own),
     ("MethodService/Evaluate", WORKERS, Own),
@@ -150,6 +165,7 @@ impl Cast {
             ("worker", "default", "worker"),
             ("outsider", "blue", "admin"),
             ("viewer", "red", "viewer"),
+            ("caller", "red", "caller"),
             ("editor", "red", "editor"),
             ("admin", "red", "admin"),
         ] {
@@ -162,6 +178,7 @@ impl Cast {
         server.user(&admin).json(&model).await;
 
         let run = red.json("eval").await;
+        red.json(&format!("deploy {} --route reds-route", id(&run))).await;
         let image = v1::UploadImageRequest { image: b"GIF89a, and then some pixels".to_vec() };
         let image = server.transport(Some(&admin)).control().upload_image(image).await.unwrap();
         let things = BTreeMap::from([
@@ -173,6 +190,7 @@ impl Cast {
             ("project", "red".into()),
             ("token", "revoked".into()),
             ("model", "reds-own".into()),
+            ("route", "reds-route".into()),
         ]);
         Self { server, callers, things }
     }

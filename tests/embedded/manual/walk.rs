@@ -51,7 +51,7 @@ async fn the_pages_work_as_written() {
 }
 
 #[tokio::test]
-#[ignore = "needs jq, git and openssl on PATH; .ci/run runs it"]
+#[ignore = "needs curl, jq, git and openssl on PATH; .ci/run runs it"]
 async fn so_do_those_that_use_other_tools() {
     follow_those(needs_tools).await;
 }
@@ -67,8 +67,8 @@ async fn follow_those(is_chosen: fn(&Page) -> bool) {
 
 async fn follow(page: &Page) {
     let (project, provider) = (furnished(page).await, Provider::start(models::script()).await);
-    let address = format!("127.0.0.1:{}", free_port());
-    let script = page.script().replace("127.0.0.1:7600", &address);
+    let [address, http] = [(); 2].map(|()| format!("127.0.0.1:{}", free_port()));
+    let script = page.script().replace("127.0.0.1:7600", &address).replace("127.0.0.1:7601", &http);
     let repository = if script.contains("git ") { REPOSITORY } else { "" };
     let bin = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/embedded/manual/bin");
 
@@ -82,6 +82,7 @@ async fn follow(page: &Page) {
         ("FAKE_URL", &provider.url()),
         ("ADVICE", ADVICE),
         ("LATHE_LISTEN", &address),
+        ("LATHE_HTTP", &http),
         // A page that names another vendor's model fails here, and calls nobody.
         ("HTTPS_PROXY", &provider.url()),
     ]);

@@ -136,6 +136,13 @@ impl Browser {
         }
     }
 
+    /// Presses a key, wherever the focus is.
+    pub async fn strike(&mut self, key: &str) {
+        for kind in ["keyDown", "keyUp"] {
+            self.call("Input.dispatchKeyEvent", json!({"type": kind, "key": key})).await;
+        }
+    }
+
     async fn focus(&mut self, selector: &str) {
         let element = format!("document.querySelector({})", json!(selector));
         self.wait_until(&format!("{element}?.focus(), document.activeElement == {element}")).await;

@@ -85,6 +85,13 @@ impl Cluster {
         self.workers.push(Node::start(&self.project, &role));
     }
 
+    pub async fn gateway(&self, flags: &str) -> Node {
+        let gateway =
+            Node::start(&self.project, &format!("gateway --redis-url {} {flags}", self.urls.redis));
+        gateway.wait_for("/readyz", 200).await;
+        gateway
+    }
+
     pub async fn ready(self) -> Self {
         for node in self.coordinators.iter().chain(&self.workers) {
             node.wait_for("/readyz", 200).await;

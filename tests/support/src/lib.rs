@@ -6,6 +6,7 @@
 
 pub mod bill;
 pub mod browser;
+pub mod caller;
 pub mod cluster;
 pub mod council;
 pub mod manual;

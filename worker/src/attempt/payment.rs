@@ -165,7 +165,10 @@ impl Attempt<'_> {
         let Entries { open, unanswered, refusal } = std::mem::take(&mut *account.entries.lock());
         let result =
             result.map(|answer| self.settled(request, open.unwrap_or(account.blank), answer));
-        result.iter().chain(&unanswered).for_each(|call| METRICS.book(&self.model, call));
+        result
+            .iter()
+            .chain(&unanswered)
+            .for_each(|call| METRICS.book(&self.model, call.tokens, call.cost));
         refusal.map_or(Ok(Payment { result, earlier: unanswered, slot }), Err)
     }
 
@@ -243,11 +246,7 @@ impl Attempt<'_> {
 /// A model that only rambles gets no second attempt, which would be as long and as useless.
 pub fn has_run_out_thinking(result: &Result<Call, CallError>) -> bool {
     match result {
-        Ok(Call { reply: Some(reply), tokens, .. }) => {
-            let has_thought =
-                tokens.reasoning > 0 || reply.reasoning.is_some() || reply.text.trim().is_empty();
-            reply.flaw == Some(Flaw::CutOff) && has_thought
-        }
+        Ok(Call { reply: Some(reply), tokens, .. }) => reply.has_run_out_thinking(*tokens),
         other => matches!(other, Err(CallError::Flawed(Flaw::CutOff, _))),
     }
 }

@@ -169,7 +169,7 @@ impl Buyer<'_> {
         if !call.is_replayable {
             self.purchase.refused.insert(call.id);
         }
-        METRICS.book(&self.attempt.model, &call);
+        METRICS.book(&self.attempt.model, call.tokens, call.cost);
         call
     }
 

@@ -6,6 +6,7 @@ mod model_flags;
 mod models;
 mod projects;
 mod prompts;
+mod routes;
 mod tokens;
 
 use std::{path::PathBuf, str::FromStr};
@@ -21,6 +22,11 @@ use crate::{
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Put a version behind a name that OpenAI's clients can call, or make it that route's canary
+    Deploy(routes::Deploy),
+    /// List, show, promote, roll back, stop and configure routes
+    #[command(subcommand)]
+    Route(routes::Command),
     /// Show what has happened to a run, and at whose request
     History {
         /// The run's id, or enough of its start to tell it apart
@@ -70,6 +76,8 @@ pub struct Within {
 
 pub async fn operate(global: &Global, command: Command) -> Result<Exit> {
     match command {
+        Command::Deploy(args) => routes::deploy(global, args).await,
+        Command::Route(command) => routes::route(global, command).await,
         Command::History { id } => housekeeping::history(global, id).await,
         Command::Delete { id } => housekeeping::delete(global, id).await,
         Command::Prompt(command) => prompts::prompt(global, command).await,

@@ -16,6 +16,11 @@ pub fn of(path: &str) -> Option<Right> {
         ("ControlService", "ListSeenRows" | "ListSuspects" | "RenderVersion") => Read,
         ("ControlService", "AddSeenRows" | "ChooseVersion") => Write,
 
+        ("ControlService", "ExportBundle") => Read,
+        ("ControlService", "ApplyVersion" | "ImportBundle") => Write,
+        ("RouteService", "GetRoute" | "ListRequests" | "ListRouteEvents" | "ListRoutes") => Read,
+        ("RouteService", "DrawForReview") => Read,
+        ("RouteService", "AddLabel" | "ChangeRoute" | "DeleteRoute" | "ForgetUser") => Write,
         ("AdminService", "ListModels" | "ListProjects") => Read,
         ("AdminService", "CreateToken" | "ListTokens" | "RevokeToken") => Administer,
         ("AdminService", "DeleteModel" | "SetModel") => Administer,
@@ -24,6 +29,7 @@ pub fn of(path: &str) -> Option<Right> {
         ("WorkService", "Claim" | "FetchImage" | "Finish" | "Halt" | "Heartbeat") => Work,
         ("WorkService", "CountChat" | "Keep" | "Listen" | "Recall" | "Report") => Work,
         ("WorkService", "FetchPool" | "Settle") => Work,
+        ("GatewayService", "FetchVersion" | "LogRequests" | "WatchRoutes") => Work,
         // An optimiser's own token ends at its worker, which passes its calls on.
         ("MethodService", "Begin" | "Choose" | "Evaluate" | "GetRows" | "SaveState") => Work,
         _ => return None,

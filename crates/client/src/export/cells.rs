@@ -177,17 +177,13 @@ fn judged(cell: &v1::Cell, figures: &[String]) -> Vec<(String, String)> {
     columns.chain([("notes".into(), notes.join("\n"))]).collect()
 }
 
+/// A spreadsheet would run some fields as formulas. An apostrophe keeps them text.
+pub(crate) fn as_text(field: String) -> String {
+    let is_formula = field.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r']);
+    if is_formula && !field.parse().is_ok_and(f64::is_finite) { format!("'{field}") } else { field }
+}
+
 pub(super) fn csv_line(fields: Vec<String>) -> Result<String> {
-    // A spreadsheet would run these as formulas. An apostrophe keeps them text.
-    let as_text = |field: String| {
-        let is_formula =
-            field.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r']);
-        if is_formula && !field.parse().is_ok_and(f64::is_finite) {
-            format!("'{field}")
-        } else {
-            field
-        }
-    };
     let mut writer = csv::WriterBuilder::new().buffer_capacity(256).from_writer(Vec::new());
     writer.write_record(fields.into_iter().map(as_text)).map_err(Error::other)?;
     let mut bytes = writer.into_inner().map_err(Error::other)?;

@@ -9,6 +9,7 @@ use lathe_proto::{v1, v1::render_version_request::Row};
 use serde_json::json;
 use tonic::{Code, Status};
 
+pub(crate) use self::cells::as_text;
 pub use self::{
     artifacts::{artifacts, save_artifacts},
     cells::{Table, cells, experiments},

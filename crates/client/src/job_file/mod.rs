@@ -3,10 +3,13 @@
 mod files;
 mod reader;
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 pub use files::Files;
-use lathe_domain::invalid::Invalid;
+use lathe_domain::invalid::{Invalid, listed};
 use lathe_ingest::Layout;
 use lathe_proto::{error::as_invalid, v1};
 use toml_edit::{Document, DocumentMut, Item, Value};
@@ -115,6 +118,39 @@ fn read_job(document: &DocumentMut, folder: &Path) -> Result<(v1::Job, Files), I
         job.name = stem.to_string_lossy().into();
     }
     Ok((job, files))
+}
+
+/// What `--set` may change of a version that is used outside a job.
+pub struct Overrides {
+    pub access: v1::Access,
+    pub budget: v1::Budget,
+    pub tags: BTreeMap<String, String>,
+    pub layout: Layout,
+}
+
+impl Overrides {
+    /// `tables` are those that make sense for the command.
+    pub fn read(assignments: &[String], tables: &[&str]) -> Result<Self> {
+        let is_foreign =
+            |it: &&String| !tables.iter().any(|table| it.starts_with(&format!("{table}.")));
+        let foreign =
+            |it| Error::input(format!("--set {it}: give a key of one of {}", listed(tables)));
+        if let Some(assignment) = assignments.iter().find(is_foreign) {
+            return Err(foreign(assignment));
+        }
+        let (_, job, Files { layout, main, selection, test, .. }) =
+            JobFile::parse(Path::new("--set"), String::new(), assignments)?;
+        if main.or(selection).or(test).is_some()
+            || job.dataset.is_some_and(|it| it != v1::DatasetSpec::default())
+        {
+            return Err(Error::input(
+                "--set: of [dataset], give only the keys that say how the file is laid out",
+            ));
+        }
+        let access =
+            v1::Access { model: job.model, embedder: job.retrieval.and_then(|it| it.embedder) };
+        Ok(Self { access, budget: job.budget.unwrap_or_default(), tags: job.tags, layout })
+    }
 }
 
 /// What `lathe init` is told of a dataset.

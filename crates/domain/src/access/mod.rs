@@ -4,13 +4,15 @@ pub mod quota;
 
 use std::{fmt, str::FromStr};
 
+use serde::{Deserialize, Serialize};
+
 use crate::invalid::Invalid;
 
 const MAX_NAME_CHARS: usize = 64;
 
 /// The owner of data, by its name. The default one is the operators' own, and the only one where
 /// there are no tokens.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Project(String);
 
 crate::words! {
@@ -18,7 +20,7 @@ crate::words! {
         Viewer = "viewer",
         Editor = "editor",
         Admin = "admin",
-        Worker = "worker",
+        Worker = "worker",Caller = "caller",
     }
 }
 
@@ -27,6 +29,8 @@ crate::words! {
 pub enum Right {
     /// Read the project's data.
     Read,
+    /// Call the project's routes, and give feedback.
+    Call,
     /// Add and delete data, and control runs.
     Write,
     /// Manage the project's tokens and models.
@@ -37,7 +41,7 @@ pub enum Right {
     Work,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Principal {
     /// The name of the token, which the history records.
     pub name: String,
@@ -53,7 +57,8 @@ impl Principal {
 
     pub fn may(&self, right: Right) -> bool {
         match right {
-            Right::Read => self.role != Role::Worker,
+            Right::Read => !matches!(self.role, Role::Worker | Role::Caller),
+            Right::Call => matches!(self.role, Role::Caller | Role::Editor | Role::Admin),
             Right::Write => matches!(self.role, Role::Editor | Role::Admin),
             Right::Administer => self.role == Role::Admin,
             Right::Operate => self.role == Role::Admin && self.project == Project::default(),
@@ -67,6 +72,7 @@ impl Right {
     pub fn holder(self) -> &'static str {
         match self {
             Self::Read => "a viewer, editor or admin",
+            Self::Call => "a caller, editor or admin",
             Self::Write => "an editor or admin",
             Self::Administer => "an admin",
             Self::Operate => "an admin of the project \"default\"",

@@ -8,11 +8,9 @@
 //! a new run of luck. So a second bet, which no order can change, must have been won as well.
 
 use super::{Gate, GateKind, GateVerdict, Ruling};
-use crate::text::count;
+use crate::{stats::Bet, text::count};
 
 const MAX_STAKE: f64 = 0.5;
-/// The second bet splits its wealth evenly among these.
-const FIXED_STAKES: [f64; 3] = [1.0, 0.5, 0.2];
 
 pub(super) fn rule(gate: &Gate, max_rows: u32, deltas: &[f64]) -> Ruling {
     let (fair, target) = ((1.0 + gate.threshold) / 2.0, 1.0 / gate.alpha);
@@ -58,11 +56,9 @@ pub(super) fn rule(gate: &Gate, max_rows: u32, deltas: &[f64]) -> Ruling {
 /// The wealth after every row. A product is the same in any order, so it is that of the order in
 /// which the rows really came.
 fn at_fixed_stakes(deltas: &[f64], fair: f64) -> f64 {
-    let log_wealth = |stake: f64| {
-        deltas.iter().map(|delta| (stake * ((delta + 1.0) / 2.0 - fair)).ln_1p()).sum::<f64>()
-    };
-    FIXED_STAKES.map(|stake| log_wealth(stake).exp()).iter().sum::<f64>()
-        / FIXED_STAKES.len() as f64
+    let mut bet = Bet::default();
+    deltas.iter().for_each(|delta| bet.add((delta + 1.0) / 2.0 - fair));
+    bet.wealth()
 }
 
 #[cfg(test)]

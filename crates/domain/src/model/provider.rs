@@ -154,6 +154,17 @@ pub fn usual_key_variable(url: &Url) -> Option<&'static str> {
     }
 }
 
+/// The same for a URL that a stranger has chosen. Anybody can have a host at Azure, and a vendor's
+/// other paths do more than answer.
+pub fn harmless_key_variable(url: &Url) -> Option<&'static str> {
+    let is_azure =
+        AZURE_HOSTS.iter().any(|end| url.host_str().is_some_and(|host| host.ends_with(end)));
+    let answers = ["/chat/completions", "/responses", "/v1/messages", "/embeddings"]
+        .iter()
+        .any(|end| url.path().ends_with(end));
+    usual_key_variable(url).filter(|_| answers && !is_azure)
+}
+
 #[cfg(test)]
 mod tests {
     use super::{Provider::*, *};

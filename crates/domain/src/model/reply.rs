@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
+use super::call::Tokens;
 use crate::{dataset::literal, model::tool::ToolCall, text::without_half_characters};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,6 +62,13 @@ impl Flaw {
 }
 
 impl Reply {
+    /// Whether its cap on output went on thinking, and left no room for the answer.
+    pub fn has_run_out_thinking(&self, tokens: Tokens) -> bool {
+        let has_thought =
+            tokens.reasoning > 0 || self.reasoning.is_some() || self.text.trim().is_empty();
+        self.flaw == Some(Flaw::CutOff) && has_thought
+    }
+
     /// Sets apart a leading reasoning block, whose opening tag some servers leave out.
     pub fn new(text: String, reasoning: Option<String>, flaw: Option<Flaw>) -> Self {
         let trimmed = text.trim();

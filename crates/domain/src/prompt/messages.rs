@@ -1,6 +1,6 @@
 //! From a prompt and a row to the request that is sent.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     Example, Prompt,
@@ -162,15 +162,20 @@ impl Prompt {
         messages
     }
 
+    /// A reply that gives this answer in the form that the prompt asks for, if possible as an `earlier` did.
+    pub fn reply_with(&self, answer: &Value, earlier: Option<&str>) -> String {
+        match &self.output {
+            Some(schema) if self.instructs_once => schema.worked(answer, earlier),
+            Some(schema) if let Some(key) = schema.judged() => {
+                format!("{{{}: {answer}}}", json!(key))
+            }
+            _ => earlier.map_or_else(|| shown(answer).into_owned(), Into::into),
+        }
+    }
+
     fn example_turns(&self, frame: &Template, example: &Example) -> Vec<Message> {
         let Example { inputs, expected, reply, .. } = example;
-        let answer = match &self.output {
-            Some(schema) if self.instructs_once => schema.worked(expected, reply.as_deref()),
-            Some(schema) if let Some(key) = schema.judged() => {
-                format!("{{{}: {expected}}}", json!(key))
-            }
-            _ => reply.clone().unwrap_or_else(|| shown(expected).into_owned()),
-        };
+        let answer = self.reply_with(expected, reply.as_deref());
         let question =
             self.question(frame, inputs).into_iter().filter(|it| it.role != Speaker::System);
         question.chain([Message::assistant(answer)]).collect()

@@ -3,11 +3,20 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 /// By a value's bits, which are in order unless it is negative.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Histogram(BTreeMap<u64, u32>);
 
 impl Histogram {
+    /// Halves every count once they near their limit, which leaves the percentiles as they are.
+    pub fn make_room(&mut self) {
+        if self.count() > u32::MAX / 2 {
+            self.0.values_mut().for_each(|times| *times = times.div_ceil(2));
+        }
+    }
+
     pub fn count(&self) -> u32 {
         self.0.values().sum()
     }

@@ -1,5 +1,6 @@
 //! Intervals, significance and power.
 
+mod bet;
 mod binomial;
 mod bootstrap;
 pub mod contrast;
@@ -8,6 +9,7 @@ mod histogram;
 mod lift;
 mod power;
 
+pub use bet::Bet;
 pub use bootstrap::{Bootstrap, Grouped};
 pub use histogram::Histogram;
 pub use lift::{Lift, Paired};

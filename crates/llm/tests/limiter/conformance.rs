@@ -9,7 +9,7 @@ use std::{
 };
 
 use futures::future::join_all;
-use lathe_domain::model::limits::Limits;
+use lathe_domain::{id::RunId, model::limits::Limits};
 use lathe_llm::limiter::{Demand, LocalLimiter, Settlement};
 use lathe_tests::services::Redis;
 use tokio::time::{Instant, sleep, timeout};
@@ -57,6 +57,7 @@ conformance!(
     each_of_many_runs_gets_a_slot_before_any_gets_two,
     a_newcomer_waits_for_one_turn_of_an_older_run,
     a_run_is_served_in_order_of_arrival,
+    live_requests_go_ahead_of_runs_however_many_slots_they_hold,
     the_lowest_concurrency_holds_while_its_run_is_there,
     the_lowest_rate_holds_for_every_run,
     a_providers_wait_holds_back_the_bucket,
@@ -223,6 +224,17 @@ async fn a_newcomer_waits_for_one_turn_of_an_older_run(a: &Worker, b: &Worker) {
     let mut slot = admit(a, &older).await;
     let (first, second) = (must_wait(a, &older).await, must_wait(a, &older).await);
     for waiter in [first, must_wait(b, &newcomer).await, second] {
+        drop(slot);
+        slot = waiter.admitted().await;
+    }
+}
+
+async fn live_requests_go_ahead_of_runs_however_many_slots_they_hold(a: &Worker, b: &Worker) {
+    let run = demand(concurrency(2));
+    let live = Demand { run: RunId::LIVE, ..run.clone() };
+    let (_held, mut slot) = (admit(b, &live).await, admit(a, &run).await);
+    let of_the_run = must_wait(a, &run).await;
+    for waiter in [must_wait(b, &live).await, must_wait(a, &live).await, of_the_run] {
         drop(slot);
         slot = waiter.admitted().await;
     }

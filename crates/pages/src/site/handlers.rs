@@ -19,10 +19,14 @@ use crate::{
     view::{self, RowQuery, Rows, View},
 };
 
-type Reply = Result<Response, Refusal>;
+pub type Reply = Result<Response, Refusal>;
 
 pub async fn runs(visit: Visit) -> Reply {
-    visit.show(view::runs(&visit.reader(), &visit.query.get("page")).await?)
+    let mut view = view::runs(&visit.reader(), &visit.query.get("page")).await?;
+    let request = v1::ListRoutesRequest { page_size: 100, ..Default::default() };
+    view.values["routes"] =
+        json!(visit.visitor.routes.clone().list_routes(request).await?.into_inner().routes);
+    visit.show(view)
 }
 
 pub async fn run(visit: Visit, Path(id): Path<String>) -> Reply {
@@ -90,8 +94,8 @@ fn back_to(run: v1::Run) -> Response {
 
 /// A request from someone whom the host has admitted.
 pub struct Visit {
-    visitor: Visitor,
-    query: Fields,
+    pub visitor: Visitor,
+    pub query: Fields,
 }
 
 impl FromRequestParts<Shared> for Visit {
@@ -110,7 +114,7 @@ impl Visit {
         Reader(self.visitor.control.clone())
     }
 
-    fn show(&self, View { template, mut values }: View) -> Reply {
+    pub fn show(&self, View { template, mut values }: View) -> Reply {
         let Visitor { name, may_control, .. } = &self.visitor;
         values["visitor"] = json!({"name": name, "may_control": may_control});
         Ok(Html(render::page(template, &values, Mode::Live, PageLimits::LARGEST)?).into_response())
@@ -118,14 +122,14 @@ impl Visit {
 }
 
 /// The fields of a query or a form.
-struct Fields(HashMap<String, String>);
+pub struct Fields(HashMap<String, String>);
 
 impl Fields {
-    fn parse(encoded: &str) -> Self {
+    pub fn parse(encoded: &str) -> Self {
         Self(form_urlencoded::parse(encoded.as_bytes()).into_owned().collect())
     }
 
-    fn get(&self, name: &str) -> String {
+    pub fn get(&self, name: &str) -> String {
         self.0.get(name).cloned().unwrap_or_default()
     }
 

@@ -2,6 +2,7 @@
 
 mod guard;
 mod handlers;
+mod routes;
 mod session;
 
 use std::sync::Arc;
@@ -13,8 +14,11 @@ use axum::{
     response::Response,
     routing::{MethodRouter, get, post},
 };
-pub use guard::refuse_names;
-use lathe_proto::{transport::ControlClient, v1};
+pub use guard::{refuse_names, refuse_other_origins};
+use lathe_proto::{
+    transport::{ControlClient, RouteClient},
+    v1,
+};
 use tonic::Status;
 
 use crate::render::POLICY;
@@ -60,15 +64,16 @@ impl Command {
 pub struct Visitor {
     /// A client that can do only what the visitor's token can.
     pub control: ControlClient,
+    pub routes: RouteClient,
     /// Who is signed in, if the host requires tokens.
     pub name: Option<String>,
-    /// Whether to offer stop, resume and cancel.
+    /// Whether to offer what changes a run, a route or a label.
     pub may_control: bool,
 }
 
 type Shared = Arc<dyn Host>;
 
-fn table() -> [(Method, &'static str, MethodRouter<Shared>); 9] {
+fn table() -> [(Method, &'static str, MethodRouter<Shared>); 16] {
     [
         (Method::GET, "/", get(handlers::runs)),
         (Method::GET, "/runs/{id}", get(handlers::run)),
@@ -77,6 +82,13 @@ fn table() -> [(Method, &'static str, MethodRouter<Shared>); 9] {
         (Method::POST, "/runs/{id}/stop", post(handlers::stop)),
         (Method::POST, "/runs/{id}/resume", post(handlers::resume)),
         (Method::POST, "/runs/{id}/cancel", post(handlers::cancel)),
+        (Method::GET, "/runs/{id}/review", get(routes::review_rows)),
+        (Method::POST, "/runs/{id}/review", post(routes::label_row)),
+        (Method::GET, "/routes/{name}", get(routes::route)),
+        (Method::POST, "/routes/{name}/promote", post(routes::promote)),
+        (Method::POST, "/routes/{name}/rollback", post(routes::roll_back)),
+        (Method::GET, "/routes/{name}/review", get(routes::review_requests)),
+        (Method::POST, "/routes/{name}/review", post(routes::label_request)),
         (Method::POST, "/sign-in", post(handlers::sign_in)),
         (Method::POST, "/sign-out", post(handlers::sign_out)),
     ]

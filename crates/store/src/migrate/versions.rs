@@ -1,7 +1,10 @@
 //! In format 1 a prompt held its judgment, and a version had no model. Prompts and versions stand
 //! in the stored JSON of versions, workflows and tasks, at any depth, so all of that is walked.
 
-use lathe_domain::id::{RunId, VersionId};
+use lathe_domain::{
+    id::{RunId, VersionId},
+    version::Measurement,
+};
 use lathe_workflows::workflow::Workflow;
 use serde_json::{Value, json};
 
@@ -33,14 +36,19 @@ pub async fn convert(tx: &mut Db) -> Result<()> {
 }
 
 async fn convert_tree(tx: &mut Db, root: RunId) -> Result<()> {
-    let (judgment, model) = (judgment_of(tx, root).await?, tx.job(root).await?.model);
+    let (judgment, job) = (judgment_of(tx, root).await?, tx.job(root).await?);
     for run in tx.tree(root).await? {
         let mut machine = machine(tx, run.id).await?;
         move_judgment(&mut machine, &judgment);
         let sql = "UPDATE machines SET machine = ? WHERE project = :project AND run = ?";
         tx.execute(sql, params![value::json(&machine)?, run.id]).await?;
         if let Workflow::Experiment(experiment) = tx.machine(run.id).await?.workflow {
-            tx.note_model(experiment.version, model.clone()).await?;
+            let measurement = Measurement {
+                scoring: experiment.scoring,
+                embedder: None,
+                was_bounded: job.budget.max_cost.is_some(),
+            };
+            tx.note_measurement(experiment.version, job.model.clone(), measurement).await?;
         }
     }
     let read = |row: &mut Columns| Ok((row.get::<String>()?, row.json()?));

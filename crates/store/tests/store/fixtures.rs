@@ -53,6 +53,9 @@ pub async fn add_child(db: &mut Db, parent: RunId, key: &str) -> Result<RunId> {
 pub fn data(main: DatasetId) -> Data {
     Data {
         labelled_by: None,
+        route: None,
+        reviewed: None,
+        is_unlabelled: false,
         folds: None,
         history: None,
         tools: None,

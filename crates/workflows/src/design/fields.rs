@@ -186,6 +186,7 @@ impl Start {
             Self::Version(_) => "prompt.version",
             Self::Series(_) => "prompt.name",
             Self::Experiment(_) => "prompt.experiment",
+            Self::Route(_) => "prompt.route",
             Self::Dataset => "prompt",
         }
     }
@@ -198,6 +199,9 @@ fn expected_column(
     columns: &[String],
     start: Option<&Version>,
 ) -> Result<Option<Expected>, Invalid> {
+    if job.data.is_unlabelled {
+        return Ok(None);
+    }
     let (mut expected, judgment) =
         (job.data.expected.clone().unwrap_or_default(), provisional_judgment(job, start)?);
     let history = start.and_then(|version| version.prompt.dialogue.history.as_ref());

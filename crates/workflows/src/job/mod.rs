@@ -4,10 +4,13 @@
 pub mod method;
 mod role;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use lathe_domain::{
-    dataset::{Expected, split::Shares},
+    dataset::{
+        Expected,
+        split::{Part, Shares},
+    },
     digest::{Digest, to_json},
     gate::Gate,
     id::DatasetId,
@@ -121,8 +124,25 @@ pub struct Data {
     pub folds: Option<u32>,
     /// The model that gave the expected answers. Matching those is agreement, and no accuracy.
     pub labelled_by: Option<String>,
+    /// The rows are only to be answered, whatever columns they have.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_unlabelled: bool,
+    /// The route whose labelled requests are added to the main file.
+    pub route: Option<String>,
+    /// Set once the datasets are copies with those requests, and with any labels from review.
+    pub reviewed: Option<Reviewed>,
     pub overlap: Overlap,
     pub seed: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reviewed {
+    /// The main file's rows from this one on are no fair sample, and may only be learnt from.
+    pub unfair_from: Option<u32>,
+    /// How many rows have a label from review in place of their file's.
+    pub relabelled: u32,
+    /// The rows, by file, whose label was changed by somebody who had seen a model's answer.
+    pub revised: BTreeSet<(Part, u32)>,
 }
 
 impl Data {
@@ -158,6 +178,8 @@ pub enum Start {
     Series(String),
     /// The version of a completed experiment, whose replies are reused.
     Experiment(String),
+    /// The version that the named route has in production.
+    Route(String),
     /// The optimizer writes it from training rows.
     Dataset,
 }

@@ -83,6 +83,9 @@ impl Inputs<'_> {
     }
 
     fn scoring(&self, start: Option<&Version>, answer: Option<&AnswerFormat>) -> Scoring {
+        if let Some(start) = start.filter(|_| self.job.data.is_unlabelled) {
+            return Scoring { inputs: self.fields.inputs.clone(), ..start.scoring() };
+        }
         let judgment =
             answer.map(|answer| &answer.judgment).or(start.map(|start| &start.default_judgment));
         let allowed = match self.job.output.as_ref().and_then(|output| output.values.as_ref()) {
@@ -116,6 +119,7 @@ impl Inputs<'_> {
         }
 
         if job.judges.is_empty()
+            && !job.data.is_unlabelled
             && start.as_ref().is_some_and(|it| it.default_judgment == Judgment::JUDGES)
         {
             let message = "this version was scored by judges; add a [[judge]], or set output.judge";

@@ -19,6 +19,9 @@ local MEMORY = 30 * 60
 -- A worker with waiters reports several times in this long, or it is passed over.
 local PATIENCE = 1
 
+-- The run that stands for live requests, which go ahead of all others.
+local LIVE = 'ffffffff-ffff-ffff-ffff-ffffffffffff'
+
 local report = cjson.decode(ARGV[1])
 local time = redis.call('TIME')
 local now = time[1] + time[2] / 1e6
@@ -163,6 +166,7 @@ local function next_line()
     if line.left > 0 then
       local count, since = held_by_run[line.stored.run] or 0, last_turns[line.stored.run]
       since = since > line.since and since or line.since
+      count = line.stored.run == LIVE and -1 or count
       if not best or count < fewest or count == fewest
         and (since < earliest or since == earliest and line.since < best.since)
       then

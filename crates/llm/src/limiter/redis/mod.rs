@@ -14,6 +14,7 @@ use std::{
 
 use async_trait::async_trait;
 use tokio_util::task::AbortOnDropHandle;
+use uuid::Uuid;
 
 use self::{bucket::RedisBucket, session::Session};
 use super::{Demand, Limiter, Slot, dispatcher::Dispatchers};
@@ -55,6 +56,11 @@ impl RedisLimiter {
     pub fn trusting(url: &str, ca_pem: Option<&str>, lease: Duration) -> Result<Self, RedisError> {
         let session = Arc::new(Session::new(url, ca_pem, lease)?);
         Ok(Self { session, dispatchers: Arc::default(), listener: OnceLock::new() })
+    }
+
+    /// Adds to a count that the fleet shares for two days, and returns it. A new one begins at `start`.
+    pub async fn add(&self, count: Uuid, start: u64, amount: u64) -> Result<u64, RedisError> {
+        self.session.add(count, start, amount).await
     }
 
     /// Whether Redis can be used right now.

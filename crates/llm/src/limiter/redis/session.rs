@@ -5,8 +5,8 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 use deadpool_redis::{Manager, Pool};
 use futures::StreamExt;
 use redis::{
-    AsyncConnectionConfig, Client, Msg, Script, TlsCertificates, aio::PubSub,
-    cluster::ClusterClient, cluster_async::ClusterConnection,
+    AsyncConnectionConfig, Client, FromRedisValue, Msg, Script, ScriptInvocation, TlsCertificates,
+    aio::PubSub, cluster::ClusterClient, cluster_async::ClusterConnection,
 };
 use tokio::{
     sync::{OnceCell, watch},
@@ -25,6 +25,7 @@ use crate::limiter::{
 
 /// The version keeps builds apart that would misread each other's state.
 const BUCKETS: &str = "lathe:limiter:v1:bucket:";
+const COUNTS: &str = "lathe:limiter:v1:count:";
 const CHANNELS: &str = "lathe:limiter:v1:worker:";
 
 const TIMEOUT: Duration = Duration::from_secs(2);
@@ -101,13 +102,30 @@ impl Session {
         let report = serde_json::to_string(&report).map_err(RedisError::unavailable)?;
         let mut script = self.script.key(format!("{BUCKETS}{bucket}"));
         script.arg(report).arg(CHANNELS).arg(bucket.to_string());
+        self.invoke(connection, &script).await
+    }
+
+    /// Adds to a count that lasts two days, and returns it. A count that is new begins at `start`.
+    pub async fn add(&self, count: Uuid, start: u64, amount: u64) -> Result<u64, RedisError> {
+        let script = Script::new(
+            "redis.call('SET', KEYS[1], ARGV[1], 'NX', 'EX', 172800) return redis.call('INCRBY', KEYS[1], ARGV[2])",
+        );
+        let mut script = script.key(format!("{COUNTS}{count}"));
+        self.invoke(&mut self.connection().await?, script.arg(start).arg(amount)).await
+    }
+
+    async fn invoke<T: FromRedisValue>(
+        &self,
+        connection: &mut Connection,
+        script: &ScriptInvocation<'_>,
+    ) -> Result<T, RedisError> {
         in_time(async {
             let single = match connection {
                 Connection::Single(single) => script.invoke_async(single).await,
                 Connection::Cluster(cluster) => return script.invoke_async(cluster).await,
             };
             match (single, &self.cluster_client) {
-                // Another node has the bucket, and this one has not run the script.
+                // Another node has the key, and this one has not run the script.
                 (Err(error), Some(client)) if error.redirect_node().is_some() => {
                     let connect = || client.get_async_connection();
                     let mut cluster = self.cluster.get_or_try_init(connect).await?.clone();

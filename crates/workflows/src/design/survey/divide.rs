@@ -35,8 +35,14 @@ impl Survey<'_> {
         if self.data.test.is_some() {
             shares.test = 0.0;
         }
-        let main = self.members.partition_point(|member| member.file == Part::Train);
+        let unfair_from =
+            self.data.reviewed.as_ref().and_then(|it| it.unfair_from).unwrap_or(u32::MAX);
+        let is_unfair = |member: &Member| member.file == Part::Train && member.row >= unfair_from;
+        let main =
+            self.members.partition_point(|member| member.file == Part::Train && !is_unfair(member));
         deal(&mut self.members[..main], shares, self.data.seed);
+        notes.extend(self.keep_to_train(is_unfair));
+        notes.extend(self.revised_labels());
         self.check_size(Part::Train, false)?;
         self.check_size(Part::Selection, false)?;
         if shares.test > 0.0 || self.data.test.is_some() {
@@ -44,6 +50,30 @@ impl Survey<'_> {
         }
         notes.extend(strays(&self.members[..main], shares));
         Ok(notes)
+    }
+
+    /// Such rows are in train already. One that is like a row of another part must not move that.
+    fn keep_to_train(&mut self, is_unfair: impl Fn(&Member) -> bool) -> Option<String> {
+        let held_out = self.members.iter().filter(|member| member.part != Part::Train);
+        let held_out = HashSet::<_>::from_iter(held_out.map(|member| member.group));
+        let is_like_one = |member: &Member| {
+            held_out.contains(&member.group)
+                || member.remembered.is_some_and(|it| it != Part::Train)
+        };
+        let rows = self.set_aside(|member| is_unfair(member) && is_like_one(member))?;
+        Some(format!(
+            "Set aside {rows} of the route that may only be learnt from, and that selection or test also holds, or nearly."
+        ))
+    }
+
+    fn revised_labels(&self) -> Option<String> {
+        let revised = &self.data.reviewed.as_ref()?.revised;
+        let tested = self
+            .members
+            .iter()
+            .filter(|it| it.part == Part::Test && revised.contains(&(it.file, it.row)))
+            .count() as u32;
+        (tested > 0).then(|| format!("The test has {} whose label was changed by somebody who had seen a model's answer, which may favour that model.", count(tested, "row")))
     }
 
     /// Refuses rows of two files that have the same `value`.

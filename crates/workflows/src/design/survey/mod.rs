@@ -19,6 +19,7 @@ use lathe_domain::{
     run::Kind,
     scoring::judgment::Judgment,
     seen::SeenRows,
+    text::count,
 };
 
 pub use self::labels::{Answers, Labels};
@@ -109,6 +110,12 @@ impl<'a> Survey<'a> {
         self.members.iter_mut().zip(groups).for_each(|(member, group)| member.group = group);
 
         let mut warnings = self.warnings();
+        if let Some(rows @ 1..) = self.data.reviewed.as_ref().map(|it| it.relabelled) {
+            warnings.push(format!(
+                "The labels of {} are from review, and not from the file.",
+                count(rows, "row")
+            ));
+        }
         warnings.extend(self.check_leaks()?);
         match self.data.shares.filter(|_| kind.searches()) {
             Some(shares) => warnings.extend(self.divide(shares)?),

@@ -152,6 +152,9 @@ mod tests {
     fn split(rows: &[(&str, &str)]) -> Split {
         let data = Data {
             labelled_by: None,
+            route: None,
+            reviewed: None,
+            is_unlabelled: false,
             folds: None,
             history: None,
             tools: None,
