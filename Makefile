@@ -1,4 +1,4 @@
-.PHONY: demo replies banking77 compare-methods cluster test simulate replay lint bench bench-search generated debug services
+.PHONY: demo replies two-steps banking77 compare-methods cluster test simulate replay lint bench bench-search generated debug services
 .PHONY: chaos guards dist check-release
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
@@ -18,6 +18,10 @@ demo: debug
 
 replies: debug
 	@$(RUN_LOCALLY) eval examples/replies/lathe.toml $(FLAGS)
+
+two-steps: debug $(VENV)/installed
+	@PATH="$(VENV)/bin:$$PATH" LOCAL_MODELS="smollm2-360m smollm2-1.7b" \
+		$(RUN_LOCALLY) run examples/two-steps/lathe.toml $(FLAGS)
 
 banking77: debug
 	@test -n "$(DATA)" || { echo "usage: make banking77 DATA=path/to/train.csv"; exit 2; }

@@ -54,6 +54,7 @@ const JSON_FORMS: &[(&str, &[&str])] = &[
             "Margin.verdict",
             "ModelResult.verdict",
             "Precedent.verdict",
+            "Confirmation.verdict",
         ],
     ),
     ("word::<crate::v1::Fate, _>", &["Trial.fate"]),

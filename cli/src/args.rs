@@ -6,7 +6,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::{
     commands::{
-        apply, diff, export, fuse, init, operate, plan, report,
+        apply, ci, diff, export, fuse, init, operate, plan, report,
         start::{self, Following},
     },
     global::Global,
@@ -23,7 +23,7 @@ To begin, `lathe init DATA` writes a job file, `lathe plan` forecasts its cost, 
 improves its prompt.
 
 Exit status: 0 done; 1 failed or cancelled; 2 bad input, nothing spent; 3 a goal is unmet or a \
-diff does not ship, with --check; 4 stopped and resumable; 130 interrupted and resumable."
+diff does not ship, with --check, or `ci` finds a regression; 4 stopped and resumable; 130 interrupted and resumable."
 )]
 pub struct Args {
     #[command(subcommand)]
@@ -110,6 +110,8 @@ pub enum Command {
     },
     /// Compare two experiments row by row, and say whether the second should ship
     Diff(diff::Args),
+    /// Measure the job against a git revision's, print the diff, and fail only on a regression
+    Ci(ci::Args),
     /// Print a run's best prompt, its result on each row, or its records
     Export(export::Args),
     /// Check that a search's log, or each of a comparison's, is as it was written

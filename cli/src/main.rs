@@ -67,6 +67,7 @@ async fn dispatch(global: &global::Global, command: Command) -> Result<Exit> {
         }
         Command::Cancel { id } => control::cancel(global, id).await,
         Command::Diff(args) => diff::diff(global, &args).await,
+        Command::Ci(args) => commands::ci::ci(global, &args).await,
         Command::Export(args) => export::export(global, args).await,
         Command::Operate(command) => commands::operate::operate(global, command).await,
         Command::Report(args) => commands::report::report(global, args).await,

@@ -1,6 +1,9 @@
 //! Cells on the wire.
 
-use lathe_domain::scoring::cell::{Cell, FailureReceipt, Score};
+use lathe_domain::{
+    model::trace::Step,
+    scoring::cell::{Cell, FailureReceipt, Score},
+};
 
 use crate::{timestamp, v1, word::Word};
 
@@ -25,14 +28,20 @@ impl v1::Cell {
             reused: cell.reused,
             receipts: cell.receipts.iter().map(ToString::to_string).collect(),
             failure: cell.failure.map(|failure| (*failure).into()),
+            trace: cell
+                .trace
+                .0
+                .into_iter()
+                .map(|Step { step, input, output }| v1::TraceStep { step, input, output })
+                .collect(),
             ..self
         }
     }
 }
 
 impl From<Score> for v1::Score {
-    fn from(Score { judge, composite, dimensions, notes, .. }: Score) -> Self {
-        Self { judge, composite, dimensions, notes }
+    fn from(Score { judge, composite, dimensions, notes, steps, .. }: Score) -> Self {
+        Self { judge, composite, dimensions, notes, steps }
     }
 }
 

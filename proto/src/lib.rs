@@ -23,7 +23,7 @@ mod version;
 pub mod word;
 pub mod work;
 
-pub use job::{applying, registered::registrable};
+pub use job::{applying, inherit, registered::registrable};
 pub use run::{round, timestamp};
 pub use version::version;
 

@@ -111,6 +111,24 @@ impl v1::Test {
             verdict: v1::Verdict::number(test.gain.verdict),
             looks: test.looks,
             goals_met: test.goals_met(goals),
+            unmet_goals: goals.shortfalls(test.metrics()),
+            baseline_reply_chars: test.reply_chars.map(|[old, _]| old),
+            best_reply_chars: test.reply_chars.map(|[_, new]| new),
+            confirmation: search
+                .design
+                .confirming_judge
+                .clone()
+                .zip(test.confirmation.as_ref())
+                .map(|(judge, it)| {
+                    let (low, high) = it.interval.unzip();
+                    v1::Confirmation {
+                        judge,
+                        gain: it.gain,
+                        low,
+                        high,
+                        verdict: v1::Verdict::number(it.verdict),
+                    }
+                }),
             confidence: test.gain.confidence,
             baseline_experiment: test.baseline_experiment.to_string(),
             best_experiment: test.best_experiment.to_string(),

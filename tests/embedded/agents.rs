@@ -33,7 +33,7 @@ fn served(scene: &Scene) -> Job {
 }
 
 /// A shell script over these texts, whose right answer is "yes".
-fn scripted(scene: &Scene, script: &str, texts: &[&str]) -> Job {
+pub fn scripted(scene: &Scene, script: &str, texts: &[&str]) -> Job {
     scene.write("agent.sh", format!("read -r input\n{script}"));
     scene.write_rows(tickets::FILE, texts.iter().map(|text| json!({"text": text, "label": "yes"})));
     job(scene).without("prompt").with("agent.command", json!(["/bin/sh", "agent.sh"]))
@@ -170,7 +170,7 @@ async fn a_command_that_cannot_start_stops_the_run_until_it_can() {
 }
 
 /// A process that nobody has reaped yet is dead all the same.
-async fn is_gone(scene: &Scene) {
+pub async fn is_gone(scene: &Scene) {
     let pid: i32 = scene.read("grandchild").trim().parse().unwrap();
     let is_zombie =
         || std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|it| it.contains(") Z"));

@@ -171,7 +171,7 @@ impl SeatStep<'_> {
         step.allowance.check(forecast).map_err(|it| Cause::new(Reason::WindowExceeded, it))?;
         self.turns += 1;
         let key = format!("{}/{}.{}", attempt.key, self.askings, self.turns);
-        let Answered { call, reply, tokens } = attempt.ask(key, request).await?;
+        let Answered { call, reply, tokens, .. } = attempt.ask(key, request).await?;
         self.has_spoken = true;
 
         let response = json!({"call": call, "reply": reply, "tokens": tokens});

@@ -75,6 +75,14 @@ impl Leases {
         of_tree.for_each(|hold| hold.permission.revoke());
     }
 
+    /// Whether a task of this tree is here and has not been told to end. One that has only run out of
+    /// budget still has calls to see through.
+    pub fn works_for(&self, root: RunId) -> bool {
+        let goes_on =
+            |hold: &HeldLease| hold.permission.holds() || hold.unaffordable.get().is_some();
+        self.held.lock().values().any(|hold| hold.root.get() == Some(&root) && goes_on(hold))
+    }
+
     pub fn abort_all(&self) {
         self.held.lock().values().for_each(|hold| hold.permission.abort(Duration::ZERO));
     }

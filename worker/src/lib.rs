@@ -10,6 +10,7 @@ mod leases;
 mod method;
 mod optimizer;
 mod perform;
+mod proxy;
 mod reporter;
 mod retrieval;
 mod spans;
@@ -109,6 +110,7 @@ impl Worker {
             () = work => {}
             () = leases.keep_alive(coordinator) => {}
             () = leases.follow_orders(coordinator) => {}
+            () = self.0.client.review_residents(|root| leases.works_for(root)) => {}
         }
     }
 

@@ -23,6 +23,36 @@ pub struct Args {
     /// Exit with 3 unless the verdict is ship
     #[arg(long)]
     check: bool,
+    /// How to write it
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    /// For a terminal
+    Text,
+    /// As a pull request's comment
+    Markdown,
+}
+
+impl Format {
+    /// Prints the diff, and ends with `exit`.
+    pub fn show(self, global: &Global, diff: &v1::Diff, exit: Exit) -> Result<Exit> {
+        let shown = match self {
+            Self::Markdown if !global.json => display::markdown::show(global, diff),
+            _ => display::gates::show(global, diff),
+        };
+        // A reader that has left must not turn a hold into a pass.
+        match shown {
+            Err(failure) if failure.exit != Exit::Done => Err(failure),
+            _ => Ok(exit),
+        }
+    }
+}
+
+pub fn usual_limit(global: &Global) -> u32 {
+    if global.json { 1_000 } else { 10 }
 }
 
 pub async fn diff(global: &Global, args: &Args) -> Result<Exit> {
@@ -30,7 +60,7 @@ pub async fn diff(global: &Global, args: &Args) -> Result<Exit> {
     let request = v1::DiffRunsRequest {
         baseline: args.baseline.clone(),
         candidate: args.candidate.clone().unwrap_or_default(),
-        limit: args.limit.unwrap_or(if global.json { 1_000 } else { 10 }),
+        limit: args.limit.unwrap_or(usual_limit(global)),
     };
     let (mut diff, mut placebo) = (backend.client.diff(request.clone()).await?, Exit::Done);
     if diff.needs_placebo {
@@ -45,11 +75,7 @@ pub async fn diff(global: &Global, args: &Args) -> Result<Exit> {
         GateVerdict::Unspecified => Exit::Failed,
         GateVerdict::Hold | GateVerdict::NeedMoreWork => Exit::Done,
     };
-    // A reader that has left must not turn a hold into a pass.
-    match display::gates::show(global, &diff) {
-        Err(failure) if failure.exit != Exit::Done => Err(failure),
-        _ => Ok(exit),
-    }
+    args.format.show(global, &diff, exit)
 }
 
 async fn score_placebo(global: &Global, backend: &mut Backend, diff: &v1::Diff) -> Result<Exit> {

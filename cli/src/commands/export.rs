@@ -7,7 +7,7 @@ use std::{
 
 use clap::builder::ArgPredicate;
 use lathe_client::{
-    bundle,
+    Client, bundle,
     export::{self, Table, ensure_template_is_enough, version},
     seen_file, verify,
 };
@@ -38,6 +38,9 @@ pub struct Args {
     /// Give the messages for this row: its number in the run's dataset, or its fields as a JSON object
     #[arg(long, conflicts_with = "out")]
     row: Option<String>,
+    /// Write a search's best texts back to the files that its job read them from
+    #[arg(long, conflicts_with_all = ["format", "out", "row"])]
+    write: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -68,11 +71,14 @@ pub enum Format {
     Artifacts,
 }
 
-pub async fn export(global: &Global, Args { id, format, out, row }: Args) -> Result<Exit> {
+pub async fn export(global: &Global, Args { id, format, out, row, write }: Args) -> Result<Exit> {
     if row.is_some() && format != Some(Format::Messages) {
         return Err(Failure::input("--row goes with --format messages"));
     }
     let client = &Backend::existing(global).await?.client;
+    if write {
+        return write_back(global, client, &id).await.map(|()| Exit::Done);
+    }
     let fusion = match client.run(&id).await.map(|run| run.details) {
         Ok(Some(Details::Fusion(fusion))) => Some(fusion),
         _ => None,
@@ -135,6 +141,21 @@ pub async fn export(global: &Global, Args { id, format, out, row }: Args) -> Res
     }
     lines.flush()?;
     Ok(Exit::Done)
+}
+
+async fn write_back(global: &Global, client: &Client, id: &str) -> Result<()> {
+    // On a server, anybody in the project may have named the files.
+    let within =
+        global.server().map(|_| std::fs::canonicalize(".")).transpose().map_err(Failure::other)?;
+    let written = export::write_back(client, &client.run(id).await?, within.as_deref()).await?;
+    if global.json {
+        return display::json(&serde_json::json!({"written": written}));
+    } else if written.is_empty() {
+        note("The files hold the result already.");
+    }
+    written
+        .iter()
+        .try_for_each(|path| line(&mut io::stdout(), &format!("Wrote {}.", path.display())))
 }
 
 fn prompt(global: &Global, version: &v1::Version) -> Result<()> {

@@ -1,6 +1,7 @@
 //! The commands that act as a client of the control plane.
 
 pub mod apply;
+pub mod ci;
 pub mod control;
 pub mod diff;
 pub mod export;

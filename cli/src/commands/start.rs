@@ -1,6 +1,6 @@
 //! `lathe run`, `eval` and `compare`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use lathe_client::{call, prepare::Prepared, request_id, seen_file};
 use lathe_domain::{invalid::Invalid, run::Kind};
@@ -90,28 +90,13 @@ pub async fn launch(
     let (check, seen_file) = (args.following.check, Some(seen_file::beside(&args.job.path)));
     let mut follower =
         Follower { global, backend: &backend, signals, is_in_charge: true, seen_file, check };
-    let create = async |follower: &mut Follower<'_>, kind, job| -> Result<_> {
-        let request = v1::CreateRunRequest {
-            kind: v1::Kind::number(kind),
-            job: Some(job),
-            fresh: args.job.fresh,
-            request_id: request_id(),
-        };
-        let Some(created) =
-            unless_interrupted_twice(follower, call!(backend.client, create_run, request)).await
-        else {
-            return Ok(None);
-        };
-        let response = created.map_err(|status| prepared.file.refusal(status))?;
-        let run = response.run.unwrap_or_default();
-        env_file::remember(global, &run.id, &env_file);
-        Ok(Some((run, response.created)))
-    };
-
+    let fresh = args.job.fresh;
     let mut job = prepared.job.clone();
     if let Some(labelling) = prepared.labelling() {
         note_labelling(&prepared);
-        let Some((run, _)) = create(&mut follower, Kind::Experiment, labelling).await? else {
+        let Some((run, _)) =
+            create(&mut follower, &prepared, Kind::Experiment, labelling, fresh, &env_file).await?
+        else {
             return Ok(Exit::Interrupted);
         };
         match follower.complete(run.clone()).await? {
@@ -122,7 +107,8 @@ pub async fn launch(
             exit => return Ok(exit),
         }
     }
-    let Some((run, is_new)) = create(&mut follower, kind, job).await? else {
+    let Some((run, is_new)) = create(&mut follower, &prepared, kind, job, fresh, &env_file).await?
+    else {
         return Ok(Exit::Interrupted);
     };
     if args.following.detach {
@@ -132,6 +118,33 @@ pub async fn launch(
         display::log::note("This job has run already, so no call is made. --fresh runs it again.");
     }
     follower.follow(run).await
+}
+
+/// The job's run, and whether that is new. Nothing if the user has given up on it.
+pub(super) async fn create(
+    follower: &mut Follower<'_>,
+    prepared: &Prepared,
+    kind: Kind,
+    job: v1::Job,
+    fresh: bool,
+    env_file: &Path,
+) -> Result<Option<(v1::Run, bool)>> {
+    let (global, client) = (follower.global, &follower.backend.client);
+    let request = v1::CreateRunRequest {
+        kind: v1::Kind::number(kind),
+        job: Some(job),
+        fresh,
+        request_id: request_id(),
+    };
+    let Some(created) =
+        unless_interrupted_twice(follower, call!(client, create_run, request)).await
+    else {
+        return Ok(None);
+    };
+    let response = created.map_err(|status| prepared.file.refusal(status))?;
+    let run = response.run.unwrap_or_default();
+    env_file::remember(global, &run.id, env_file);
+    Ok(Some((run, response.created)))
 }
 
 /// Waits for a run to be made.

@@ -71,6 +71,7 @@ pub fn page(experiment: &Experiment, accuracy: &str, in_full: bool) -> Page {
             .goals_met
             .map(|is_met| format!("The goals are {}met.", if is_met { "" } else { "not " })),
     );
+    lines.extend(experiment.unmet_goals.iter().map(|it| format!("  {}", inline(it))));
     let limit = if in_full { usize::MAX } else { CLASSES_SHOWN };
     vec![
         lines,

@@ -20,10 +20,7 @@ pub fn show(global: &Global, diff: &Diff) -> Result<()> {
         diff.warnings.iter().for_each(|warning| super::log::warning(warning));
         return super::json(diff);
     }
-    let roles =
-        [("baseline", &diff.baseline), ("candidate", &diff.candidate), ("placebo", &diff.placebo)];
-    let arms: Vec<_> =
-        roles.into_iter().filter_map(|(role, arm)| Some((role, arm.as_ref()?))).collect();
+    let arms = arms(diff);
     let line = |(role, arm): &(&str, &Arm)| {
         let name = inline(&clip(&arm.name, 60));
         let cost = arm.cost_per_1000_usd.map(|it| format!("{} for 1,000 rows", dollars(it)));
@@ -48,6 +45,12 @@ pub fn show(global: &Global, diff: &Diff) -> Result<()> {
             .chain(arms.iter().flat_map(|it| missing(global, diff, it)))
             .collect(),
     ]))
+}
+
+pub(super) fn arms(diff: &Diff) -> Vec<(&'static str, &Arm)> {
+    let roles =
+        [("baseline", &diff.baseline), ("candidate", &diff.candidate), ("placebo", &diff.placebo)];
+    roles.into_iter().filter_map(|(role, arm)| Some((role, arm.as_ref()?))).collect()
 }
 
 fn changes(title: &str, count: u32, listed: &[RowChange]) -> Vec<String> {
@@ -77,7 +80,7 @@ fn is_flip(change: &RowChange) -> bool {
     (change.candidate - change.baseline).abs() == 1.0
 }
 
-fn lift(diff: &Diff, lift: &Lift) -> [String; 2] {
+pub(super) fn lift(diff: &Diff, lift: &Lift) -> [String; 2] {
     let interval = lift.low.zip(lift.high).map(|(low, high)| {
         format!(" ({} interval {} to {})", confidence(lift.confidence), points(low), points(high))
     });
@@ -94,7 +97,7 @@ fn lift(diff: &Diff, lift: &Lift) -> [String; 2] {
     ]
 }
 
-fn left_out(diff: &Diff) -> Option<String> {
+pub(super) fn left_out(diff: &Diff) -> Option<String> {
     let rows = count(diff.seen_rows, "row");
     (diff.seen_rows > 0)
         .then(|| format!("Left out {rows} that a search tuned one of the prompts on."))
@@ -113,7 +116,7 @@ fn verdict(diff: &Diff) -> Vec<String> {
     [title.bold().to_string()].into_iter().chain(rulings).collect()
 }
 
-fn missing(global: &Global, diff: &Diff, (role, arm): &(&str, &Arm)) -> Option<String> {
+pub(super) fn missing(global: &Global, diff: &Diff, (role, arm): &(&str, &Arm)) -> Option<String> {
     let mut rows: Vec<_> =
         arm.missing_rows.iter().take(MISSING_SHOWN).map(u32::to_string).collect();
     rows.extend((arm.missing as usize > rows.len()).then(|| "…".into()));

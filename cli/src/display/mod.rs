@@ -8,6 +8,7 @@ mod fusion;
 pub mod gates;
 mod listing;
 pub mod log;
+pub mod markdown;
 mod optimization;
 pub mod plan;
 pub mod progress;

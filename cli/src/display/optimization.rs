@@ -10,6 +10,8 @@ use super::{
     text::{confidence, dollars, inline, number, percent, points, table, word},
 };
 
+const NOTABLE_GROWTH: f64 = 1.25;
+
 pub fn page(search: &Optimization, is_over: bool) -> Page {
     let (Some(baseline), Some(best)) = (&search.baseline, &search.best) else { return Page::new() };
     // A search that was cut short may not have measured its best on all of them.
@@ -57,6 +59,9 @@ pub fn page(search: &Optimization, is_over: bool) -> Page {
             .filter(|_| minimizes || best.model != baseline.model)
             .and_then(alternatives::saving),
     );
+    findings.extend(
+        search.test.iter().flat_map(|test| confirmation(test).into_iter().chain(growth(test))),
+    );
     findings.extend(search.cross_validation.iter().flat_map(cross_validation));
     findings.extend(search.test.as_ref().and_then(vote));
     if !search.goals.is_empty() {
@@ -67,6 +72,13 @@ pub fn page(search: &Optimization, is_over: bool) -> Page {
             "Goals ({goals}): {on_selection} on selection{}.",
             on_test.unwrap_or_default()
         ));
+        findings.extend(
+            search
+                .test
+                .iter()
+                .flat_map(|test| &test.unmet_goals)
+                .map(|it| format!("  {}", inline(it))),
+        );
     }
     let mut page = vec![indented(table("<>>>", &scores)), findings];
     if minimizes || !search.alternatives.is_empty() {
@@ -98,6 +110,31 @@ fn per_row(baseline: &Contender, best: &Contender) -> impl Iterator<Item = Vec<S
     lines.into_iter().filter_map(|(name, both)| {
         both.map(|(old, new)| vec![name.into(), String::new(), old, new])
     })
+}
+
+fn confirmation(test: &Test) -> Option<String> {
+    let it = test.confirmation.as_ref()?;
+    let agrees = match it.verdict() {
+        Verdict::Improved | Verdict::NoWorse => "confirms it",
+        _ => "does not confirm it",
+    };
+    let gain = gain(it.gain, it.low.zip(it.high), test.confidence);
+    Some(format!(
+        "The judge \"{}\", which the search never heard from, {agrees}: {gain}.",
+        it.judge
+    ))
+}
+
+fn growth(test: &Test) -> Option<String> {
+    let (old, new) = test.baseline_reply_chars.zip(test.best_reply_chars)?;
+    let caution = if new > NOTABLE_GROWTH * old {
+        " Judges tend to reward length, so read some."
+    } else {
+        ""
+    };
+    let [old, new] = [old, new].map(|chars| number(chars.round() as u64));
+    (test.verdict() != Verdict::Unchanged)
+        .then(|| format!("A reply went from {old} to {new} characters on average.{caution}"))
 }
 
 fn vote(test: &Test) -> Option<String> {
@@ -150,6 +187,15 @@ fn verdict(test: &Test, has_rivals: bool, minimizes: bool) -> Vec<String> {
             (
                 style("No worse:").green(),
                 format!("{gain} on unseen rows, which rules out a loss of {tolerance}."),
+            )
+        }
+        _ if test.confirmation.is_some() && test.low > Some(0.0) => {
+            let advice = if test.lost { " Keep the baseline." } else { "" };
+            (
+                style("Inconclusive:").yellow(),
+                format!(
+                    "{gain} on unseen rows, but only to the judges that the search played to.{advice}"
+                ),
             )
         }
         _ if test.lost => {

@@ -13,6 +13,9 @@ LIST = Path(__file__).parents[3] / "tests/compatibility/python.txt"
 def public_names():
     for name in lathe.__all__:
         owner = getattr(lathe, name)
+        if inspect.isfunction(owner):
+            yield f"{name} takes {', '.join(inspect.signature(owner).parameters)}"
+            continue
         yield f"{name}({owner.__base__.__name__})"
         for method, function in inspect.getmembers(owner, inspect.isfunction):
             if method.startswith("_") and method != "__init__":
@@ -24,7 +27,7 @@ def public_names():
                 if place > 0:
                     where = "by keyword" if it.kind == it.KEYWORD_ONLY else f"in place {place}"
                     yield f"{name}.{method} takes {it.name} {where}"
-        for attribute in re.findall(r"self\.([a-z]\w*) = ", inspect.getsource(owner)):
+        for attribute in re.findall(r"self\.([a-z]\w*)(?::.*)? = ", inspect.getsource(owner)):
             yield f"{name}.{attribute}"
     for bridge in Path(lathe.__file__).with_name("bridges").glob("*.py"):
         for option in re.findall(r'add_argument\(\s*"(--[\w-]+)"', bridge.read_text()):

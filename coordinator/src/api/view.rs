@@ -164,6 +164,8 @@ async fn experiment(
     // Goals belong to the root: an optimisation's children are judged by their parent.
     let goals = if run.id == run.root { job.goals.clone() } else { Default::default() };
     let is_met = run.state == State::Completed && goals.are_met(&summary.metrics);
+    let unmet_goals =
+        if run.state == State::Completed { goals.shortfalls(&summary.metrics) } else { Vec::new() };
     let lost = run.counts.failed.max(summary.incomplete_rows * run.repetitions);
     let covered = run.counts.done().saturating_sub(lost);
     Ok(v1::Experiment {
@@ -178,6 +180,7 @@ async fn experiment(
         reported_models: summary.models.into_iter().collect(),
         latency: summary.latency.map(Into::into),
         goals_met: (!goals.listed.is_empty()).then_some(is_met),
+        unmet_goals,
     })
 }
 
@@ -193,6 +196,7 @@ async fn optimization(db: &mut Db, search: &Optimization, job: &Job) -> Result<v
         measure: goals.headline().0.to_string(),
         goals: goals.listed.iter().map(ToString::to_string).collect(),
         goals_met: search.goals_met(),
+        prompt_files: job.prompt_files.clone(),
         rows: Some(v1::SplitRows {
             train: design.train.len(),
             selection: design.selection.len(),

@@ -1,7 +1,7 @@
 //! Handing a task to a worker, with all that it needs.
 
 use lathe_domain::{
-    dataset::only_fields,
+    dataset::{only_fields, split::Part},
     id::Lease,
     run::State,
     scoring::cell::{Grade, RowCells},
@@ -101,8 +101,17 @@ async fn slice_work(
     cells: Vec<RowCells>,
 ) -> Result<SliceWork> {
     let model = job.model(Role::answering(slice.alternative)).clone();
-    let Job { judges, retrieval, .. } = job;
+    let Job { mut judges, retrieval, agent_model, .. } = job;
     let version = Version { model: Some(model), ..db.version(slice.version).await? };
+    judges.retain(|judge| !judge.confirms || slice.span.part == Part::Test);
+    // Where the outputs are given, what a version holds is the first judge's rubric.
+    if let Some(rubric) = judges
+        .first_mut()
+        .and_then(|it| it.rubric.as_mut())
+        .filter(|_| slice.scoring.outputs.is_some())
+    {
+        *rubric = version.prompt.template.render(&Default::default());
+    }
     let mut fields = version.prompt.variables();
     let chosen_by = judges.iter().flat_map(|judge| judge.only.keys());
     fields.extend(slice.scoring.columns().chain(chosen_by).map(String::as_str));
@@ -132,7 +141,7 @@ async fn slice_work(
             });
         }
     }
-    Ok(SliceWork { slice, version, judges, embedder, rows })
+    Ok(SliceWork { slice, version, judges, embedder, agent_model, rows })
 }
 
 async fn unembedded(

@@ -13,6 +13,7 @@ pub mod guess;
 pub mod job_file;
 pub mod labelling;
 pub mod prepare;
+pub mod revision;
 pub mod seen_file;
 mod upload;
 pub mod verify;

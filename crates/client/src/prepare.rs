@@ -41,8 +41,15 @@ impl Prepared {
         overrides: &[String],
         notify: Notify<'_>,
     ) -> Result<Self> {
-        let (file, mut job, Files { main, selection, test, layout, names_images }) =
-            JobFile::load(path, overrides)?;
+        Self::check(kind, JobFile::load(path, overrides)?, notify).await
+    }
+
+    pub(crate) async fn check(
+        kind: Kind,
+        (file, mut job, files): (JobFile, v1::Job, Files),
+        notify: Notify<'_>,
+    ) -> Result<Self> {
+        let Files { main, selection, test, layout, names_images } = files;
         let missing = || Invalid::new("dataset.path", "name the file that holds the rows");
         let main = main.ok_or_else(|| file.refuse(&missing()))?;
 
@@ -117,6 +124,7 @@ fn options(layout: Layout, job: &Job) -> Options {
     columns.extend(
         listed.chain(&job.data.group).chain(&job.data.history).chain(&job.data.tools).cloned(),
     );
+    columns.extend(job.data.outputs.iter().flat_map(|it| it.all_columns()).cloned());
     Options { layout, columns, expected, ..Options::default() }
 }
 

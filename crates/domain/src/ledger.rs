@@ -102,6 +102,9 @@ pub struct Balance {
     held_back: Option<Amount>,
 }
 
+/// In the key of a call that a program makes through the proxy.
+pub const CHAT: &str = "/chat/";
+
 impl Balance {
     /// `experiments` are what the replies of each of the tree's are worth, oldest first.
     pub fn new(
@@ -150,7 +153,12 @@ impl Balance {
         let mut admission = Admission::Granted;
         for (limit, cap, [settled, held, reserved], wanted) in sides {
             let Some(cap) = cap else { continue };
-            match cap.checked_sub(settled.saturating_add(held).saturating_add(wanted)) {
+            // An agent's own reservation stays open until its chats are answered, so they cannot wait for it.
+            let is_nested = matches!(limit, Limit::Calls) && call.key.contains(CHAT);
+            let taken =
+                settled.saturating_add(held).saturating_add(if is_nested { reserved } else { 0 });
+            let reserved = if is_nested { 0 } else { reserved };
+            match cap.checked_sub(taken.saturating_add(wanted)) {
                 None => return Admission::Unaffordable(limit.reached(cap, held > 0, wanted)),
                 Some(room) if room < reserved => admission = Admission::Wait,
                 Some(_) => {}

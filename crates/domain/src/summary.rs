@@ -1,5 +1,6 @@
 //! An experiment in figures.
 
+use crate::{scoring::goal::TIE, text::percent};
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
@@ -37,6 +38,12 @@ pub struct Summary {
     #[serde(default)]
     pub models: BTreeSet<String>,
     pub per_row: Option<PerRow>,
+    /// The mean length of the replies that judges scored, in characters.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub judged_chars: Option<f64>,
+    /// The calls behind its cells, whoever paid.
+    #[serde(default)]
+    pub calls: u64,
 }
 
 /// What one answer takes, on average.
@@ -49,6 +56,33 @@ pub struct PerRow {
 }
 
 impl Summary {
+    /// Where the classes are people's verdicts: a sentence on each judge that is not shown to beat
+    /// giving the commonest verdict every time.
+    pub fn doubts_of_judges(&self) -> Vec<String> {
+        let classes = &self.metrics.classes;
+        let Some((verdict, commonest)) = classes.iter().max_by_key(|(_, class)| class.support)
+        else {
+            return Vec::new();
+        };
+        let chance = f64::from(commonest.support)
+            / f64::from(classes.values().map(|it| it.support).sum::<u32>());
+        let doubt = |(judge, &agreement): (&String, &f64)| {
+            let (low, _) = self.spreads.get(&format!("score[{judge}]"))?.interval?;
+            (low <= chance + TIE).then(|| {
+            let [agreement, chance] = [agreement, chance].map(|it| percent(Some(it)));
+            format!(
+                "The judge \"{judge}\" agrees with people on {agreement} of the rows, and always saying \"{verdict}\" would on {chance}. It is not shown to do better, so do not optimise against it yet."
+            )
+        })
+        };
+        self.metrics
+            .judges
+            .iter()
+            .filter(|(figure, _)| !figure.contains('.'))
+            .filter_map(doubt)
+            .collect()
+    }
+
     /// If one flaw spoils a twentieth of the replies, the score says more of that than of the prompt.
     pub fn advice(&self) -> Option<String> {
         let (&flaw, &replies) = self.flaws.iter().max_by_key(|(_, replies)| **replies)?;
@@ -89,6 +123,9 @@ pub struct Tally {
     names: Names,
     confusion: Confusion,
     latencies: Histogram,
+    /// The replies that judges scored, and their characters.
+    judged: (u32, usize),
+    calls: u64,
     /// The cells that have an expense, and its sum.
     expense: Option<(u32, Expense)>,
     first_error: Option<String>,
@@ -135,6 +172,10 @@ impl Tally {
             self.expense = Some((cells + 1, sum + own));
         }
         self.latencies.extend(cell.latency_ms.map(f64::from));
+        self.calls += cell.receipts.len() as u64;
+        if let Some(reply) = cell.reply.as_ref().filter(|_| !cell.scores.is_empty()) {
+            self.judged = (self.judged.0 + 1, self.judged.1 + reply.chars().count());
+        }
         let flaw = cell.cause.as_deref().and_then(|cause| cause.parse().ok());
         let error = match (cell.grade, flaw) {
             (Grade::Failed, _) => cell.cause.as_ref(),
@@ -169,7 +210,9 @@ impl Tally {
                 |correct| self.confusion.supposing(&self.left_out, correct).metrics(&self.names);
             metrics.extremes = [false, true].map(extreme).into();
         }
-        let Self { counts, incomplete_rows, first_error, flaws, models, values, .. } = self;
+        let Self {
+            counts, incomplete_rows, first_error, flaws, models, values, judged, calls, ..
+        } = self;
         let (seed, values) = values.unwrap_or_default();
         let spread = |values: Grouped| {
             let histogram: Histogram = values.0.iter().map(|&(_, value)| value).collect();
@@ -192,6 +235,8 @@ impl Tally {
             flaws,
             models,
             per_row,
+            calls,
+            judged_chars: (judged.0 > 0).then(|| judged.1 as f64 / f64::from(judged.0)),
         }
     }
 }

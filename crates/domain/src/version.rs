@@ -72,6 +72,7 @@ pub struct Input<'a> {
 }
 
 #[derive(Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "it is taken apart at once")]
 pub enum Step {
     /// Make this call, and ask again with its reply.
     Call(Request),
@@ -154,6 +155,7 @@ impl Version {
             repetitions: 1,
             judges: 0,
             abort_on_error: false,
+            outputs: None,
             ..scoring
         }
     }

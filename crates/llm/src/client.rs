@@ -1,6 +1,6 @@
 //! What all of a worker's calls share: connections, keys, limits and what is known of each model.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use lathe_domain::{
     digest::Digest,
@@ -14,7 +14,7 @@ use reqwest::{
     header::{HeaderMap, HeaderName, HeaderValue},
 };
 use secrecy::ExposeSecret;
-use tokio::time::Instant;
+use tokio::{sync::watch, time::Instant};
 use uuid::Uuid;
 
 use crate::{
@@ -24,7 +24,10 @@ use crate::{
     keys::Credentials,
     limiter::{Limiter, Paced},
     protocol,
+    residents::Residents,
 };
+
+const REVIEW: Duration = Duration::from_millis(100);
 
 pub struct Client {
     http: Http,
@@ -32,11 +35,19 @@ pub struct Client {
     keys: Keys,
     limiter: Arc<dyn Limiter>,
     health: Mutex<HashMap<Uuid, Arc<Health>>>,
+    residents: watch::Sender<HashMap<RunId, Arc<Residents>>>,
 }
 
 impl Client {
     pub fn new(limiter: Arc<dyn Limiter>, keys: Keys) -> Self {
-        Self { http: Http::default(), transport: None, keys, limiter, health: Mutex::default() }
+        Self {
+            http: Http::default(),
+            transport: None,
+            keys,
+            limiter,
+            health: Mutex::default(),
+            residents: watch::Sender::default(),
+        }
     }
 
     /// Gives every request to `transport`, and makes no connection.
@@ -70,6 +81,11 @@ impl Client {
                 None => self.limiter.clone(),
             },
             model: model.clone(),
+            residents: model
+                .program
+                .as_ref()
+                .filter(|it| it.is_persistent)
+                .map(|_| self.residents(run)),
             warnings: Mutex::default(),
             title,
             server,
@@ -78,6 +94,21 @@ impl Client {
             created: Instant::now(),
             run,
         })
+    }
+
+    fn residents(&self, run: RunId) -> Arc<Residents> {
+        let mut own = Arc::new(Residents::new());
+        self.residents.send_modify(|all| own = all.entry(run).or_insert(own.clone()).clone());
+        own
+    }
+
+    /// Ends the persistent commands of the runs that have no more use for them. Never returns.
+    pub async fn review_residents(&self, is_wanted: impl Fn(RunId) -> bool) {
+        let mut all = self.residents.subscribe();
+        while all.wait_for(|all| !all.is_empty()).await.is_ok() {
+            tokio::time::sleep(REVIEW).await;
+            self.residents.send_modify(|all| all.retain(|&run, own| own.review(is_wanted(run))));
+        }
     }
 
     fn server(&self, model: &Model, credentials: &Credentials) -> Result<Server, String> {

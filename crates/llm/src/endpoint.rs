@@ -33,6 +33,7 @@ use crate::{
     keys::Credentials,
     limiter::{Demand, Limiter, Settlement, Slot},
     protocol::{self, Draft, Inline, Protocol, prefix_to_write},
+    residents::Residents,
     response::Response,
     retry::{CallError, Retries, Wait},
 };
@@ -56,6 +57,8 @@ pub struct Endpoint {
     pub(crate) created: Instant,
     pub(crate) limiter: Arc<dyn Limiter>,
     pub(crate) health: Arc<Health>,
+    /// Set for a persistent command.
+    pub(crate) residents: Option<Arc<Residents>>,
     /// The warnings, each with whether it has been taken.
     pub(crate) warnings: Mutex<BTreeMap<&'static str, bool>>,
 }
@@ -233,7 +236,12 @@ impl Endpoint {
             budget.lose(false).await;
             return Err(CallError::Withdrawn);
         }
-        let attempt = permission.unless_aborted(self.attempt(draft, &body)).await;
+        let attempt = std::pin::pin!(self.attempt(draft, &body));
+        let attempt = permission.unless_aborted(attempt);
+        let attempt = match &self.residents {
+            Some(residents) => residents.dismissed.run_until_cancelled(attempt).await.flatten(),
+            None => attempt.await,
+        };
         self.observe_attempt(attempt.as_ref());
         match &attempt {
             Some(Ok(_)) => {}
@@ -261,7 +269,7 @@ impl Endpoint {
 
     async fn attempt(&self, draft: &Draft<'_>, sent: &str) -> Result<Answer, Fault> {
         let (None, Some(server)) = (&self.model.program, &self.server) else {
-            return Box::pin(self.run_program(sent)).await;
+            return Box::pin(self.run_program(draft.request, sent)).await;
         };
         let is_openai = self.model.provider != Provider::Anthropic;
         let server = match self.model.api_for(draft.request) {

@@ -15,6 +15,7 @@ pub mod process;
 mod program;
 mod protocol;
 mod rejection;
+mod residents;
 pub mod response;
 mod retry;
 

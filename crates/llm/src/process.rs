@@ -13,8 +13,9 @@ use std::{
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
-    process::Command,
+    io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader},
+    process::{Child, ChildStderr, ChildStdin, ChildStdout, Command},
+    task::JoinHandle,
 };
 
 use crate::http::MAX_BODY_BYTES;
@@ -53,16 +54,8 @@ pub fn command(arguments: &[String], directory: Option<&str>) -> Command {
 
 /// Returns its standard output. However this ends, dropping it included, the command's whole
 /// process group is killed.
-pub async fn run(mut command: Command, input: &[u8], deadline: Duration) -> Result<Vec<u8>, Error> {
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
-    let mut child = command.spawn().map_err(Error::Start)?;
-    let group = child.id().map(Group::new);
-    let (Some(mut stdin), Some(stdout), Some(stderr)) =
-        (child.stdin.take(), child.stdout.take(), child.stderr.take())
-    else {
-        return Err(io::Error::from(io::ErrorKind::BrokenPipe).into());
-    };
-
+pub async fn run(command: Command, input: &[u8], deadline: Duration) -> Result<Vec<u8>, Error> {
+    let Started { mut child, group, mut stdin, stdout, stderr } = start(command)?;
     let write = async move {
         // A command need not read all that it is given.
         let _ = stdin.write_all(input).await;
@@ -78,6 +71,86 @@ pub async fn run(mut command: Command, input: &[u8], deadline: Duration) -> Resu
     let ((), output, complaint, status) =
         tokio::time::timeout(deadline, all).await.map_err(|_| Error::Deadline)??;
     if status.success() { Ok(output) } else { Err(Error::Exit { status, complaint }) }
+}
+
+struct Started {
+    child: Child,
+    group: Group,
+    stdin: ChildStdin,
+    stdout: ChildStdout,
+    stderr: ChildStderr,
+}
+
+fn start(mut command: Command) -> Result<Started, Error> {
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+    let mut child = command.spawn().map_err(Error::Start)?;
+    match (child.id().map(Group::new), child.stdin.take(), child.stdout.take(), child.stderr.take())
+    {
+        (Some(group), Some(stdin), Some(stdout), Some(stderr)) => {
+            Ok(Started { child, group, stdin, stdout, stderr })
+        }
+        _ => Err(io::Error::from(io::ErrorKind::BrokenPipe).into()),
+    }
+}
+
+/// A command that stays alive, and answers each line with a line. Dropping it kills its process group.
+pub struct Resident {
+    child: Child,
+    group: Group,
+    stdin: ChildStdin,
+    stdout: BufReader<ChildStdout>,
+    /// Reads all the while, or a full pipe would stall the command.
+    complaint: JoinHandle<Result<String, Error>>,
+}
+
+impl Resident {
+    pub fn start(command: Command) -> Result<Self, Error> {
+        let Started { child, group, stdin, stdout, stderr } = start(command)?;
+        Ok(Self {
+            child,
+            group,
+            stdin,
+            stdout: BufReader::new(stdout),
+            complaint: tokio::spawn(complaint(stderr)),
+        })
+    }
+
+    pub fn is_alive(&mut self) -> bool {
+        matches!(self.child.try_wait(), Ok(None))
+    }
+
+    /// After an error it is of no more use.
+    pub async fn ask(&mut self, line: &[u8], deadline: Duration) -> Result<Vec<u8>, Error> {
+        tokio::time::timeout(deadline, self.exchange(line)).await.map_err(|_| Error::Deadline)?
+    }
+
+    async fn exchange(&mut self, line: &[u8]) -> Result<Vec<u8>, Error> {
+        let Self { child, group, stdin, stdout, complaint } = self;
+        let mut answer = Vec::new();
+        let talk = async {
+            // If it has died, its exit says more than the broken pipe.
+            let _ = stdin.write_all(line).await;
+            stdout.take(MAX_BODY_BYTES as u64 + 1).read_until(b'\n', &mut answer).await
+        };
+        let watch = async {
+            let _ = child.wait().await;
+            // What it left running would hold its pipes open.
+            kill(group.0);
+            std::future::pending().await
+        };
+        tokio::select! {
+            read = talk => read?,
+            never = watch => never,
+        };
+        if answer.len() > MAX_BODY_BYTES {
+            return Err(Error::Flood);
+        } else if answer.ends_with(b"\n") {
+            return Ok(answer);
+        }
+        let status = child.wait().await?;
+        kill(group.0);
+        Err(Error::Exit { status, complaint: complaint.await.map_err(io::Error::from)?? })
+    }
 }
 
 /// For a process that is about to exit without dropping its tasks.

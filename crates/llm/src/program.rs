@@ -3,10 +3,12 @@
 use std::time::Instant;
 
 use lathe_domain::{
+    digest::Digest,
     model::{
         call::{Request, Tokens},
         program::{ExpectUsage, Program},
         reply::Reply,
+        trace::Trace,
     },
     money::billionths,
     text::{clip, shown, without_half_characters},
@@ -18,6 +20,7 @@ use crate::{
     Answer, Endpoint,
     fault::{Fault, Kind},
     process,
+    process::Resident,
 };
 
 /// In dollars. What is reported beyond it counts as not reported.
@@ -28,10 +31,17 @@ impl Endpoint {
     pub(crate) fn program_input(&self, request: &Request, payload: &Value) -> String {
         let mut input = payload.clone();
         input["cell"] = json!(request.fingerprint(&self.model));
+        if let Some(proxy) = &request.proxy {
+            input["model"] = Value::clone(proxy);
+        }
         format!("{input}\n")
     }
 
-    pub(crate) async fn run_program(&self, input: &str) -> Result<Answer, Fault> {
+    pub(crate) async fn run_program(
+        &self,
+        request: &Request,
+        input: &str,
+    ) -> Result<Answer, Fault> {
         let program = self.model.program.as_ref();
         let program =
             program.ok_or_else(|| Fault::new(Kind::Configuration, "it has no address"))?;
@@ -41,7 +51,7 @@ impl Endpoint {
                 response if response.is_success() => response.body,
                 response => return Err(as_a_programs(Fault::of_response(&response, input))),
             },
-            None => self.run_command(program, input).await?,
+            None => self.run_command(program, request, input).await?,
         };
         let latency = started.elapsed();
 
@@ -69,16 +79,40 @@ impl Endpoint {
         Ok(Answer { reply, tokens, cost, latency })
     }
 
-    async fn run_command(&self, program: &Program, input: &str) -> Result<Vec<u8>, Fault> {
-        let mut command =
-            process::command(&program.command, self.model.settings.directory.as_deref());
+    async fn run_command(
+        &self,
+        program: &Program,
+        request: &Request,
+        input: &str,
+    ) -> Result<Vec<u8>, Fault> {
+        let directory = self.model.settings.directory.as_deref();
+        let mut command = process::command(&program.command, directory);
         let environment = self.credentials.environment.iter();
         command.env_clear().envs(environment.map(|(name, value)| (name, value.expose_secret())));
-        process::run(command, input.as_bytes(), self.timeout()).await.map_err(|error| match error {
+        let fault = |error: process::Error| match error {
             process::Error::Start(_) => Fault::new(Kind::Configuration, error.to_string()),
             process::Error::Deadline => Fault::timed_out(self.timeout()),
             _ => rejected(error.to_string()),
-        })
+        };
+        let Some(residents) = &self.residents else {
+            return process::run(command, input.as_bytes(), self.timeout()).await.map_err(fault);
+        };
+
+        let key = Digest::of(&(program, directory)).uuid();
+        let mut resident =
+            residents.take(key).map_or_else(|| Resident::start(command), Ok).map_err(fault)?;
+        let line = resident.ask(input.as_bytes(), self.timeout()).await.map_err(fault)?;
+        // One stray line would otherwise give each later row the answer of the row before.
+        let line = String::from_utf8_lossy(&line).into_owned();
+        let answer: Value = without_half_characters(&line).parse().unwrap_or_default();
+        if answer["cell"] != json!(request.fingerprint(&self.model)) {
+            return Err(rejected(format!(
+                "its line is no JSON object with the request's \"cell\"; print all else to standard error: {}",
+                clip(line.trim(), 4_000)
+            )));
+        }
+        residents.put_back(key, resident);
+        Ok(line.into_bytes())
     }
 }
 
@@ -111,12 +145,17 @@ fn read(
         .ok_or_else(|| refuse("is no JSON object"))?;
     answer.values_mut().for_each(redact);
     let usage = answer.remove("usage").unwrap_or_default();
+    let trace = answer.get("trace").filter(|_| is_wrapped);
+    let trace = Trace::read(trace.unwrap_or(&Value::Null)).map_err(refuse)?;
     let said = match answer.get("output") {
         _ if !is_wrapped => Value::Object(answer).to_string(),
         Some(output) => shown(output).into_owned(),
+        None if let Some(error) = answer.get("error") => {
+            return Err(format!("it failed: {}", shown(error)));
+        }
         None => return Err(refuse("has no \"output\"")),
     };
-    Ok((Reply { text: said, ..Reply::default() }, usage))
+    Ok((Reply { text: said, trace, ..Reply::default() }, usage))
 }
 
 #[cfg(test)]

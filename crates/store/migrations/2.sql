@@ -221,3 +221,7 @@ CREATE TABLE labels (
 );
 CREATE INDEX labels_by_subject ON labels (project, topic, subject);
 CREATE INDEX labels_pending ON labels (seq) WHERE pending = 1;
+
+-- An agent's steps, with its reply and with the cell that is made of that.
+ALTER TABLE calls ADD COLUMN trace TEXT;
+ALTER TABLE cells ADD COLUMN trace TEXT;

@@ -30,7 +30,7 @@ pub struct BookedCall {
 
 /// What [`call`] reads.
 const CALL: &str = "calls.id, receipt, fingerprint, calls.key, role, phase, model, answered,
-    reply, reasoning, flaw, tool_calls, verbatim, reported_model, replayable, input_tokens, output_tokens, reasoning_tokens,
+    reply, reasoning, flaw, tool_calls, verbatim, trace, reported_model, replayable, input_tokens, output_tokens, reasoning_tokens,
     cache_read, cache_write, estimated, cost, reserved, latency_ms, batched";
 
 impl Db {
@@ -93,6 +93,7 @@ impl Db {
                 reply.flaw,
                 to_json(&reply.tool_calls).to_string(),
                 (!reply.verbatim.is_null()).then(|| reply.verbatim.to_string()),
+                (!reply.trace.is_empty()).then(|| to_json(&reply.trace).to_string()),
                 reply.model,
                 call.tokens.input,
                 call.tokens.output,
@@ -107,7 +108,7 @@ impl Db {
             ]
         };
         let sql = "INSERT INTO calls (project, fingerprint, receipt, id, root, run, key, role,
-            phase, model, answered, replayable, reply, reasoning, flaw, tool_calls, verbatim,
+            phase, model, answered, replayable, reply, reasoning, flaw, tool_calls, verbatim, trace,
             reported_model, input_tokens, output_tokens, reasoning_tokens, cache_read,
             cache_write, estimated, cost, reserved, latency_ms, batched) VALUES {rows}
             ON CONFLICT DO NOTHING RETURNING receipt";
@@ -139,7 +140,7 @@ impl Db {
             list(&wanted.iter().map(|it| it.fingerprint.0).collect::<Vec<_>>());
         params.insert(0, root.into());
         let sql = format!(
-            "SELECT fingerprint, id, receipt, reply, reasoning, flaw, tool_calls, verbatim,
+            "SELECT fingerprint, id, receipt, reply, reasoning, flaw, tool_calls, verbatim, trace,
              reported_model, input_tokens, output_tokens, reasoning_tokens, cache_read,
              cache_write, estimated,
                  CASE WHEN batched = 0 THEN latency_ms END,
@@ -174,7 +175,7 @@ impl Db {
 
     /// The latest reply to a request, in whichever tree.
     pub async fn last_reply(&mut self, request: Fingerprint) -> Result<Option<Reply>> {
-        let sql = "SELECT reply, reasoning, flaw, tool_calls, verbatim, reported_model FROM calls
+        let sql = "SELECT reply, reasoning, flaw, tool_calls, verbatim, trace, reported_model FROM calls
             WHERE project = :project AND fingerprint = ? AND replayable = 1 ORDER BY seq DESC LIMIT 1";
         self.first(sql, params![request.0], reply).await
     }
@@ -241,6 +242,7 @@ fn reply(row: &mut Columns) -> Result<Reply> {
         flaw: row.get()?,
         tool_calls: row.json()?,
         verbatim: row.json()?,
+        trace: row.json::<Option<_>>()?.unwrap_or_default(),
         model: row.get()?,
     })
 }

@@ -16,7 +16,7 @@ use crate::{
 
 /// What [`read`] reads and [`row`] writes.
 const COLUMNS: &str = "position, repetition, grade, scores, class, decision, cause, reply,
-    reasoning, latency_ms, reused, receipts, failure, reported_model, credit, input_tokens, output_tokens, cost, retrieved";
+    reasoning, latency_ms, reused, receipts, failure, reported_model, credit, input_tokens, output_tokens, cost, retrieved, trace";
 
 fn read(row: &mut Columns) -> Result<Cell> {
     let receipts =
@@ -39,6 +39,7 @@ fn read(row: &mut Columns) -> Result<Cell> {
         credit: row.json()?,
         expense: expense(row)?,
         retrieved: row.json()?,
+        trace: row.json::<Option<_>>()?.unwrap_or_default(),
     })
 }
 
@@ -126,6 +127,7 @@ fn row(run: i64, cell: &Cell) -> Result<Vec<Param>> {
         cell.expense.map(|it| it.output_tokens),
         cell.expense.and_then(|it| it.cost),
         cell.retrieved.as_ref().map(json).transpose()?,
+        (!cell.trace.is_empty()).then(|| json(&cell.trace)).transpose()?,
         cell.score().map(|score| (score * 1e6).round() as i64),
     ])
 }

@@ -33,6 +33,8 @@ pub struct SliceWork {
     pub judges: Vec<Judge>,
     /// Set if the version needs one.
     pub embedder: Option<Model>,
+    /// The model that an agent may call.
+    pub agent_model: Option<Model>,
     pub rows: Vec<PendingRow>,
 }
 

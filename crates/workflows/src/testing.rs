@@ -45,6 +45,8 @@ pub fn judged(facts: f64, tone: f64) -> Cell {
         dimensions,
         notes: "n".into(),
         model: None,
+        confirms: false,
+        steps: Default::default(),
     }];
     let grade = if composite >= 0.7 { Grade::Correct } else { Grade::Incorrect };
     Cell { grade, scores, cause: None, ..Cell::failed(0, String::new()) }

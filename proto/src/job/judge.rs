@@ -4,7 +4,7 @@ use lathe_domain::{
     invalid::{Invalid, listed},
     model::{Model, Settings},
     scoring::{
-        judge::{Dimension, Judge, NOTES},
+        judge::{Dimension, Judge, NOTES, STEPS},
         metrics::Metric,
     },
     text::fold,
@@ -27,6 +27,11 @@ pub fn judges(specs: Vec<v1::JudgeSpec>, usual: &v1::Model) -> Result<Vec<Judge>
     for (index, spec) in specs.into_iter().enumerate() {
         let named = check_name("name", &spec.name, judges.iter().map(|it| &it.name));
         judges.push(within(&format!("judge[{index}]"), named.and_then(|()| judge(spec, usual)))?);
+    }
+    let mut confirming = judges.iter().enumerate().filter(|(_, judge)| judge.confirms);
+    if let Some((index, _)) = confirming.nth(usize::from(judges.len() > 1)) {
+        let message = "one judge may confirm, beside another that the search goes by";
+        return Err(Invalid::new(format!("judge[{index}].confirms"), message));
     }
     Ok(judges)
 }
@@ -63,6 +68,7 @@ fn judge(spec: v1::JudgeSpec, usual: &v1::Model) -> Result<Judge, Invalid> {
         dimensions: dimensions(spec.dimensions)?,
         scale,
         pass_at,
+        confirms: spec.confirms,
         only: spec.only.into_iter().map(folded).collect(),
         model,
     })
@@ -85,7 +91,7 @@ fn dimensions(mut specs: Vec<v1::Dimension>) -> Result<Vec<Dimension>, Invalid> 
     for (index, spec) in specs.iter().enumerate() {
         let table = format!("dimensions[{index}]");
         within(&table, check_name("name", &spec.name, dimensions.iter().map(|it| &it.name)))?;
-        if [NOTES, "usage"].contains(&spec.name.as_str()) {
+        if [NOTES, STEPS, "usage"].contains(&spec.name.as_str()) {
             let message = "a verdict has this key already; choose another";
             return Err(Invalid::new("name", message).within(&table));
         }
@@ -127,7 +133,8 @@ pub fn figure(
         (None, [only]) => Some(only),
         (name, _) => judges.iter().find(|judge| Some(&judge.name) == name.as_ref()),
     };
-    let names: Vec<_> = judges.iter().map(|judge| &judge.name).collect();
+    let judge = judge.filter(|judge| !judge.confirms);
+    let names: Vec<_> = judges.iter().filter(|it| !it.confirms).map(|judge| &judge.name).collect();
     let judge =
         judge.ok_or_else(|| Invalid::new("judge", format!("name one of {}", listed(&names))))?;
     let keys: Vec<_> = judge.dimensions.iter().map(|it| &it.name).collect();

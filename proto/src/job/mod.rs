@@ -8,6 +8,7 @@ mod judge;
 mod method;
 mod model;
 mod output;
+mod outputs;
 mod program;
 mod prompt;
 pub mod registered;
@@ -20,13 +21,14 @@ use lathe_domain::{
     invalid::Invalid,
     prompt::template::Template,
     scoring::{
-        goal::{Bound, Goal, Goals, Measure},
+        goal::{Bound, EACH, Goal, Goals, Measure},
         judge::Judge,
         metrics::Metric,
     },
     text::fold,
 };
 use lathe_workflows::job::{Data, Job, RetrievalSettings, Search, Start};
+pub use model::inherit;
 use prost::Name;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -43,14 +45,19 @@ impl TryFrom<v1::Job> for Job {
     fn try_from(job: v1::Job) -> Result<Self, Invalid> {
         let job = checked(&job)?;
         let data = within("dataset", data(job.dataset.clone().unwrap_or_default()))?;
+        let job = if data.outputs.is_some() { outputs::as_the_judges(job)? } else { job };
         let (fusion, stand_in) = (fusion::setup(&job)?, fusion::stand_in(&job));
         let name =
             Some(job.name).filter(|name| !name.is_empty() && !name.contains(char::is_control));
         let name = name.ok_or_else(|| Invalid::new("name", "give the job a name, on one line"))?;
         let prompt = job.prompt.unwrap_or_default();
         let language = prompt.language.as_deref().map(str::parse).transpose();
+        let prompt_files = prompt.files.clone();
+        let agent_model =
+            job.model.clone().filter(|_| job.agent.is_some()).map(model::model).transpose();
+        let agent_model = within("model", agent_model)?;
         let (model, optimizer) = model::target_and_optimizer(
-            job.model.clone().or(stand_in),
+            job.model.clone().or(stand_in.filter(|_| job.agent.is_none())),
             job.agent,
             job.optimizer.clone(),
         )?;
@@ -65,6 +72,10 @@ impl TryFrom<v1::Job> for Job {
             model::inherit(job.optimizer.unwrap_or_default(), job.model.unwrap_or_default());
         let judges = judge::judges(job.judges, &grader)?;
         let has_judges = !judges.is_empty();
+        let model = judges
+            .first()
+            .filter(|_| data.outputs.is_some())
+            .map_or(model, |judge| judge.model.clone());
         let output = job.output.or(has_judges.then(Default::default));
         let start = match within("prompt", prompt::start(prompt, &data))? {
             // An agent may keep its prompt to itself.
@@ -107,6 +118,8 @@ impl TryFrom<v1::Job> for Job {
             budget: job.budget.unwrap_or_default().try_into()?,
             tags: tags(job.tags)?,
             rewrite,
+            agent_model,
+            prompt_files,
             retrieval,
         })
     }
@@ -153,6 +166,7 @@ fn data(spec: v1::DatasetSpec) -> Result<Data, Invalid> {
         "test": spec.test.as_ref().map(|id| dataset("test", id)).transpose()?,
         "classes": Vec::from_iter(spec.classes.iter().map(|class| fold(class))),
         "shares": shares,
+        "outputs": outputs::outputs(&spec)?,
     });
     typed(&spec, others)
 }
@@ -214,9 +228,9 @@ fn goal(goal: v1::Goal, judges: &[Judge]) -> Result<Goal, Invalid> {
         Some(v1::goal::Bound::AtMost(target)) => (Bound::AtMost, target),
         None => return Err(Invalid::new("at_least", "a goal needs at_least, above or at_most")),
     };
-    let measure =
-        Measure { metric, class: figure.or(goal.field).or(goal.class.as_deref().map(fold)) };
-    Ok(Goal { measure, bound, target })
+    let is_for_each = [&goal.class, &goal.field].iter().any(|it| it.as_deref() == Some(EACH));
+    let part = goal.field.or(goal.class.as_deref().map(fold)).filter(|_| !is_for_each);
+    Ok(Goal { measure: Measure { metric, class: figure.or(part) }, bound, target, is_for_each })
 }
 
 fn within<T>(table: &str, result: Result<T, Invalid>) -> Result<T, Invalid> {

@@ -129,10 +129,8 @@ pub fn target_and_optimizer(
     own: Option<v1::Model>,
 ) -> Result<(Model, Model), Invalid> {
     let target = match (task.clone(), agent) {
-        (Some(_), Some(_)) => {
-            let message =
-                "give [agent] or [model], not both; the model that rewrites is [optimizer]";
-            return Err(Invalid::new("agent", message));
+        (Some(task), Some(agent)) => {
+            within("agent", program::proxied_agent(agent, &within("model", model(task))?))?
         }
         (None, Some(agent)) => within("agent", program::agent(agent))?,
         (task, None) => within("model", model(task.unwrap_or_default()))?,

@@ -23,6 +23,23 @@ pub fn agent(mut spec: v1::Program) -> Result<Model, Invalid> {
     program(spec, ExpectUsage::Warn, true)
 }
 
+/// An agent that calls `model` through the proxy. What it spends is known, so it need not say.
+pub fn proxied_agent(mut spec: v1::Program, model: &Model) -> Result<Model, Invalid> {
+    if spec.url.is_some() {
+        let message = "only a command can reach the proxy for [model]; remove that table, and name the model that rewrites in [optimizer]";
+        return Err(Invalid::new("url", message));
+    } else if spec.max_call_cost.replace(0.0).is_some_and(|cost| cost > 0.0) {
+        return Err(Invalid::new(
+            "max_call_cost",
+            "its calls to [model] are metered one by one; remove this",
+        ));
+    }
+    spec.timeout_seconds.get_or_insert(AGENT_SECONDS);
+    let mut agent = program(spec, ExpectUsage::Off, true)?;
+    agent.program.iter_mut().for_each(|program| program.model = Some(model.digest()));
+    Ok(agent)
+}
+
 /// One that names no price is taken for plain code, which costs nothing.
 pub fn judge(mut spec: v1::Program) -> Result<Model, Invalid> {
     spec.timeout_seconds.get_or_insert(JUDGE_SECONDS);
@@ -67,6 +84,8 @@ fn program(
         files: spec.files,
         expect_usage,
         must_wrap_output,
+        is_persistent: spec.persistent,
+        model: None,
     });
     model.deadline_is_final = true;
     model.settings.api_key_env = spec.api_key_env;
@@ -80,6 +99,9 @@ fn address(spec: &v1::Program) -> Result<Option<String>, Invalid> {
     let is_for_a_url =
         spec.api_key_env.is_some() || !spec.headers.is_empty() || !spec.headers_env.is_empty();
     let message = match (&spec.url, spec.command.first()) {
+        (Some(_), None) if spec.persistent => {
+            return Err(Invalid::new("persistent", "this goes with a command; remove it"));
+        }
         (Some(url), None) => {
             return Ok(Some(http_url(url).map_err(|it| Invalid::new("url", it))?.into()));
         }

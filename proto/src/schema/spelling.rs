@@ -96,6 +96,10 @@ fn value(key: &Key, tables: &mut Map<String, Value>) -> Value {
                 json!({"allOf": [reference]})
             }
         }
+        _ if field.name() == "components" => {
+            let file = json!({"type": "object", "required": ["file"], "additionalProperties": false, "properties": {"file": {"type": "string"}}});
+            json!({"type": "object", "additionalProperties": {"anyOf": [{"type": "string"}, file]}})
+        }
         _ if field.is_map() => {
             let entry = key
                 .entry_table()

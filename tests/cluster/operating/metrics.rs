@@ -51,7 +51,7 @@ async fn every_mode_starts_with_the_series_of_the_manual_at_zero() {
     let coordinator = rises(&it.cluster.coordinators[0], "lathe_ready").await;
     let worker = rises(&it.cluster.workers[0], "lathe_ready").await;
 
-    for (page, roles) in [(&serve, 2.0), (&coordinator, 1.0), (&worker, 1.0)] {
+    for (page, roles) in [(&serve, 3.0), (&coordinator, 1.0), (&worker, 1.0)] {
         assert!(page.series().keys().eq(serve.series().keys()));
         assert_eq!([page.sum("lathe_role"), page.sum("lathe_ready")], [roles; 2]);
         // Even an idle worker makes RPCs.

@@ -13,7 +13,9 @@ fn has_the_methods_of_each_public_service() {
     let page = Page::read("docs/api.md");
     let files = FileDescriptorSet::decode(DESCRIPTOR).unwrap().file;
     let services = files.iter().flat_map(|file| &file.service);
-    for service in services.filter(|service| service.name() != "WorkService") {
+    for service in
+        services.filter(|service| !["WorkService", "GatewayService"].contains(&service.name()))
+    {
         let mut documented = page.column(service.name(), 1);
         documented.retain(|span| span.starts_with(char::is_uppercase));
         let methods = service.method.iter().map(|method| method.name().to_owned());

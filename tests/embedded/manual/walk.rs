@@ -35,14 +35,15 @@ job() {
 const REPOSITORY: &str = r#"
 mkdir src && echo 'fn main() {}' > src/main.rs
 echo '{{text}}' > prompt.txt
-git init --quiet && git add prompt.txt
+if block=$(grep -ls prompt.txt block-*.toml); then cp "$block" lathe.toml; fi
+git init --quiet && git add prompt.txt lathe.toml
 git -c user.name=Test -c user.email=test@example.com commit --quiet --message Start
 git update-ref refs/remotes/origin/main HEAD
 printf '%s\n{{text}}\n' "$ADVICE" > prompt.txt
 "#;
 
 fn needs_tools(page: &Page) -> bool {
-    ["jq ", "git ", "openssl "].iter().any(|tool| page.script().contains(tool))
+    ["jq ", "git ", "lathe ci ", "openssl "].iter().any(|tool| page.script().contains(tool))
 }
 
 #[tokio::test]
@@ -69,7 +70,8 @@ async fn follow(page: &Page) {
     let (project, provider) = (furnished(page).await, Provider::start(models::script()).await);
     let [address, http] = [(); 2].map(|()| format!("127.0.0.1:{}", free_port()));
     let script = page.script().replace("127.0.0.1:7600", &address).replace("127.0.0.1:7601", &http);
-    let repository = if script.contains("git ") { REPOSITORY } else { "" };
+    let repository =
+        if script.contains("git ") || script.contains("lathe ci ") { REPOSITORY } else { "" };
     let bin = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/embedded/manual/bin");
 
     let mut shell = Command::new("bash");

@@ -216,6 +216,9 @@ pub fn result(run: &v1::Run) -> Value {
             "latency",
             "duration_seconds",
             "active_tasks",
+            // These go by prices, which are among the terms.
+            "front",
+            "beaten",
         ];
         let may_differ = |key: &str| {
             MAY_DIFFER.contains(&key)

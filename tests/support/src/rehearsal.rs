@@ -266,6 +266,8 @@ pub fn design(search: Search, [train, selection, test]: [u32; 3], seed: u64) -> 
         judged_rows: Some(300),
         folds: None,
         alternative: None,
+        has_steps: false,
+        confirming_judge: None,
         alternatives: vec![],
         is_batched: false,
     }

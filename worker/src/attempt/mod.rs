@@ -28,6 +28,7 @@ use lathe_workflows::{
     workflow::artifact::{Artifact, Deposit},
 };
 use tonic::Status;
+use uuid::Uuid;
 
 use self::adapt::Adapter;
 pub use self::{
@@ -78,6 +79,8 @@ pub enum StepError {
 /// A reply, whether it was paid for just now or came from the record.
 pub struct Answered {
     pub call: CallId,
+    /// Unset if the provider gave no reply to book.
+    pub receipt: Option<Uuid>,
     pub reply: Reply,
     pub tokens: Tokens,
 }
@@ -228,8 +231,12 @@ impl<'a> Attempt<'a> {
             // Without tools the step itself is another, so its task starts again.
             Err(StepError::Adapted(adaptations)) if !adaptations.has(Adaptation::NoTools) => {
                 let adapted = self.model.adapted(adaptations);
-                Box::pin(self.with(self.account.role.clone(), &adapted).await?.ask(key, request))
-                    .await
+                Box::pin(
+                    self.with(self.account.role.clone(), &adapted)
+                        .await?
+                        .ask_or_reuse(key, request, reuse),
+                )
+                .await
             }
             result => result,
         }
@@ -245,20 +252,22 @@ impl<'a> Attempt<'a> {
             return Err(StepError::Adapted(adaptations.clone()));
         }
         let wanted = self.name(&key, request);
-        let answered = |reply, tokens| Ok(Answered { call: wanted.id, reply, tokens });
+        let answered =
+            |receipt, reply, tokens| Ok(Answered { call: wanted.id, receipt, reply, tokens });
         if let Some(Some(recalled)) = self.recall(&[wanted], reuse).await?.pop() {
-            return answered(recalled.reply, recalled.tokens);
+            return answered(Some(recalled.receipt), recalled.reply, recalled.tokens);
         }
         let payment = self.pay(key, wanted, request).await?;
         match payment.result {
             Ok(call) => {
-                let (reply, tokens) = (call.reply.clone().unwrap_or_default(), call.tokens);
+                let (receipt, reply, tokens) =
+                    (call.receipt, call.reply.clone().unwrap_or_default(), call.tokens);
                 self.commit(vec![self.call_record(Some(call), None)]).await?;
-                answered(reply, tokens)
+                answered(Some(receipt), reply, tokens)
             }
             // The model has answered badly, which its caller knows how to meet.
             Err(CallError::Flawed(flaw @ (Flaw::CutOff | Flaw::NotJson), _)) => {
-                answered(Reply { flaw: Some(flaw), ..Reply::default() }, Tokens::default())
+                answered(None, Reply { flaw: Some(flaw), ..Reply::default() }, Tokens::default())
             }
             Err(CallError::Withdrawn | CallError::Dropped) => Err(StepError::Released),
             // Resume after resume has not helped, so it may be this request that is at fault.

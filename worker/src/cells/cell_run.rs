@@ -32,12 +32,12 @@ use crate::{
 };
 
 pub struct CellRun<'a> {
-    context: &'a SliceContext<'a>,
-    row: &'a PendingRow,
+    pub(super) context: &'a SliceContext<'a>,
+    pub(super) row: &'a PendingRow,
     found: &'a Result<Found, String>,
     /// This is another try at a cell that has failed.
     has_failed: bool,
-    cell: Cell,
+    pub(super) cell: Cell,
     replies: Vec<Reply>,
     /// What judges are shown, unless the reply holds nothing to judge.
     output: Option<Value>,
@@ -45,11 +45,11 @@ pub struct CellRun<'a> {
     recalled: Amount,
     /// The latest, with the attempt that made it. Its call is committed with the cell if it turns
     /// out to be the last, which saves a commit.
-    unbooked: Option<(&'a Attempt<'a>, Payment)>,
+    pub(super) unbooked: Option<(&'a Attempt<'a>, Payment)>,
 }
 
 /// Why a cell has no score.
-enum CellError {
+pub(super) enum CellError {
     Failed(String),
     /// The cell's call was dropped, as when another cell has failed the run.
     Cancelled,
@@ -85,7 +85,7 @@ impl<'a> CellRun<'a> {
                 retrieved,
                 ..Cell::failed(row.position, String::new())
             };
-            Self {
+            let mut run = Self {
                 context,
                 row,
                 found,
@@ -96,7 +96,11 @@ impl<'a> CellRun<'a> {
                 spent: Usage::default(),
                 recalled: Amount::default(),
                 unbooked: None,
+            };
+            if let Some(outputs) = &work.slice.scoring.outputs {
+                run.read(outputs.reply(&row.fields), None);
             }
+            run
         })
     }
 
@@ -152,7 +156,10 @@ impl<'a> CellRun<'a> {
         let mut stage = None;
         let mut scored = self.answer(first).await;
         if scored.is_ok() && !self.context.judges.is_empty() {
-            scored = Box::pin(self.score(&mut stage)).await;
+            scored = match self.context.work.slice.scoring.graded_outputs() {
+                Some(outputs) => Box::pin(self.score_agreement(outputs, &mut stage)).await,
+                None => Box::pin(self.score(&mut stage)).await,
+            };
         }
         let (abort, is_done) = match scored {
             Ok(()) => (None, true),
@@ -173,6 +180,10 @@ impl<'a> CellRun<'a> {
         self.found.as_ref().map_err(|error| CellError::Failed(error.clone()))?;
         while let Some(request) = self.next_call() {
             let wanted = first.take().unwrap_or_else(|| self.name(&request));
+            if let Some(proxied) = &self.context.proxied {
+                Box::pin(self.dispatch_with(proxied, wanted, request)).await?;
+                continue;
+            }
             let (reply, latency_ms) =
                 self.pay(self.context.target, self.key(), wanted, &request).await?;
             self.read(reply, latency_ms);
@@ -183,7 +194,7 @@ impl<'a> CellRun<'a> {
         Ok(())
     }
 
-    fn add_expense(&mut self, expense: Option<Expense>) {
+    pub(super) fn add_expense(&mut self, expense: Option<Expense>) {
         self.cell.expense = self.cell.expense.zip(expense).map(|(so_far, more)| so_far + more);
     }
 
@@ -192,13 +203,10 @@ impl<'a> CellRun<'a> {
         let (judgment, row) = (&self.context.work.slice.scoring.judgment, self.row);
         let is_built_in = *judgment != Judgment::JUDGES && self.cell.grade.is_scored();
         if let Some(composite) = self.cell.score().filter(|_| is_built_in) {
-            let (dimensions, notes) = Default::default();
             self.cell.scores.push(Score {
                 judge: judgment.name().into(),
                 composite,
-                dimensions,
-                notes,
-                model: None,
+                ..Score::default()
             });
         }
 
@@ -207,10 +215,10 @@ impl<'a> CellRun<'a> {
         {
             *stage = Some(judge);
             let score = match self.output.clone() {
-                Some(output) => self.verdict(judge, attempt, &output).await?,
+                Some(output) => self.verdict(judge, attempt, &output, self.cell.repetition).await?,
                 None => judge.zero(),
             };
-            passes &= score.composite >= judge.pass_at;
+            passes &= judge.confirms || score.composite >= judge.pass_at;
             self.cell.scores.push(score);
         }
         if !is_built_in && self.output.is_some() && stage.is_some() {
@@ -219,11 +227,12 @@ impl<'a> CellRun<'a> {
         Ok(())
     }
 
-    async fn verdict(
+    pub(super) async fn verdict(
         &mut self,
         judge: &Judge,
         attempt: &'a Attempt<'a>,
         output: &Value,
+        repetition: u32,
     ) -> Result<Score, CellError> {
         if let Some((payer, Payment { result: Ok(call), .. })) = &self.unbooked {
             payer.commit(vec![payer.call_record(Some(call.clone()), None)]).await?;
@@ -237,7 +246,7 @@ impl<'a> CellRun<'a> {
             output,
             work.version.prompt.language,
         );
-        let request = Request { repetition: self.cell.repetition, ..request };
+        let request = Request { repetition, ..request };
         let key = format!("{}/{}", self.key(), judge.name);
         let wanted = attempt.name(&key, &request);
         // A program's stored verdict may lack a dimension that the job has gained since.
@@ -256,7 +265,7 @@ impl<'a> CellRun<'a> {
     }
 
     /// Returns the reply, and how long it took if it was paid for.
-    async fn pay(
+    pub(super) async fn pay(
         &mut self,
         attempt: &'a Attempt<'a>,
         key: String,
@@ -310,10 +319,11 @@ impl<'a> CellRun<'a> {
         self.aborts() || self.has_failed || (target.halts > 0 && is_dispensable)
     }
 
-    fn read(&mut self, reply: Reply, latency_ms: Option<u32>) {
+    pub(super) fn read(&mut self, reply: Reply, latency_ms: Option<u32>) {
         let cell = &mut self.cell;
         (cell.reply, cell.reasoning) = (Some(reply.text.clone()), reply.reasoning.clone());
         (cell.model, cell.latency_ms) = (reply.model.clone(), latency_ms);
+        cell.trace = reply.trace.clone();
         self.replies.push(reply);
     }
 

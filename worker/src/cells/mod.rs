@@ -1,13 +1,15 @@
 //! The `experiment` step: record each cell that a slice still lacks.
 
+mod agreement;
 mod cell_run;
+mod proxied;
 
 use futures::{StreamExt, stream::FuturesUnordered};
 use lathe_domain::{model::call::Request, scoring::judge::Judge};
 use lathe_workflows::{slice::SliceWork, task::Wanted};
 use tokio::sync::Semaphore;
 
-use self::cell_run::CellRun;
+use self::{cell_run::CellRun, proxied::Proxied};
 use crate::{
     attempt::{Attempt, StepError},
     retrieval,
@@ -22,6 +24,7 @@ pub struct SliceContext<'a> {
     work: &'a SliceWork,
     target: &'a Attempt<'a>,
     judges: Vec<(&'a Judge, Attempt<'a>)>,
+    proxied: Option<Proxied<'a>>,
 }
 
 pub async fn record<'a>(target: &'a Attempt<'a>, work: &'a SliceWork) -> Result<(), StepError> {
@@ -29,7 +32,11 @@ pub async fn record<'a>(target: &'a Attempt<'a>, work: &'a SliceWork) -> Result<
     for judge in &work.judges {
         judges.push((judge, target.with(judge.role(), &judge.model).await?));
     }
-    let context = &SliceContext { work, target, judges };
+    let proxied = match &work.agent_model {
+        Some(model) => Some(Box::pin(Proxied::open(target, model)).await?),
+        None => None,
+    };
+    let context = &SliceContext { work, target, judges, proxied };
     let found = Box::pin(retrieval::find(target, work)).await?;
     let cells =
         work.rows.iter().zip(&found).flat_map(|(row, found)| CellRun::all(context, row, found));
@@ -98,7 +105,7 @@ pub async fn unbought(
     if work.rows.is_empty() {
         return Ok(Vec::new());
     }
-    let context = &SliceContext { work, target, judges: Vec::new() };
+    let context = &SliceContext { work, target, judges: Vec::new(), proxied: None };
     let found = retrieval::find(target, work).await?;
     let cells =
         work.rows.iter().zip(&found).flat_map(|(row, found)| CellRun::all(context, row, found));

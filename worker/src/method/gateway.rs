@@ -5,55 +5,32 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering},
 };
 
-use axum::http::{HeaderMap, header::AUTHORIZATION};
-use lathe_domain::{digest::Digest, id::Lease, model::Model};
+use lathe_domain::id::Lease;
 use lathe_proto::{
     error::ErrorReason,
     method::under_lease,
-    v1::{
-        self,
-        method_service_server::{MethodService, MethodServiceServer},
-    },
+    v1::{self, method_service_server::MethodService},
 };
-use tokio::sync::mpsc;
-use tonic::{Request, Response, Status, service::Routes};
+use tonic::{Request, Response, Status};
 
-use super::proxy::{self, Chat};
-use crate::coordinator::CoordinatorClient;
+use crate::{coordinator::CoordinatorClient, proxy::Proxy};
 
 type Reply<T> = Result<Response<T>, Status>;
 
-pub const BAD_TOKEN: &str = "present LATHE_METHOD_TOKEN as a bearer token";
+const BAD_TOKEN: &str = "present LATHE_METHOD_TOKEN as a bearer token";
 
 pub struct Gateway {
     pub coordinator: CoordinatorClient,
     pub lease: Lease,
-    pub token: String,
-    pub model: Model,
-    pub chats: mpsc::UnboundedSender<Chat>,
+    pub proxy: Arc<Proxy>,
     pub chats_under_way: Arc<AtomicUsize>,
-}
-
-impl Gateway {
-    pub fn routes(self) -> Routes {
-        let this = Arc::new(self);
-        let service = Routes::new(MethodServiceServer::from_arc(this.clone()));
-        service.into_axum_router().merge(proxy::router(this)).into()
-    }
-
-    /// Compares digests, so that the time taken says nothing of the token.
-    pub fn admits(&self, headers: &HeaderMap) -> bool {
-        let digest = |text: &[u8]| Digest::default().with(text).uuid();
-        let wanted = digest(format!("Bearer {}", self.token).as_bytes());
-        headers.get(AUTHORIZATION).is_some_and(|given| digest(given.as_bytes()) == wanted)
-    }
 }
 
 /// Passes a request on to a coordinator, under the task's lease in place of the token.
 macro_rules! pass_on {
     ($gateway:ident.$method:ident($request:ident)) => {{
         let (lease, (metadata, _, message)) = ($gateway.lease, $request.into_parts());
-        if !$gateway.admits(&metadata.into_headers()) {
+        if $gateway.proxy.caller(&metadata.into_headers()).is_none() {
             return Err(ErrorReason::BadToken.status(BAD_TOKEN));
         }
         let answer = $gateway.coordinator.0.retry(move |transport| {

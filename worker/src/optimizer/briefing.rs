@@ -63,7 +63,7 @@ impl<'a> Briefing<'a> {
         let [accuracy, precision, recall, f1] = overall.map(|value| value.map(rounded));
         let mut values = json!({
             "description": brief.description,
-            "inputs": brief.fields.inputs.iter().map(|name| placeholder(name)).collect::<Vec<_>>(),
+            "inputs": brief.fields.inputs.iter().filter(|_| !brief.target.is_judge).map(|name| placeholder(name)).collect::<Vec<_>>(),
             "images": brief.images,
             "analysis_only": brief.fields.analysis_only,
             "labels": brief.labels,

@@ -25,7 +25,10 @@ pub fn template(reply: &Value) -> Result<Template, Objection> {
 
 /// The guard that keeps the expected answer and analysis-only fields from the task model.
 pub fn uses_inputs_only(template: &Template, brief: &Brief) -> Result<(), Objection> {
-    let is_foreign = |name: &&str| !brief.fields.inputs.iter().any(|input| input == name);
+    // A rubric is sent as it is written.
+    let is_foreign = |name: &&str| {
+        brief.target.is_judge || !brief.fields.inputs.iter().any(|input| input == name)
+    };
     let foreign: Vec<_> =
         template.variables().into_iter().filter(is_foreign).map(placeholder).collect();
     if foreign.is_empty() { Ok(()) } else { Err(Objection::ForeignPlaceholders(foreign)) }

@@ -45,6 +45,8 @@ pub enum Objection {
     NoPlaceholder,
     #[error("it cites the changes {}, which nobody suggested", .0.join(", "))]
     UnknownChanges(Vec<String>),
+    #[error("it names none of the components {}", .0.join(", "))]
+    NoComponent(Vec<String>),
     #[error("its output schema is unusable: {0}")]
     BadSchema(String),
 }
@@ -105,6 +107,7 @@ mod tests {
             Objection::LostPassage("NAME".into()),
             Objection::NoPlaceholder,
             Objection::UnknownChanges(names()),
+            Objection::NoComponent(names()),
             Objection::BadSchema("NAME".into()),
         ];
         let mut seen = std::collections::HashSet::new();

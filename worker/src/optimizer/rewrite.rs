@@ -1,6 +1,6 @@
 //! The `generate` step of a round: a new prompt from the parent and the analysis.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use lathe_domain::{
     model::{
@@ -51,8 +51,18 @@ pub async fn write(attempt: &Attempt<'_>, rewrite: &Rewrite) -> Result<Proposal,
 
 /// With as much of the analysis as it has room for.
 pub fn request(model: &Model, rewrite: &Rewrite) -> Result<(Request, Bundle), Cause> {
-    let Rewrite { brief, wishes, parent, component, metrics, bundle, trials, is_retry, background } =
-        rewrite;
+    let Rewrite {
+        brief,
+        wishes,
+        parent,
+        component,
+        metrics,
+        bundle,
+        trials,
+        is_retry,
+        background,
+        ..
+    } = rewrite;
     let own = parent.text_of(component);
     let required: Vec<_> = own.variables().into_iter().map(placeholder).collect();
     let mut briefing = Briefing::new("rewrite", brief, metrics, model, WRITING_TOKENS);
@@ -77,14 +87,41 @@ pub fn request(model: &Model, rewrite: &Rewrite) -> Result<(Request, Bundle), Ca
     briefing.set("worn_out", json!(worn_out(&brief.history)));
     briefing.set("hint", json!(wishes.hint));
     briefing.set("max_chars", json!(checks::room(parent, component, wishes)));
+    let choices = choices(rewrite);
+    if !choices.is_empty() {
+        briefing.set("frozen", json!(parent.frozen));
+        for name in ["component", "required", "max_chars"] {
+            briefing.set(name, Value::Null);
+        }
+    }
+    briefing.set("choices", json!(choices));
     briefing.set("bundle", json!(bundle));
     let fewer = (1..=trials.len()).rev().map(|kept| json!(trials[..kept]));
     let last_resort = std::iter::once_with(|| clipped(&json!(trials.get(..1)), 2_000));
     briefing.fit("trials", fewer.chain(last_resort))?;
     let sizes = ever_smaller(bundle);
     let shown = &sizes[briefing.fit("bundle", sizes.iter().map(|bundle| json!(bundle)))?];
-    let schema = if trials.is_empty() { schema(shown) } else { short_schema() };
+    // The choice comes ahead of the text, which a model then writes for it.
+    let choice =
+        (!choices.is_empty()).then(|| ("component", one_of(&Vec::from_iter(choices.keys()))));
+    let schema = if trials.is_empty() { schema(shown, choice) } else { short_schema(choice) };
     Ok((briefing.request(schema)?, shown.clone()))
+}
+
+/// The components that the optimizer picks among. Empty if it is told which to rewrite.
+fn choices(Rewrite { parent, is_traced, .. }: &Rewrite) -> BTreeMap<String, String> {
+    let has_a_choice =
+        |all: &BTreeMap<_, _>| *is_traced && parent.composition.is_some() && all.len() > 1;
+    Some(parent.components()).filter(has_a_choice).unwrap_or_default()
+}
+
+fn picked(rewrite: &Rewrite, reply: &Value) -> Result<Option<String>, Objection> {
+    let (choices, name) = (choices(rewrite), text(&reply["component"]));
+    match choices.contains_key(&name) {
+        true => Ok(Some(name)),
+        false if choices.is_empty() => Ok(None),
+        false => Err(Objection::NoComponent(choices.into_keys().collect())),
+    }
 }
 
 /// The techniques of the last two rewrites, if both lost.
@@ -123,14 +160,14 @@ fn ever_smaller(bundle: &Bundle) -> Vec<Bundle> {
     sizes
 }
 
-fn schema(bundle: &Bundle) -> Value {
+fn schema(bundle: &Bundle, choice: Option<(&'static str, Value)>) -> Value {
     let mut ids: Vec<_> = bundle.suggested_changes.iter().map(|change| &change.change_id).collect();
     ids.sort();
     ids.dedup();
     let id = if ids.is_empty() { string() } else { one_of(&ids) };
     let applied =
         object([("changeId", id.clone()), ("patternIds", array(string())), ("summary", string())]);
-    object([
+    object(choice.into_iter().chain([
         ("prompt", string()),
         ("changeSummary", string()),
         ("appliedTips", array(one_of(&TECHNIQUES))),
@@ -139,19 +176,18 @@ fn schema(bundle: &Bundle) -> Value {
         ("unappliedSuggestions", array(object([("changeId", id), ("reason", string())]))),
         ("newOutputSchema", fields_schema()),
         ("outputSchemaChangeReason", string()),
-    ])
+    ]))
 }
 
 /// With no analysis to cite, the optimizer makes its own before it writes.
-fn short_schema() -> Value {
-    object([
-        ("diagnosis", string()),
+fn short_schema(choice: Option<(&'static str, Value)>) -> Value {
+    object([("diagnosis", string())].into_iter().chain(choice).chain([
         ("prompt", string()),
         ("changeSummary", string()),
         ("appliedTips", array(one_of(&TECHNIQUES))),
         ("newOutputSchema", fields_schema()),
         ("outputSchemaChangeReason", string()),
-    ])
+    ]))
 }
 
 pub fn read(
@@ -160,7 +196,8 @@ pub fn read(
     request: &Request,
     reply: &Value,
 ) -> Result<Proposal, Objection> {
-    let Rewrite { brief, wishes, parent, component, .. } = rewrite;
+    let (Rewrite { brief, wishes, parent, .. }, picked) = (rewrite, picked(rewrite, reply)?);
+    let component = picked.as_ref().unwrap_or(&rewrite.component);
     let (before, mut template) = (parent.text_of(component), checks::template(reply)?);
     checks::is_no_echo(&template, request, &before.0)?;
     checks::uses_inputs_only(&template, brief)?;
@@ -211,7 +248,7 @@ pub fn read(
     proposal.unapplied = items(&reply["unappliedSuggestions"]).filter_map(passed_over).collect();
     proposal.techniques = texts(&reply["appliedTips"]);
     proposal.notes.patched = lost;
-    Ok(Proposal { applied, ..proposal })
+    Ok(Proposal { applied, component: picked, ..proposal })
 }
 
 /// Puts back the placeholders that a rewrite has lost: if that is all of them, in the frame that

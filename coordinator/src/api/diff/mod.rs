@@ -6,8 +6,9 @@ mod placebo;
 
 use lathe_domain::{
     gate::{
-        Ruling, Trial,
+        Gate, Ruling, Trial,
         diff::{Arm, Diff, warn_of_ties},
+        regression::detectable_loss,
         verdict,
     },
     invalid::Invalid,
@@ -97,7 +98,16 @@ impl ProjectApi {
             None if seen.is_none() => 1,
             None => db.looks(experiment.span, diff.rows).await?,
         };
-        let gate = job.gate.unwrap_or_default().after(looks);
+        // What a search chose for its cost is held to that search's terms.
+        let usual = match job.search.minimize {
+            Some(_) => Gate {
+                weighs_cost_and_latency: true,
+                threshold: -job.search.tolerance(),
+                ..Gate::default()
+            },
+            None => Gate::default(),
+        };
+        let gate = job.gate.unwrap_or(usual).after(looks);
         let is_own_placebo = gate.placebo && placebo.is_none() && !pair.is_unchanged();
         let blanked = if is_own_placebo { &view.candidate } else { &view.placebo };
         let trial = Trial {
@@ -112,6 +122,7 @@ impl ProjectApi {
             return Ok(v1::Diff { verdict, gates: vec![ruling.into()], ..view });
         };
 
+        view.detectable_loss = Some(detectable_loss(&trial.scores));
         view.warnings.extend(warn_of_ties(lift.ties()));
         view.lift = Some(v1::Lift::new(&lift, gate.bootstrap().confidence));
         (view.fixed, view.broken) = (diff.fixed.count, diff.broken.count);

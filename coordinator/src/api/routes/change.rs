@@ -51,7 +51,7 @@ impl ProjectApi {
             .filter(|_| matches!(asked, Asked::Promote(_)));
         let rising = deployed.as_ref().map(|(_, it)| it).or(promoted.map(|it| &it.deployment));
         let precedent = match before.as_ref().zip(rising) {
-            Some((route, rising)) => self.precedent(route, rising.version).await?,
+            Some((route, rising)) => Box::pin(self.precedent(route, rising.version)).await?,
             None => None,
         };
         if let Some(worse) =

@@ -45,7 +45,7 @@ impl ProjectApi {
             if let Some((baseline, _)) = evaluations(&theirs, production).find(|(_, other)| *other == span)
                 && let request = (v1::DiffRunsRequest { baseline: baseline.to_string(), candidate: candidate.to_string(), limit: 0 })
                 // Two that cannot be compared tell nothing.
-                && let Ok(v1::Diff { lift: Some(v1::Lift { mean, low, high, .. }), rows, .. }) = self.diff(request).await
+                && let Ok(v1::Diff { lift: Some(v1::Lift { mean, low, high, .. }), rows, .. }) = Box::pin(self.diff(request)).await
             {
                 let (source, run) = ("evaluations".into(), Some(candidate.to_string()));
                 return Ok(Some(v1::Precedent {

@@ -122,6 +122,7 @@ fn record(cell: &v1::Cell, split: &str) -> Row {
         ("receipts", json!(cell.receipts)),
         ("failure", json!(cell.failure)),
         ("faults", json!(cell.faults)),
+        ("trace", json!(cell.trace)),
         ("columns", embedded(&cell.columns)),
     ];
     members.into_iter().map(|(name, value)| (name.into(), value)).collect()

@@ -3,6 +3,7 @@
 mod artifacts;
 mod cells;
 mod suspects;
+mod write_back;
 
 use futures::TryStreamExt;
 use lathe_proto::{v1, v1::render_version_request::Row};
@@ -14,6 +15,7 @@ pub use self::{
     artifacts::{artifacts, save_artifacts},
     cells::{Table, cells, experiments},
     suspects::suspects,
+    write_back::write_back,
 };
 use crate::{Client, Error, Result, call, pages};
 

@@ -15,7 +15,7 @@ use lathe_proto::{error::as_invalid, v1};
 use toml_edit::{Document, DocumentMut, Item, Value};
 use tonic::Status;
 
-pub(crate) use self::reader::read_text;
+pub(crate) use self::reader::{read_prompt, read_text};
 use crate::{Error, Result};
 
 pub struct JobFile {
@@ -247,10 +247,11 @@ mod tests {
             |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
             |text| WINDOWS_1252.encode(text).0.into(),
         ];
-        let (clean, _) = load(job.as_bytes(), prompt.as_bytes()).unwrap();
+        let texts = |job: v1::Job| (job.name, job.prompt.unwrap().source);
+        let clean = texts(load(job.as_bytes(), prompt.as_bytes()).unwrap().0);
         for editor in editors {
             let [job, prompt] = [job, prompt].map(|text| editor(&text.replace('\n', "\r\n")));
-            assert_eq!(load(&job, &prompt).unwrap().0, clean);
+            assert_eq!(texts(load(&job, &prompt).unwrap().0), clean);
         }
     }
 

@@ -2,7 +2,7 @@
 //! ranges are the server's business. Only keys that name files, or that have a handier form in
 //! TOML than on the wire, have code of their own here.
 
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 
 use lathe_domain::{
     dataset::items,
@@ -28,7 +28,29 @@ type Table = Map<String, Value>;
 pub fn job(document: &DocumentMut, folder: &Path) -> Result<v1::Job, Invalid> {
     let root = json(&document.as_table().clone().into_inline_table().into());
     let root = root.as_object().cloned().unwrap_or_default();
-    Ok(schema::generated(&message(schema::descriptor::<v1::Job>(), &root, folder)?))
+    let mut job: v1::Job =
+        schema::generated(&message(schema::descriptor::<v1::Job>(), &root, folder)?);
+    let files = prompt_files(&root.into(), folder);
+    if !files.is_empty() {
+        job.prompt.get_or_insert_default().files = files;
+    }
+    Ok(job)
+}
+
+/// The files of the texts that a search may rewrite, in full.
+fn prompt_files(job: &Value, folder: &Path) -> BTreeMap<String, String> {
+    let prompt = &job["prompt"];
+    let rubric = job["dataset"].get("outputs").map(|_| ("rubric", &job["judge"][0]["rubric_file"]));
+    let own = [
+        ("text", &prompt["file"]),
+        ("system", &prompt["system_file"]),
+        ("messages", &prompt["messages_file"]),
+    ];
+    let components = prompt["components"].as_object().into_iter().flatten();
+    let components = components.map(|(name, given)| (format!("components.{name}"), &given["file"]));
+    let all = own.into_iter().chain(rubric).map(|(key, path)| (key.into(), path)).chain(components);
+    let whole = |path: &Value| std::path::absolute(folder.join(path.as_str()?)).ok();
+    all.filter_map(|(key, path)| Some((key, whole(path)?.to_string_lossy().into()))).collect()
 }
 
 /// Whether the value of a key, such as `model.ca_file`, is a path.
@@ -46,6 +68,11 @@ pub fn takes_path(key: &str) -> bool {
 /// A small text file, the same whichever system's editor saved it.
 pub fn read_text(path: &Path) -> Result<String, String> {
     lathe_ingest::text::read_to_string(path, MAX_TEXT_BYTES)
+}
+
+/// Editors end a file with a line break that is no part of the prompt.
+pub fn read_prompt(path: &Path) -> Result<String, String> {
+    read_text(path).map(|text| text.strip_suffix('\n').unwrap_or(&text).into())
 }
 
 fn message(
@@ -153,6 +180,20 @@ fn value(
         ("command", Value::String(_)) => {
             Err("no shell reads it, so give a list, like [\"python3\", \"agent.py\"]".into())
         }
+        ("components", Value::Object(components)) => {
+            let mut texts = components.clone();
+            for (name, given) in texts.iter_mut().filter(|(_, given)| given.is_object()) {
+                let path = given["file"]
+                    .as_str()
+                    .filter(|_| given.as_object().is_some_and(|it| it.len() == 1));
+                let path =
+                    path.ok_or("give its text, or a table like { file = \"query.md\" }".to_owned());
+                let text = path.and_then(|path| read_prompt(&folder.join(path)));
+                *given =
+                    text.map_err(|why| Invalid::new(format!("components.{name}"), why))?.into();
+            }
+            key.parse(&texts.into())
+        }
         ("revision", Value::Number(number)) => Ok(Field::String(number.to_string())),
         ("only", _) => {
             filters(given).ok_or("this must be a table, like { kind = [\"refund\"] }".into())
@@ -214,15 +255,16 @@ fn tables(
 
 /// The text of the file that a key names.
 fn contents(key: &Key, path: &Value, folder: &Path) -> Result<Field, String> {
-    let mut text = read_text(&folder.join(path.as_str().ok_or("this must be text in quotes")?))?;
-    if ["lathe.v1.PromptSpec.text", "lathe.v1.PromptSpec.system"].contains(&key.field.full_name()) {
+    let path = folder.join(path.as_str().ok_or("this must be text in quotes")?);
+    let is_prompt =
+        ["lathe.v1.PromptSpec.text", "lathe.v1.PromptSpec.system"].contains(&key.field.full_name());
+    let text = if is_prompt { read_prompt(&path)? } else { read_text(&path)? };
+    if is_prompt {
         let json: Value = serde_json::from_str(&text).unwrap_or_default();
         let first = &json.get("messages").unwrap_or(&json)[0];
         if first["role"].is_string() && !first["content"].is_null() {
             return Err("this file holds chat messages as JSON, and would be sent as one text; name it in prompt.messages_file".into());
         }
-        // Editors end a file with a line break that is no part of the prompt.
-        text.truncate(text.strip_suffix('\n').unwrap_or(&text).len());
     }
     Ok(Field::String(text))
 }

@@ -6,7 +6,7 @@ use crate::{
     prompt::Prompt,
     scoring::{
         Scoring,
-        cell::{Grade, Record, RowCells},
+        cell::{Cell, Grade, Record, RowCells, mean},
         goal::TIE,
         judge::Judge,
     },
@@ -32,7 +32,7 @@ pub struct Diff<'a> {
     pub fixed: Listed<Change>,
     pub broken: Listed<Change>,
     pub drift: Drift,
-    scores: Paired,
+    trial: Trial,
     critical: Vec<(&'a str, &'a str, Paired)>,
 }
 
@@ -85,9 +85,9 @@ impl<'a> Diff<'a> {
             let dimensions = judge.dimensions.iter().filter(|it| it.critical);
             dimensions.map(|it| (judge.name.as_str(), it.name.as_str(), Paired::default()))
         });
-        let (rows, arms, fixed, broken, drift, scores) = Default::default();
+        let (rows, arms, fixed, broken, drift, trial) = Default::default();
         let (limit, critical) = (limit.min(MAX_LISTED), critical.collect());
-        Self { prompt, scoring, limit, rows, arms, fixed, broken, drift, scores, critical }
+        Self { prompt, scoring, limit, rows, arms, fixed, broken, drift, trial, critical }
     }
 
     pub fn push(&mut self, Record { number, group, row, cells }: Record) {
@@ -107,7 +107,17 @@ impl<'a> Diff<'a> {
         let Some((before, after)) = at_worst([baseline, candidate], RowCells::score) else {
             return;
         };
-        self.scores.push(group, before, after);
+        self.trial.scores.push(group, before, after);
+        self.trial.parts.push(group, baseline, candidate);
+        let mut pair = |values: fn(&mut Trial) -> &mut Paired, of: fn(&Cell) -> Option<f64>| {
+            if let [Some(before), Some(after)] =
+                [baseline, candidate].map(|cells| mean(cells.iter().filter_map(of)))
+            {
+                values(&mut self.trial).push(group, before, after);
+            }
+        };
+        pair(|trial| &mut trial.costs, |cell| Some(cell.expense?.cost? as f64));
+        pair(|trial| &mut trial.latencies, |cell| cell.latency_ms.map(f64::from));
         for (judge, key, scores) in &mut self.critical {
             if let Some((before, after)) =
                 at_worst([baseline, candidate], |cells| cells.dimension(judge, key))
@@ -151,7 +161,7 @@ impl<'a> Diff<'a> {
         let named =
             |(judge, key, scores): &(_, _, Paired)| (format!("{judge}.{key}"), scores.clone());
         let critical = self.critical.iter().map(named).collect();
-        Trial { scores: self.scores.clone(), critical, ..Trial::default() }
+        Trial { critical, ..self.trial.clone() }
     }
 }
 

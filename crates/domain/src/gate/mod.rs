@@ -5,7 +5,9 @@
 
 pub mod diff;
 mod held_out;
+mod objectives;
 mod placebo;
+pub mod regression;
 mod sequential;
 
 pub use placebo::placebo;
@@ -15,6 +17,9 @@ use crate::stats::{ALPHA, Bootstrap, Lift, Paired, level};
 
 /// Not the job's, so that no choice of seed can tip a verdict.
 const SEED: u64 = 1337;
+
+/// The loss that still counts as no worse, unless a job says otherwise.
+pub const USUAL_TOLERANCE: f64 = 0.03;
 
 /// Part of the candidate's job, so that it is settled before a row is scored.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,6 +32,9 @@ pub struct Gate {
     /// With it, the sequential gate takes the place of the held-out one.
     pub max_rows: Option<u32>,
     pub placebo: bool,
+    /// The gate on several objectives takes the place of the held-out one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub weighs_cost_and_latency: bool,
 }
 
 crate::words! {
@@ -44,6 +52,8 @@ crate::words! {
         Sequential = "sequential",
         CriticalDimension = "critical_dimension",
         Placebo = "placebo",
+        Objectives = "objectives",
+        Regression = "regression",
     }
 }
 
@@ -60,6 +70,10 @@ pub struct Ruling {
 #[derive(Clone, Debug, Default)]
 pub struct Trial {
     pub scores: Paired,
+    pub parts: regression::Parts,
+    /// Of the rows for which both are known.
+    pub costs: Paired,
+    pub latencies: Paired,
     /// The critical dimensions, by name.
     pub critical: Vec<(String, Paired)>,
     /// The placebo's mean score, if the gate has one.
@@ -72,13 +86,30 @@ pub struct Trial {
 
 impl Default for Gate {
     fn default() -> Self {
-        Self { threshold: 0.0, alpha: ALPHA, min_rows: 20, max_rows: None, placebo: false }
+        Self {
+            threshold: 0.0,
+            alpha: ALPHA,
+            min_rows: 20,
+            max_rows: None,
+            placebo: false,
+            weighs_cost_and_latency: false,
+        }
     }
 }
 
 impl Gate {
     pub fn sequential(max_rows: u32) -> Self {
         Self { min_rows: 5, max_rows: Some(max_rows), ..Self::default() }
+    }
+
+    /// As a lift, so never above 0. Where cost and latency count, some loss must be allowed, since no
+    /// number of rows can show that there is none.
+    fn allowed_loss(&self) -> f64 {
+        if self.weighs_cost_and_latency && self.threshold >= 0.0 {
+            -USUAL_TOLERANCE
+        } else {
+            self.threshold.min(0.0)
+        }
     }
 
     /// The gate for rows that have judged so many searches.
@@ -98,7 +129,10 @@ impl Gate {
     /// The lift, and every gate's ruling. There is neither over no rows.
     pub fn rule(&self, trial: &Trial) -> Option<(Lift, Vec<Ruling>)> {
         let lift = trial.scores.lift(self.bootstrap())?;
-        let mut main = self.sequence(&trial.scores).unwrap_or_else(|| held_out::rule(self, &lift));
+        let mut main = match self.weighs_cost_and_latency {
+            true => objectives::rule(self, trial)?,
+            false => self.sequence(&trial.scores).unwrap_or_else(|| held_out::rule(self, &lift)),
+        };
         if trial.is_unchanged {
             let reason = "The candidate is the baseline: the same prompt on the same model.";
             (main.verdict, main.reason) = (GateVerdict::Hold, reason.into());
@@ -110,7 +144,10 @@ impl Gate {
             Some(held_out::critical(name, &scores.lift(self.bootstrap())?))
         });
         let placebo = trial.placebo.map(|score| placebo::rule(lift.mean, score - lift.baseline));
-        Some((lift, [main].into_iter().chain(critical).chain(placebo).collect()))
+        let regressions = regression::find(self, &trial.scores, &trial.parts)
+            .into_iter()
+            .filter(|_| !trial.is_unchanged);
+        Some((lift, [main].into_iter().chain(critical).chain(placebo).chain(regressions).collect()))
     }
 }
 

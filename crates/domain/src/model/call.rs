@@ -96,6 +96,9 @@ pub struct Request {
     pub embeds: bool,
     /// What a program is sent, in place of all the above.
     pub payload: Option<Value>,
+    /// Tells an agent where to call the job's model. It differs from call to call, and is no part of
+    /// the fingerprint.
+    pub proxy: Option<Box<Value>>,
     /// Is not sent. It keeps a repetition from being answered with another's reply.
     pub repetition: u32,
 }

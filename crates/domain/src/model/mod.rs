@@ -14,6 +14,7 @@ pub mod registration;
 pub mod reply;
 pub mod schema;
 pub mod tool;
+pub mod trace;
 
 use std::{collections::BTreeMap, time::Duration};
 

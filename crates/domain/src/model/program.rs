@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 /// The files that a command names, each with a digest of what it holds.
 pub type FileDigests = BTreeMap<String, String>;
@@ -20,6 +21,12 @@ pub struct Program {
     /// The program's reply is the `output` member of its answer, as an agent's is, and not all of
     /// it.
     pub must_wrap_output: bool,
+    /// A process answers one line after another, and is not started for each call.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_persistent: bool,
+    /// Stands for the model that an agent calls through the proxy, on which its answers depend.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<Uuid>,
 }
 
 crate::words! {

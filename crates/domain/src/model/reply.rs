@@ -4,7 +4,11 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
 use super::call::Tokens;
-use crate::{dataset::literal, model::tool::ToolCall, text::without_half_characters};
+use crate::{
+    dataset::literal,
+    model::{tool::ToolCall, trace::Trace},
+    text::without_half_characters,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reply {
@@ -22,6 +26,9 @@ pub struct Reply {
     /// The model that it says it is from, which is often a dated snapshot of the one asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
+    /// An agent's steps.
+    #[serde(default, skip_serializing_if = "Trace::is_empty")]
+    pub trace: Trace,
 }
 
 crate::words! {

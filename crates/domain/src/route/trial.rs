@@ -1,7 +1,8 @@
 //! A canary's trial: one test of it against production, which is valid however often it is looked at.
 //!
 //! Each label gives a lead of the canary's between −1 and 1, whose mean has the sign of the true
-//! difference. One [`Bet`] is on that lead and one against it, and the first to reach 1/α decides.
+//! difference. One [`Bet`] is on that lead and one against it, and the first to reach 2/α decides,
+//! so that either mistake together has a chance of at most α.
 //!
 //! In shadow both lanes answered the request, and the lead is the difference of their scores. Otherwise
 //! only one did, and its score is weighted by the inverse of the chance that the request had of going
@@ -20,7 +21,8 @@ use crate::{
     stats::{ALPHA, Bet},
 };
 
-pub const NEEDED: f64 = 1.0 / ALPHA;
+/// The evidence that decides.
+pub const NEEDED: f64 = 2.0 / ALPHA;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Trial {

@@ -10,7 +10,7 @@ use crate::{
     Timestamp,
     dataset::Row,
     id::Lease,
-    model::call::Usage,
+    model::{call::Usage, trace::Trace},
     prompt::retrieval::{Neighbour, vote},
 };
 
@@ -89,6 +89,9 @@ pub struct Cell {
     pub expense: Option<Expense>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retrieved: Option<Box<Retrieved>>,
+    /// An agent's steps.
+    #[serde(default, skip_serializing_if = "Trace::is_empty")]
+    pub trace: Trace,
 }
 
 /// The neighbours that a cell was given.
@@ -132,13 +135,19 @@ impl std::ops::Add for Expense {
 }
 
 /// What one judge made of a cell, from 0 to 1.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Score {
     pub judge: String,
     /// The weighted mean of the dimensions.
     pub composite: f64,
     pub dimensions: BTreeMap<String, f64>,
     pub notes: String,
+    /// Its notes on the steps of an agent, by their names.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub steps: BTreeMap<String, String>,
+    /// It is a second opinion on a test, and no part of the cell's own score.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub confirms: bool,
     /// The model that the verdict says it is from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
@@ -177,12 +186,14 @@ impl Cell {
             failure: None,
             expense: None,
             retrieved: None,
+            trace: Trace::default(),
         }
     }
 
     /// From 0 to 1: the mean over its judges, or else the judgment's score.
     pub fn score(&self) -> Option<f64> {
-        let judged = mean(self.scores.iter().map(|score| score.composite));
+        let judged =
+            mean(self.scores.iter().filter(|it| !it.confirms).map(|score| score.composite));
         self.grade.score(self.credit.as_deref()).map(|own| judged.unwrap_or(own))
     }
 
@@ -319,7 +330,7 @@ pub(crate) mod tests {
             composite,
             dimensions,
             notes: "n".into(),
-            model: None,
+            ..Score::default()
         };
         let grade = if composite >= 0.7 { Grade::Correct } else { Grade::Incorrect };
         Cell { grade, scores: vec![score], cause: None, ..Cell::failed(0, String::new()) }

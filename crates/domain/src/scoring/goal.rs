@@ -4,14 +4,24 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::scoring::metrics::{Metric, Metrics};
+use crate::{
+    scoring::metrics::{Metric, Metrics},
+    text::percent,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Goal {
     pub measure: Measure,
     pub bound: Bound,
     pub target: f64,
+    /// It holds for each class, or if its metric is accuracy, for each field. Versions that fall as
+    /// short are then ranked by the overall measure.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_for_each: bool,
 }
+
+/// In a job, the class or field of a goal that holds for each.
+pub const EACH: &str = "*";
 
 /// A metric, overall or for one class, field or judge.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,6 +69,27 @@ impl fmt::Display for Measure {
 impl Goal {
     /// A goal must hold however the rows that failed would have turned out.
     pub fn is_met(&self, metrics: &Metrics) -> bool {
+        self.unmet(metrics).next().is_none()
+    }
+
+    /// Itself if it is not met; or for each class or field that falls short, a goal of its own.
+    fn unmet(&self, metrics: &Metrics) -> impl Iterator<Item = Self> {
+        let mut parts: Vec<&str> = match self.measure.metric {
+            _ if !self.is_for_each => Vec::new(),
+            Metric::Accuracy => metrics.fields.keys().map(String::as_str).collect(),
+            _ => metrics.classes.keys().map(String::as_str).collect(),
+        };
+        // With nothing to hold for, it is not met.
+        parts.extend((self.is_for_each && parts.is_empty()).then_some(EACH));
+        let measures =
+            parts.into_iter().map(|part| Measure { class: Some(part.into()), ..self.measure });
+        let measures = measures.chain((!self.is_for_each).then(|| self.measure.clone()));
+        measures
+            .map(|measure| Self { measure, is_for_each: false, ..*self })
+            .filter(|goal| !goal.holds(metrics))
+    }
+
+    fn holds(&self, metrics: &Metrics) -> bool {
         let holds = |value: f64| match self.bound {
             Bound::AtLeast => value >= self.target - TIE,
             Bound::Above => value > self.target + TIE,
@@ -84,7 +115,8 @@ impl fmt::Display for Goal {
             Bound::Above => ">",
             Bound::AtMost => "<=",
         };
-        write!(f, "{} {sign} {}", self.measure, self.target)
+        let each = if self.is_for_each { "[*]" } else { "" };
+        write!(f, "{}{each} {sign} {}", self.measure, self.target)
     }
 }
 
@@ -106,6 +138,33 @@ impl From<Vec<Goal>> for Goals {
 }
 
 impl Goals {
+    /// To have results reported in one judge's score.
+    pub fn raising(judge: &str) -> Self {
+        let measure = Measure { metric: Metric::Score, class: Some(judge.into()) };
+        vec![Goal { measure, bound: Bound::AtLeast, target: 0.0, is_for_each: false }].into()
+    }
+
+    /// A sentence on each goal that is not met.
+    pub fn shortfalls(&self, metrics: &Metrics) -> Vec<String> {
+        let tell = |goal: Goal| {
+            let (Goal { measure, target, .. }, value) = (&goal, goal.measure.of(metrics));
+            let (now, aim) = (percent(value), percent(Some(*target)));
+            match value.map(|value| (target - value) * goal.direction()) {
+                None => format!("{measure} could not be measured."),
+                Some(gap) if gap > TIE || goal.bound == Bound::Above && gap > -TIE => {
+                    format!(
+                        "{measure} is {now}, and misses {aim} by {:.1} points.",
+                        gap.abs() * 100.0
+                    )
+                }
+                Some(_) => format!(
+                    "{measure} is {now}, but the rows that failed could take it past {aim}."
+                ),
+            }
+        };
+        self.listed.iter().flat_map(|goal| goal.unmet(metrics)).map(tell).collect()
+    }
+
     /// Whether a cell's score says more than whether it is right.
     pub fn go_by_score(&self) -> bool {
         self.has_judges || self.has_partial_credit
@@ -145,7 +204,7 @@ impl Goals {
     }
 
     fn unmet(&self, metrics: &Metrics) -> usize {
-        self.listed.iter().filter(|goal| !goal.is_met(metrics)).count()
+        self.listed.iter().flat_map(|goal| goal.unmet(metrics)).count()
     }
 
     fn sum(&self, metrics: &Metrics) -> f64 {
@@ -163,7 +222,12 @@ pub(crate) mod tests {
     use crate::scoring::metrics::tests::metrics;
 
     pub fn goal(metric: Metric, class: Option<&str>, bound: Bound, target: f64) -> Goal {
-        Goal { measure: Measure { metric, class: class.map(Into::into) }, bound, target }
+        Goal {
+            measure: Measure { metric, class: class.map(Into::into) },
+            bound,
+            target,
+            is_for_each: false,
+        }
     }
 
     #[test]

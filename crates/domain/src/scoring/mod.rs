@@ -7,13 +7,17 @@ pub mod goal;
 pub mod judge;
 pub mod judgment;
 pub mod metrics;
+pub mod outputs;
 pub mod pattern;
 pub mod same;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use self::judgment::{Classes, Graded, Judgment};
+use self::{
+    judgment::{Classes, Graded, Judgment},
+    outputs::Outputs,
+};
 use crate::{
     dataset::{Expected, Row, expected, key},
     digest::Digest,
@@ -38,6 +42,9 @@ pub struct Scoring {
     /// How many judges may be called for each cell.
     pub judges: u32,
     pub abort_on_error: bool,
+    /// Set if the rows have their outputs already.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outputs: Option<Outputs>,
 }
 
 impl Default for Scoring {
@@ -53,6 +60,7 @@ impl Default for Scoring {
             repetitions: 1,
             judges: 0,
             abort_on_error: false,
+            outputs: None,
         }
     }
 }
@@ -64,6 +72,7 @@ impl Scoring {
             .iter()
             .chain(&self.analysis_only)
             .chain(&self.seed_group)
+            .chain(self.outputs.iter().flat_map(Outputs::all_columns))
             .chain(self.expected.iter().flat_map(|expected| &expected.paths))
     }
 
@@ -87,7 +96,16 @@ impl Scoring {
 
     /// The most calls that so many rows take, retries aside.
     pub fn calls(&self, rows: u32) -> u64 {
-        u64::from(rows) * u64::from(self.repetitions) * u64::from(1 + self.judges)
+        u64::from(rows) * u64::from(self.repetitions) * u64::from(self.calls_a_cell())
+    }
+
+    pub fn calls_a_cell(&self) -> u32 {
+        self.outputs.as_ref().map_or(1 + self.judges, |outputs| self.judges * outputs.askings())
+    }
+
+    /// Set if it is the judges that are measured, against people's grades.
+    pub fn graded_outputs(&self) -> Option<&Outputs> {
+        self.outputs.as_ref().filter(|outputs| outputs.grade.is_some())
     }
 
     /// The same for every version, so that they meet the same luck. It follows the row's content

@@ -45,6 +45,35 @@ impl Lift {
 }
 
 impl Paired {
+    pub fn rows(&self) -> u32 {
+        self.0.len() as u32
+    }
+
+    /// The baseline's and the candidate's, over rows.
+    pub fn means(&self) -> (f64, f64) {
+        let mean = |of: fn(&Pair) -> f64| self.0.iter().map(of).sum::<f64>() / self.0.len() as f64;
+        (mean(|it| it.baseline), mean(|it| it.candidate))
+    }
+
+    /// Amounts such as costs, brought into the range of scores.
+    pub fn scaled(&self) -> Self {
+        let top = self
+            .0
+            .iter()
+            .flat_map(|it| [it.baseline, it.candidate])
+            .fold(f64::MIN_POSITIVE, f64::max);
+        Self(
+            self.0
+                .iter()
+                .map(|it| Pair {
+                    baseline: it.baseline / top,
+                    candidate: it.candidate / top,
+                    ..*it
+                })
+                .collect(),
+        )
+    }
+
     pub fn push(&mut self, group: u64, baseline: f64, candidate: f64) {
         self.0.push(Pair { group, baseline, candidate });
     }

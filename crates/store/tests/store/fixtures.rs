@@ -71,6 +71,7 @@ pub fn data(main: DatasetId) -> Data {
         group: None,
         overlap: Overlap::Refuse,
         seed: u64::MAX,
+        outputs: None,
     }
 }
 
@@ -129,5 +130,7 @@ pub fn job(name: &str) -> Job {
         experiment: Default::default(),
         budget: Default::default(),
         tags: Default::default(),
+        agent_model: None,
+        prompt_files: Default::default(),
     }
 }

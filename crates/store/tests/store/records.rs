@@ -171,6 +171,8 @@ async fn a_cell_holds_any_text(database: &Database) -> Result<()> {
             dimensions: [("a".into(), 0.1)].into(),
             notes: AWKWARD.into(),
             model: Some("m-1".into()),
+            confirms: false,
+            steps: Default::default(),
         }],
         receipts: vec![Uuid::from_u128(1), Uuid::max()],
         ..cell(0, Grade::Recorded)

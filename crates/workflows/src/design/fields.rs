@@ -54,12 +54,20 @@ impl Fields {
             names.iter().try_for_each(|name| has_column(field, columns, name))?;
             Ok(names.iter().filter(|name| !is_expected(name)).cloned().collect::<Vec<_>>())
         };
-        let analysis_only = listed_columns("dataset.analysis_only", &job.data.analysis_only)?;
+        let mut analysis_only = listed_columns("dataset.analysis_only", &job.data.analysis_only)?;
+        if let Some(outputs) = &job.data.outputs {
+            outputs
+                .columns
+                .iter()
+                .try_for_each(|name| has_column("dataset.outputs", columns, name))?;
+            outputs.grade.iter().try_for_each(|name| has_column("dataset.grade", columns, name))?;
+            analysis_only.extend(outputs.all_columns().cloned());
+        }
         let mut inputs = listed_columns("dataset.inputs", &job.data.inputs)?;
 
         let variables = start.map(Prompt::variables).unwrap_or_default();
-        // An agent reads a row's fields itself, whichever of them its prompt names.
-        let is_agent = job.model.program.is_some();
+        // An agent or a judge reads a row's fields itself, whichever of them its prompt names.
+        let is_agent = job.reads_whole_rows();
         if job.data.inputs.is_empty() {
             let others = columns.iter().filter(|name| !is_expected(name) && can_name(name));
             inputs = match start.filter(|_| !is_agent) {
@@ -135,7 +143,7 @@ impl Fields {
             let field = if in_template { job.start.field() } else { "prompt.system" };
             return Err(Invalid::new(field, message));
         }
-        if prompt.variables().is_empty() && job.model.program.is_none() {
+        if prompt.variables().is_empty() && !job.reads_whole_rows() {
             let likeliest = self.inputs.iter().min_by_key(|name| {
                 (!prompt.template.0.contains(&format!("{{{name}}}")), is_bookkeeping(name))
             });
@@ -274,18 +282,27 @@ fn has_column(field: &str, columns: &[String], name: &str) -> Result<(), Invalid
 
 impl Fields {
     pub fn scoring(&self, job: &Job, judgment: Judgment, classes: Classes) -> Scoring {
+        let is_given = |name: &String| {
+            job.data.outputs.iter().flat_map(|it| it.all_columns()).any(|it| it == name)
+        };
         let named = job.experiment.seed_group.as_ref().or(job.data.group.as_ref());
         Scoring {
             judgment,
             expected: self.expected.clone(),
             classes,
             inputs: self.inputs.clone(),
-            analysis_only: self.analysis_only.clone(),
+            analysis_only: self
+                .analysis_only
+                .iter()
+                .filter(|name| !is_given(name))
+                .cloned()
+                .collect(),
+            outputs: job.data.outputs.clone(),
             seed_group: named
                 .map_or_else(|| self.identifying.clone(), |column| vec![column.clone()]),
             seed: job.data.seed,
             repetitions: job.experiment.repetitions,
-            judges: job.judges.len() as u32,
+            judges: job.judges.iter().filter(|judge| !judge.confirms).count() as u32,
             abort_on_error: job.experiment.abort_on_error,
         }
     }

@@ -73,6 +73,11 @@ pub struct Design {
     pub alternatives: Vec<Alternative>,
     /// Set in the search that improves the prompt for one of those.
     pub alternative: Option<usize>,
+    /// The target is an agent with several components.
+    #[serde(default)]
+    pub has_steps: bool,
+    /// The judge that scores only the test.
+    pub confirming_judge: Option<String>,
 }
 
 /// What a workflow needs to know of an alternative task model.
@@ -112,6 +117,7 @@ impl Target {
         Self {
             name: model.program.is_none().then(|| model.name.clone()),
             is_agent: model.program.is_some(),
+            is_judge: false,
             max_output_tokens: model.users_cap().or(model.max_output_tokens),
         }
     }
@@ -123,6 +129,9 @@ pub struct Target {
     /// An agent has none to tell.
     pub name: Option<String>,
     pub is_agent: bool,
+    /// The prompt is the rubric of a judge.
+    #[serde(default)]
+    pub is_judge: bool,
     pub max_output_tokens: Option<u32>,
 }
 
@@ -142,6 +151,7 @@ impl Design {
         self.fields.expected.is_some()
             && self.scoring.judgment.takes_examples()
             && !self.target.is_agent
+            && !self.target.is_judge
     }
 
     /// The rows that pick the best version.

@@ -105,9 +105,16 @@ impl<'a> RowCheck<'a> {
         }
         self.check_dialogue(row)
             .map_err(|(key, fault)| Invalid::new(key, format!("row {number}: {fault}")))?;
+        if let Some(outputs) = self.job.data.outputs.as_ref().filter(|it| it.grade.is_some()) {
+            outputs
+                .peoples_verdict(row)
+                .map_err(|fault| Invalid::new("dataset.grade", format!("row {number} {fault}")))?;
+        }
         let is_left_to_judges =
             self.job.output.as_ref().is_some_and(|it| it.rule == Some(Judgment::JUDGES));
-        if is_left_to_judges && !self.job.judges.iter().any(|judge| judge.applies_to(row)) {
+        if is_left_to_judges
+            && !self.job.judges.iter().any(|judge| !judge.confirms && judge.applies_to(row))
+        {
             let message = format!("no judge takes row {number}; widen this, or add a judge for it");
             return Err(Invalid::new("judge[0].only", message));
         }

@@ -120,7 +120,7 @@ impl<'a> Inventory<'a> {
                 let score = verdict.and_then(|it| judge.read(&it.reply).ok());
                 self.judges[index].add(&case, verdict.filter(|_| score.is_some()));
                 self.judges[index].due += f64::from(known.is_some() && score.is_none());
-                parts.push(score.map(|score| score.composite));
+                parts.extend((!judge.confirms).then(|| score.map(|score| score.composite)));
             }
             scores.push(whole_mean(parts));
         }

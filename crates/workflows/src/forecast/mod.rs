@@ -36,7 +36,7 @@ impl Forecast {
         };
         let consults = search.map(|it| Range::from(it.optimizer_calls())).unwrap_or_default();
         let Range { least, most } = workflow.forecast_of_its_model().into();
-        let a_cell = f64::from(1 + inventory.scoring.judges);
+        let a_cell = f64::from(inventory.scoring.calls_a_cell());
         let cells = Range::new((least - consults.least) / a_cell, (most - consults.most) / a_cell);
         let (alternatives, each) = workflow.forecast_of_alternatives();
         let each = Range::from(each);
@@ -47,7 +47,9 @@ impl Forecast {
 
         let mut forecast = Self { stored: inventory.target.stored as u64, ..Self::default() };
         forecast.cells = work.cells_left();
-        forecast.add_target(&work);
+        if inventory.scoring.outputs.is_none() {
+            forecast.add_target(&work);
+        }
         forecast.add_alternatives(&work);
         forecast.add_judges(&work);
         forecast.add_embedder(&work);

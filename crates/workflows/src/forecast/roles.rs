@@ -72,6 +72,11 @@ impl Forecast {
         let (model, calls, batches) = (&work.inventory.job.model, self.cells, work.batches());
         let (input, output) = (self.input(work.search, work.inventory), self.output(model));
         let seconds = self.seconds(work.target(), model, work.inventory.target.seconds());
+        if work.inventory.job.agent_model.is_some() {
+            self.assume(
+                "The agent's own calls to the model are left out. A budget counts them.".into(),
+            );
+        }
         self.add_answering(
             work,
             work.target(),
@@ -112,7 +117,14 @@ impl Forecast {
             let cells =
                 work.cells.most + job.alternatives.len() as f64 * work.alternative_cells.most;
             let all = cells * count.calls / target.calls;
-            let calls = Range::new(count.due, (all.round() - count.stored).max(count.due));
+            let calls = match (&work.inventory.scoring.outputs, work.search) {
+                (Some(outputs), _) => Range::new(0.0, all * f64::from(outputs.askings())),
+                (None, search) if judge.confirms => {
+                    let test = search.and_then(|it| it.design.test).map_or(0, |test| test.len());
+                    Range::new(0.0, 2.0 * f64::from(test * work.inventory.scoring.repetitions))
+                }
+                (None, _) => Range::new(count.due, (all.round() - count.stored).max(count.due)),
+            };
             let (name, model) = (judge.role(), &judge.model);
             let input = count.input() + Range::new(0.0, reply_tokens(&job.model));
             let (output, seconds) = (

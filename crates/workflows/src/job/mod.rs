@@ -12,7 +12,7 @@ use lathe_domain::{
         split::{Part, Shares},
     },
     digest::{Digest, to_json},
-    gate::Gate,
+    gate::{Gate, USUAL_TOLERANCE},
     id::DatasetId,
     invalid::Invalid,
     ledger::Budget,
@@ -29,6 +29,7 @@ use lathe_domain::{
         judge::Judge,
         judgment,
         judgment::{Judgment, Settings},
+        outputs::Outputs,
         pattern::Pattern,
     },
 };
@@ -75,6 +76,12 @@ pub struct Job {
     /// Unset, a search rewrites whichever message holds the instruction.
     pub rewrite: Option<Rewritable>,
     pub retrieval: Option<RetrievalSettings>,
+    /// The model that an agent calls through the proxy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent_model: Option<Model>,
+    /// Where the client read the prompt's texts from, by their keys.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub prompt_files: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -131,6 +138,9 @@ pub struct Data {
     pub route: Option<String>,
     /// Set once the datasets are copies with those requests, and with any labels from review.
     pub reviewed: Option<Reviewed>,
+    /// Set if the rows have their outputs already, and only judges are called.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outputs: Option<Outputs>,
     pub overlap: Overlap,
     pub seed: u64,
 }
@@ -279,7 +289,7 @@ impl Strategy {
 impl Search {
     /// The loss against the baseline that still counts as no worse.
     pub fn tolerance(&self) -> f64 {
-        self.tolerance.unwrap_or(0.03)
+        self.tolerance.unwrap_or(USUAL_TOLERANCE)
     }
 
     pub fn races(&self) -> bool {
@@ -300,11 +310,17 @@ impl Job {
             Role::Task => &self.model,
             Role::Alternative(index) => self.alternatives.get(index).unwrap_or(&self.model),
             Role::Optimizer => &self.optimizer,
+            Role::AgentModel => self.agent_model.as_ref().unwrap_or(&self.model),
             Role::Embedder => self.embedder().unwrap_or(&self.model),
             Role::Seat(seat) => {
                 self.fusion.as_ref().map_or(&self.optimizer, |it| &it.models[seat as usize])
             }
         }
+    }
+
+    /// Whether its target is given a row's inputs as they are, and not through placeholders.
+    pub fn reads_whole_rows(&self) -> bool {
+        self.model.program.is_some() || self.data.outputs.is_some()
     }
 
     pub fn embedder(&self) -> Option<&Model> {
@@ -324,7 +340,9 @@ impl Job {
         if kind == Kind::Fusion {
             return seats.collect();
         }
-        let mut models = vec![(target.to_owned(), &self.model)];
+        let mut models =
+            Vec::from_iter(self.data.outputs.is_none().then(|| (target.to_owned(), &self.model)));
+        models.extend(self.agent_model.iter().map(|model| (Role::AgentModel.to_string(), model)));
         let alternatives = self.alternatives.iter().enumerate();
         models.extend(
             alternatives.map(|(index, model)| (Role::Alternative(index).to_string(), model)),
@@ -386,6 +404,7 @@ impl Job {
         own.into_iter()
             .chain(alternatives)
             .chain(embedder)
+            .chain(self.agent_model.iter_mut().map(|it| (Role::AgentModel, it)))
             .chain(seats)
             .map(|(role, model)| (role.account(model), model))
             .chain(judges)
@@ -474,7 +493,7 @@ impl Job {
     pub fn identity(&self, kind: Kind) -> Uuid {
         let mut job = self.clone();
         job.name.clear();
-        (job.budget, job.tags) = Default::default();
+        (job.budget, job.tags, job.prompt_files) = Default::default();
         job.methods.retain(|_| kind == Kind::Comparison);
         job.methods.iter_mut().for_each(Method::forget_directory);
         job.commands_mut().into_iter().for_each(|(.., files)| files.clear());

@@ -11,6 +11,8 @@ pub enum Role {
     Alternative(usize),
     Optimizer,
     Embedder,
+    /// The model that an agent calls through the proxy.
+    AgentModel,
     Seat(Seat),
 }
 
@@ -35,7 +37,7 @@ impl Role {
 impl std::fmt::Display for Role {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Task => f.pad("model"),
+            Self::Task | Self::AgentModel => f.pad("model"),
             Self::Alternative(index) => f.pad(&format!("alternative[{index}]")),
             Self::Optimizer => f.pad("optimizer"),
             Self::Embedder => f.pad("retrieval.embedder"),

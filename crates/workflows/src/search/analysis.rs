@@ -70,8 +70,11 @@ pub struct Rewrite {
     pub brief: Brief,
     pub wishes: Guidance,
     pub parent: Prompt,
-    /// The one of its components that is to be written anew.
+    /// The one of its components whose turn it is to be written anew.
     pub component: String,
+    /// The errors came with traces, so the optimizer picks the component at fault instead.
+    #[serde(default)]
+    pub is_traced: bool,
     /// The metrics of the analysed version, on the training rows.
     pub metrics: Metrics,
     pub bundle: Bundle,
@@ -217,12 +220,14 @@ pub struct Proposal {
     pub unapplied: Vec<UnappliedChange>,
     pub techniques: Vec<String>,
     pub warnings: Vec<String>,
+    /// The component that was rewritten, if the optimizer picked it.
+    pub component: Option<String>,
 }
 
 impl Proposal {
     pub fn new(prompt: Prompt, change_summary: String) -> Self {
         let notes = Notes { change_summary, ..Notes::default() };
         let (applied, unapplied, techniques, warnings) = Default::default();
-        Self { prompt, notes, applied, unapplied, techniques, warnings }
+        Self { prompt, notes, applied, unapplied, techniques, warnings, component: None }
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use lathe_domain::{
     dataset::{Row, expected, only_fields},
+    model::trace::{Size, Trace},
     scoring::cell::{Cell, Grade},
     text::{clip, fold},
 };
@@ -18,6 +19,7 @@ const REGRESSIONS: usize = 20;
 /// A reply that is so much longer than its decision shows its working.
 const WORKING_BYTES: usize = 40;
 const THINKING_CHARS: usize = 600;
+const TRACE: Size = Size { steps: 12, chars: 600 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sample {
@@ -45,9 +47,20 @@ pub struct Sample {
     /// What each judge had to say.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub notes: BTreeMap<String, String>,
+    /// What an agent did on its way to the prediction.
+    #[serde(default, skip_serializing_if = "Trace::is_empty")]
+    pub trace: Trace,
+    /// What the judges had to say of each of those steps.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub step_notes: BTreeMap<String, String>,
 }
 
 impl Sample {
+    /// Whether it shows which of an agent's steps went wrong.
+    pub fn is_traced(&self) -> bool {
+        !self.trace.is_empty() || !self.step_notes.is_empty()
+    }
+
     pub fn new(fields: &Fields, id: u32, row: &Row, cell: Option<&Cell>) -> Self {
         let unparsed = cell.filter(|cell| cell.grade == Grade::Unparsed);
         let is_graded = |cell: &&Cell| {
@@ -55,7 +68,16 @@ impl Sample {
         };
         let judged = cell.filter(is_graded);
         let noted = judged.iter().flat_map(|cell| &cell.scores).filter(|it| !it.notes.is_empty());
+        let mut step_notes = BTreeMap::new();
+        for (step, note) in judged.iter().flat_map(|cell| &cell.scores).flat_map(|it| &it.steps) {
+            step_notes
+                .entry(step.clone())
+                .and_modify(|all| *all = format!("{all} {note}"))
+                .or_insert_with(|| note.clone());
+        }
         Self {
+            step_notes,
+            trace: cell.map(|cell| cell.trace.clone().cut(TRACE)).unwrap_or_default(),
             score: judged.and_then(Cell::score).map(|score| (score * 1e3).round() / 1e3),
             notes: noted.map(|it| (it.judge.clone(), it.notes.clone())).collect(),
             id,

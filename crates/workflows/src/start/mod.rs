@@ -10,6 +10,7 @@ use lathe_domain::{
     run::Kind,
     scoring::{
         Scoring,
+        judge::Judge,
         judgment::{self, Judgment, Settings},
     },
     version::{Notes, Version},
@@ -128,9 +129,11 @@ impl Inputs<'_> {
 
         check_embedder(job, start.as_ref())?;
         let mut warnings = split.warnings.clone();
+        warnings.extend(self_grading(job));
         let workflow = match (self.kind, &start) {
             (Kind::Experiment, Some(start)) => {
-                let scoring = self.scoring(Some(start), answer.as_ref());
+                let mut scoring = self.scoring(Some(start), answer.as_ref());
+                scoring.outputs.iter_mut().for_each(|it| it.asks_twice = it.grade.is_some());
                 let lineup = Lineup::of(job, &scoring);
                 let experiment =
                     Experiment::new(start.id, self.span(Part::All)?, scoring, self.reuse);
@@ -222,4 +225,16 @@ fn check_embedder(job: &Job, start: Option<&Version>) -> Result<(), Invalid> {
         }
         None => Ok(()),
     }
+}
+
+fn self_grading(job: &Job) -> Option<String> {
+    let task = job.agent_model.as_ref().unwrap_or(&job.model);
+    let is_own = |judge: &&Judge| {
+        judge.rubric.is_some() && (&judge.model.url, &judge.model.name) == (&task.url, &task.name)
+    };
+    let judge = job.judges.iter().find(is_own).filter(|_| job.data.outputs.is_none())?;
+    Some(format!(
+        "The task model grades its own replies, as the judge \"{}\", and models tend to favour their own. Give that judge another model.",
+        judge.name
+    ))
 }

@@ -6,7 +6,7 @@ use lathe_domain::{
     model::Model,
     prompt::{Language, components::Rewritable, retrieval::Comparing},
     run::Kind,
-    scoring::{Scoring, goal::Goals},
+    scoring::{Scoring, goal::Goals, judge::Judge},
     stats::rows_to_detect,
     text::count,
     version::Version,
@@ -36,6 +36,7 @@ impl Inputs<'_> {
         answer: Option<AnswerFormat>,
     ) -> Result<Design, Invalid> {
         let job = self.job;
+        self.check_judges()?;
         if start.is_some_and(|version| version.prompt.chars() == 0) {
             let message = "there is nothing to improve; give the agent's present prompt here";
             return Err(Invalid::new("prompt.text", message));
@@ -83,7 +84,10 @@ impl Inputs<'_> {
             context_window: job.model.context_window,
             reuse: self.reuse,
             rewritable: self.rewritable(start)?,
-            target: Target::of(&job.model),
+            target: Target { is_judge: job.data.outputs.is_some(), ..Target::of(&job.model) },
+            has_steps: job.model.program.is_some()
+                && start.is_some_and(|it| it.prompt.components().len() > 1),
+            confirming_judge: job.judges.iter().find(|it| it.confirms).map(|it| it.name.clone()),
             retrieval,
             judged_rows: self.judged_rows(selection.part, selection.len()),
             folds: job.data.folds,
@@ -120,6 +124,28 @@ impl Inputs<'_> {
             return Err(Invalid::new("output.values", message));
         }
         Ok(())
+    }
+
+    fn check_judges(&self) -> Result<(), Invalid> {
+        let Job { data, judges, .. } = self.job;
+        let confirming = judges.iter().position(|judge| judge.confirms);
+        match (&data.outputs, &judges[..]) {
+            (Some(outputs), _) if outputs.grade.is_none() => Err(Invalid::new(
+                "dataset.grade",
+                "with dataset.outputs a search improves the judge's rubric; name the column of people's grades",
+            )),
+            (Some(_), [_, _, ..] | [Judge { rubric: None, .. }]) => Err(Invalid::new(
+                "judge",
+                "a search improves one rubric; keep one [[judge]], which has one",
+            )),
+            _ if let Some(index) = confirming.filter(|_| self.split.span(Part::Test).is_none()) => {
+                Err(Invalid::new(
+                    format!("judge[{index}].confirms"),
+                    "no rows are held out for a test that it could confirm; hold some out, or remove this",
+                ))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// A goal that selection cannot measure would make every version tie.
@@ -164,7 +190,7 @@ impl Inputs<'_> {
     fn has_examples(&self, scoring: &Scoring) -> bool {
         self.fields.expected.is_some()
             && scoring.judgment.takes_examples()
-            && self.job.model.program.is_none()
+            && !self.job.reads_whole_rows()
     }
 
     fn rewritable(&self, start: Option<&Version>) -> Result<Rewritable, Invalid> {
@@ -220,7 +246,9 @@ impl Inputs<'_> {
 
 /// What judges look for is part of what the task is.
 fn description(job: &Job) -> Option<String> {
-    let rubrics = job.judges.iter().filter_map(|it| Some((&it.name, it.rubric.as_ref()?)));
+    let is_told = |judge: &&Judge| !judge.confirms && job.data.outputs.is_none();
+    let rubrics =
+        job.judges.iter().filter(is_told).filter_map(|it| Some((&it.name, it.rubric.as_ref()?)));
     let rubrics =
         rubrics.map(|(name, it)| format!("<judge_rubric name=\"{name}\">\n{it}\n</judge_rubric>"));
     job.description.clone().into_iter().chain(rubrics).reduce(|all, next| all + "\n" + &next)

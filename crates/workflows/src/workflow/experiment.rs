@@ -142,6 +142,9 @@ impl Experiment {
             self.summary = Some(summary.clone());
             self.check_coverage(&summary)?;
             summary.advice().into_iter().for_each(|advice| cx.warn(advice));
+            if self.scoring.graded_outputs().is_some() {
+                summary.doubts_of_judges().into_iter().for_each(|doubt| cx.warn(doubt));
+            }
             return Ok(summary);
         }
     }

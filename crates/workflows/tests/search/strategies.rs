@@ -112,7 +112,8 @@ fn a_clear_winner_costs_one_batch_and_only_the_last_is_measured_in_full() {
 #[test]
 fn a_winner_of_the_first_rows_alone_meets_no_goal_and_gives_way() {
     let measure = Measure { metric: Metric::Accuracy, class: None };
-    let goals = vec![Goal { measure, bound: Bound::AtLeast, target: 0.9 }].into();
+    let goals =
+        vec![Goal { measure, bound: Bound::AtLeast, target: 0.9, is_for_each: false }].into();
     let is_right =
         |prompt: &Prompt, row, _| if generation(prompt) == 0 { row % 2 == 0 } else { row < 32 };
     let played = play(Design { goals, ..rounds(Strategy::Revise, 1) }, 0, is_right);

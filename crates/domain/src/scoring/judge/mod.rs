@@ -21,8 +21,11 @@ use crate::{
     text::{clip, fold, shown},
 };
 
-/// The member of a verdict that is no dimension.
+/// The member of a verdict that says why.
 pub const NOTES: &str = "notes";
+/// The member that holds notes by step.
+pub const STEPS: &str = "steps";
+const MAX_STEPS: usize = 100;
 const MAX_NOTES_CHARS: usize = 4_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,6 +41,9 @@ pub struct Judge {
     /// The judge judges only the rows that have, in each of these columns, one of the folded
     /// values.
     pub only: BTreeMap<String, Vec<String>>,
+    /// It scores only the test of a search, as a second opinion that the search cannot have played to.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub confirms: bool,
     pub model: Model,
 }
 
@@ -133,7 +139,11 @@ impl Judge {
         let values = self.dimensions.iter().map(|it| number(&it.name));
         let notes = verdict.get(NOTES).map(|notes| clip(&shown(notes), MAX_NOTES_CHARS));
         let score = self.score(&values.collect::<Result<Vec<_>, _>>()?, notes.unwrap_or_default());
-        Ok(Score { model: reply.model.clone(), ..score })
+        let steps =
+            verdict.get(STEPS).and_then(Value::as_object).into_iter().flatten().take(MAX_STEPS);
+        let steps =
+            steps.map(|(step, note)| (clip(step, 100), clip(&shown(note), MAX_NOTES_CHARS)));
+        Ok(Score { model: reply.model.clone(), steps: steps.collect(), ..score })
     }
 
     /// For a reply that holds no output to judge. The prompt is answerable for that.
@@ -155,6 +165,13 @@ impl Judge {
             weighed.sum::<f64>() / self.dimensions.iter().map(|it| it.weight).sum::<f64>();
         let names = self.dimensions.iter().map(|it| it.name.clone());
         let dimensions = names.zip(values.iter().copied()).collect();
-        Score { judge: self.name.clone(), composite, dimensions, notes, model: None }
+        Score {
+            judge: self.name.clone(),
+            composite,
+            dimensions,
+            notes,
+            confirms: self.confirms,
+            ..Score::default()
+        }
     }
 }

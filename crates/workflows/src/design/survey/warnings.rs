@@ -170,6 +170,7 @@ mod tests {
             shares: None,
             overlap: Overlap::Refuse,
             seed: 0,
+            outputs: None,
         };
         let fields = Fields {
             expected: Some("label".into()),

@@ -241,7 +241,12 @@ impl Optimization {
         };
         if goals.listed.is_empty() {
             let target = (mean_score(baseline) - search.tolerance()).max(0.0);
-            goals.listed.push(Goal { measure: goals.headline().0, bound: Bound::AtLeast, target });
+            goals.listed.push(Goal {
+                measure: goals.headline().0,
+                bound: Bound::AtLeast,
+                target,
+                is_for_each: false,
+            });
         }
         for Goal { bound, target, .. } in &mut goals.listed {
             let error = (*target * (1.0 - *target) / f64::from(baseline.rows)).sqrt();

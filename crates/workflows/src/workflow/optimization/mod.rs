@@ -78,6 +78,9 @@ pub struct Optimization {
     /// How often the test has had to be measured again.
     #[serde(default)]
     retests: u32,
+    /// The calls that an agent makes through the proxy for one cell, going by the baseline.
+    #[serde(default)]
+    chats_a_cell: u32,
 }
 
 impl Optimization {
@@ -95,6 +98,7 @@ impl Optimization {
             vote: None,
             shortlist: None,
             retests: 0,
+            chats_a_cell: 0,
         }
     }
 
@@ -244,6 +248,10 @@ impl Optimization {
         let measured = self.experiment(cx, "", version, selection, "baseline");
         let Measured { experiment, summary } = at("baseline", measured)?;
         summary.advice().into_iter().for_each(|advice| cx.warn(format!("Baseline: {advice}")));
+        if self.design.target.is_agent {
+            let chats = summary.calls.saturating_sub(self.design.scoring.calls(selection.len()));
+            self.chats_a_cell = chats.div_ceil(summary.counts.done().max(1).into()) as u32;
+        }
         let (rows, metrics, per_row) = (selection.len(), summary.metrics, summary.per_row);
         let baseline = Contender { version, round: 0, experiment, rows, metrics, per_row };
         self.warn_of_little_headroom(cx, &baseline);

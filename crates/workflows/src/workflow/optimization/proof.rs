@@ -35,11 +35,20 @@ pub struct Test {
     pub vote: Option<Vote>,
     /// What a row cost here, in dollars: for the baseline, and for the best.
     pub costs: Option<[f64; 2]>,
+    /// The mean length of their replies, if judges scored those. Most judges like long ones.
+    pub reply_chars: Option<[f64; 2]>,
+    /// The gain in the eyes of the judge that confirms.
+    pub confirmation: Option<Gain>,
 }
 
 impl Test {
     pub fn goals_met(&self, goals: &Goals) -> bool {
-        goals.are_met(self.best_metrics.as_ref().unwrap_or(&self.gain.contrast.challenger))
+        goals.are_met(self.metrics())
+    }
+
+    /// The best's.
+    pub fn metrics(&self) -> &Metrics {
+        self.best_metrics.as_ref().unwrap_or(&self.gain.contrast.challenger)
     }
 }
 
@@ -56,7 +65,11 @@ impl Optimization {
         let Some(test) = &self.test else { return false };
         let Design { search, goals, .. } = &self.design;
         match search.minimize {
-            None => test.gain.gain.is_some_and(is_a_loss),
+            None => test
+                .confirmation
+                .iter()
+                .chain([&test.gain])
+                .any(|it| it.gain.is_some_and(is_a_loss)),
             Some(_) => {
                 !test.goals_met(goals)
                     && test.gain.gain.is_some_and(|gain| is_a_loss(gain + search.tolerance()))
@@ -115,6 +128,29 @@ impl Optimization {
             ));
         }
         self.warn_of_too_few_rows(cx, &gain);
+        let mut confirmation: Option<Gain> = None;
+        if let Some(judge) =
+            self.design.confirming_judge.as_ref().filter(|_| baseline.version != best.version)
+        {
+            let question = || Question::Gain { goals: Goals::raising(judge), bootstrap, terms };
+            confirmation = Some(cx.scan(
+                &format!("{scope}confirmation/{}", best.version),
+                span,
+                &experiments,
+                question,
+            )?);
+        }
+        // A verdict is no stronger than the second judge's.
+        gain.verdict = match (gain.verdict, confirmation.as_ref().map(|it| it.verdict)) {
+            (Verdict::Improved, Some(Verdict::NoWorse)) => Verdict::NoWorse,
+            (
+                Verdict::Improved | Verdict::NoWorse,
+                Some(Verdict::Inconclusive | Verdict::Worse),
+            ) => Verdict::Inconclusive,
+            (own, _) => own,
+        };
+        let reply_chars = before.summary.judged_chars.zip(after.summary.judged_chars);
+        let reply_chars = reply_chars.filter(|_| !self.design.target.is_judge).map(Into::into);
         let vote = at("vote", self.vote(cx, baseline.version, span))?;
         let [old, new] = [&before, &after].map(|it| it.summary.per_row?.cost);
         let costs = old.zip(new).map(Into::into);
@@ -128,6 +164,8 @@ impl Optimization {
             best_metrics,
             vote,
             costs,
+            reply_chars,
+            confirmation,
         });
         Ok(())
     }
@@ -161,7 +199,11 @@ impl Optimization {
         if let Some(test) = self.design.test {
             // The arms share one embedding of each row.
             let embeddings = if self.design.has_embedder() { test.len().div_ceil(2) } else { 0 };
-            let calls_an_arm = self.design.scoring.calls(test.len()) + u64::from(embeddings);
+            let cells = u64::from(test.len() * self.design.scoring.repetitions);
+            let others =
+                u64::from(self.chats_a_cell) + u64::from(self.design.confirming_judge.is_some());
+            let calls_an_arm =
+                self.design.scoring.calls(test.len()) + cells * others + u64::from(embeddings);
             let is_baseline_tested = self.test.is_some();
             cx.emit(Effect::HoldBack(HoldBack { calls_an_arm, is_baseline_tested }));
         }

@@ -12,10 +12,10 @@ use super::{
 use crate::{
     design::Design,
     fusion::Capability,
-    job::AnalysisKind,
+    job::{AnalysisKind, Strategy},
     search::{
         analysis::{Analysis, Findings, Guidance, Rewrite},
-        evidence::Evidence,
+        evidence::{Evidence, Sample},
     },
     task::Consult,
     workflow::{
@@ -66,7 +66,7 @@ pub(super) fn diagnose(
 ) -> Flow<(Rewrite, Vec<String>)> {
     let (analyzed, compared) = subjects(turn);
     cohort.iter_mut().for_each(|candidate| candidate.analyzed = Some(analyzed));
-    let (Findings { bundle, warnings }, metrics) =
+    let Diagnosis { findings: Findings { bundle, warnings }, metrics, is_traced } =
         together(StepName::Analyze, cx, cohort, |cx| analyse(cx, turn, analyzed, compared))?;
     let parent = turn.prompt(cx, cohort[0].parent)?;
     let rewrite = Rewrite {
@@ -77,6 +77,8 @@ pub(super) fn diagnose(
         metrics,
         bundle,
         trials: Vec::new(),
+        // A fusion merges its drafts, so they must all be of one component.
+        is_traced: is_traced && cohort[0].strategy != Strategy::Fusion,
         is_retry: analyzed != turn.best.version,
         background: Default::default(),
     };
@@ -114,12 +116,18 @@ fn subjects(turn: &Turn) -> (VersionId, Option<VersionId>) {
     (best, Some(before.unwrap_or(origin.parent)))
 }
 
+struct Diagnosis {
+    findings: Findings,
+    metrics: Metrics,
+    is_traced: bool,
+}
+
 fn analyse(
     cx: &mut Context,
     turn: &mut Turn,
     analyzed: VersionId,
     compared: Option<VersionId>,
-) -> Flow<(Findings, Metrics)> {
+) -> Flow<Diagnosis> {
     let (design, train) = (&turn.search.design, study::whole(&turn.search.design));
     let measured = turn.measure(cx, analyzed, train)?;
     let mut experiments = vec![measured.experiment];
@@ -129,18 +137,20 @@ fn analyse(
     let question = || Question::Evidence(design.fields.clone());
     let evidence: Evidence = cx.scan(&turn.key("evidence"), train, &experiments, question)?;
     let metrics = measured.summary.metrics;
+    let is_traced = evidence.buckets.iter().flat_map(|it| &it.samples).any(Sample::is_traced);
+    let diagnosis = |findings| Diagnosis { findings, metrics: metrics.clone(), is_traced };
     if evidence.buckets.is_empty() {
-        return Ok((Findings::default(), metrics));
+        return Ok(diagnosis(Findings::default()));
     }
 
     let prompt = turn.prompt(cx, analyzed)?;
     if design.search.analysis == AnalysisKind::Validate {
-        return Ok((validate::study(cx, turn, &prompt, measured.experiment, &evidence)?, metrics));
+        return validate::study(cx, turn, &prompt, measured.experiment, &evidence).map(diagnosis);
     }
     let compared = compared.map(|id| turn.prompt(cx, id)).transpose()?;
     let findings = cx.consult(&turn.key("analyze"), || {
         let (brief, metrics) = (turn.search.brief(), metrics.clone());
         Consult::Analyze(Analysis { brief, prompt, compared, metrics, evidence })
     })?;
-    Ok((findings, metrics))
+    Ok(diagnosis(findings))
 }

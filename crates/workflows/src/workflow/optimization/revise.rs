@@ -136,6 +136,7 @@ pub(super) fn write(
         component,
         metrics,
         bundle: Bundle::default(),
+        is_traced: trials.iter().any(Sample::is_traced),
         trials,
         is_retry: false,
         background,

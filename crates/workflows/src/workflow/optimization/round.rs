@@ -274,6 +274,7 @@ impl Candidate {
         self.applied = proposal.applied;
         self.unapplied = proposal.unapplied;
         self.techniques = proposal.techniques;
+        self.component = proposal.component.or(self.component.take());
         self.warnings.extend(proposal.warnings);
     }
 }

@@ -66,7 +66,9 @@ impl Optimization {
         }
         let examples = design.has_examples().then_some(Strategy::Examples);
         let retrieve = design.retrieval.as_ref().map(|_| Strategy::Retrieve);
-        examples.into_iter().chain(retrieve).chain([Strategy::Rules, Strategy::Revise]).collect()
+        // A rule says how to answer, and nothing tells which of an agent's steps does that.
+        let rules = (!design.has_steps).then_some(Strategy::Rules);
+        [examples, retrieve, rules, Some(Strategy::Revise)].into_iter().flatten().collect()
     }
 
     /// The strategies that play in a round, those that have paid best first.
@@ -176,10 +178,13 @@ impl Optimization {
         let search = selection + room.min(round * u64::from(design.search.max_rounds));
         let folded =
             design.folds.map_or(0, |_| cells(design, design.train.len() + design.selection.len()));
-        let calls = |cells: u64| cells * u64::from(1 + design.scoring.judges);
+        let confirming = design.confirming_judge.as_ref().map_or(0, |_| test);
+        let calls = |cells: u64| cells * u64::from(design.scoring.calls_a_cell());
         CallRange {
-            least: optimizer.least + calls(selection + test),
-            most: optimizer.most + calls(search * u64::from(self.searches()) + 2 * (test + folded)),
+            least: optimizer.least + calls(selection + test) + confirming,
+            most: optimizer.most
+                + 2 * confirming
+                + calls(search * u64::from(self.searches()) + 2 * (test + folded)),
         }
     }
 }

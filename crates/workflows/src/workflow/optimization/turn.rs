@@ -118,7 +118,7 @@ impl Turn<'_> {
         Ok(cx.version(self.scope, version)?.prompt)
     }
 
-    /// The component that a candidate is to rewrite. They take turns.
+    /// The component that a candidate is to rewrite. Unless traces show which is at fault, they take turns.
     pub fn component(&self, parent: &Prompt, candidate: &Candidate) -> String {
         // A fusion's four authors all rewrite one.
         let took_a_turn = |it: &Candidate| {
