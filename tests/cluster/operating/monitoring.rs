@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use lathe_tests::{cluster::ENDLESS_LEASE, services::Prometheus, wait::eventually};
+use lathe_tests::{caller::Caller, cluster::ENDLESS_LEASE, services::Prometheus, wait::eventually};
 use serde_json::Value;
 
 use super::{MANUAL, NAMESPACE, render, run, tool};
@@ -26,9 +26,10 @@ async fn shows(prometheus: &Prometheus, query: &str, holds: impl Fn(f64) -> bool
 #[ignore = "needs scripts/install-tools; .ci/run runs it"]
 async fn every_query_returns_data_from_a_cluster_under_load() {
     let it = Fixture::new(ENDLESS_LEASE, 2, 2).await;
-    let nodes = it.cluster.coordinators.iter().chain(&it.cluster.workers);
+    let gateway = it.cluster.gateway("").await;
+    let nodes = it.cluster.coordinators.iter().chain(&it.cluster.workers).chain([&gateway]);
     let prometheus = Prometheus::start(nodes.map(|node| node.http), NAMESPACE).await;
-    shows(&prometheus, "sum(lathe_ready)", |ready| ready == 4.0).await;
+    shows(&prometheus, "sum(lathe_ready)", |ready| ready == 5.0).await;
 
     let priced = job(&it.provider).with("model.input_price", 1).with("model.output_price", 2);
     it.project().write_job(&priced);
@@ -49,6 +50,9 @@ async fn every_query_returns_data_from_a_cluster_under_load() {
     eval.finish().await.exits(4);
     it.project().json(&format!("resume {}", id(&run))).await;
     shows(&prometheus, "sum(lathe_call_attempts_total)", |calls| calls == ROWS as f64).await;
+
+    it.project().json(&format!("deploy {} --route support", id(&run))).await;
+    Caller::at(gateway.http).until(1, |reply| reply.status == 200).await;
 
     let dashboard: Value = serde_json::from_str(DASHBOARD).unwrap();
     for panel in dashboard["panels"].as_array().unwrap().iter().filter(|it| it["type"] != "row") {

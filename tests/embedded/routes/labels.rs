@@ -34,6 +34,7 @@ async fn parts(scene: &Scene, run: &Value) -> BTreeMap<String, BTreeSet<usize>> 
 }
 
 #[tokio::test]
+#[ignore = "needs chromium on PATH"]
 async fn the_whole_loop_tests_on_no_row_that_an_ancestor_saw() {
     let shop = Shop::open(Scene::new().await).await;
     let first = shop.optimise(shop.one_round()).await;
@@ -101,6 +102,7 @@ async fn the_whole_loop_tests_on_no_row_that_an_ancestor_saw() {
 }
 
 #[tokio::test]
+#[ignore = "needs chromium on PATH"]
 async fn a_disputed_request_shows_both_answers_and_its_text_stays_text() {
     let shop = Shop::serving(1).await;
     shop.deploy(&shop.measure(2).await, "--shadow").await;
@@ -123,6 +125,7 @@ async fn a_disputed_request_shows_both_answers_and_its_text_stays_text() {
 }
 
 #[tokio::test]
+#[ignore = "needs chromium on PATH"]
 async fn labels_of_rows_reach_the_next_search_which_says_if_its_test_was_relabelled() {
     let shop = Shop::open(Scene::new().await).await;
     let spoiled = |mut row: Value| {
