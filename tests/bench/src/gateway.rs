@@ -147,8 +147,8 @@ async fn litellm(bench: &Bench, project: &Project, provider: &FastProvider) -> (
         ("LITELLM_LOCAL_MODEL_COST_MAP", "True"),
         ("DO_NOT_TRACK", "1"),
         ("LITELLM_LOG", "ERROR"),
-// Like our route here, it checks no key. It listens on loopback, and holds none.
-("LITELLM_DANGEROUSLY_PERMIT_WEAK_OR_UNSET_MASTER_KEY", "true"),
+        // Like our route here, it checks no key. It listens on loopback, and holds none.
+        ("LITELLM_DANGEROUSLY_PERMIT_WEAK_OR_UNSET_MASTER_KEY", "true"),
     ]);
     let process = Process::start(command.into());
     eventually("LiteLLM's proxy", async || get(port, "/health/liveliness", 200).await).await;
