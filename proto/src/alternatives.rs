@@ -3,6 +3,7 @@
 use lathe_domain::{
     id::{RunId, VersionId},
     model::Model,
+    money::per_1000,
     summary::Summary,
 };
 use lathe_workflows::{
@@ -16,17 +17,13 @@ use lathe_workflows::{
 
 use crate::{v1, word::Word};
 
-fn per_1000(cost: Option<f64>) -> Option<f64> {
-    cost.map(|cost| 1_000.0 * cost)
-}
-
 impl v1::Point {
     pub fn new(point: &Point, job: &Job) -> Self {
         Self {
             version: point.version.to_string(),
             model: job.model(Role::answering(point.alternative)).public_name().into(),
             score: point.score,
-            cost_per_1000_usd: per_1000(point.cost),
+            cost_per_1000_usd: point.cost.map(per_1000),
         }
     }
 }
@@ -44,7 +41,7 @@ impl v1::Trial {
                     version: contender.map(|it| it.version.to_string()),
                     score: contender.and_then(|it| search.design.goals.score(&it.metrics)),
                     rows: contender.map_or(0, |it| it.rows),
-                    cost_per_1000_usd: per_1000(contender.and_then(|it| it.per_row?.cost)),
+                    cost_per_1000_usd: contender.and_then(|it| it.per_row?.cost).map(per_1000),
                     search: child.map(|id| id.to_string()),
                 }
             };
@@ -61,7 +58,7 @@ impl v1::Lineup {
                 experiment: experiment.to_string(),
                 version: version.to_string(),
                 score: lineup.goals.score(&summary.metrics),
-                cost_per_1000_usd: per_1000(summary.per_row.and_then(|it| it.cost)),
+                cost_per_1000_usd: summary.per_row.and_then(|it| it.cost).map(per_1000),
                 latency: summary.latency.map(Into::into),
                 ..Default::default()
             }

@@ -2,6 +2,7 @@
 
 use lathe_domain::{
     Timestamp,
+    money::per_1000,
     prompt::Prompt,
     scoring::{
         cell::Counts,
@@ -86,7 +87,7 @@ impl v1::Contender {
             retrieval: prompt.retrieval.map(Into::into),
             input_tokens: per_row.map(|it| it.input_tokens),
             output_tokens: per_row.map(|it| it.output_tokens),
-            cost_per_1000_usd: per_row.and_then(|it| it.cost).map(|cost| 1_000.0 * cost),
+            cost_per_1000_usd: per_row.and_then(|it| it.cost).map(per_1000),
             system: prompt.system.map(|system| system.0),
             prompt: prompt.template.0,
             examples: prompt.examples.into_iter().map(Into::into).collect(),
@@ -99,7 +100,7 @@ impl v1::Contender {
 impl v1::Test {
     pub fn new(test: &Test, search: &Optimization) -> Self {
         let (contrast, goals) = (&test.gain.contrast, &search.design.goals);
-        let costs = test.costs.map(|costs| costs.map(|cost| 1_000.0 * cost));
+        let costs = test.costs.map(|costs| costs.map(per_1000));
         let (low, high) = test.gain.interval.unzip();
         Self {
             rows: contrast.rows,

@@ -116,3 +116,19 @@ async fn a_row_that_fails_once_is_asked_again() {
     });
     scene.run("ci HEAD").await.exits(0).says("100 rows: 0 fixed, 0 broken");
 }
+
+#[tokio::test]
+async fn each_side_finds_its_answers_by_its_own_pattern() {
+    let (scene, job) = committed("Sort.", 100).await;
+    scene.provider.answer_with(|request| match model(request).words() {
+        Some(label) if request.transcript().contains("Tag.") => {
+            Response::text(format!("[{label}]"))
+        }
+        _ => model(request),
+    });
+    scene.write("prompt.txt", "Tag.. {{text}}");
+    scene.write_job(&job.clone().with("output.pattern", r"\[(.*)\]"));
+    scene.run("ci HEAD").await.exits(0).says("100 rows: 0 fixed, 0 broken");
+    scene.write_job(&job.with("output.pattern", r"\((.*)\)"));
+    scene.run("ci HEAD").await.exits(3).says("### Regression");
+}

@@ -1,5 +1,7 @@
 //! Two experiments compared, and the gates' verdict on the second.
 
+use std::time::Duration;
+
 use lathe_tests::{
     project::Job,
     provider::Response,
@@ -239,4 +241,28 @@ async fn an_optimisation_is_gated_on_its_test_and_never_on_rows_that_it_saw() {
         scene.job().without("prompt").with("prompt.version", run["best"]["version"].clone());
     let diff = diff_of(&scene, scene.job(), found).await;
     scene.run(&diff).await.says("Left out 56 rows that a search tuned");
+}
+
+#[tokio::test]
+async fn on_several_objectives_a_saving_ships_and_a_dearer_gain_does_not() {
+    let scene = Scene::new().await;
+    scene.write_rows(tickets::FILE, tickets::rows(300));
+    let priced = |job: Job, name: &str, price: f64| {
+        let job = job.with("model.input_price", price).with("model.output_price", price);
+        job.with("name", name).with("gate.kind", "objectives")
+    };
+    // The provider's pace must not decide, so the baseline is made the slowest.
+    scene.provider.answer_with(|request| tickets::models(request).after(Duration::from_millis(40)));
+    let baseline = scene.evaluate(priced(scene.job(), "baseline", 10.0)).await;
+    scene.provider.answer_with(tickets::models);
+
+    let cheaper = priced(scene.job().with("prompt.text", format!("Go. {PROMPT}")), "cheaper", 1.0);
+    let dearer = priced(taught(&scene, &[BILLING]), "dearer", 100.0);
+    for (job, exit, reason) in [(cheaper, 0, "cost is 90% lower"), (dearer, 3, "It is worse: cost")]
+    {
+        let diff = format!("diff {} {}", id(&baseline), id(&scene.evaluate(job).await));
+        let ruling = &checked(&scene, &diff, exit).await["gates"][0];
+        assert_eq!(ruling["gate"], "objectives");
+        assert_contains(&ruling["reason"], reason);
+    }
 }

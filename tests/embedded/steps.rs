@@ -7,7 +7,7 @@ use lathe_tests::{
 };
 use serde_json::{Value, json};
 
-use crate::scene::{Scene, assert_has, each, id};
+use crate::scene::{ROWS, Scene, assert_has, each, id};
 
 const FIRST: &str = "Find the topic.";
 const SECOND: &str = "Name the queue for the topic, in one word and nothing else.";
@@ -121,4 +121,37 @@ async fn a_plain_prompt_is_written_back_unless_its_files_cannot_hold_the_winner(
         .await
         .exits(2)
         .says("did not read it from a file");
+}
+
+#[tokio::test]
+async fn components_are_sent_with_their_placeholders_filled() {
+    let scene = Scene::scripted(models).await;
+    let job = job(&scene);
+    scene.write("read.md", "Find the topic of {{text}}");
+    scene.evaluate(job).await;
+    for request in scene.provider.requests() {
+        let text = request.body["input"]["text"].as_str().unwrap();
+        assert_eq!(request.body["components"]["read"], format!("Find the topic of {text}"));
+    }
+}
+
+#[tokio::test]
+async fn a_judges_notes_on_steps_reach_the_optimizer_and_the_export() {
+    const NOTE: &str = "It lost the topic.";
+    let scene = Scene::scripted(|request| match request.body.get("output") {
+        Some(output) if *output == request.body["expected"] => {
+            Response::raw(200, json!({"score": 1}))
+        }
+        Some(_) => Response::raw(200, json!({"score": 0, "steps": {"read": NOTE}})),
+        None => models(request),
+    })
+    .await;
+    let judge = json!([{"name": "steps", "url": scene.provider.url(), "revision": "1"}]);
+    let job = job(&scene).without("goal").with("judge", judge);
+    let cells = scene.cells(&scene.evaluate(job.clone()).await).await;
+    assert_eq!(cells.to_string().matches(NOTE).count(), 3 * ROWS / 4, "{cells}");
+
+    scene.optimise(job).await;
+    let rows = optimizer::records(&scene.requests_to(OPTIMIZER)[0], "tried_rows");
+    assert_eq!(rows[0]["step_notes"], json!({"read": NOTE}), "{rows:?}");
 }

@@ -3,7 +3,7 @@
 use lathe_tests::{
     project::Job,
     provider::{Request, Response},
-    tickets::{OPTIMIZER, TASK_MODEL, optimizer},
+    tickets::{self, OPTIMIZER, TASK_MODEL, optimizer},
 };
 use serde_json::{Value, json};
 
@@ -149,4 +149,32 @@ async fn a_model_that_grades_itself_is_said_to() {
     let scene = Scene::scripted(models).await;
     scene.write_job(&job(&scene, json!([{"name": "own", "rubric": "Good."}])).without("optimizer"));
     scene.run("plan").await.exits(0).says("grades its own replies");
+}
+
+#[tokio::test]
+async fn a_cheaper_model_that_only_the_second_judge_finds_worse_is_not_chosen() {
+    let scene = Scene::scripted(|request| match request.model() {
+        TASK_MODEL => Response::text(reply(true, true)),
+        "cheap" => Response::text(reply(false, true)),
+        _ => models(request),
+    })
+    .await;
+    scene.write_rows(tickets::FILE, tickets::rows(400));
+    let priced = |mut model: Value, price: f64| {
+        (model["input_price"], model["output_price"]) = (price.into(), price.into());
+        model
+    };
+    let judges = ["wordy", "sound"].map(|name| {
+        let model = priced(json!({"name": name}), 1.0);
+        json!({"name": name, "rubric": "Good.", "model": model, "confirms": name == "sound"})
+    });
+    let job = job(&scene, json!(judges))
+        .with("model.input_price", 10)
+        .with("model.output_price", 10)
+        .with("optimizer.input_price", 1)
+        .with("optimizer.output_price", 1)
+        .with("alternative", json!([priced(json!({"name": "cheap"}), 1.0)]))
+        .with("search.minimize", "cost");
+    let run = scene.optimise(job).await;
+    assert_has(&run["test"], json!({"gain": 0.0, "verdict": "inconclusive", "lost": true}));
 }

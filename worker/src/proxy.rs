@@ -1,5 +1,5 @@
 //! The model proxy, for the user's own programs: OpenAI's chat completions in front, on loopback, and
-//! one of the job's models behind. The program holds no key, and each call is limited and booked.
+//! one of the job's models behind. The program needs no key, and each call is limited and booked.
 
 use std::{
     collections::HashMap,

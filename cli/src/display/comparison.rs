@@ -101,5 +101,5 @@ fn interval(margin: &Margin) -> String {
 
 fn cost(charge: Charge) -> String {
     let about = if charge.exact { "" } else { "~" };
-    charge.cost_usd.map_or("–".into(), |cost| format!("{about}{}", super::spending::money(cost)))
+    charge.cost_usd.map_or("–".into(), |cost| format!("{about}{}", super::text::dollars(cost)))
 }

@@ -4,9 +4,8 @@ use console::style;
 use lathe_proto::v1::{AmountRange, CountRange, Estimate, Kind, Plan, PlannedCell, Power, State};
 
 use super::{
-    spending::money,
     summary::indented,
-    text::{count, inline, number, paragraphs, percent, short, table, warnings, word},
+    text::{count, dollars, inline, number, paragraphs, percent, short, table, warnings, word},
 };
 use crate::{failure::Result, global::Global};
 
@@ -53,7 +52,7 @@ fn cells(plan: &Plan) -> Vec<String> {
 
 fn estimates(plan: &Plan) -> Vec<String> {
     let line = |name: &str, it: &Estimate| {
-        let cost = it.cost_usd.map_or("no price".into(), |cost| between(cost, money));
+        let cost = it.cost_usd.map_or("no price".into(), |cost| between(cost, dollars));
         let [calls, input, output] = [it.calls, it.input_tokens, it.output_tokens].map(counted);
         vec![
             inline(name),

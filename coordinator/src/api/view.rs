@@ -5,6 +5,7 @@ use lathe_domain::{
     id::RunId,
     ledger::Spending,
     model::call::Usage,
+    money::per_1000,
     run::{Kind, Reason, State},
     summary::Summary,
 };
@@ -176,7 +177,7 @@ async fn experiment(
         repetitions: run.repetitions,
         spreads: summary.spreads.iter().map(|(name, it)| (name.clone(), it.into())).collect(),
         metrics: Some((&summary.metrics).into()),
-        cost_per_1000_usd: summary.per_row.and_then(|it| it.cost).map(|cost| 1_000.0 * cost),
+        cost_per_1000_usd: summary.per_row.and_then(|it| it.cost).map(per_1000),
         reported_models: summary.models.into_iter().collect(),
         latency: summary.latency.map(Into::into),
         goals_met: (!goals.listed.is_empty()).then_some(is_met),

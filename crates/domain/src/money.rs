@@ -10,6 +10,11 @@ pub fn billionths(dollars: f64) -> u64 {
     (dollars * 1e9).round() as u64
 }
 
+/// A row's cost is too small to read, so it is reported for 1,000 rows.
+pub fn per_1000(cost: f64) -> f64 {
+    1_000.0 * cost
+}
+
 /// An amount as people read it: to the cent, or to two figures if it is less than a dime.
 pub struct Dollars(pub u64);
 

@@ -1,5 +1,7 @@
 //! A version: all that decides an answer, frozen, and the one function that runs it.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -16,6 +18,7 @@ use crate::{
     prompt::{
         Prompt,
         retrieval::{Neighbour, vote},
+        template::Template,
     },
     scoring::{Scoring, judgment::Judgment},
 };
@@ -110,10 +113,14 @@ impl Version {
         let messages = request.messages.iter().filter(|message| !message.content.is_empty());
         let messages =
             messages.map(|message| json!({"role": message.role, "content": message.content}));
+        let components = prompt.composition.as_ref().map(|_| {
+            let filled = |(name, text)| (name, Template(text).render(row));
+            BTreeMap::from_iter(prompt.components().into_iter().map(filled))
+        });
         let payload = json!({
             "prompt": prompt.template.render(row),
             "system": prompt.system.as_ref().map(|system| system.render(row)),
-            "components": prompt.composition.is_some().then(|| prompt.components()),
+            "components": components,
             "messages": messages.collect::<Vec<_>>(),
             "schema": request.schema,
             "input": only_fields(row, columns),

@@ -30,13 +30,13 @@ pub fn setup(job: &v1::Job) -> Result<Option<Setup>, Invalid> {
         Some(own) => within(&seat.field(), model::optimizer(Some(own.clone()), usual.clone())),
         None => within(table, model::model(usual.clone())),
     };
-    let models = [
+    let models = Box::new([
         seat(Seat::Slot1, spec.slots.first())?,
         seat(Seat::Slot2, spec.slots.get(1))?,
         seat(Seat::Slot3, spec.slots.get(2))?,
         seat(Seat::Evaluator, spec.evaluator.as_ref())?,
         seat(Seat::Merger, spec.merger.as_ref())?,
-    ];
+    ]);
     let is_asked = spec.question.is_some();
     let spec = within("fusion", checked(&spec))?;
     let rules = typed(&spec, Default::default())?;

@@ -11,7 +11,7 @@ async fn pages_follow_tokens_roles_and_projects() {
     let server = Server::single().await;
     let (red, address) = (server.team("red").await, format!("127.0.0.1:{}", server.http));
     let run = red.json("eval").await;
-    red.json(&format!("deploy {} --route tickets", id(&run))).await;
+    red.json(&format!("deploy {} --route desk", id(&run))).await;
     // The statuses for the list, for a run's pages, and for its actions. The run has completed,
     // so an action that is allowed is still in conflict with its state.
     for (token, [list, read, act]) in [
@@ -25,7 +25,7 @@ async fn pages_follow_tokens_roles_and_projects() {
             let path = route
                 .replace("{id}", id(&run))
                 .replace("{position}", "0")
-                .replace("{name}", "tickets");
+                .replace("{name}", "desk");
             // These posts give no label.
             let act = if route.ends_with("/review") && act == 409 { 400 } else { act };
             let expected = if route == "/" {
@@ -39,11 +39,9 @@ async fn pages_follow_tokens_roles_and_projects() {
                 (format!("{method} {path}"), format!("Cookie: a=b; lathe_token={token}"));
             let (status, page) = send(&address, &request, &[&cookie], "").await;
             assert_eq!(status, expected, "{request}: {page}");
-            // A refusal may repeat the name that was asked for.
-            assert!(
-                read == 200 || route.contains("{name}") || !page.contains("tickets"),
-                "{request}"
-            );
+            assert!(read == 200 || !page.contains("tickets"), "{request}");
+            // A refusal may repeat the route's name only if that was asked for.
+            assert!(read == 200 || path.contains("desk") || !page.contains("desk"), "{request}");
             assert_eq!(send(&address, &request, &[], "").await.0, 401, "{request}");
         }
     }

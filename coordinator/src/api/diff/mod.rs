@@ -12,6 +12,7 @@ use lathe_domain::{
         verdict,
     },
     invalid::Invalid,
+    money::per_1000,
     run::State,
     scoring::cell::Record,
 };
@@ -71,9 +72,7 @@ impl ProjectApi {
                 version: side.experiment.version.to_string(),
                 score: diff.score(index),
                 model: side.job.model.public_name().into(),
-                cost_per_1000_usd: summary
-                    .and_then(|it| it.per_row?.cost)
-                    .map(|cost| 1_000.0 * cost),
+                cost_per_1000_usd: summary.and_then(|it| it.per_row?.cost).map(per_1000),
                 latency: summary.and_then(|it| it.latency).map(Into::into),
                 missing: missing.count,
                 missing_rows: missing.first.clone(),

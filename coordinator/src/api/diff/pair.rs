@@ -147,9 +147,11 @@ impl Pair {
             judges.sort_unstable();
             judges
         };
+        // Where the answer stands in a reply is the prompt's to say, and may change with it.
+        let rule = |side: &Side| side.experiment.scoring.judgment.clone().without_pattern();
         if a.experiment.scoring.expected != b.experiment.scoring.expected {
             Some("dataset.expected")
-        } else if a.experiment.scoring.judgment != b.experiment.scoring.judgment {
+        } else if rule(a) != rule(b) {
             Some("output.judge")
         } else if judges(a) != judges(b) {
             Some("[[judge]] tables")

@@ -24,7 +24,7 @@ impl RouteService for ProjectApi {
         &self,
         request: Request<v1::ChangeRouteRequest>,
     ) -> Reply<v1::ChangeRouteResponse> {
-        respond(request, async |request| Box::pin(self.change(request)).await).await
+        respond(request, async |request| self.change(request).await).await
     }
 
     async fn get_route(

@@ -4,7 +4,7 @@
 //! full. A graph index would look up faster still, but every worker would take a minute to build
 //! its own, and no two need agree. The sums here are of integers, and so the same on any processor.
 
-use simsimd::{BinarySimilarity, SpatialSimilarity};
+use simsimd::SpatialSimilarity;
 
 use super::{Nearest, OtherEmbedder};
 use crate::model::embedding::Embedding;
@@ -18,7 +18,7 @@ pub struct Dense {
     centre: Vec<f32>,
     /// Every row's, end to end.
     values: Vec<i8>,
-    bits: Vec<u8>,
+    bits: Vec<u64>,
     lengths: Vec<f32>,
 }
 
@@ -66,26 +66,43 @@ impl Dense {
         Ok(())
     }
 
-    /// In the pool's order.
+    /// In the pool's order. Distances are small whole numbers, so a count of each gives the radius
+    /// that holds a shortlist, with no sorting.
     fn shortlist(&self, own: &[i8], is_allowed: impl Fn(usize) -> bool) -> Vec<usize> {
-        let (own, mut shortlist) = (bits(own, &self.centre), Nearest::new(SHORTLIST, is_allowed));
-        for (row, theirs) in self.bits.chunks(own.len()).enumerate() {
-            shortlist.offer(row, -u8::hamming(&own, theirs).unwrap_or(f64::MAX) as f32);
+        let own = bits(own, &self.centre);
+        let distances =
+            Vec::from_iter(self.bits.chunks_exact(own.len()).map(|it| hamming(&own, it)));
+        let mut counts = vec![0; self.centre.len() + 1];
+        distances.iter().for_each(|&distance| counts[distance as usize] += 1);
+
+        let mut wanted = SHORTLIST;
+        loop {
+            let mut within = counts.iter().scan(0, |sum, count| {
+                *sum += count;
+                Some(*sum)
+            });
+            let radius = within.position(|rows| rows >= wanted).unwrap_or(counts.len()) as u32;
+            let near = (0..distances.len()).filter(|&row| distances[row] <= radius);
+            let rows = Vec::from_iter(near.filter(|&row| is_allowed(row)));
+            // The asking row's own group may fill most of it.
+            if rows.len() >= SHORTLIST / 2 || wanted > distances.len() {
+                return rows;
+            }
+            wanted *= 4;
         }
-        let mut rows = Vec::from_iter(shortlist.found.into_iter().map(|(row, _)| row));
-        rows.sort_unstable();
-        rows
     }
 }
 
-fn bits(values: &[i8], centre: &[f32]) -> Vec<u8> {
-    let byte = |(values, centre): (&[i8], &[f32])| {
-        values
-            .iter()
-            .zip(centre)
-            .fold(0, |byte, (&value, &mean)| byte << 1 | u8::from(f32::from(value) > mean))
+fn bits(values: &[i8], centre: &[f32]) -> Vec<u64> {
+    let word = |(values, centre): (&[i8], &[f32])| {
+        let sides = values.iter().zip(centre).map(|(&value, &mean)| f32::from(value) > mean);
+        sides.fold(0, |word, side| word << 1 | u64::from(side))
     };
-    values.chunks(8).zip(centre.chunks(8)).map(byte).collect()
+    values.chunks(64).zip(centre.chunks(64)).map(word).collect()
+}
+
+fn hamming(one: &[u64], other: &[u64]) -> u32 {
+    one.iter().zip(other).map(|(one, other)| (one ^ other).count_ones()).sum()
 }
 
 /// Never zero, since it divides.

@@ -98,3 +98,18 @@ fn a_large_pool_of_embeddings_still_finds_the_nearest() {
     }
     assert_eq!(find(&[1.0; 3]), Err(OtherEmbedder { given: 3, wanted: 48 }));
 }
+
+#[test]
+fn a_large_pool_looks_past_a_group_that_would_fill_its_shortlist() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let template = entry(row("x"), "a", 0);
+    let entries = (0..10_500).map(|at| {
+        let is_own = at < 3_000;
+        let values = Vec::from_iter((0..48).map(|_| if is_own { 1.0 } else { rng.f64() - 0.5 }));
+        Entry { embedding: Some(Embedding::new(&values)), group: is_own.into(), ..template.clone() }
+    });
+    let index = Index::new(comparing(Some("e")), entries.collect());
+    let query = Query { row: &row("y"), group: 1, embedding: Some(&Embedding::new(&[1.0; 48])) };
+    let found = positions(&index.nearest(&query, 8).unwrap());
+    assert!(found.len() == 8 && found.iter().all(|&at| at >= 3_000), "{found:?}");
+}

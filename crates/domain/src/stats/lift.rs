@@ -51,8 +51,11 @@ impl Paired {
 
     /// The baseline's and the candidate's, over rows.
     pub fn means(&self) -> (f64, f64) {
-        let mean = |of: fn(&Pair) -> f64| self.0.iter().map(of).sum::<f64>() / self.0.len() as f64;
-        (mean(|it| it.baseline), mean(|it| it.candidate))
+        (self.mean(|it| it.baseline), self.mean(|it| it.candidate))
+    }
+
+    fn mean(&self, of: fn(&Pair) -> f64) -> f64 {
+        self.0.iter().map(of).sum::<f64>() / self.0.len() as f64
     }
 
     /// Amounts such as costs, brought into the range of scores.
@@ -84,7 +87,6 @@ impl Paired {
         let mut deltas: Vec<_> = observations.iter().map(|it| it.mean()).collect();
         deltas.sort_by(f64::total_cmp);
         let middle = deltas.get(deltas.len() / 2)? + deltas[(deltas.len() - 1) / 2];
-        let mean = |of: fn(&Pair) -> f64| self.0.iter().map(of).sum::<f64>() / self.0.len() as f64;
         let mut scores = self.0.iter().flat_map(|it| [it.baseline, it.candidate]);
         let is_binary = scores.all(|score| score == 0.0 || score == 1.0);
         let wins = deltas.iter().filter(|&&delta| delta >= TIE).count() as u32;
@@ -95,9 +97,9 @@ impl Paired {
         Some(Lift {
             rows: self.0.len() as u32,
             distinct: deltas.len() as u32,
-            baseline: mean(|it| it.baseline),
-            candidate: mean(|it| it.candidate),
-            mean: mean(|it| it.candidate - it.baseline),
+            baseline: self.mean(|it| it.baseline),
+            candidate: self.mean(|it| it.candidate),
+            mean: self.mean(|it| it.candidate - it.baseline),
             interval: if could_be_luck { interval.map(with_zero) } else { interval },
             median: middle / 2.0,
             wins,

@@ -164,7 +164,8 @@ impl Forecast {
             Load { model, calls, input, output, seconds, batches: calls.most }.estimate()
         };
         // Any of the calls may go to any seat of a fusion.
-        let seats = job.fusion.iter().filter(|_| job.search.fuses()).flat_map(|it| &it.models);
+        let seats =
+            job.fusion.iter().filter(|_| job.search.fuses()).flat_map(|it| it.models.iter());
         self.roles.push((
             "optimizer".into(),
             seats.map(estimate).fold(estimate(&job.optimizer), Estimate::or),

@@ -65,7 +65,7 @@ pub struct Setup {
     pub input: Option<Input>,
     pub rules: Rules,
     /// In the order of the seats.
-    pub models: [Model; 5],
+    pub models: Box<[Model; 5]>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -55,7 +55,7 @@ fn tokens(bytes: u64) -> u64 {
 
 impl Panel {
     pub fn of(Setup { rules, models, .. }: &Setup) -> Self {
-        let allowances = Seat::ALL.iter().zip(models).map(|(&seat, model)| {
+        let allowances = Seat::ALL.iter().zip(models.iter()).map(|(&seat, model)| {
             let longest = tokens(rules.output_limit(seat).1.into());
             // Without a cap, a reply that could fill a small window would leave no room to ask for it.
             let cap = model.max_output_tokens.or(model.context_window.map(|window| window / 4));

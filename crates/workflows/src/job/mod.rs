@@ -388,7 +388,7 @@ impl Job {
     /// Every model, with the role that its calls are booked under.
     pub fn roles_mut(&mut self) -> impl Iterator<Item = (String, &mut Model)> {
         let own = [(Role::Task, &mut self.model), (Role::Optimizer, &mut self.optimizer)];
-        let seats = self.fusion.iter_mut().flat_map(|setup| &mut setup.models);
+        let seats = self.fusion.iter_mut().flat_map(|setup| setup.models.iter_mut());
         let seats = Seat::ALL.iter().map(|&seat| Role::Seat(seat)).zip(seats);
         let judges = self.judges.iter_mut().map(|judge| (judge.role(), &mut judge.model));
         let embedder = self

@@ -51,6 +51,10 @@ macro_rules! judgments {
         }
 
         impl Judgment {
+    pub fn without_pattern(self) -> Self {
+        Self { pattern: None, may_not_match: false, ..self }
+    }
+
             /// `None` if judges alone decide.
             pub fn kind(&self) -> Option<Kind> {
                 match self.rule { $(AnyRule::$rule(_) => Some(Kind::$rule),)+ AnyRule::Judges => None }

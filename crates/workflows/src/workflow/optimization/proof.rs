@@ -60,21 +60,14 @@ impl Optimization {
     }
 
     /// Whether the test speaks for the baseline. A version that was chosen for its cost may lose
-    /// a little, and any amount while it meets the goals.
+    /// a little, and any amount while it meets the goals. Those say nothing of the second judge.
     pub fn has_lost(&self) -> bool {
         let Some(test) = &self.test else { return false };
         let Design { search, goals, .. } = &self.design;
-        match search.minimize {
-            None => test
-                .confirmation
-                .iter()
-                .chain([&test.gain])
-                .any(|it| it.gain.is_some_and(is_a_loss)),
-            Some(_) => {
-                !test.goals_met(goals)
-                    && test.gain.gain.is_some_and(|gain| is_a_loss(gain + search.tolerance()))
-            }
-        }
+        let tolerance = search.minimize.map_or(0.0, |_| search.tolerance());
+        let is_lost = |it: &Gain| it.gain.is_some_and(|gain| is_a_loss(gain + tolerance));
+        let is_good_enough = search.minimize.is_some() && test.goals_met(goals);
+        test.confirmation.as_ref().is_some_and(is_lost) || is_lost(&test.gain) && !is_good_enough
     }
 
     /// Set if the verdict can be `no_worse`.
