@@ -29,9 +29,8 @@ class Trial:
         self.url = os.environ["LOCAL_MODEL_URL"]
 
     def model(self) -> Json:
-        # One call at a time keeps a prompt's start in the server's cache.
-        model = {"name": MODEL, "base_url": self.url, "concurrency": 1, "temperature": 0}
-        return model | {"max_output_tokens": 32, "timeout_seconds": 1800}
+        model = {"name": MODEL, "base_url": self.url, "concurrency": self.args.concurrency}
+        return model | {"temperature": 0, "max_output_tokens": 32, "timeout_seconds": 1800}
 
     def lathe(self, command: str, job: Json, optimizer: str = OPTIMIZER) -> Json:
         job = {
@@ -114,6 +113,12 @@ def rules(trial: Trial) -> Json:
     return trial.lathe("run", trial.six() | {"search": {"strategy": "rules"}})
 
 
+def rules_large(trial: Trial) -> Json:
+    """The optimizer is the task model too, since the small one makes little of a definition."""
+    model = trial.model() | {"name": OPTIMIZER}
+    return trial.lathe("run", trial.six() | {"model": model, "search": {"strategy": "rules"}})
+
+
 def revise(trial: Trial) -> Json:
     search = {"strategy": "revise", "max_rounds": 1}
     return trial.lathe("run", trial.six() | {"search": search}, trial.args.rewriter)
@@ -128,7 +133,8 @@ def invoices(trial: Trial) -> Json:
 
 
 TRIALS: dict[str, Callable[[Trial], Json]] = {
-    it.__name__: it for it in [methods, rules, revise, lexical, embedded, knn, invoices, cheapest]
+    it.__name__: it
+    for it in [methods, rules, rules_large, revise, lexical, embedded, knn, invoices, cheapest]
 }
 
 
@@ -169,6 +175,8 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     parser.add_argument("--only", nargs="+", choices=TRIALS, default=list(TRIALS))
     parser.add_argument("--rewriter", default=OPTIMIZER, help="the optimizer of the trial revise")
+    # More calls than the server has slots would push a prompt's start out of its cache.
+    parser.add_argument("--concurrency", type=int, default=1, help="the server's slots")
     args = parser.parse_args()
     os.environ["DSPY_CACHEDIR"] = str(args.out / "dspy")
 
