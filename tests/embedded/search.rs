@@ -148,5 +148,8 @@ async fn a_rewrite_that_pastes_a_training_row_is_flagged() {
         scene.requests_for(Step::Revise).iter().any(|request| quoted(request)["id"] == *row),
         "{row}"
     );
-    assert_contains(&json!(run["warnings"].to_string()), "such as row ");
+    let candidates = run["rounds"][0]["candidates"].as_array().unwrap();
+    let best = candidates.iter().find(|it| it["version"] == run["best"]["version"]).unwrap();
+    let warning = format!("such as row {}.", best["pasted_rows"][0]);
+    assert_contains(&json!(run["warnings"].to_string()), &warning);
 }

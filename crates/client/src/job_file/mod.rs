@@ -247,7 +247,11 @@ mod tests {
             |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
             |text| WINDOWS_1252.encode(text).0.into(),
         ];
-        let texts = |job: v1::Job| (job.name, job.prompt.unwrap().source);
+        // Each is read from a folder of its own.
+        let texts = |mut job: v1::Job| {
+            job.prompt.as_mut().unwrap().files.values_mut().for_each(String::clear);
+            job
+        };
         let clean = texts(load(job.as_bytes(), prompt.as_bytes()).unwrap().0);
         for editor in editors {
             let [job, prompt] = [job, prompt].map(|text| editor(&text.replace('\n', "\r\n")));
