@@ -94,6 +94,21 @@ async fn the_middle_model_wins_once_its_prompt_is_improved() {
 }
 
 #[tokio::test]
+async fn cached_tokens_with_no_price_cost_a_row_as_much_as_others() {
+    let mut costs = Vec::new();
+    for cached in [0, 5] {
+        let (scene, job) = three().await;
+        scene.provider.answer_with(move |request| {
+            three_models(request).changed(|reply| reply.cached = (cached, 0))
+        });
+        let run = scene.optimise(cheapest(job)).await;
+        assert_eq!(run["model"], "middle");
+        costs.push(run["test"]["best_cost_per_1000_usd"].as_f64().unwrap());
+    }
+    assert_eq!(costs[0], costs[1]);
+}
+
+#[tokio::test]
 async fn a_search_among_models_goes_on_after_a_kill_and_after_its_budget() {
     let (scene, job) = three().await;
     let whole = scene.optimise(cheapest(job)).await;

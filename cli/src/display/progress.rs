@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, ProgressBar, ProgressState, ProgressStyle};
-use lathe_proto::v1::{self, CellCounts, State, StepStatus, run::Details};
+use lathe_proto::v1::{self, CellCounts, State, StepStatus, Strategy, run::Details};
 
 use super::{
     fusion,
@@ -134,13 +134,16 @@ fn activity(run: &v1::Run) -> (String, Option<CellCounts>) {
     }
     let Some(search) = search else { return ("Searching".into(), None) };
     let candidates = search.rounds.last().into_iter().flat_map(|round| &round.candidates);
-    let step =
-        candidates.flat_map(|it| &it.steps).find(|step| step.status() == StepStatus::Running);
-    let doing = match step.map(|step| step.name.as_str()) {
-        Some("analyze") => "is studying the errors",
-        _ => "is writing a prompt",
+    let running = candidates
+        .flat_map(|candidate| candidate.steps.iter().map(move |step| (candidate, step)))
+        .find(|(_, step)| step.status() == StepStatus::Running);
+    let doing = match running.map(|(it, step)| (it.strategy(), step.name.as_str())) {
+        Some((Strategy::Examples, _)) => "choosing examples",
+        Some((Strategy::Retrieve, _)) => "gathering the pool of examples",
+        Some((_, "analyze")) => "the optimizer is studying the errors",
+        _ => "the optimizer is writing a prompt",
     };
-    (format!("R{} · the optimizer {doing}", search.rounds.len()), None)
+    (format!("R{} · {doing}", search.rounds.len()), None)
 }
 
 fn bar(label: String, cells: Option<CellCounts>, done: u64) -> ProgressBar {

@@ -318,7 +318,7 @@ impl Endpoint {
         let findings = [
             (
                 lacks_cache_price,
-                "reports cached tokens, so the cost is unknown without cache_read_price and cache_write_price",
+                "reports cached tokens, so the bill is unknown without cache_read_price and cache_write_price",
             ),
             (
                 draft.leaves_schema_out(),

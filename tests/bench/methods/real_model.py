@@ -87,7 +87,9 @@ def cheapest(trial: Trial) -> Json:
     """From the larger model with retrieved examples. Prices go by the models' sizes."""
 
     def priced(name: str, price: float) -> Json:
-        return {"name": name, "input_price": price, "output_price": 4 * price}
+        # With no discount, a row's cost does not depend on what the server has in its cache.
+        prices = {"input_price": price, "cache_read_price": price, "output_price": 4 * price}
+        return {"name": name} | prices
 
     embedder = {"name": EMBEDDER, "input_price": 0.0023, "output_price": 0}
     job = trial.all() | {"retrieval": {"k": 8, "embedder": embedder}}

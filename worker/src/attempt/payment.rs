@@ -199,8 +199,9 @@ impl Attempt<'_> {
     }
 
     /// Nothing unless the tokens were counted, since under a budget a guess is taken at its worst.
+    /// Versions are chosen by this cost, so a cache that has no price must not leave it unknown.
     pub fn expense(&self, tokens: Tokens) -> Option<Expense> {
-        let cost = self.model.settings.prices.cost(tokens);
+        let cost = self.model.settings.prices.at_worst().cost(tokens);
         let is_counted = !tokens.estimated && tokens != Tokens::default();
         is_counted.then_some(Expense {
             input_tokens: tokens.input,
