@@ -1,6 +1,9 @@
 //! One seat's step in a fusion: its turns with the tools, its answer, and at most one repair.
 
-use std::time::{Duration, Instant};
+use std::{
+    borrow::Cow,
+    time::{Duration, Instant},
+};
 
 use lathe_domain::{
     digest::sha256,
@@ -87,8 +90,17 @@ impl SeatStep<'_> {
     }
 
     async fn answer(&mut self) -> Result<Result<String, Cause>, StepError> {
-        let step = self.step;
-        let (turns, reply) = self.inspect().await?;
+        let (turns, mut reply) = self.inspect().await?;
+        let mut step = Cow::Borrowed(self.step);
+        // A review of unread evidence is made up, whether or not it finds anything.
+        if reply.flaw.is_none() && step.is_unread(&turns) {
+            let warning = format!("{} read no evidence, and so was sent all of it.", step.seat());
+            self.keep("errors.json", &json!(["no evidence was read"]), Some(warning)).await?;
+            step = Cow::Owned(step.without_tools());
+            let request = step.opening();
+            self.begin(&request).await?;
+            reply = self.ask(&request).await?;
+        }
         let errors = match step.read(&reply) {
             Ok(text) => return Ok(Ok(text)),
             Err(Rejection::Unusable(cause)) => return Ok(Err(cause)),
@@ -119,7 +131,7 @@ impl SeatStep<'_> {
         loop {
             let reply = self.ask(&request).await?;
             if reply.tool_calls.is_empty() || step.evidence.is_empty() {
-                if used == 0 && !step.evidence.is_empty() {
+                if used == 0 && !step.evidence.is_empty() && !step.is_review() {
                     let warning = format!("{} answered without reading any evidence.", step.seat());
                     self.keep("tools.json", &json!([]), Some(warning)).await?;
                 }

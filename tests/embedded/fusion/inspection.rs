@@ -70,13 +70,33 @@ async fn a_review_and_an_accounting_each_get_their_repair() {
 }
 
 #[tokio::test]
-async fn no_findings_is_a_result_and_an_unread_review_is_pointed_out() {
+async fn no_findings_is_a_result() {
     let script = |request: &Request| match council::slot(request) {
-        Some(_) => Response::json(review(&[])),
+        Some(_) if !tool_results(request).is_empty() => Response::json(review(&[])),
+        _ => reviewers(request),
+    };
+    scene(script, |job| job).await.run(VALIDATE).await.exits(0).says("No findings.");
+}
+
+#[tokio::test]
+async fn a_review_of_unread_evidence_is_set_aside_and_the_slot_is_sent_the_evidence() {
+    // The first slot calls no tool, the second only lists, and the third reads what is not there.
+    let calls = [None, Some(("list", "{}")), Some(("read", r#"{"name": "other.txt"}"#))];
+    let script = move |request: &Request| match council::slot(request).map(|slot| calls[slot]) {
+        Some(_) if request.transcript().contains("total / 0") => reviewers(request),
+        Some(Some(call)) if tool_results(request).is_empty() => Response::tool_calls(&[call]),
+        Some(_) => Response::json(review(&[("high", "Made up.")])),
         None => council::models(request),
     };
     let scene = scene(script, |job| job).await;
-    scene.run(VALIDATE).await.exits(0).says("No findings.").says("slot-2 answered without reading");
+    scene.run(VALIDATE).await.exits(0).says("Divides by zero.").says("slot-2 read no evidence");
+    assert!(!scene.requests_to(EVALUATOR)[0].transcript().contains("Made up."));
+}
+
+#[tokio::test]
+async fn a_draft_need_not_read_and_is_pointed_out() {
+    let scene = scene(council::models, |job| job).await;
+    scene.run(INSPECT).await.exits(0).says("slot-2 answered without reading");
 }
 
 #[tokio::test]

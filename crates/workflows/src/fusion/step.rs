@@ -149,18 +149,32 @@ impl Step {
         Self { content, evidence: Vec::new(), ..self.clone() }
     }
 
+    pub fn is_review(&self) -> bool {
+        self.form == Form::Review
+    }
+
+    /// Whether this is a review of evidence whose text these turns have not shown.
+    pub fn is_unread(&self, turns: &[Turn]) -> bool {
+        let mut uses = turns.iter().flat_map(|turn| &turn.uses);
+        self.is_review()
+            && !self.evidence.is_empty()
+            && !uses.any(|(call, result)| tools::shows_text(call) && result.is_ok())
+    }
+
     pub fn seat(&self) -> Seat {
         self.allowance.seat
     }
 
     /// Local servers that hold a reply to a schema let no tool be called, so a request with tools
-    /// asks for its form in words alone.
+    /// asks for its form in words alone. A small model calls one only if that is the last thing
+    /// that it is told.
     pub fn opening(&self) -> Request {
         if self.evidence.is_empty() {
             return self.request(None, self.content.clone());
         }
         let tooling = Tooling { offered: tools::offered(), ..Tooling::default() };
-        let request = self.request(Some(prompt!("inspect")), self.content.clone());
+        let content = format!("{}\n\n{}", self.content, prompt!("unseen"));
+        let request = self.request(Some(prompt!("inspect")), content);
         Request { schema: None, tooling, ..request }
     }
 

@@ -57,6 +57,11 @@ pub fn offered() -> Vec<Tool> {
     ]
 }
 
+/// The other tools give only names.
+pub fn shows_text(call: &ToolCall) -> bool {
+    matches!(call.name.as_str(), "search" | "read")
+}
+
 /// The result takes at most `limit` bytes, even as a JSON string.
 pub fn call(evidence: &[Document], call: &ToolCall, limit: usize) -> ToolResult {
     let result = parse(call).and_then(|it| answer(evidence, it, limit.saturating_sub(NOTE_BYTES)));
