@@ -15,7 +15,8 @@ K = 8
 def accuracy(task: Task, url: str, model: str, embedder: str) -> float:
     """The neighbours come from all of the task's rows. DSPy's cache lets it go on after a stop."""
     server = {"api_base": url, "api_key": "none"}
-    lm = dspy.LM(f"openai/{model}", temperature=0, max_tokens=32, **server)
+    # DSPy would otherwise use the Responses API, which local servers have only in part.
+    lm = dspy.LM(f"openai/{model}", model_type="chat", temperature=0, max_tokens=32, **server)
     dspy.configure(lm=lm, adapter=dspy.JSONAdapter())
     labels = tuple(sorted({row["answer"] for row in task.rows}))
     fields = {

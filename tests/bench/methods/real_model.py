@@ -5,6 +5,7 @@ has its result is not run again, and one that was stopped goes on. The table is 
 """
 
 import argparse
+import contextlib
 import json
 import os
 import subprocess
@@ -108,7 +109,8 @@ def knn(trial: Trial) -> Json:
     from knn import accuracy  # DSPy takes seconds to import.
 
     task = all_intents(trial.args.banking77, trial.seed)
-    return {"accuracy": accuracy(task, trial.url, MODEL, EMBEDDER), "rows": len(task.test)}
+    with contextlib.redirect_stdout(sys.stderr):  # It prints a line for each row.
+        return {"accuracy": accuracy(task, trial.url, MODEL, EMBEDDER), "rows": len(task.test)}
 
 
 def rules(trial: Trial) -> Json:
@@ -129,6 +131,8 @@ def revise(trial: Trial) -> Json:
 def invoices(trial: Trial) -> Json:
     job = tomllib.loads((INVOICES / "lathe.toml").read_text())
     job["dataset"] |= {"path": str(INVOICES / job["dataset"]["path"]), "seed": trial.seed}
+    # The usual split would leave 18 rows for the test, and a verdict takes 20.
+    job["dataset"]["split"] = {"train": 0.3, "selection": 0.2, "test": 0.5}
     job["model"] |= {"base_url": trial.url}
     del job["goal"]
     return trial.lathe("run", job | {"search": {"max_evaluations": 120}})
