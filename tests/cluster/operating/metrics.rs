@@ -47,7 +47,10 @@ async fn every_mode_starts_with_the_series_of_the_manual_at_zero() {
     let it = Fixture::new(ENDLESS_LEASE, 1, 1).await;
     let (project, port) = (Project::new(lathe()), free_port());
     let _serve = project.spawn(&format!("serve --listen 127.0.0.1:0 --http 127.0.0.1:{port}"));
-    let serve = Page(eventually("metrics", async || get(port, "/metrics", 200).await).await);
+    // Its gateway hears of the routes a moment after it has started.
+    let is_current = |page: &Page| page.sum("lathe_routes_current") == 1.0;
+    let page = async || get(port, "/metrics", 200).await.map(Page).filter(is_current);
+    let serve = eventually("the routes", page).await;
     let coordinator = rises(&it.cluster.coordinators[0], "lathe_ready").await;
     let worker = rises(&it.cluster.workers[0], "lathe_ready").await;
 
@@ -55,7 +58,7 @@ async fn every_mode_starts_with_the_series_of_the_manual_at_zero() {
         assert!(page.series().keys().eq(serve.series().keys()));
         assert_eq!([page.sum("lathe_role"), page.sum("lathe_ready")], [roles; 2]);
         // Even an idle worker makes RPCs.
-        let may_move = ["lathe_role", "lathe_ready", "lathe_rpc"];
+        let may_move = ["lathe_role", "lathe_ready", "lathe_routes_current", "lathe_rpc"];
         for (name, value) in page.series() {
             assert!(value == 0.0 || may_move.iter().any(|it| name.starts_with(it)), "{name}");
         }
