@@ -49,6 +49,9 @@ async fn an_unusable_answer_costs_one_rule_which_its_errors_then_bring_back() {
     assert_eq!(each(&run["rounds"], "/candidates/0/standing"), json!(["better", "better"]));
     assert_eq!(run["rounds"][0]["candidates"][0]["change_summary"], "Defines 3 labels.");
     assert_contains(&run["best"]["prompt"], &format!("\n- {}\n", REFUND.rule()));
+    let requests = scene.requests_for(Step::Rule);
+    let shown = Vec::from_iter(requests.iter().filter_map(|it| section(it, "current_prompt")));
+    assert_eq!(Vec::from_iter(shown.iter().map(|it| it.trim())), [tickets::PROMPT]);
 }
 
 #[tokio::test]

@@ -93,7 +93,9 @@ impl Proposer for Rules {
             let rules = &mut candidate.trace.rules;
             candidate.steps.run(StepName::Generate, cx, |cx| {
                 *rules = match edit {
-                    Edit::Add(topics) => ask(cx, turn, &key, &parent, topics)?,
+                    Edit::Add(topics) => {
+                        ask(cx, turn, &key, &without_rules(turn, &parent, &component), topics)?
+                    }
                     Edit::Drop(rule) => vec![rule.clone()],
                 };
                 apply(turn, &parent, &component, edit, rules)
@@ -150,6 +152,14 @@ fn needless(turn: &Turn, text: &str, evidence: &Evidence) -> Option<Rule> {
     let held = rules(false)
         .filter(|rule| rule.cut_from(text).is_some() && rules(true).all(|it| it.line != rule.line));
     held.rev().max_by_key(blame).cloned()
+}
+
+/// The prompt as the optimizer is shown it. A small one copies any rule that it sees there.
+fn without_rules(turn: &Turn, parent: &Prompt, component: &str) -> Prompt {
+    let rules = turn.search.past().flat_map(|(_, candidate)| &candidate.trace.rules);
+    let text =
+        rules.fold(parent.text_of(component).0, |text, it| it.cut_from(&text).unwrap_or(text));
+    parent.with_components([(component.into(), text)].into()).unwrap_or_else(|_| parent.clone())
 }
 
 /// Asks all the questions at once. One that gets no usable answer costs only its own rule.
