@@ -212,6 +212,21 @@ async fn embeddings_are_booked_and_paid_for_once_across_a_budgets_stop() {
 }
 
 #[tokio::test]
+async fn a_training_row_that_is_studied_takes_its_embedding_from_the_pool() {
+    let (scene, job) = orchard().await;
+    // One fruit stays wrong, so that there is something to study.
+    scene.provider.answer_with(|request| match request.model() {
+        TASK_MODEL if !request.question().contains("mango") => models(request),
+        EMBEDDER => models(request),
+        _ => Response::text("I cannot say."),
+    });
+    let run = scene.optimise(embedding(job).with("search.max_rounds", 1)).await;
+    assert_has(&run, json!({"best": {"retrieval": {"embedder": EMBEDDER}}}));
+    let on_train = run["ledger"].as_array().unwrap().iter().filter(|it| it["phase"] == "train");
+    assert_eq!(Vec::from_iter(on_train.map(|it| &it["role"])), ["model"]);
+}
+
+#[tokio::test]
 async fn a_label_that_all_three_disagree_with_is_a_suspect() {
     let (scene, job) = orchard().await;
     let mislabelled = |order| if order % 36 == 0 { "shelf-5".into() } else { label(order) };

@@ -44,8 +44,8 @@ pub async fn find(
         None => None,
     };
     let find = async |row: &PendingRow| {
-        let (mut embedding, mut expense) = (None, Expense::NONE);
-        if let Some(embedder) = &embedder {
+        let (mut embedding, mut expense) = (index.embedding_of(&row.fields), Expense::NONE);
+        if let Some(embedder) = embedder.as_ref().filter(|_| embedding.is_none()) {
             let request = Request::to_embed([pool.comparing.text(&row.fields)]);
             let key = format!("row {}/embedding", row.number);
             let answered = match embedder.ask_or_reuse(key, &request, work.slice.reuse).await {

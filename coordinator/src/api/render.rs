@@ -113,41 +113,35 @@ async fn nearest(
 ) -> Result<Vec<Neighbour>> {
     let (comparing, k) = (retrieval.pool.comparing.clone(), retrieval.k);
     let entries = db.pool_rows(retrieval.pool.id, 0..retrieval.pool.rows).await?;
-    let embedding = match &comparing.embedder {
-        Some(_) => Some(known_embedding(db, &comparing, &entries, root, row).await?),
+    let recorded = match &comparing.embedder {
+        Some(_) => recorded_embedding(db, &comparing, root, row).await?,
         None => None,
     };
     let row = row.clone();
     let search = move || {
-        Index::new(comparing, entries)
-            .nearest(&Query { row: &row, group, embedding: embedding.as_ref() }, k)
+        let (has_embedder, index) = (comparing.embedder.is_some(), Index::new(comparing, entries));
+        let embedding = index.embedding_of(&row).or(recorded);
+        if has_embedder && embedding.is_none() {
+            return Err("this row has never been embedded, and showing a request calls no model; \
+                        give a row that the run has measured"
+                .to_owned());
+        }
+        let query = Query { row: &row, group, embedding: embedding.as_ref() };
+        index.nearest(&query, k).map_err(|error| error.to_string())
     };
-    match tokio::task::spawn_blocking(search).await {
-        Ok(found) => found.map_err(|error| Error::Precondition(error.to_string())),
-        Err(error) => Err(Error::Precondition(error.to_string())),
-    }
+    let found = tokio::task::spawn_blocking(search).await;
+    found.unwrap_or_else(|error| Err(error.to_string())).map_err(Error::Precondition)
 }
 
-/// From the record of calls, or else from the pool.
-async fn known_embedding(
+async fn recorded_embedding(
     db: &mut Db,
     comparing: &Comparing,
-    pool: &[Entry],
     root: Option<RunId>,
     row: &Row,
-) -> Result<Embedding> {
-    let text = comparing.text(row);
-    if let Some(root) = root
-        && let Some(embedder) = db.job(root).await?.embedder()
-    {
-        let fingerprint = Request::to_embed([text.clone()]).fingerprint(embedder);
-        if let Some(embedding) =
-            db.last_reply(fingerprint).await?.and_then(|it| it.embeddings().pop())
-        {
-            return Ok(embedding);
-        }
-    }
-    let own = pool.iter().find(|entry| comparing.text(&entry.example.inputs) == text);
-    let message = "this row has never been embedded, and showing a request calls no model; give a row that the run has measured";
-    own.and_then(|entry| entry.embedding.clone()).ok_or_else(|| Error::Precondition(message.into()))
+) -> Result<Option<Embedding>> {
+    let Some(root) = root else { return Ok(None) };
+    let job = db.job(root).await?;
+    let Some(embedder) = job.embedder() else { return Ok(None) };
+    let fingerprint = Request::to_embed([comparing.text(row)]).fingerprint(embedder);
+    Ok(db.last_reply(fingerprint).await?.and_then(|it| it.embeddings().pop()))
 }

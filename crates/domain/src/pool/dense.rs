@@ -44,6 +44,11 @@ impl Dense {
         Self { lengths: values.chunks(width).map(length).collect(), centre, values, bits }
     }
 
+    pub fn embedding(&self, row: usize) -> Embedding {
+        let width = self.centre.len();
+        Embedding(self.values[row * width..][..width].iter().map(|&value| value as u8).collect())
+    }
+
     pub fn search(
         &self,
         embedding: Option<&Embedding>,

@@ -42,8 +42,8 @@ pub struct Entry {
 pub struct Index {
     comparing: Comparing,
     entries: Vec<Entry>,
-    /// By each key of each entry.
-    groups: HashMap<u64, u64>,
+    /// Of the entries, by each of their keys.
+    positions: HashMap<u64, usize>,
     search: Search,
 }
 
@@ -72,15 +72,26 @@ pub struct OtherEmbedder {
 
 impl Index {
     pub fn new(comparing: Comparing, mut entries: Vec<Entry>) -> Self {
-        let groups =
-            entries.iter().flat_map(|it| it.keys.iter().map(|&key| (key, it.group))).collect();
+        let keys = entries.iter().map(|entry| &entry.keys).enumerate();
+        let positions =
+            keys.flat_map(|(at, keys)| keys.iter().map(move |&key| (key, at))).collect();
         let search = match comparing.embedder {
             Some(_) => Search::Dense(Dense::new(entries.iter_mut().map(|it| it.embedding.take()))),
             None => Search::Lexical(Lexical::new(
                 entries.iter().map(|it| comparing.text(&it.example.inputs)),
             )),
         };
-        Self { comparing, entries, groups, search }
+        Self { comparing, entries, positions, search }
+    }
+
+    /// That of a row which the pool holds, and which therefore needs no call to the embedder.
+    pub fn embedding_of(&self, row: &Row) -> Option<Embedding> {
+        let Search::Dense(index) = &self.search else { return None };
+        let at = *self.positions.get(self.comparing.keys(row).first()?)?;
+        // Rows that differ in case or spacing have one key, and two embeddings.
+        let is_same =
+            self.comparing.text(&self.entries[at].example.inputs) == self.comparing.text(row);
+        is_same.then(|| index.embedding(at))
     }
 
     /// The nearest first. A row's own group would give its answer away, and is passed over.
@@ -90,7 +101,8 @@ impl Index {
     pub fn nearest(&self, query: &Query, k: u32) -> Result<Vec<Neighbour>, OtherEmbedder> {
         let keys = self.comparing.keys(query.row).into_iter().chain([query.group]);
         let own = Vec::from_iter(
-            keys.filter_map(|key| self.groups.get(&key).copied()).chain([query.group]),
+            keys.filter_map(|key| Some(self.entries[*self.positions.get(&key)?].group))
+                .chain([query.group]),
         );
         let mut nearest = Nearest::new(k as usize, |at| !own.contains(&self.entries[at].group));
         match &self.search {
