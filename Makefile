@@ -86,6 +86,7 @@ guards: services debug $(VENV)/installed
 dist:
 	cargo build --locked --package promptlathe --profile $(PROFILE)
 	@scripts/archive $(TARGET)/$(PROFILE:dev=debug)/lathe $(or $(DIST),$(TARGET)/dist)
+	@scripts/wheel $(TARGET)/$(PROFILE:dev=debug)/lathe $(or $(DIST),$(TARGET)/dist)
 
 check-release:
 	PROFILE=$(PROFILE) scripts/check-release

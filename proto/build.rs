@@ -67,6 +67,7 @@ const JSON_FORMS: &[(&str, &[&str])] = &[
         "time",
         &["Event.time", "DatasetSummary.upload_time", "Token.create_time", "Token.revoke_time"],
     ),
+    ("time", &["Token.expire_time"]),
     ("word::<crate::v1::Role, _>", &["Token.role"]),
     (
         "embedded",
@@ -81,6 +82,7 @@ const JSON_FORMS: &[(&str, &[&str])] = &[
             "Dispatch.output_schema",
             "Version.tools",
             "Dispatch.tools",
+            "Dispatch.body",
             "LoggedRequest.variables",
             "Label.expected",
             "DrawForReviewResponse.fields",

@@ -1,8 +1,10 @@
 """Has an installed `lathe` optimise a prompt: from a job file, then for the installed client.
+The wheel then does so in one call.
 
 The provider is a fake, whose task model says "no" until a rule or an example teaches it "yes".
 """
 
+import contextlib
 import json
 import socket
 import subprocess
@@ -14,7 +16,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from lathe import Client
+import pandas
+
+from lathe import Client, optimize
 
 PROMPT = "Is it urgent? {{text}}"
 RULE = "A fire is urgent."
@@ -80,13 +84,22 @@ def for_the_client(binary: str, folder: Path, url: str) -> None:
             server.terminate()
 
 
+def in_one_call(_: str, folder: Path, url: str) -> None:
+    with contextlib.chdir(folder):
+        frame = pandas.DataFrame(ROWS)
+        job: Any = {"dataset": {"expected": "label"}, "prompt": {"text": PROMPT}}
+        result = optimize(frame, **job, model={"name": "model", "base_url": url})
+        assert result.test.verdict == "improved", result.to_dict()
+        assert result.apply(frame).prediction.equals(frame.label)
+
+
 def main(binary: str) -> None:
     release = subprocess.check_output([binary, "--version"], text=True).split()[-1]
     assert release == version("promptlathe"), f"the client is not of release {release}"
     provider = ThreadingHTTPServer(("127.0.0.1", 0), Provider)
     provider.socket.listen(64)
     threading.Thread(target=provider.serve_forever, daemon=True).start()
-    for trial in (from_a_job_file, for_the_client):
+    for trial in (from_a_job_file, for_the_client, in_one_call):
         with tempfile.TemporaryDirectory() as folder:
             trial(binary, Path(folder), f"http://127.0.0.1:{provider.server_port}/v1")
     print(f"{binary} works.")

@@ -36,7 +36,8 @@ impl Args {
     /// Every command takes the global options, but only a server's help lists the rare ones.
     pub fn read() -> Self {
         let root = Self::command();
-        let is_rare = |id: &str| matches!(id, "ca_file" | "allow_plaintext" | "lease_seconds");
+        let is_rare =
+            |id: &str| matches!(id, "ca_file" | "allow_plaintext" | "lease_seconds" | "events");
         let rare = root.get_arguments().filter(|it| is_rare(it.get_id().as_str()));
         let hidden: Vec<_> = rare.map(|it| it.clone().hide(true)).collect();
         let root = root.mut_subcommands(|command| match command.get_name() {
@@ -124,8 +125,10 @@ pub enum Command {
     },
     /// Write a run as one HTML file that works offline
     Report(report::Args),
-    /// Serve live pages of the data folder's runs
+    /// Serve pages that start, follow and control the data folder's runs
     Ui(ui::Args),
+    /// Serve these commands to a coding agent, as MCP tools on standard input and output
+    Mcp(roles::args::Draining),
     #[command(flatten)]
     Operate(operate::Command),
     /// Run a coordinator, a worker and a gateway in one process, on the data folder

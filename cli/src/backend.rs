@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
-use lathe_client::Client;
+use lathe_client::{Client, administer};
 use lathe_coordinator::Rules;
 use lathe_llm::Keys;
+use lathe_proto::v1;
 use lathe_worker::{Shutdown, Worker};
 use tokio_util::sync::CancellationToken;
+use tonic::Code;
 
 use crate::{
     embedded::Embedded,
@@ -32,6 +34,20 @@ impl Backend {
         Self::open(global).await
     }
 
+    /// For a command about one run, which an operator finds in any project.
+    pub async fn of_run(global: &Global, id: &str) -> Result<Self> {
+        let mut this = Self::existing(global).await?;
+        let request = v1::FindRunRequest { id: id.into() };
+        if global.project.is_none()
+            && this.client.run(id).await.is_err_and(|status| status.code() == Code::NotFound)
+            && let Ok(found) = administer!(this.client, find_run, request).await
+            && let Ok(project) = found.project.parse()
+        {
+            this.client.0.transport = this.client.0.transport.within(&project);
+        }
+        Ok(this)
+    }
+
     /// For a command about a version, which may be stored or in a bundle's file.
     pub async fn with_version(global: &Global, id: &str) -> Result<Self> {
         if lathe_client::bundle::is_path(id) {
@@ -52,7 +68,7 @@ impl Backend {
         };
         // A second Ctrl-C is the deadline.
         let shutdown = Shutdown { deadline: Duration::MAX, ..Shutdown::default() };
-        let client = Client::new(&transport, global.server());
+        let client = global.client(transport);
         Ok(Self { client, embedded, worker: None, shutdown, drained: CancellationToken::new() })
     }
 

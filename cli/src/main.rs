@@ -7,6 +7,7 @@ mod commands;
 mod compatibility;
 mod data_folder;
 mod display;
+mod drivers;
 mod embedded;
 mod env_file;
 mod failure;
@@ -15,6 +16,7 @@ mod global;
 mod help;
 #[cfg(test)]
 mod manual;
+mod mcp;
 mod report_file;
 mod roles;
 mod signals;
@@ -33,9 +35,18 @@ use crate::{
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-#[tokio::main]
-async fn main() {
+/// As much as the main thread has. A call to a coordinator in this process runs on its caller's
+/// stack, and in a debug build the two together take more than a thread's usual 2 MiB.
+const STACK_BYTES: usize = 8 << 20;
+
+fn main() -> std::io::Result<()> {
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    runtime.enable_all().thread_stack_size(STACK_BYTES).build()?.block_on(run())
+}
+
+async fn run() -> ! {
     let Args { global, command } = Args::read();
+    display::log::use_events(global.events);
     lathe_llm::allow_many_connections();
     let exporter = telemetry::init(&global, command.role())
         .unwrap_or_else(|it| std::process::exit(report(it) as i32));
@@ -72,6 +83,7 @@ async fn dispatch(global: &global::Global, command: Command) -> Result<Exit> {
         Command::Operate(command) => commands::operate::operate(global, command).await,
         Command::Report(args) => commands::report::report(global, args).await,
         Command::Ui(args) => roles::ui::ui(global, &args).await,
+        Command::Mcp(args) => mcp::mcp(global, &args).await,
         Command::Serve(args) => roles::serve(global, &args).await,
         Command::Coordinator(args) => roles::coordinator(global, &args).await,
         Command::Worker(args) => roles::worker(global, &args).await,

@@ -1,5 +1,9 @@
-"""Generates `lathe.v1` from the repository's .proto files, so that the two cannot drift apart."""
+"""Generates `lathe.v1` from the repository's .proto files, so that the two cannot drift apart.
 
+With `LATHE_WHEEL_BINARY`, the wheel also carries that program, and is for this platform alone.
+"""
+
+import os
 import shutil
 from importlib.resources import files
 from pathlib import Path
@@ -7,6 +11,7 @@ from typing import Any
 
 from grpc_tools import protoc
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+from packaging import tags
 
 NOT_PUBLIC = "work.proto"
 
@@ -20,6 +25,12 @@ class Messages(BuildHookInterface):
         if self.target_name == "sdist":
             build_data["force_include"] |= {str(it): f"proto/lathe/v1/{it.name}" for it in sources}
             return
+
+        if binary := os.environ.get("LATHE_WHEEL_BINARY"):
+            build_data["shared_scripts"][binary] = "lathe"
+            # PyPI takes no plain linux tag. The first other one names this machine's C library.
+            platform = next(it for it in tags.platform_tags() if not it.startswith("linux_"))
+            build_data |= {"pure_python": False, "tag": f"py3-none-{platform}"}
 
         out, package = root / "src", root / "src/lathe/v1"
         shutil.rmtree(package, ignore_errors=True)

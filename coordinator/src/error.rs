@@ -23,12 +23,14 @@ pub enum Error {
     Precondition(String),
     #[error("this server needs a token; give one in LATHE_TOKEN or --token")]
     NoToken,
-    #[error("the token is unknown or revoked; ask an admin for another")]
+    #[error("the token is unknown or revoked, or has expired; ask an admin for another")]
     BadToken,
     #[error("this takes the token of {}", .0.holder())]
     Forbidden(Right),
     #[error("only the role {0} may change this route")]
     NoDeployer(String),
+    #[error("only the token that started this run may delete it, or an admin's")]
+    NotMaker,
     #[error("this server offers no such method; the client may be newer than it")]
     UnknownMethod,
     #[error("the project's quota of active runs is {0}; wait for one to end, or stop one")]
@@ -85,7 +87,7 @@ impl From<Error> for Status {
             Error::Refused { .. } => ErrorReason::IllegalTransition,
             Error::Precondition(_) => ErrorReason::Precondition,
             Error::NoToken | Error::BadToken => ErrorReason::BadToken,
-            Error::Forbidden(_) | Error::NoDeployer(_) => ErrorReason::Forbidden,
+            Error::Forbidden(_) | Error::NoDeployer(_) | Error::NotMaker => ErrorReason::Forbidden,
             Error::UnknownMethod => ErrorReason::UnknownMethod,
             Error::TooManyRuns(_) => ErrorReason::TooManyRuns,
             Error::Vault(_) => ErrorReason::VaultFailed,

@@ -9,7 +9,8 @@ use std::{
     time::Duration,
 };
 
-use http::{HeaderValue, header::AUTHORIZATION};
+use http::{HeaderName, HeaderValue, header::AUTHORIZATION};
+use lathe_domain::access::Project;
 use tonic::{
     Code, Status,
     body::Body,
@@ -27,6 +28,9 @@ use crate::v1::{
 /// The largest size of a message between a worker and a coordinator: a slice of the largest rows,
 /// and to spare.
 pub const MAX_WORK_MESSAGE_BYTES: usize = 512 << 20;
+
+/// The header by which an operator makes a call within another project.
+pub const PROJECT_HEADER: HeaderName = HeaderName::from_static("lathe-project");
 
 pub type AdminClient = AdminServiceClient<Wire>;
 pub type ControlClient = ControlServiceClient<Wire>;
@@ -61,10 +65,21 @@ impl Transport {
     pub fn with_token(self, token: &str) -> Option<Self> {
         let mut header = HeaderValue::try_from(format!("Bearer {token}")).ok()?;
         header.set_sensitive(true);
-        Some(Self(Wire::new(self.0.map_request(move |mut request: http::Request<Body>| {
-            request.headers_mut().insert(AUTHORIZATION, header.clone());
+        Some(self.with_header(AUTHORIZATION, header))
+    }
+
+    /// Makes every call within this project.
+    pub fn within(self, project: &Project) -> Self {
+        // A project's name has no character that a header would refuse.
+        let header = HeaderValue::try_from(project.to_string()).ok();
+        header.into_iter().fold(self, |this, header| this.with_header(PROJECT_HEADER, header))
+    }
+
+    fn with_header(self, name: HeaderName, value: HeaderValue) -> Self {
+        Self(Wire::new(self.0.map_request(move |mut request: http::Request<Body>| {
+            request.headers_mut().insert(name.clone(), value.clone());
             request
-        }))))
+        })))
     }
 
     /// For a call that has no generated client.

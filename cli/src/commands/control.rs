@@ -32,7 +32,7 @@ async fn halt(
     id: &str,
     command: impl AsyncFnOnce(&Client) -> std::result::Result<v1::Run, tonic::Status>,
 ) -> Result<Exit> {
-    let mut backend = Backend::existing(global).await?;
+    let mut backend = Backend::of_run(global, id).await?;
     let mut run = command(&backend.client).await?;
     if run.open_batches > 0 {
         let root = backend.client.root(id).await?;
@@ -49,7 +49,7 @@ pub async fn resume(
     following: &Following,
 ) -> Result<Exit> {
     following.check_detach(global)?;
-    let mut backend = Backend::existing(global).await?;
+    let mut backend = Backend::of_run(global, &id).await?;
     // The whole tree resumes, and leaving when one child ends would abandon the rest.
     let root = backend.client.root(&id).await?;
     follow::ensure_checkable(following.check, &root)?;

@@ -56,7 +56,7 @@ pub fn usual_limit(global: &Global) -> u32 {
 }
 
 pub async fn diff(global: &Global, args: &Args) -> Result<Exit> {
-    let mut backend = Backend::existing(global).await?;
+    let mut backend = Backend::of_run(global, &args.baseline).await?;
     let request = v1::DiffRunsRequest {
         baseline: args.baseline.clone(),
         candidate: args.candidate.clone().unwrap_or_default(),

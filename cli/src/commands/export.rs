@@ -75,7 +75,7 @@ pub async fn export(global: &Global, Args { id, format, out, row, write }: Args)
     if row.is_some() && format != Some(Format::Messages) {
         return Err(Failure::input("--row goes with --format messages"));
     }
-    let client = &Backend::existing(global).await?.client;
+    let client = &Backend::of_run(global, &id).await?.client;
     if write {
         return write_back(global, client, &id).await.map(|()| Exit::Done);
     }

@@ -5,7 +5,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use lathe_client::guess::{Guess, Preview, Request, guess};
+use lathe_client::{
+    Notify,
+    guess::{Guess, Preview, Request, guess},
+};
 use lathe_domain::{
     invalid::listed,
     text::{clip, count, shown},
@@ -21,25 +24,25 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Args {
     /// A CSV, TSV, JSON, JSON Lines, Excel, Parquet or ZIP file
-    data: PathBuf,
+    pub data: PathBuf,
     /// The job file to write
     #[arg(long, default_value = "lathe.toml", value_name = "FILE")]
-    out: PathBuf,
+    pub out: PathBuf,
     /// Your present prompt: a text, or chat messages as JSON
     #[arg(long, value_name = "FILE")]
-    prompt: Option<PathBuf>,
+    pub prompt: Option<PathBuf>,
     /// The functions that the model may call, as JSON
     #[arg(long, value_name = "FILE")]
-    tools: Option<PathBuf>,
+    pub tools: Option<PathBuf>,
     /// Replace the job file if there is one
     #[arg(long)]
-    force: bool,
+    pub force: bool,
     /// Overrule a guess, as in dataset.expected=Team, 'dataset.inputs=["Text"]' or dataset.sheet=Data
     #[arg(long, value_name = "KEY=VALUE")]
-    set: Vec<String>,
+    pub set: Vec<String>,
 }
 
-pub fn init(global: &Global, args: &Args) -> Result<Exit> {
+pub fn write(args: &Args, notify: Notify) -> Result<Guess> {
     let out = args.out.display();
     if args.out.exists() && !args.force {
         return Err(Failure::input(format!(
@@ -48,11 +51,15 @@ pub fn init(global: &Global, args: &Args) -> Result<Exit> {
     }
     let (prompt, tools) = (args.prompt.as_deref(), args.tools.as_deref());
     let request = Request { data: &args.data, out: &args.out, prompt, tools, overrides: &args.set };
-    let Guess { text, rows, task, expected, inputs, preview } =
-        guess(&request, &display::log::notice)?;
-    fs::write(&args.out, text)
+    let guess = guess(&request, notify)?;
+    fs::write(&args.out, &guess.text)
         .map_err(|error| Failure::other(format!("cannot write {out}: {error}")))?;
+    Ok(guess)
+}
 
+pub fn init(global: &Global, args: &Args) -> Result<Exit> {
+    let Guess { rows, task, expected, inputs, preview, .. } = write(args, &display::log::notice)?;
+    let out = args.out.display();
     if global.json {
         let path = out.to_string();
         display::json(
@@ -76,7 +83,7 @@ pub fn init(global: &Global, args: &Args) -> Result<Exit> {
 }
 
 /// Long messages are cut, so that the whole fits a screen.
-fn first_row(Preview { messages, tools, expected, rule }: &Preview) -> String {
+pub fn first_row(Preview { messages, tools, expected, rule }: &Preview) -> String {
     let indented = |text: &str| clip(text, 800).replace('\n', "\n    ");
     let mut lines = vec!["The first row is sent as:".to_owned()];
     lines

@@ -26,7 +26,8 @@ pub struct Args {
 pub async fn plan(global: &Global, args: &Args) -> Result<Exit> {
     let kind = if args.eval { Kind::Experiment } else { Kind::Optimization };
     let keys = env_file::read(global, &env_file::beside(&args.job.path))?;
-    let (prepared, backend) = prepare(global, kind, &args.job, &keys).await?;
+    let (prepared, backend) =
+        prepare(global, kind, &args.job, &keys, &display::log::notice).await?;
     let (kind, job) = match prepared.labelling() {
         Some(labelling) => {
             note_labelling(&prepared);

@@ -22,7 +22,7 @@ pub struct Args {
 }
 
 pub async fn report(global: &Global, Args { id, out }: Args) -> Result<Exit> {
-    let client = &Backend::existing(global).await?.client;
+    let client = &Backend::of_run(global, &id).await?.client;
     let path = write(global, client, &client.run(&id).await?.id, out).await?;
     match global.json {
         true => display::json(&json!({"path": path.to_string_lossy()}))?,

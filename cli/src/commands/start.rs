@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use lathe_client::{call, prepare::Prepared, request_id, seen_file};
+use lathe_client::{Notify, call, prepare::Prepared, request_id, seen_file};
 use lathe_domain::{invalid::Invalid, run::Kind};
 use lathe_llm::Keys;
 use lathe_proto::{v1, word::Word};
@@ -22,7 +22,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct JobArgs {
-    /// The job file
+    /// The job file, or - for standard input
     #[arg(default_value = "lathe.toml", value_name = "JOB")]
     pub path: PathBuf,
     /// Set a key of the job file, as in search.max_rounds=3; a path is relative to this folder
@@ -63,8 +63,10 @@ impl Following {
 }
 
 pub async fn start(global: &Global, kind: Kind, args: &Args) -> Result<Exit> {
-    launch(global, kind, args, async |keys: &Keys| prepare(global, kind, &args.job, keys).await)
-        .await
+    launch(global, kind, args, async |keys: &Keys| {
+        prepare(global, kind, &args.job, keys, &display::log::notice).await
+    })
+    .await
 }
 
 /// Starts the job that `prepare` gives, and follows its run.
@@ -174,13 +176,14 @@ pub(super) fn note_labelling(prepared: &Prepared) {
 }
 
 /// Checks the job and its keys, and stores its datasets.
-pub(super) async fn prepare(
+pub async fn prepare(
     global: &Global,
     kind: Kind,
     args: &JobArgs,
     keys: &Keys,
+    notify: Notify<'_>,
 ) -> Result<(Prepared, Backend)> {
-    let mut prepared = Prepared::read(kind, &args.path, &args.set, &display::log::notice).await?;
+    let mut prepared = Prepared::read(kind, &args.path, &args.set, notify).await?;
     check_keys(global, kind, &prepared.checked, keys)
         .map_err(|invalid| prepared.file.refuse(&invalid))?;
     let backend = Backend::open(global).await?;

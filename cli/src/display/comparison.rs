@@ -60,7 +60,8 @@ pub fn page(comparison: &Comparison) -> Vec<Vec<String>> {
 pub fn result(comparison: &Comparison) -> String {
     let winner = comparison.test.as_ref().zip(comparison.methods.first());
     winner.map_or_else(String::new, |(test, it)| {
-        format!("{} → {} {}", percent(test.baseline), percent(it.score), it.name)
+        let verdict = word(it.over_baseline.unwrap_or_default().verdict());
+        format!("{} → {} {} {verdict}", percent(test.baseline), percent(it.score), it.name)
     })
 }
 

@@ -20,6 +20,10 @@ pub fn show(global: &Global, diff: &Diff) -> Result<()> {
         diff.warnings.iter().for_each(|warning| super::log::warning(warning));
         return super::json(diff);
     }
+    super::print(&of(global, diff))
+}
+
+pub fn of(global: &Global, diff: &Diff) -> String {
     let arms = arms(diff);
     let line = |(role, arm): &(&str, &Arm)| {
         let name = inline(&clip(&arm.name, 60));
@@ -34,7 +38,7 @@ pub fn show(global: &Global, diff: &Diff) -> Result<()> {
         ];
         arm.into_iter().chain([cost, latency].map(Option::unwrap_or_default)).collect()
     };
-    super::print(&paragraphs(&[
+    paragraphs(&[
         indented(table("<<<<>>>", &arms.iter().map(line).collect::<Vec<_>>())),
         changes("Fixed", diff.fixed, &diff.fixed_rows),
         changes("Broken", diff.broken, &diff.broken_rows),
@@ -44,7 +48,7 @@ pub fn show(global: &Global, diff: &Diff) -> Result<()> {
             .into_iter()
             .chain(arms.iter().flat_map(|it| missing(global, diff, it)))
             .collect(),
-    ]))
+    ])
 }
 
 pub(super) fn arms(diff: &Diff) -> Vec<(&'static str, &Arm)> {

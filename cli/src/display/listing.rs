@@ -3,7 +3,7 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use indicatif::HumanDuration;
-use lathe_domain::text::clip;
+use lathe_domain::{access::Project, text::clip};
 use lathe_proto::v1::{Run, run::Details};
 
 use super::text::{inline, number, percent, short, table, word};
@@ -14,8 +14,12 @@ pub fn of(runs: &[Run]) -> String {
     }
     let heading =
         ["ID", "NAME", "KIND", "MODEL", "STATE", "RESULT", "CALLS", "STARTED"].map(String::from);
-    let rows: Vec<_> = [heading.to_vec()].into_iter().chain(runs.iter().map(row)).collect();
-    table("<<<<<<><", &rows).join("\n")
+    let mut rows: Vec<_> = [heading.to_vec()].into_iter().chain(runs.iter().map(row)).collect();
+    if runs.iter().any(|run| run.project != Project::default().to_string()) {
+        let projects = ["PROJECT"].into_iter().chain(runs.iter().map(|run| &*run.project));
+        rows.iter_mut().zip(projects).for_each(|(row, project)| row.push(project.into()));
+    }
+    table("<<<<<<><<", &rows).join("\n")
 }
 
 fn row(run: &Run) -> Vec<String> {
@@ -31,7 +35,13 @@ fn row(run: &Run) -> Vec<String> {
             }
             (None, best) => percent(best.as_ref().and_then(|best| best.score)),
         },
-        Some(Details::Experiment(it)) => percent(it.metrics.as_ref().and_then(|it| it.score)),
+        Some(Details::Experiment(it)) => {
+            let score = percent(it.metrics.as_ref().and_then(|it| it.score));
+            match it.cells.map_or(0, |cells| cells.failed) {
+                0 => score,
+                failed => format!("{score}, {} failed", number(failed)),
+            }
+        }
         Some(Details::Fusion(it)) => super::fusion::result(it),
         Some(Details::Comparison(it)) => super::comparison::result(it),
         Some(Details::External(_)) | None => String::new(),

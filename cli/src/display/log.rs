@@ -4,12 +4,17 @@ use std::{
     collections::BTreeSet,
     fmt,
     io::{self, Write},
-    sync::{LazyLock, Mutex},
+    sync::{
+        LazyLock, Mutex, Once,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use console::style;
 use indicatif::MultiProgress;
 use lathe_client::Notice;
+use rustix::process::{Signal, getpid, kill_process};
+use serde_json::{Value, json};
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::{
     fmt::{FmtContext, FormatEvent, FormatFields, format::Writer},
@@ -20,12 +25,38 @@ use super::text::safe;
 
 pub static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
+static HAS_EVENTS: AtomicBool = AtomicBool::new(false);
+
+/// From here on each line is a JSON object, for the program that started this one.
+pub fn use_events(is_wanted: bool) {
+    HAS_EVENTS.store(is_wanted, Relaxed);
+}
+
+pub fn has_events() -> bool {
+    HAS_EVENTS.load(Relaxed)
+}
+
+/// A reader that has died, like a notebook's kernel, could no longer stop the run from spending.
+/// So that stops it, once, as a second signal would drop the calls in flight.
+pub fn event(event: &Value) {
+    static IS_ALONE: Once = Once::new();
+    if io::stderr().write_all(format!("{event}\n").as_bytes()).is_err() {
+        IS_ALONE.call_once(|| _ = kill_process(getpid(), Signal::TERM));
+    }
+}
+
 /// `line` must hold no raw text of users or models.
 pub fn line(line: &str) {
+    if has_events() {
+        return event(&json!({"event": "line", "text": line}));
+    }
     let _ = AboveTheBar.write_all(format!("{line}\n").as_bytes());
 }
 
 pub fn note(text: &str) {
+    if has_events() {
+        return event(&json!({"event": "note", "text": text}));
+    }
     line(&style(safe(text)).for_stderr().dim().to_string());
 }
 
@@ -34,11 +65,16 @@ pub fn warning(text: &str) {
     static GIVEN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     if GIVEN.lock().is_ok_and(|mut given| !given.insert(text.into())) {
         return;
+    } else if has_events() {
+        return event(&json!({"event": "warning", "text": text}));
     }
     line(&format!("{} {}", style("warning:").for_stderr().yellow().bold(), safe(text)));
 }
 
 pub fn error(text: &str) {
+    if has_events() {
+        return event(&json!({"event": "error", "text": text}));
+    }
     line(&format!("{} {}", style("error:").for_stderr().red().bold(), safe(text)));
 }
 

@@ -15,7 +15,7 @@ pub mod progress;
 mod rounds;
 pub mod route;
 mod spending;
-mod summary;
+pub mod summary;
 pub mod text;
 
 use std::{

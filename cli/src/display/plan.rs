@@ -14,16 +14,20 @@ pub fn show(global: &Global, plan: &Plan) -> Result<()> {
         plan.warnings.iter().for_each(|warning| super::log::warning(warning));
         return super::json(plan);
     }
+    super::print(&of(plan))
+}
+
+pub fn of(plan: &Plan) -> String {
     let assumptions = plan.assumptions.iter().map(|it| format!("  {}", inline(it)));
     let title = (!plan.assumptions.is_empty()).then(|| "The ranges assume:".to_owned());
-    super::print(&paragraphs(&[
+    paragraphs(&[
         heading(plan),
         indented(cells(plan)),
         indented(estimates(plan)),
         plan.power.iter().map(|it| power(plan.kind(), it)).collect(),
         title.into_iter().chain(assumptions).collect(),
         warnings(&plan.warnings),
-    ]))
+    ])
 }
 
 fn heading(plan: &Plan) -> Vec<String> {

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, ProgressBar, ProgressState, ProgressStyle};
 use lathe_proto::v1::{self, CellCounts, State, StepStatus, Strategy, run::Details};
+use serde_json::json;
 
 use super::{
     fusion,
@@ -69,6 +70,12 @@ impl Progress {
         let (label, cells) = activity(run);
         let label = if run.waiting.is_some() { "Waiting for the provider".into() } else { label };
         let done = cells.map_or(0, |cells| u64::from(cells.total - cells.pending));
+        if log::has_events() {
+            let total = cells.map(|cells| cells.total);
+            return log::event(
+                &json!({"event": "progress", "text": label, "done": done, "total": total}),
+            );
+        }
         if self.current.as_ref().is_none_or(|(shown, _)| *shown != label) {
             self.clear();
             self.current = Some((label.clone(), bar(label.clone(), cells, done)));

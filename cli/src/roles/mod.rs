@@ -176,7 +176,7 @@ async fn log_faults(worker: &Worker) -> Status {
 }
 
 /// The first signal starts the drain, and a second ends the process.
-fn on_signal(drain_seconds: u32) -> Result<Shutdown> {
+pub fn on_signal(drain_seconds: u32) -> Result<Shutdown> {
     let (mut signals, drain) = (Signals::catch()?, CancellationToken::new());
     let shutdown =
         Shutdown { drain: drain.clone(), deadline: Duration::from_secs(drain_seconds.into()) };

@@ -1,8 +1,8 @@
 //! A coordinator as the host of the live pages.
 
 use axum::{Router, http::StatusCode};
+use lathe_client::Client;
 use lathe_coordinator::Coordinator;
-use lathe_domain::access::Right;
 use lathe_pages::site::{Host, Visitor};
 use tonic::Status;
 
@@ -18,12 +18,8 @@ impl Host for Pages {
 
     async fn admit(&self, token: Option<&str>) -> Result<Visitor, Status> {
         let caller = self.0.authenticate(token).await?;
-        Ok(Visitor {
-            name: self.requires_tokens().then(|| format!("{} in {}", caller.name, caller.project)),
-            may_control: caller.may(Right::Write),
-            control: self.0.transport(caller.clone()).control(),
-            routes: self.0.transport(caller).routes(),
-        })
+        let client = Client::new(&self.0.transport(caller.clone()), None);
+        Ok(Visitor { client, caller, has_token: self.requires_tokens() })
     }
 }
 

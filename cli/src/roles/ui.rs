@@ -1,13 +1,13 @@
-//! `lathe ui`: the pages of a data folder. It drives only the runs that are resumed from them.
+//! `lathe ui`: the pages of a data folder. It drives only the runs that are started or resumed from them.
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, path::Path};
 
-use lathe_coordinator::Rules;
+use lathe_client::Client;
+use lathe_domain::access::{Principal, Role};
 use lathe_pages::site::{self, Host, Visitor};
-use lathe_proto::{transport::Transport, v1};
-use lathe_worker::Shutdown;
+use lathe_proto::{error::invalid, v1, word::Word};
+use lathe_workflows::job::Job;
 use serde_json::json;
-use tokio_util::task::TaskTracker;
 use tonic::Status;
 
 use super::{
@@ -16,11 +16,13 @@ use super::{
     port::{Port, Routes},
 };
 use crate::{
+    backend::Backend,
+    commands::start::check_keys,
     display,
-    embedded::Embedded,
+    drivers::Drivers,
     env_file,
     failure::{Exit, Failure, Result},
-    global::{Global, master_key},
+    global::Global,
 };
 
 const USUAL_PORT: u16 = 7601;
@@ -36,9 +38,8 @@ pub struct Args {
 
 struct Folder {
     global: Global,
-    transport: Transport,
-    shutdown: Shutdown,
-    drivers: TaskTracker,
+    client: Client,
+    drivers: Drivers,
 }
 
 pub async fn ui(global: &Global, args: &Args) -> Result<Exit> {
@@ -50,9 +51,9 @@ pub async fn ui(global: &Global, args: &Args) -> Result<Exit> {
             "`lathe ui` takes no tokens, so --http must be on loopback; see `lathe serve`";
         return Err(Failure::input(message));
     }
-    let (shutdown, drivers) = (on_signal(args.draining.drain_seconds)?, TaskTracker::new());
+    let shutdown = on_signal(args.draining.drain_seconds)?;
     let port = Port::http(args.http, USUAL_PORT).await?;
-    let transport = open(global).await?.transport;
+    let client = Backend::open(global).await?.client;
     let url = port.url();
     if global.json {
         display::json(&json!({"url": url}))?
@@ -60,17 +61,16 @@ pub async fn ui(global: &Global, args: &Args) -> Result<Exit> {
         display::print(&url)?
     }
 
-    let drain = shutdown.drain.clone();
-    let folder = Folder { global: global.clone(), transport, shutdown, drivers: drivers.clone() };
+    let (drain, drivers) = (shutdown.drain.clone(), Drivers::new(global, shutdown));
+    let folder = Folder { global: global.clone(), client, drivers: drivers.clone() };
     let routes = Routes { usual: site::router(folder), for_others: Some(pages::refusal()) };
     drain.run_until_cancelled(port.serve(routes, std::future::pending())).await;
-    drivers.close();
-    drivers.wait().await;
+    drivers.drain().await;
     Ok(Exit::Done)
 }
 
-async fn open(global: &Global) -> Result<Embedded> {
-    Embedded::open(global, false, Rules { master_key: master_key()?, ..Rules::default() }).await
+fn refused(failure: Failure) -> Status {
+    Status::failed_precondition(failure.message)
 }
 
 #[async_trait::async_trait]
@@ -80,48 +80,44 @@ impl Host for Folder {
     }
 
     async fn admit(&self, _: Option<&str>) -> std::result::Result<Visitor, Status> {
-        Ok(Visitor {
-            control: self.transport.control(),
-            routes: self.transport.routes(),
-            name: None,
-            may_control: true,
-        })
+        let caller = Principal::built_in("local", Role::Admin);
+        Ok(Visitor { client: self.client.clone(), caller, has_token: false })
     }
 
-    /// Each run gets a worker of its own, since each may have its own `.env` file.
+    async fn start(
+        &self,
+        _: &Visitor,
+        request: v1::CreateRunRequest,
+    ) -> std::result::Result<v1::Run, Status> {
+        let env_file = Path::new(".env");
+        let keys = env_file::read(&self.global, env_file).map_err(refused)?;
+        // A job that is at fault otherwise is left for the coordinator to refuse.
+        if let Ok(job) = Job::try_from(request.job.clone().unwrap_or_default())
+            && let Ok(Some(kind)) = v1::Kind::read("kind", request.kind)
+        {
+            check_keys(&self.global, kind, &job, &keys).map_err(|it| invalid(&it))?;
+        }
+        let run = self.drivers.create(keys, request).await?;
+        env_file::remember(&self.global, &run.id, env_file);
+        Ok(run)
+    }
+
     async fn command(
         &self,
         visitor: &Visitor,
         id: &str,
         command: site::Command,
     ) -> std::result::Result<(), Status> {
-        let run = visitor
-            .control
-            .clone()
-            .get_run(v1::GetRunRequest { id: id.into() })
-            .await?
-            .into_inner()
-            .run;
         if !matches!(command, site::Command::Resume(_))
-            && run.is_none_or(|run| run.open_batches == 0)
+            && self.client.run(id).await?.open_batches == 0
         {
-            return command.give(visitor.control.clone(), id).await;
+            return command.give(visitor.control(), id).await;
         }
-        let refused = |failure: Failure| Status::failed_precondition(failure.message);
         let keys = env_file::read(&self.global, &env_file::of_run(&self.global, id));
-        let embedded = open(&self.global).await.map_err(refused)?;
-        let (worker, shutdown) = (embedded.worker(keys.map_err(refused)?), self.shutdown.clone());
-        let mut control = embedded.transport.control();
-        command.give(control.clone(), id).await?;
-        let watch = v1::WatchRunRequest { id: id.into(), cursor: String::new() };
-        let mut updates = control.watch_run(watch).await?.into_inner();
-        self.drivers.spawn(async move {
-            tokio::select! {
-                () = embedded.coordinator.run() => {}
-                () = embedded.work(&worker, shutdown) => {}
-                () = async { while let Ok(Some(_)) = updates.message().await {} } => {}
-            }
-        });
-        Ok(())
+        let give = |client: Client| async move {
+            command.give(client.0.transport.control(), id).await?;
+            client.run(id).await
+        };
+        self.drivers.drive(keys.map_err(refused)?, give).await.map(drop)
     }
 }

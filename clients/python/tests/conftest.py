@@ -5,6 +5,7 @@ The optimizer writes the rule for one wrong answer that it is shown.
 """
 
 import contextlib
+import itertools
 import json
 import os
 import re
@@ -39,6 +40,18 @@ def task_model(messages):
     label = next(label for label in CUES if CUES[label] == cue)
     shown = [it["content"] for it in messages if it["role"] == "assistant"]
     return label if rule(label) in question or label in shown else "account"
+
+
+def nearest_example(body):
+    """The answer of the example with the most words of the question, or else the first label."""
+    *turns, question = body["messages"]
+    words = set(re.findall(r"[a-z]{5,}", question["content"]))
+    shown = [it for it in itertools.pairwise(turns) if it[1]["role"] == "assistant"]
+    if shown:
+        nearest = max(shown[::-1], key=lambda it: sum(word in it[0]["content"] for word in words))
+        return nearest[1]["content"]
+    ((field, labels),) = body["response_format"]["json_schema"]["schema"]["properties"].items()
+    return json.dumps({field: labels["enum"][0]})
 
 
 def optimizer(messages):

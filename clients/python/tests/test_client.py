@@ -2,10 +2,11 @@
 
 import subprocess
 
+import pandas
 import pytest
 from conftest import PROMPT, ROWS, served
 
-from lathe import Client, InvalidRequest, LatheError
+from lathe import BudgetSpent, Client, InvalidRequest, LatheError
 from lathe.v1.cell_pb2 import GRADE_CORRECT
 from lathe.v1.run_pb2 import STATE_COMPLETED
 
@@ -37,6 +38,14 @@ def test_runs_are_started_followed_and_read(client, job):
     assert [it.id for it in client.runs()] == [run.id, experiment.id]
     with pytest.raises(LatheError, match="completed"):
         client.stop(run.id)
+
+
+def test_a_spent_budget_is_raised_and_can_be_lifted(client, job):
+    job["dataset"]["id"] = client.upload(pandas.DataFrame(ROWS).assign(due=pandas.NaT)).id
+    run = client.evaluate(job | {"budget": {"max_calls": 10}})
+    with pytest.raises(BudgetSpent, match="max_calls"):
+        client.wait(run.id)
+    assert client.wait(client.resume(run.id, max_calls=40).id).state == STATE_COMPLETED
 
 
 def test_a_bad_job_is_refused_with_its_field(client, job):

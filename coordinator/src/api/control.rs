@@ -81,6 +81,13 @@ impl ControlService for ProjectApi {
         Ok(Response::new(self.datasets(request.into_inner()).await?))
     }
 
+    async fn list_rows(
+        &self,
+        request: Request<v1::ListRowsRequest>,
+    ) -> Reply<v1::ListRowsResponse> {
+        Ok(Response::new(self.dataset_rows(request.into_inner()).await?))
+    }
+
     async fn delete_dataset(
         &self,
         request: Request<v1::DeleteDatasetRequest>,
@@ -180,6 +187,7 @@ impl ControlService for ProjectApi {
             let submission = Submission {
                 kind: Kind::Experiment,
                 job,
+                given: None,
                 fresh,
                 request_id: request_id(request.request_id)?,
             };
@@ -249,6 +257,10 @@ impl ControlService for ProjectApi {
             Ok(v1::GetRunResponse { run: Some(self.view(run.id, run.root).await?) })
         })
         .await
+    }
+
+    async fn get_job(&self, request: Request<v1::GetJobRequest>) -> Reply<v1::GetJobResponse> {
+        respond(request, async |request| self.given_job(&request.run).await).await
     }
 
     async fn list_runs(

@@ -1,6 +1,10 @@
-//! Deleting runs, versions and datasets at a user's request.
+//! Deleting runs, versions, datasets and projects at a user's request.
 
-use lathe_domain::invalid::Invalid;
+use lathe_domain::{
+    access::{Project, Right},
+    invalid::Invalid,
+    run::State,
+};
 use lathe_proto::v1;
 
 use crate::{
@@ -10,6 +14,34 @@ use crate::{
 };
 
 impl ProjectApi {
+    pub async fn remove_project(&self, it: v1::DeleteProjectRequest) -> Result<()> {
+        if it.name.parse::<Project>()? == Project::default() {
+            return Err(Invalid::new("name", "the project \"default\" cannot be deleted").into());
+        }
+        let mut tx = self.named(&it.name).await?.store.begin().await?;
+        tx.take_turn_at_runs().await?;
+        let runs = tx.roots(None, u32::MAX).await?;
+        let is_empty = runs.is_empty()
+            && tx.datasets(None, 1).await?.is_empty()
+            && tx.all_series("", 1).await?.is_empty();
+        if !is_empty && !it.force {
+            let message = "the project holds runs, datasets or prompts; --force deletes those too";
+            return Err(Error::Precondition(message.into()));
+        }
+        for run in &runs {
+            let has_ended = matches!(run.state, State::Completed | State::Cancelled);
+            if !has_ended || !tx.leased_runs(run.id).await?.is_empty() {
+                return Err(needed_by(run.id));
+            }
+        }
+        runs.iter().try_for_each(|run| self.engine.remove_copies(run.id))?;
+        tx.delete_project().await?;
+        tx.commit().await?;
+        self.engine.rules.sharing.iter().for_each(|sharing| sharing.forget());
+        tracing::info!(by = %self.caller.name, project = it.name, "deleted a project");
+        self.engine.erase_deleted().await
+    }
+
     pub async fn remove_dataset(&self, id: &str) -> Result<v1::DeleteDatasetResponse> {
         let mut tx = self.store.begin().await?;
         tx.take_turn_at_runs().await?;
@@ -52,7 +84,13 @@ impl ProjectApi {
             let message = format!("it is a part of the run {}; delete that", run.root);
             return Err(Invalid::new("id", message).into());
         }
-        self.engine.delete_tree(self.store.begin().await?, run.id).await?;
+        let mut tx = self.store.begin().await?;
+        if !self.caller.may(Right::Administer)
+            && tx.maker(run.id).await?.as_ref() != Some(&self.caller.name)
+        {
+            return Err(Error::NotMaker);
+        }
+        self.engine.delete_tree(tx, run.id).await?;
         tracing::info!(by = %self.caller.name, run = %run.id, "deleted a run");
         self.engine.erase_deleted().await?;
         Ok(v1::DeleteRunResponse { id: run.id.to_string() })

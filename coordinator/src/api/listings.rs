@@ -1,6 +1,6 @@
 //! The paged reads of the control plane.
 
-use lathe_domain::invalid::Invalid;
+use lathe_domain::{access::Right, dataset::Dataset, digest::to_json, invalid::Invalid};
 use lathe_proto::{timestamp, v1};
 use lathe_store::{BookedCall, Entry, ListedDataset, NumberedVersion};
 use lathe_workflows::workflow::Workflow;
@@ -13,7 +13,7 @@ use crate::{
         spent,
     },
     engine::rows::columns,
-    error::Result,
+    error::{Error, Result, unique},
 };
 
 impl ProjectApi {
@@ -53,12 +53,28 @@ impl ProjectApi {
         Ok(v1::ListDatasetsResponse { datasets, next_page_token })
     }
 
+    pub async fn dataset_rows(&self, it: v1::ListRowsRequest) -> Result<v1::ListRowsResponse> {
+        let page = Page::<u32>::new(it.page_size, &it.page_token, OF_SMALL_ITEMS)?;
+        let mut db = self.store.snapshot().await?;
+        let id = unique("dataset", &it.dataset, db.find_datasets(&it.dataset).await?)?;
+        let missing = || Error::NotFound { what: "dataset", id: id.to_string() };
+        let Dataset { columns, rows: all, .. } = db.dataset(id).await?.ok_or_else(missing)?;
+        let found = db.dataset_rows(id, page.after.unwrap_or(0).min(all), page.limit()).await?;
+        let (rows, next_page_token) =
+            page.fill(found.iter().map(|(number, row)| (*number, to_json(row).to_string())));
+        let dataset = Some(v1::Dataset { id: id.to_string(), columns, rows: all });
+        Ok(v1::ListRowsResponse { rows, next_page_token, dataset })
+    }
+
     pub async fn runs(&self, it: v1::ListRunsRequest) -> Result<v1::ListRunsResponse> {
         let page = Page::new(it.page_size, &it.page_token, OF_LARGE_ITEMS)?;
-        let roots = self.store.read().await?.roots(page.after, page.limit()).await?;
+        let is_wide = it.all_projects && self.caller.may(Right::Operate);
+        let store = if is_wide { self.store.fleet() } else { self.store.clone() };
+        let roots = store.read().await?.roots(page.after, page.limit()).await?;
         let mut views = Vec::new();
         for run in roots {
-            views.push((run.seq, self.view(run.id, run.root).await?));
+            let project = store.read().await?.enter(run.id).await?;
+            views.push((run.seq, self.turned_to(project)?.view(run.id, run.root).await?));
         }
         let (runs, next_page_token) = page.fill(views);
         Ok(v1::ListRunsResponse { runs, next_page_token })

@@ -37,13 +37,18 @@ impl<K: Serialize + DeserializeOwned> Page<K> {
         self.size + 1
     }
 
+    pub fn token_after(key: &K) -> String {
+        serde_json::to_string(key).unwrap_or_default()
+    }
+
     /// The items that fit, and the next page's token.
     pub fn fill<T: Message>(&self, fetched: impl IntoIterator<Item = (K, T)>) -> (Vec<T>, String) {
         let (mut items, mut bytes, mut last) = (Vec::new(), 0, None);
         for (key, item) in fetched {
             bytes += item.encoded_len();
-            if last.is_some() && (items.len() == self.size as usize || bytes > MAX_BYTES) {
-                return (items, serde_json::to_string(&last).unwrap_or_default());
+            let is_full = items.len() == self.size as usize || bytes > MAX_BYTES;
+            if let Some(last) = last.as_ref().filter(|_| is_full) {
+                return (items, Self::token_after(last));
             }
             items.push(item);
             last = Some(key);

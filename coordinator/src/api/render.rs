@@ -64,6 +64,7 @@ pub fn dispatch(request: Request, model: String) -> v1::Dispatch {
         messages: request.messages.into_iter().map(Into::into).collect(),
         output_schema: request.schema.map(|schema| schema.to_string()),
         payloads: Vec::new(),
+        body: None,
         model,
     }
 }

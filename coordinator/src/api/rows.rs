@@ -32,6 +32,8 @@ use crate::{
 
 const MAX_CONFUSIONS: u32 = 20_000;
 const MAX_TEXT_CHARS: usize = 1_000;
+/// Neither database folds the case of every script, so text is looked for here, in so many rows.
+const MAX_SEARCHED_ROWS: u32 = 20_000;
 const SUMMARY_CHARS: usize = 400;
 /// Rows in one such stretch of positions are read together.
 const STRETCH: u32 = 32;
@@ -68,22 +70,22 @@ impl ProjectApi {
         let Experiment { span, scoring, version, .. } = &experiment;
         let mut db = self.store.snapshot().await?;
         let inputs = inputs(&db.version(*version).await?.prompt, scoring);
-        let dataset = match db.job(arms.run.root).await?.data.main {
-            Some(id) => db.dataset(id).await?,
-            None => None,
-        };
-        let class = fold(&it.class);
+        let (class, text) = (fold(&it.class), searchable(&it.text));
         let filter = RowFilter {
             outcome: v1::Outcome::read("outcome", it.outcome)?,
             class: Some(class.as_str()).filter(|class| !class.is_empty()),
-            text: Some(it.text.trim()).filter(|text| !text.is_empty()),
-            columns: dataset.as_ref().map_or(&[], |dataset| &dataset.columns),
         };
         let rest = span.slice(page.after.map_or(0, |last| last.saturating_add(1)), span.len());
-        let found = db.search_rows(&arms, rest, &filter, page.limit()).await?;
+        let limit = if text.is_empty() { page.limit() } else { MAX_SEARCHED_ROWS + 1 };
+        let mut found = db.search_rows(&arms, rest, &filter, limit).await?;
+        let has_unread = found.len() > MAX_SEARCHED_ROWS as usize;
+        found.truncate(MAX_SEARCHED_ROWS as usize);
 
         let mut rows = Vec::new();
         for near in found.chunk_by(|a, b| a.0 / STRETCH == b.0 / STRETCH) {
+            if rows.len() >= page.limit() as usize {
+                break;
+            }
             let (first, last) = (near[0].0, near[near.len() - 1].0);
             let span = span.slice(first, last - first + 1);
             let (placed, cells) =
@@ -94,7 +96,8 @@ impl ProjectApi {
             };
             for &(position, outcome) in near {
                 let at = (position - first) as usize;
-                let Some(placed) = placed.get(at) else { continue };
+                let holds_text = |it: &&Placed| text.is_empty() || holds(it, cells.get(at), &text);
+                let Some(placed) = placed.get(at).filter(holds_text) else { continue };
                 let fields: Vec<_> = only_fields(&placed.row, &inputs)
                     .values()
                     .map(|it| shown(it).into_owned())
@@ -113,7 +116,10 @@ impl ProjectApi {
                 rows.push((position, summary));
             }
         }
-        let (rows, next_page_token) = page.fill(rows);
+        let (rows, mut next_page_token) = page.fill(rows);
+        if let Some((last, _)) = found.last().filter(|_| has_unread && next_page_token.is_empty()) {
+            next_page_token = Page::token_after(last);
+        }
         Ok(v1::SearchRowsResponse { rows, next_page_token })
     }
 
@@ -130,7 +136,9 @@ impl ProjectApi {
         let span = span.slice(it.position, 1);
         let placed = db.placed(span, true).await?.pop().ok_or_else(missing)?;
         let cells = db.cells(run.id, span).await?.pop().unwrap_or_default();
-        let model = db.job(run.root).await?.model(Role::answering(alternative)).clone();
+        let job = db.job(run.root).await?;
+        let model = job.model(Role::answering(alternative)).clone();
+        let needs_bound = job.budget.max_cost.or(db.quota().await?.max_monthly_cost).is_some();
         let version = Version { model: Some(model.clone()), ..db.version(version).await? };
 
         let retrieved = cells.iter().find_map(|cell| cell.retrieved.as_deref());
@@ -141,7 +149,9 @@ impl ProjectApi {
         };
         let payloads = (0..scoring.repetitions).map_while(|it| request(it).payload);
         let payloads = payloads.map(|payload| payload.to_string()).collect();
-        let dispatch = v1::Dispatch { payloads, ..dispatch(request(0), model.name) };
+        let body = || lathe_llm::first_body(&model, &request(0), needs_bound).to_string();
+        let body = model.program.is_none().then(body);
+        let dispatch = v1::Dispatch { payloads, body, ..dispatch(request(0), model.name) };
         let cells = cell_views(&placed, cells, &scoring, &inputs(&version.prompt, &scoring));
         Ok(v1::GetRowResponse { cells, dispatch: Some(dispatch) })
     }
@@ -179,6 +189,18 @@ pub fn inputs(prompt: &Prompt, scoring: &Scoring) -> Vec<String> {
         }
     }
     inputs
+}
+
+/// A text as a reader would type it: with no case, and with one space for any gap.
+fn searchable(text: &str) -> String {
+    Vec::from_iter(fold(text).split_whitespace()).join(" ")
+}
+
+/// Whether one of a row's fields or replies holds this searchable text.
+fn holds(placed: &Placed, cells: Option<&RowCells>, text: &str) -> bool {
+    let cells = cells.into_iter().flat_map(RowCells::iter);
+    let replies = cells.flat_map(|cell| cell.reply.iter().chain(&cell.decision)).map(Into::into);
+    placed.row.values().map(shown).chain(replies).any(|it| searchable(&it).contains(text))
 }
 
 fn answer(cells: &RowCells) -> Option<v1::RowAnswer> {

@@ -57,7 +57,7 @@ pub async fn segments(
             scores.0.len() as u32,
             mean(scores.0.iter().map(|&(_, score)| score)).unwrap_or_default(),
         );
-        let (low, high) = scores.interval(bootstrap).unzip();
+        let (low, high) = scores.score_interval(bootstrap).unzip();
         v1::Segment { value, rows, score, low, high }
     };
     let mut segments: Vec<_> = scores.into_iter().map(segment).collect();

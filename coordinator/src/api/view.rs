@@ -15,6 +15,7 @@ use lathe_workflows::{
     job::{Job, Role},
     workflow::{Experiment, Optimization, Workflow, optimization::Contender},
 };
+use prost::Message;
 use tonic::Status;
 
 use crate::{
@@ -77,6 +78,7 @@ impl ProjectApi {
             lineup: lineup.filter(|_| run.state == State::Completed),
             open_batches: db.open_batches(root).await?,
             agreement_with: job.data.labelled_by,
+            project: self.project().to_string(),
             id: id.to_string(),
             kind: v1::Kind::number(run.kind),
             name: run.name.clone(),
@@ -100,6 +102,20 @@ impl ProjectApi {
             details: Some(details),
         };
         Ok(run.with_agreement_named())
+    }
+
+    pub async fn given_job(&self, id: &str) -> Result<v1::GetJobResponse> {
+        let root = self.find_run(id).await?.root;
+        let mut db = self.store.read().await?;
+        let given = db.given_job(root).await?.and_then(|it| v1::Job::decode(&it[..]).ok());
+        let message = "this run has no job to start again from, since it applies a version, scores a \
+                       placebo or was made by release 0.1.0; give its job file once more";
+        let job = given.ok_or_else(|| Error::Precondition(message.into()))?;
+        let (kind, budget) = (db.run(root).await?.kind, Some(db.budget(root).await?.0.into()));
+        Ok(v1::GetJobResponse {
+            job: Some(v1::Job { budget, ..job }),
+            kind: v1::Kind::number(kind),
+        })
     }
 
     /// The cursor is the tree's revision, so it means the same at every replica.

@@ -15,6 +15,7 @@ use lathe_workflows::{
     design::survey::Split,
     job::{Job, REVISION, Start},
 };
+use prost::Message;
 use uuid::Uuid;
 
 use super::{labelled, routes};
@@ -30,6 +31,8 @@ use crate::{
 pub struct Submission {
     pub kind: Kind,
     pub job: Job,
+    /// The same as its client wrote it, if one did.
+    pub given: Option<Vec<u8>>,
     pub fresh: bool,
     pub request_id: Option<String>,
 }
@@ -44,7 +47,14 @@ impl Submission {
     pub fn new(kind: i32, job: Option<v1::Job>, fresh: bool) -> Result<Self> {
         let kind = v1::Kind::read("kind", kind)?;
         let kind = kind.ok_or_else(|| Invalid::new("kind", "say which kind of run to start"))?;
-        Ok(Self { kind, job: job.unwrap_or_default().try_into()?, fresh, request_id: None })
+        let job = job.unwrap_or_default();
+        Ok(Self {
+            kind,
+            given: Some(job.encode_to_vec()),
+            job: job.try_into()?,
+            fresh,
+            request_id: None,
+        })
     }
 
     /// The run that it would go on with.
@@ -175,6 +185,9 @@ impl Engine {
             }
             let mut transition = Transition::begin(tx, root).await?;
             transition.tx.set_job(root, identity, job).await?;
+            if let Some(given) = &submission.given {
+                transition.tx.set_given_job(root, given).await?;
+            }
             if let Some(request) = &submission.request_id {
                 transition.tx.remember_request(request, root).await?;
             }

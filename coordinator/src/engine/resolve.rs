@@ -68,7 +68,7 @@ impl Engine {
                 (Some(registration), _) => *model = registration.complete(model),
                 // It will not be called, but a task may still be handed it.
                 (None, Some(name)) if model.is_placeholder() => {
-                    if let Some((registration, _)) = db.registration(name).await? {
+                    if let Some(registration) = db.available_model(name).await? {
                         *model = registration.complete(model);
                     }
                 }
@@ -169,12 +169,12 @@ async fn usable(
     name: &str,
     model: &Model,
 ) -> Result<std::result::Result<Registration, Invalid>> {
-    let message = match db.registration(name).await? {
-        Some((it, _)) if it.is_disabled => {
+    let message = match db.available_model(name).await? {
+        Some(it) if it.is_disabled => {
             format!("\"{name}\" is disabled; an admin can enable it with `lathe model enable`")
         }
         // One run's scores must all be of one model.
-        Some((it, _))
+        Some(it)
             if !model.is_placeholder() && it.complete(model).behaviour() != model.behaviour() =>
         {
             format!(
@@ -182,9 +182,10 @@ async fn usable(
                  or give the job again to start anew"
             )
         }
-        Some((it, _)) => return Ok(Ok(it)),
+        Some(it) => return Ok(Ok(it)),
         None => {
-            match &Vec::from_iter(db.registrations().await?.into_iter().map(|it| it.0.name))[..] {
+            match &Vec::from_iter(db.available_models().await?.into_iter().map(|it| it.0.name))[..]
+            {
                 [] => format!(
                     "there is no model \"{name}\"; an admin can add it with `lathe model set`"
                 ),

@@ -89,8 +89,10 @@ async fn add_result(client: &Client, run: &v1::Run, path: &Path) -> Result<bool>
 
 async fn download(client: &Client, version: &str) -> Result<Vec<Record>> {
     let request = v1::ListSeenRowsRequest { version: version.into(), ..Default::default() };
-    let records =
-        pages!(client, list_seen_rows, request).map_ok(|page| page.records).try_concat().await?;
+    let (mut records, mut pages) = (Vec::new(), pages!(client, list_seen_rows, request));
+    while let Some(page) = pages.try_next().await? {
+        records.extend(page.records);
+    }
     records.into_iter().map(|record| record.read().map_err(Error::other)).collect()
 }
 

@@ -221,7 +221,7 @@ impl Tally {
                 mean: histogram.mean().unwrap_or_default(),
                 deviation: histogram.deviation(),
                 interval: values
-                    .interval(Bootstrap { resamples: RESAMPLES, ..Bootstrap::new(seed) }),
+                    .score_interval(Bootstrap { resamples: RESAMPLES, ..Bootstrap::new(seed) }),
             }
         };
         let spreads = values.into_iter().map(|(name, values)| (name, spread(values))).collect();

@@ -35,7 +35,7 @@ fn intervals_over_100_rows_cover_the_true_accuracy_about_95_times_in_100() {
     let intervals = |right: usize| -> Vec<(f64, f64)> {
         let scores =
             Grouped((0..).zip(repeat_n(1.0, right).chain(repeat_n(0.0, ROWS - right))).collect());
-        (0..SEEDS).filter_map(|seed| scores.clone().interval(Bootstrap::new(seed))).collect()
+        (0..SEEDS).filter_map(|seed| scores.clone().score_interval(Bootstrap::new(seed))).collect()
     };
     let intervals: Vec<_> = (0..=ROWS).map(intervals).collect();
     for accuracy in [0.5, 0.6, 0.7, 0.8, 0.9] {

@@ -24,6 +24,7 @@ pub use endpoint::{Answer, BudgetGuard, Endpoint, Exchange, ImageSource};
 pub use keys::Keys;
 pub use open_files::allow_many_connections;
 pub use permission::Permission;
+pub use protocol::first_body;
 pub use rejection::Rejection;
 pub use response::Response;
 pub use retry::CallError;

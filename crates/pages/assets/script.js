@@ -1,4 +1,4 @@
-// Pages are whole without this. It copies text, filters rows, takes keystrokes, and keeps a live page current.
+// Pages are whole without this. It copies text, filters rows, takes keystrokes and files, and keeps a live page current.
 "use strict";
 
 const byId = (id) => document.getElementById(id);
@@ -41,11 +41,33 @@ document.addEventListener("submit", (event) => {
   if (event.target.id === "filter") event.preventDefault();
 });
 
+// A server can refuse a large file only by hanging up on it, which a browser shows as a fault.
+document.addEventListener("change", ({ target: input }) => {
+  const limit = Number(input.dataset.maxBytes);
+  if (!limit) return;
+  const refusal = `This file is larger than ${limit / 1e6} MB. Take a sample of it, or use the command line.`;
+  input.setCustomValidity(input.files[0]?.size > limit ? refusal : "");
+  input.reportValidity();
+});
+
+// A file may be dropped anywhere on the page that asks for one.
+for (const name of byId("upload") ? ["dragover", "drop"] : []) {
+  document.addEventListener(name, (event) => {
+    event.preventDefault();
+    if (!event.dataTransfer.files.length) return;
+    const input = byId("upload").elements.file;
+    input.files = event.dataTransfer.files;
+    input.dispatchEvent(new Event("change", { bubbles: true }));
+    input.form.requestSubmit();
+  });
+}
+
 // A report holds its rows, and so filters them itself.
 function filterRows(fields, limit) {
   const outcome = fields.get("outcome");
-  const text = (fields.get("text") ?? "").trim().toLowerCase();
-  const holdsText = (cell) => cell.textContent.toLowerCase().includes(text);
+  const searchable = (text) => text.normalize().trim().replace(/\s+/g, " ").toLowerCase();
+  const text = searchable(fields.get("text") ?? "");
+  const holdsText = (cell) => searchable(cell.textContent).includes(text);
   let matches = 0;
   for (const row of byId("row-table").tBodies[0].rows) {
     const isMatch =
@@ -78,7 +100,10 @@ async function refresh() {
   if (response?.status === 401) return location.reload();
   const html = response?.ok ? await response.text().catch(() => null) : null;
   if (turn !== latest) return;
-  byId("offline").hidden = html !== null;
+  const isGone = [403, 404].includes(response?.status);
+  byId("gone").hidden = !isGone;
+  byId("offline").hidden = html !== null || isGone;
+  if (isGone) return;
   if (html === null) return refreshIn(3000);
   const fresh = new DOMParser().parseFromString(html, "text/html");
   morph(document.querySelector("main"), fresh.querySelector("main"));

@@ -26,6 +26,7 @@ pub fn add_to(environment: &mut Environment) {
         format!("{} UTC", time.get(..16).unwrap_or(time).replace('T', " "))
     });
     environment.add_filter("until", until);
+    environment.add_filter("duration", duration);
     environment.add_filter("clip", clip);
     environment.add_filter("shown", |value: Any| shown(&json!(value)).into_owned());
     environment.add_filter("json", |value: Any| format!("{:#}", json!(value)));
@@ -45,7 +46,11 @@ fn until(start: &str, end: &str) -> String {
     let seconds = |time: &str| {
         time.parse::<Timestamp>().map_or(0.0, |it| it.seconds as f64 + f64::from(it.nanos) / 1e9)
     };
-    match (seconds(end) - seconds(start)).max(0.0) {
+    duration((seconds(end) - seconds(start)).max(0.0))
+}
+
+fn duration(seconds: f64) -> String {
+    match seconds {
         span @ ..10.0 => format!("{span:.1} s"),
         span @ ..120.0 => format!("{span:.0} s"),
         span @ ..7200.0 => format!("{:.0} min", span / 60.0),

@@ -1,5 +1,6 @@
 //! The control plane's reads, without their envelopes.
 
+use lathe_client::Client;
 use lathe_proto::{transport::ControlClient, v1};
 use tonic::Status;
 
@@ -8,6 +9,10 @@ pub type Result<T> = std::result::Result<T, Status>;
 pub struct Reader(pub ControlClient);
 
 impl Reader {
+    pub fn new(client: &Client) -> Self {
+        Self(client.0.transport.control())
+    }
+
     pub fn control(&self) -> ControlClient {
         self.0.clone()
     }

@@ -225,3 +225,23 @@ CREATE INDEX labels_pending ON labels (seq) WHERE pending = 1;
 -- An agent's steps, with its reply and with the cell that is made of that.
 ALTER TABLE calls ADD COLUMN trace TEXT;
 ALTER TABLE cells ADD COLUMN trace TEXT;
+
+-- The job as its client gave it, to start again from. Null for a run that no client's job began.
+ALTER TABLE jobs ADD COLUMN given {bytes};
+
+ALTER TABLE tokens ADD COLUMN expires_at BIGINT;
+
+-- Expenses name their model and spender, and keep both when their run is deleted.
+ALTER TABLE expenses RENAME TO expenses_by_root;
+CREATE TABLE expenses (
+    project TEXT NOT NULL,
+    period  TEXT NOT NULL, -- the month, as 2030-01
+    root    TEXT NOT NULL,
+    model   TEXT NOT NULL,
+    spender TEXT NOT NULL,
+    cost    BIGINT NOT NULL,
+    CONSTRAINT expenses_by_model PRIMARY KEY (project, period, root, model)
+);
+INSERT INTO expenses SELECT project, period, root, '', COALESCE((SELECT actor FROM events
+    WHERE events.root = expenses_by_root.root ORDER BY seq LIMIT 1), ''), cost FROM expenses_by_root;
+DROP TABLE expenses_by_root;

@@ -1,6 +1,6 @@
 //! The record of paid calls.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use lathe_domain::{
     digest::to_json,
@@ -28,6 +28,9 @@ pub struct BookedCall {
     pub call: Call,
 }
 
+/// What a commit adds to the cost of each model.
+type ByModel = BTreeMap<String, i64>;
+
 /// What [`call`] reads.
 const CALL: &str = "calls.id, receipt, fingerprint, calls.key, role, phase, model, answered,
     reply, reasoning, flaw, tool_calls, verbatim, trace, reported_model, replayable, input_tokens, output_tokens, reasoning_tokens,
@@ -39,10 +42,12 @@ impl Db {
     /// holds the [lock](Db::lock).
     pub async fn record(&mut self, run: RunId, calls: Vec<Call>, cells: Vec<Cell>) -> Result<()> {
         let mut run = self.run(run).await?;
-        let cost = run.usage().cost;
-        self.settle(&mut run, &calls).await?;
-        self.book(&mut run, calls).await?;
-        self.add_expense(run.root, run.usage().cost as i64 - cost as i64).await?;
+        let mut costs = ByModel::new();
+        self.settle(&mut run, &calls, &mut costs).await?;
+        self.book(&mut run, calls, &mut costs).await?;
+        for (model, cost) in costs {
+            self.add_expense(run.root, &model, None, cost).await?;
+        }
         if !matches!(run.state, State::Cancelled | State::Completed) && !cells.is_empty() {
             self.add_cells(&mut run, cells).await?;
         }
@@ -51,7 +56,7 @@ impl Db {
 
     /// Ends the calls' reservations. If one was given up for lost and booked at its maximum, the
     /// truth takes that call record's place.
-    async fn settle(&mut self, run: &mut Run, calls: &[Call]) -> Result<()> {
+    async fn settle(&mut self, run: &mut Run, calls: &[Call], costs: &mut ByModel) -> Result<()> {
         let reserved = calls.iter().filter(|call| call.reserved.is_some());
         let open =
             self.end_reservations(&Vec::from_iter(reserved.clone().map(|it| it.receipt))).await?;
@@ -64,15 +69,16 @@ impl Db {
                 self.first(&sql, params![late.fingerprint.0, late.receipt], call).await?
             {
                 *run.spending.of(&guess.account) -= Usage::of(&guess);
+                *costs.entry(guess.model.clone()).or_default() -= Usage::of(&guess).cost as i64;
             }
         }
         Ok(())
     }
 
-    async fn book(&mut self, run: &mut Run, calls: Vec<Call>) -> Result<()> {
+    async fn book(&mut self, run: &mut Run, calls: Vec<Call>, costs: &mut ByModel) -> Result<()> {
         let root = if run.root == run.id { run.seq } else { self.run(run.root).await?.seq };
-        let mut usages: HashMap<_, _> =
-            calls.iter().map(|it| (it.receipt, (it.account.clone(), Usage::of(it)))).collect();
+        let usage = |it: &Call| (it.receipt, (it.account.clone(), it.model.clone(), Usage::of(it)));
+        let mut usages: HashMap<_, _> = calls.iter().map(usage).collect();
         let row = |call: Call| {
             let is_answered = call.reply.is_some();
             let reply = call.reply.unwrap_or_default();
@@ -114,8 +120,9 @@ impl Db {
             ON CONFLICT DO NOTHING RETURNING receipt";
         let rows = calls.into_iter().map(row).collect();
         for receipt in self.insert_returning(sql, rows, Columns::get::<Uuid>).await? {
-            if let Some((account, usage)) = usages.remove(&receipt) {
+            if let Some((account, model, usage)) = usages.remove(&receipt) {
                 *run.spending.of(&account) += usage;
+                *costs.entry(model).or_default() += usage.cost as i64;
             }
         }
         Ok(())

@@ -35,8 +35,44 @@ const OF_A_TREE: [(&str, &str, &str); 14] = [
     ("tasks", "root", "id"),
     ("uses", "run", "id"),
 ];
+/// The other tables that hold a project's rows.
+const OF_A_PROJECT: [&str; 24] = [
+    "choices",
+    "dataset_rows",
+    "datasets",
+    "expenses",
+    "images",
+    "labels",
+    "looks",
+    "members",
+    "parts",
+    "pool_rows",
+    "projects",
+    "registrations",
+    "route_callers",
+    "route_costs",
+    "route_events",
+    "route_requests",
+    "route_tallies",
+    "routes",
+    "runs",
+    "seen_by",
+    "seen_rows",
+    "splits",
+    "tokens",
+    "versions",
+];
 
 impl Db {
+    /// The project, and all that it holds.
+    pub async fn delete_project(&mut self) -> Result<()> {
+        for table in OF_A_TREE.map(|it| it.0).into_iter().chain(OF_A_PROJECT) {
+            let sql = format!("DELETE FROM {table} WHERE project = :project");
+            self.execute(&sql, params![]).await?;
+        }
+        self.owe_erasure().await
+    }
+
     /// Whoever sets a run going and whoever deletes a dataset take turns.
     pub async fn take_turn_at_runs(&mut self) -> Result<()> {
         self.take_turn("runs").await
@@ -200,4 +236,20 @@ fn stored_images(row: &Row) -> impl Iterator<Item = ImageId> {
         Image::Stored(id) => Some(id),
         Image::Url(_) => None,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Store;
+
+    #[tokio::test]
+    async fn deleting_a_project_forgets_no_table() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::sqlite(&folder.path().join("lathe.db")).await.unwrap();
+        let sql = "SELECT name FROM sqlite_schema WHERE type = 'table' AND sql LIKE '%project%'";
+        let tables = store.read().await.unwrap().all(sql, params![], Columns::get).await.unwrap();
+        let listed = OF_A_TREE.map(|it| it.0).into_iter().chain(OF_A_PROJECT).map(String::from);
+        assert_eq!(HashSet::<String>::from_iter(tables), listed.collect());
+    }
 }

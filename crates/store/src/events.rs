@@ -45,6 +45,11 @@ impl Db {
             .map(drop)
     }
 
+    /// Who started the tree.
+    pub async fn maker(&mut self, root: RunId) -> Result<Option<String>> {
+        Ok(self.history(root, 0, 1).await?.pop().and_then(|first| first.actor))
+    }
+
     /// Oldest first, from the one after `after`.
     pub async fn history(&mut self, root: RunId, after: i64, limit: u32) -> Result<Vec<Entry>> {
         let sql = "SELECT seq, run, at, kind, detail, actor FROM events WHERE project = :project

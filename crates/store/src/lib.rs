@@ -52,6 +52,7 @@ pub use driver::sqlite::Clock;
 pub use events::{Entry, EventKind};
 pub use labels::{StoredLabel, Topic};
 pub use outcomes::{Arms, RowFilter};
+pub use projects::Expense;
 pub use routes::{EndedTrial, RouteEvent};
 pub use runs::{NewRun, Origin, Run};
 pub use seen::RecordNumber;

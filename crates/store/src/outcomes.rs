@@ -5,7 +5,6 @@ use lathe_domain::{dataset::split::Span, scoring::cell::Outcome};
 
 use crate::{
     Db, Result, Run,
-    splits::{IN_SPAN, span_params},
     value::{Param, json, params},
 };
 
@@ -28,9 +27,6 @@ pub struct Arms {
 pub struct RowFilter<'a> {
     pub outcome: Option<Outcome>,
     pub class: Option<&'a str>,
-    pub text: Option<&'a str>,
-    /// The names of fields, in which the text is not looked for.
-    pub columns: &'a [String],
 }
 
 impl Arms {
@@ -74,26 +70,6 @@ impl Db {
         if let Some(outcome) = filter.outcome {
             sql += &format!(" AND {OUTCOME} = ?");
             params.extend(arms.params().into_iter().chain([outcome.into()]));
-        }
-        if let Some(text) = filter.text {
-            // Fields are kept as a JSON object, so the text is escaped and the keys are taken out.
-            let (quoted, lower) = (json(&text)?, text.to_lowercase());
-            let keys = filter.columns.iter().filter(|it| it.to_lowercase().contains(&lower));
-            let mut fields = String::from("fields");
-            params.push(containing(text));
-            for key in keys.take(32) {
-                fields = format!("REPLACE({fields}, ?, '')");
-                params.push(format!("{}:", json(key)?).into());
-            }
-            params.push(containing(&quoted[1..quoted.len() - 1]));
-            params.extend(span_params(span));
-            sql += &format!(
-                " AND (COUNT(CASE
-                 WHEN LOWER(COALESCE(reply, decision)) LIKE LOWER(?) ESCAPE '!' THEN 1 END) > 0 OR
-                 (SELECT LOWER({fields}) LIKE LOWER(?) ESCAPE '!' FROM members
-                 JOIN dataset_rows USING (project, dataset, number) WHERE project = :project
-                 AND {IN_SPAN} AND position = cells.position))"
-            );
         }
         sql += " ORDER BY position LIMIT ?";
         params.push(limit.into());

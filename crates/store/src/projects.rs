@@ -16,6 +16,13 @@ use crate::{
 const SPENT: &str = "SELECT CAST(sum(cost) AS BIGINT) FROM expenses WHERE project = :project
     AND period = {month}";
 
+/// What one spender has spent on one model.
+pub struct Expense {
+    pub spender: String,
+    pub model: String,
+    pub cost: u64,
+}
+
 /// A guess of last month's that is corrected in this one can take the sum below zero.
 fn amount(row: &mut Columns) -> Result<u64> {
     Ok(row.get::<Option<i64>>()?.unwrap_or(0).max(0).unsigned_abs())
@@ -45,12 +52,31 @@ impl Db {
         self.one(SPENT, params![], amount).await
     }
 
-    pub(crate) async fn add_expense(&mut self, root: RunId, cost: i64) -> Result<()> {
+    /// This month's, the largest first.
+    pub async fn expenses(&mut self) -> Result<Vec<Expense>> {
+        let sql = "SELECT spender, model, CAST(sum(cost) AS BIGINT) FROM expenses
+            WHERE project = :project AND period = {month} GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2";
+        let read = |row: &mut Columns| {
+            Ok(Expense { spender: row.get()?, model: row.get()?, cost: amount(row)? })
+        };
+        self.all(sql, params![], read).await
+    }
+
+    /// With no `spender`, that is the tree's [maker](Db::maker).
+    pub(crate) async fn add_expense(
+        &mut self,
+        root: RunId,
+        model: &str,
+        spender: Option<&str>,
+        cost: i64,
+    ) -> Result<()> {
         if cost != 0 {
-            let sql = "INSERT INTO expenses (project, period, root, cost)
-                VALUES (:project, {month}, ?, ?) ON CONFLICT (project, period, root) DO UPDATE
+            let sql = "INSERT INTO expenses (project, period, root, model, cost, spender)
+                VALUES (:project, {month}, ?, ?, ?, COALESCE(?, (SELECT actor FROM events
+                WHERE project = :project AND root = ? ORDER BY seq LIMIT 1), ''))
+                ON CONFLICT (project, period, root, model) DO UPDATE
                 SET cost = expenses.cost + excluded.cost";
-            self.execute(sql, params![root, cost]).await?;
+            self.execute(sql, params![root, model, cost, spender.map(String::from), root]).await?;
         }
         Ok(())
     }

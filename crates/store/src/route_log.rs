@@ -56,6 +56,8 @@ impl Db {
             answers.entry((answer.lane, answer.version)).or_default().push(answer);
         }
         for ((lane, version), answers) in answers {
+            let cost = answers.iter().map(|answer| answer.usage.cost).sum();
+            self.add_route_expense(name, version, cost).await?;
             let mut tally = self.tally(name, lane, version).await?;
             answers.into_iter().for_each(|answer| tally.add(answer));
             let sql = "INSERT INTO route_tallies (project, name, lane, version, tally) VALUES (:project, ?, ?, ?, ?)
@@ -74,10 +76,19 @@ impl Db {
             let sql = "INSERT INTO route_costs (project, name, day, cost) VALUES (:project, ?, ?, ?)
                        ON CONFLICT (project, name, day) DO UPDATE SET cost = route_costs.cost + excluded.cost";
             self.execute(sql, params![name, day, cost]).await?;
-            // Among the project's expenses, a route has a line as a tree of runs has.
-            self.add_expense(RunId(Digest::of(&("route", name)).uuid()), cost as i64).await?;
         }
         Ok(())
+    }
+
+    /// Among the project's expenses, a route has its lines as a tree of runs has.
+    async fn add_route_expense(&mut self, name: &str, version: VersionId, cost: u64) -> Result<()> {
+        if cost == 0 {
+            return Ok(());
+        }
+        let found = self.find_versions(&version.to_string()).await?.pop();
+        let model = found.and_then(|it| it.version.model).map(|it| it.name).unwrap_or_default();
+        let (root, spender) = (RunId(Digest::of(&("route", name)).uuid()), format!("route {name}"));
+        self.add_expense(root, &model, Some(&spender), cost as i64).await
     }
 
     pub async fn tally(&mut self, name: &str, lane: Lane, version: VersionId) -> Result<Tally> {

@@ -263,6 +263,18 @@ impl Db {
         self.execute(sql, params![job.name.as_str(), root]).await.map(drop)
     }
 
+    pub async fn set_given_job(&mut self, root: RunId, given: &[u8]) -> Result<()> {
+        let sql = "UPDATE jobs SET given = ? WHERE project = :project AND run = ?";
+        self.execute(sql, params![given, root]).await.map(drop)
+    }
+
+    /// The job in the bytes that its client gave.
+    pub async fn given_job(&mut self, root: RunId) -> Result<Option<Vec<u8>>> {
+        let sql =
+            "SELECT given FROM jobs WHERE project = :project AND run = ? AND given IS NOT NULL";
+        self.first(sql, params![root], Columns::get).await
+    }
+
     /// The latest hundred runs with this identity, newest first.
     pub async fn runs_of(&mut self, identity: Uuid) -> Result<Vec<RunId>> {
         // No join, which PostgreSQL would plan as a walk through all of the project's runs.

@@ -15,23 +15,31 @@ pub struct Token {
     pub principal: Principal,
     pub created_at: Timestamp,
     pub revoked_at: Option<Timestamp>,
+    pub expires_at: Option<Timestamp>,
 }
 
-const TOKEN: &str = "name, project, role, created_at, revoked_at";
+const TOKEN: &str = "name, project, role, created_at, revoked_at, expires_at";
+const IN_FORCE: &str = "revoked_at IS NULL AND COALESCE(expires_at, {now} + 1) > {now}";
 
 fn read(row: &mut Columns) -> Result<Token> {
     let principal = Principal { name: row.get()?, project: row.get()?, role: row.get()? };
-    Ok(Token { principal, created_at: row.get()?, revoked_at: row.get()? })
+    Ok(Token { principal, created_at: row.get()?, revoked_at: row.get()?, expires_at: row.get()? })
 }
 
 impl Db {
     /// `None` if the name is taken.
-    pub async fn add_token(&mut self, name: &str, role: Role, hash: &str) -> Result<Option<Token>> {
+    pub async fn add_token(
+        &mut self,
+        name: &str,
+        role: Role,
+        hash: &str,
+        expires_at: Option<Timestamp>,
+    ) -> Result<Option<Token>> {
         let sql = format!(
-            "INSERT INTO tokens (project, name, role, hash, created_at)
-             VALUES (:project, ?, ?, ?, {{now}}) ON CONFLICT DO NOTHING RETURNING {TOKEN}"
+            "INSERT INTO tokens (project, name, role, hash, expires_at, created_at)
+             VALUES (:project, ?, ?, ?, ?, {{now}}) ON CONFLICT DO NOTHING RETURNING {TOKEN}"
         );
-        self.first(&sql, params![name, role, hash], read).await
+        self.first(&sql, params![name, role, hash, expires_at], read).await
     }
 
     pub async fn revoke_token(&mut self, name: &str) -> Result<Option<Token>> {
@@ -42,9 +50,16 @@ impl Db {
         self.first(&sql, params![name], read).await
     }
 
-    pub async fn is_revoked(&mut self, name: &str) -> Result<bool> {
-        let sql = "SELECT count(revoked_at) FROM tokens WHERE project = :project AND name = ?";
-        self.one(sql, params![name], Columns::get).await
+    pub async fn token(&mut self, name: &str) -> Result<Option<Token>> {
+        let sql = format!("SELECT {TOKEN} FROM tokens WHERE project = :project AND name = ?");
+        self.first(&sql, params![name], read).await
+    }
+
+    pub async fn is_in_force(&mut self, name: &str) -> Result<bool> {
+        let sql = format!(
+            "SELECT count(*) FROM tokens WHERE project = :project AND name = ? AND {IN_FORCE}"
+        );
+        self.one(&sql, params![name], Columns::get).await
     }
 
     /// Oldest first.
@@ -58,7 +73,8 @@ impl Db {
     /// Every project's that are in force, by their hashes.
     pub async fn bearers(&mut self) -> Result<Vec<(String, Principal)>> {
         let sql = format!(
-            "SELECT hash, {TOKEN} FROM tokens WHERE project = COALESCE(:any_project, project) AND revoked_at IS NULL"
+            "SELECT hash, {TOKEN} FROM tokens WHERE project = COALESCE(:any_project, project)
+            AND {IN_FORCE}"
         );
         self.all(&sql, params![], |row| Ok((row.get()?, read(row)?.principal))).await
     }
@@ -66,7 +82,7 @@ impl Db {
     pub async fn bearer(&mut self, hash: &str) -> Result<Option<Principal>> {
         let sql = format!(
             "SELECT {TOKEN} FROM tokens WHERE project = COALESCE(:any_project, project)
-            AND hash = ? AND revoked_at IS NULL"
+            AND hash = ? AND {IN_FORCE}"
         );
         Ok(self.first(&sql, params![hash], read).await?.map(|token| token.principal))
     }

@@ -44,6 +44,8 @@ pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; cha
 const MAX_MODELS: usize = 50;
 const MAX_MODEL_CHARS: usize = 100;
 const OTHER: &str = "other";
+/// Only an operator makes projects, so their number needs no limit here.
+const DEFAULT_PROJECT: &str = "default";
 const TOKEN_TYPES: [&str; 4] = ["input", "output", "cache_read", "cache_write"];
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
@@ -51,7 +53,8 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 words! {
     pub enum Role {
         Coordinator = "coordinator",
-        Worker = "worker",Gateway = "gateway",
+        Worker = "worker",
+        Gateway = "gateway",
     }
 }
 
@@ -93,7 +96,7 @@ pub struct Metrics {
     pub route_log_dropped: Counter,
     pub routes_current: Gauge,
     tokens: Series<Counter, 2>,
-    cost: Series<Counter<f64, AtomicU64>, 1>,
+    cost: Series<Counter<f64, AtomicU64>, 2>,
     unpriced: Series<Counter, 1>,
     pub(crate) rpcs: Series<Counter, 2>,
     pub(crate) rpc_duration: Series<Histogram, 1>,
@@ -139,6 +142,7 @@ impl Metrics {
         let (method, ending) = (("method", &[][..]), ("outcome", all!(RpcEnding)));
         let endings = [all!(Fault), &["answered"]].concat();
         let (lane, fault) = (("lane", all!(Lane)), ("outcome", &endings[..]));
+        let project = ("project", &[DEFAULT_PROJECT][..]);
         let token_type = ("type", &TOKEN_TYPES[..]);
         let (gauge, age) = (Gauge::default, Gauge::<f64, AtomicU64>::default);
         let (counter, sum) = (Counter::<u64>::default, Counter::default);
@@ -171,7 +175,7 @@ impl Metrics {
                 gauge
             ),
             tokens: metric!("tokens", "Tokens booked", counter, model, token_type),
-            cost: metric!("cost_usd", "US dollars booked", sum, model),
+            cost: metric!("cost_usd", "US dollars booked", sum, model, project),
             unpriced: metric!("unpriced_calls", "Calls booked at no known cost", counter, model),
             rpcs: metric!("rpcs", "RPCs served", counter, method, ending),
             rpc_duration: metric!("rpc_duration_seconds", "Time to a response", quick, method),
@@ -200,18 +204,18 @@ impl Metrics {
         self.call_duration.of([name]);
         self.limiter_wait.of([name]);
         self.reused.of([name]);
-        self.cost.of([name]);
+        self.cost.of([name, DEFAULT_PROJECT]);
         self.unpriced.of([name]);
         name
     }
 
     pub fn book(&self, model: &Model, tokens: Tokens, cost: Option<u64>) {
-        let model = self.model(model);
+        let (project, model) = (&model.settings.caller.project, self.model(model));
         let counts = [tokens.input, tokens.output, tokens.cache_read, tokens.cache_write];
         for (of, count) in TOKEN_TYPES.into_iter().zip(counts).filter(|it| it.1 > 0) {
             self.tokens.of([model, of]).inc_by(count);
         }
-        self.cost.of([model]).inc_by(dollars(cost.unwrap_or(0)));
+        self.cost.of([model, project]).inc_by(dollars(cost.unwrap_or(0)));
         self.unpriced.of([model]).inc_by(cost.is_none().into());
     }
 
@@ -249,6 +253,6 @@ mod tests {
     fn a_models_name_stays_text() {
         let metrics = Metrics::new();
         metrics.admit("a\"} 1\nb\\");
-        assert!(metrics.render().contains(r#"lathe_cost_usd_total{model="a\"} 1\nb\\"} 0"#));
+        assert!(metrics.render().contains(r#"lathe_cost_usd_total{model="a\"} 1\nb\\",project="#));
     }
 }

@@ -3,6 +3,7 @@
 mod housekeeping;
 mod isolation;
 mod models;
+mod operators;
 mod pages;
 mod policy;
 mod quotas;

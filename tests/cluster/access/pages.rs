@@ -12,6 +12,7 @@ async fn pages_follow_tokens_roles_and_projects() {
     let (red, address) = (server.team("red").await, format!("127.0.0.1:{}", server.http));
     let run = red.json("eval").await;
     red.json(&format!("deploy {} --route desk", id(&run))).await;
+    let dataset = id(&red.json("dataset list").await[0]).to_owned();
     // The statuses for the list, for a run's pages, and for its actions. The run has completed,
     // so an action that is allowed is still in conflict with its state.
     for (token, [list, read, act]) in [
@@ -25,15 +26,27 @@ async fn pages_follow_tokens_roles_and_projects() {
             let path = route
                 .replace("{id}", id(&run))
                 .replace("{position}", "0")
-                .replace("{name}", "desk");
+                .replace("{name}", "desk")
+                .replace("{dataset}", &dataset)
+                .replace("{version}", run["version"].as_str().unwrap());
             // These posts give no label.
             let act = if route.ends_with("/review") && act == 409 { 400 } else { act };
-            let expected = if route == "/" {
-                list
-            } else if method.is_safe() {
-                read
-            } else {
-                act
+            let may_write = [404, 409].contains(&act);
+            let expected = match route {
+                "/new" | "/new/job" if !may_write => act,
+                "/new" | "/new/job" if method.is_safe() => 200,
+                // They give no file, and no job.
+                "/new" | "/new/job" => 400,
+                "/runs/{id}/again" | "/datasets/{dataset}/job" => {
+                    if act == 409 {
+                        200
+                    } else {
+                        act
+                    }
+                }
+                _ if !route.contains('{') => list,
+                _ if method.is_safe() => read,
+                _ => act,
             };
             let (request, cookie) =
                 (format!("{method} {path}"), format!("Cookie: a=b; lathe_token={token}"));
@@ -57,8 +70,11 @@ async fn a_viewer_signs_in_with_a_token_and_is_offered_no_action() {
     assert_says(&send(&address, &get, &[], "").await.1, &["Sign in"]);
 
     let sign_in = async |form: String| send(&address, "POST /sign-in", &[], &form).await;
-    let (status, response) = sign_in("token=lathe_guess".into()).await;
-    assert!(status == 401 && !response.contains("set-cookie"), "{response}");
+    for unfit in ["lathe_guess", WORKER_TOKEN] {
+        let (status, response) = sign_in(format!("token={unfit}")).await;
+        assert!(status == 401 && !response.contains("set-cookie"), "{response}");
+        assert_says(&response, &["Sign in"]);
+    }
     let response = sign_in(format!("token={token}&next={path}")).await.1;
     assert!(response.contains(&format!("lathe_token={token}; Path=/; HttpOnly; SameSite")));
     assert!(response.contains(&format!("location: {path}\r")), "{response}");
@@ -69,5 +85,6 @@ async fn a_viewer_signs_in_with_a_token_and_is_offered_no_action() {
         let headers = ["Host: lathe.example", &format!("Authorization: Bearer {token}")];
         let (status, page) = send(&address, &get, &headers, "").await;
         assert_eq!((status, page.contains("/stop\"")), (200, may_stop));
+        assert_eq!([page.contains("/again\""), page.contains("\"/new\"")], [may_stop; 2]);
     }
 }

@@ -18,6 +18,7 @@ use self::Reach::{Lists, Names, Own};
 use super::{ADMIN_TOKEN, Server};
 use crate::id;
 
+const EVERYONE: &str = "worker caller viewer editor admin outsider operator";
 const READERS: &str = "viewer editor admin outsider operator";
 const WRITERS: &str = "editor admin outsider operator";
 const ADMINS: &str = "admin outsider operator";
@@ -40,6 +41,8 @@ const RPCS: &[(&str, &str, Reach)] = &[
     ("ControlService/UploadDataset", WRITERS, Own),
     ("ControlService/GetDataset", READERS, Names("id=dataset")),
     ("ControlService/ListDatasets", READERS, Lists("dataset")),
+    ("ControlService/ListRows", READERS, Names("dataset=dataset")),
+    ("ControlService/GetJob", READERS, Names("run=run")),
     ("ControlService/UploadImage", WRITERS, Own),
     ("ControlService/GetImage", READERS, Names("reference=image")),
     ("ControlService/ListPrompts", READERS, Lists("series")),
@@ -86,6 +89,9 @@ const RPCS: &[(&str, &str, Reach)] = &[
     ("ControlService/DeleteVersion", WRITERS, Names("id=version")),
     ("ControlService/AddSeenRows", WRITERS, Own),
     ("AdminService/SetProject", OPERATORS, Own),
+    ("AdminService/DeleteProject", OPERATORS, Own),
+    ("AdminService/FindRun", OPERATORS, Own),
+    ("AdminService/GetCaller", EVERYONE, Own),
     ("AdminService/ListProjects", READERS, Lists("project")),
     ("AdminService/CreateToken", ADMINS, Names("project=project")),
     ("AdminService/ListTokens", ADMINS, Names("project=project")),
@@ -236,6 +242,8 @@ async fn each_rpc_serves_its_roles_alone_and_nothing_of_another_projects() {
             let is_expected = match (*caller, code) {
                 ("nobody" | "guesser" | "revoked", _) => code == Code::Unauthenticated,
                 _ if !served.contains(caller) => code == Code::PermissionDenied,
+                // It has not started the run.
+                ("editor", _) if rpc.ends_with("/DeleteRun") => code == Code::PermissionDenied,
                 ("outsider", Code::PermissionDenied) => matches!(reach, Names("project=project")),
                 (
                     _,

@@ -11,8 +11,8 @@ use lathe_tests::{
 };
 use serde_json::{Value, json};
 
-use super::{Site, path, report};
-use crate::scene::{CONCURRENCY, SELECTION, Scene, TEST};
+use super::{Site, path, report, starting::tickets_csv};
+use crate::scene::{CONCURRENCY, SELECTION, Scene, TEST, id};
 
 const ROW: &str = "#row-table tbody tr";
 const MARKUP: &str = "\"'></title></pre><img src=x onerror=alert(1)><script>alert(1)</script>";
@@ -63,6 +63,65 @@ async fn a_run_is_watched_stopped_resumed_and_its_rows_filtered() {
     browser.wait_for("section:last-child .messages", &BILLING.rule()).await;
     browser.wait_for("section:first-child .reply", "account").await;
     assert_eq!(json!(browser.complaints), json!([]));
+}
+
+#[tokio::test]
+#[ignore = "needs chromium on PATH"]
+async fn a_spreadsheet_is_taken_to_a_verdict_by_keyboard() {
+    let scene = Scene::new().await;
+    let mut book = rust_xlsxwriter::Workbook::new();
+    let (csv, sheet) = (tickets_csv().replace(['"', '\u{feff}'], ""), book.add_worksheet());
+    sheet.write_row_matrix(0, 0, csv.lines().map(|line| line.split(','))).unwrap();
+    book.save(scene.path("tickets.xlsx")).unwrap();
+    let (site, mut browser) = (Site::start(&scene, "ui").await, Browser::start().await);
+    browser.open(&site.url("/")).await;
+
+    browser.tab_to("#new-run").await;
+    browser.press("#new-run").await;
+    browser.tab_to("[type=file]").await;
+    browser.choose_file(&scene.path("tickets.xlsx")).await;
+    browser.tab_to("#upload button").await;
+    browser.press("#upload button").await;
+    browser.wait_for("#columns", "tickets.xlsx: 80 rows").await;
+    for (name, text) in [
+        ("model.name", tickets::TASK_MODEL),
+        ("model.base_url", &scene.provider.url()),
+        ("budget.max_calls", "900"),
+    ] {
+        browser.tab_to(&format!("[name='{name}']")).await;
+        browser.fill(&format!("[name='{name}']"), text).await;
+    }
+    for (step, place, outcome) in [
+        ("try", "#outcome", "Expected"),
+        ("plan", "#outcome", "Forecast"),
+        ("start", "#verdict", "Improved"),
+    ] {
+        browser.tab_to(&format!("[value={step}]")).await;
+        browser.press(&format!("[value={step}]")).await;
+        browser.wait_for(place, outcome).await;
+    }
+    assert_eq!(scene.newest_run().await["budget"]["max_calls"], 900);
+    assert_eq!(json!(browser.complaints), json!([]));
+}
+
+#[tokio::test]
+#[ignore = "needs chromium on PATH"]
+async fn a_page_that_is_scrolled_down_shows_that_its_run_or_its_server_is_gone() {
+    let scene = Scene::new().await;
+    let run = scene.run("eval --json --set budget.max_calls=30").await.exits(4).json();
+    let (site, mut browser) = (Site::start(&scene, "ui").await, Browser::start().await);
+    let is_seen = |id| {
+        format!("scrollTo(0, 9999), scrollY > 0 && document.elementFromPoint(20, 10).id == '{id}'")
+    };
+    let (url, address) = (site.url(&path(&run)), site.address.clone());
+    browser.open(&url).await;
+    site.process.kill().await;
+    browser.wait_until(&is_seen("offline")).await;
+    for command in ["cancel", "delete"] {
+        scene.json(&format!("{command} {}", id(&run))).await;
+    }
+    let _site = scene.spawn(&format!("ui --http {address}"));
+    browser.wait_until(&is_seen("gone")).await;
 }
 
 #[tokio::test]
@@ -134,7 +193,18 @@ Some(Step::Draft) => Response::json(optimizer::reply(request)),
     let row = format!("{}/rows/0", path(&search["children"][0]));
     let filtered = format!("{}?text=%22%3E%3Cimg%3E&class=%22%3E%3Cimg%3E", path(&search));
     let is_clean = "document.querySelectorAll('img, script').length == 1";
-    for page in ["/".into(), path(&search), path(&fusion), row, filtered] {
+    let version = format!("/versions/{}", search["baseline"]["version"].as_str().unwrap());
+    let dataset = format!("/datasets/{}", id(&scene.json("dataset list").await[0]));
+    let (lists, again) = (["/", "/prompts"].map(String::from), format!("{}/again", path(&search)));
+    for page in lists.into_iter().chain([
+        path(&search),
+        path(&fusion),
+        row,
+        filtered,
+        version,
+        dataset,
+        again,
+    ]) {
         browser.open(&site.url(&page)).await;
         browser.wait_for("main", MARKUP).await;
         assert_eq!(browser.evaluate(is_clean).await, true, "{page}");

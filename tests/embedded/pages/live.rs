@@ -1,10 +1,11 @@
 //! The live pages, as a browser without scripts gets them.
 
 use lathe_tests::{
+    form::unescaped,
     tickets::{self, BILLING},
     web::{self, assert_says, words},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Site, path};
 use crate::scene::{ROWS, Scene, assert_has, id};
@@ -48,11 +49,14 @@ async fn paging_reaches_every_row_once() {
 async fn a_rows_page_has_the_request_that_the_provider_got() {
     let scene = Scene::new().await;
     let job = scene.job().without("search").with("prompt.system", "You sort tickets.");
+    let job = job.with("model.temperature", 0.5).with("model.max_output_tokens", 77);
+    let job = job.with("model.extra_body", json!({"top_p": 0.9}));
     let (run, site) = (scene.optimise(job).await, Site::start(&scene, "ui").await);
     let best = run["test"]["best_experiment"].as_str().unwrap();
-    let page = words(&site.get(&format!("/runs/{best}/rows/0")).await);
+    let page = unescaped(&words(&site.get(&format!("/runs/{best}/rows/0")).await));
+    let (page, body) = page.split_once(" All that was sent, as JSON").unwrap();
 
-    let ticket = tickets::mentioned(&page).next().unwrap();
+    let ticket = tickets::mentioned(page).next().unwrap();
     let mut requests = scene.requests_to(tickets::TASK_MODEL).into_iter();
     let sent = requests.rfind(|it| tickets::asked(it) == ticket).unwrap();
     let turns =
@@ -61,6 +65,7 @@ async fn a_rows_page_has_the_request_that_the_provider_got() {
         page.ends_with(&format!("to apprentice {}", Vec::from_iter(turns).join(" "))),
         "{page}"
     );
+    assert_eq!(body.parse::<Value>().unwrap(), sent.body);
     assert_eq!(
         web::send(&site.address, &format!("GET /runs/{best}/rows/24"), &[], "").await.0,
         404

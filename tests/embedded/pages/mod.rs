@@ -4,6 +4,8 @@ mod browser;
 mod guards;
 mod live;
 mod reports;
+mod starting;
+mod telling;
 
 use lathe_tests::{project::Process, services::free_port, wait::eventually, web};
 use serde_json::Value;

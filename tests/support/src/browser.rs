@@ -1,6 +1,6 @@
 //! Headless Chromium, driven through its DevTools protocol on a pipe.
 
-use std::process::Stdio;
+use std::{path::Path, process::Stdio};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -141,6 +141,31 @@ impl Browser {
         for kind in ["keyDown", "keyUp"] {
             self.call("Input.dispatchKeyEvent", json!({"type": kind, "key": key})).await;
         }
+    }
+
+    /// Presses Tab until the element has the focus, which shows that a keyboard can reach it.
+    pub async fn tab_to(&mut self, selector: &str) {
+        self.wait_for(selector, "").await;
+        for _ in 0..200 {
+            if self.evaluate(&format!("document.activeElement.matches({})", json!(selector))).await
+                == true
+            {
+                return;
+            }
+            for kind in ["keyDown", "keyUp"] {
+                let event = json!({"type": kind, "key": "Tab", "windowsVirtualKeyCode": 9});
+                self.call("Input.dispatchKeyEvent", event).await;
+            }
+        }
+        unreachable!("Tab does not lead to {selector}");
+    }
+
+    /// Stands in for the system's dialog, for the input that has the focus.
+    pub async fn choose_file(&mut self, path: &Path) {
+        let input =
+            self.call("Runtime.evaluate", json!({"expression": "document.activeElement"})).await;
+        let choice = json!({"objectId": input["result"]["objectId"], "files": [path]});
+        self.call("DOM.setFileInputFiles", choice).await;
     }
 
     async fn focus(&mut self, selector: &str) {

@@ -9,6 +9,7 @@ pub mod browser;
 pub mod caller;
 pub mod cluster;
 pub mod council;
+pub mod form;
 pub mod manual;
 pub mod project;
 pub mod provider;

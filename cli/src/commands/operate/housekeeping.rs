@@ -35,7 +35,7 @@ pub enum Version {
 }
 
 pub async fn history(global: &Global, run: String) -> Result<()> {
-    let client = Backend::existing(global).await?.client;
+    let client = Backend::of_run(global, &run).await?.client;
     let request = v1::ListEventsRequest { run, page_size: 1_000, ..Default::default() };
     let events =
         pages!(client, list_events, request).map_ok(|page| page.events).try_concat().await?;
@@ -51,7 +51,7 @@ pub async fn history(global: &Global, run: String) -> Result<()> {
 }
 
 pub async fn delete(global: &Global, id: String) -> Result<()> {
-    let client = Backend::existing(global).await?.client;
+    let client = Backend::of_run(global, &id).await?.client;
     let id = call!(client, delete_run, v1::DeleteRunRequest { id }).await?.id;
     // A server does not know of the report that was written here.
     let removed = global.folder().remove_report(&id);

@@ -49,12 +49,14 @@ pub enum Command {
     /// Register models, for jobs to name
     #[command(subcommand)]
     Model(models::Command),
-    /// Create projects, and set their quotas
+    /// Create and delete projects, set their quotas, and see what they spend
     #[command(subcommand)]
     Project(projects::Command),
     /// Make and revoke a server's tokens
     #[command(subcommand)]
     Token(tokens::Command),
+    /// Show your token's name, project and role
+    Whoami,
     /// Copy the data folder's database to a file, even while it is in use
     Backup {
         /// The file to write
@@ -65,13 +67,6 @@ pub enum Command {
         /// What `lathe backup` wrote
         file: PathBuf,
     },
-}
-
-#[derive(clap::Args)]
-pub struct Within {
-    /// For an operator: another project than the token's own
-    #[arg(long, default_value = "", hide_default_value = true, value_name = "NAME")]
-    project: String,
 }
 
 pub async fn operate(global: &Global, command: Command) -> Result<Exit> {
@@ -86,6 +81,7 @@ pub async fn operate(global: &Global, command: Command) -> Result<Exit> {
         Command::Model(command) => models::model(global, command).await,
         Command::Project(command) => projects::project(global, command).await,
         Command::Token(command) => tokens::token(global, command).await,
+        Command::Whoami => tokens::whoami(global).await,
         Command::Backup { file } => backup::back_up(global, &file).await,
         Command::Restore { file } => backup::restore(global, &file).await,
     }

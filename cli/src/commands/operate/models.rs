@@ -8,7 +8,7 @@ use lathe_proto::{error::as_invalid, schema, v1, word::Word};
 use serde_json::{Value, json};
 
 use super::{
-    Within, listing,
+    listing,
     model_flags::{self, ModelFlags},
     or_dash, show,
 };
@@ -24,7 +24,7 @@ pub enum Command {
     /// Register a model, or change some of its settings; the value "none" clears a setting
     Set(Box<Set>),
     /// List the project's models
-    List(Within),
+    List,
     /// Stop a model's runs, and refuse new ones
     Disable(Named),
     /// Let a disabled model's runs be resumed, and new ones start
@@ -37,8 +37,6 @@ pub enum Command {
 pub struct Named {
     /// What jobs call it, as in [model] registered = "NAME"
     name: String,
-    #[command(flatten)]
-    within: Within,
 }
 
 #[derive(clap::Args)]
@@ -56,30 +54,38 @@ pub struct Set {
     /// Remove the stored key
     #[arg(long, group = "key")]
     no_key: bool,
+    /// Let every project use it, or with =false no longer; for the project "default"
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    shared: Option<bool>,
 }
 
 impl Named {
     fn request(self) -> v1::SetModelRequest {
-        v1::SetModelRequest { project: self.within.project, name: self.name, ..Default::default() }
+        v1::SetModelRequest { name: self.name, ..Default::default() }
     }
 }
 
 pub async fn model(global: &Global, command: Command) -> Result<()> {
     let client = Backend::open(global).await?.client;
     let request = match command {
-        Command::List(within) => {
-            let models = stored(&client, &within).await?;
+        Command::List => {
+            let models = stored(&client).await?;
             return show(global, &Vec::from_iter(models.iter().map(view)), &table(&models));
         }
-        Command::Delete(Named { name, within: Within { project } }) => {
+        Command::Delete(Named { name }) => {
             let (view, text) = (json!({"name": name}), format!("Deleted {}.", inline(&name)));
-            administer!(client, delete_model, v1::DeleteModelRequest { project, name }).await?;
+            administer!(
+                client,
+                delete_model,
+                v1::DeleteModelRequest { name, ..Default::default() }
+            )
+            .await?;
             return show(global, &view, &text);
         }
         Command::Disable(it) => v1::SetModelRequest { disabled: Some(true), ..it.request() },
         Command::Enable(it) => v1::SetModelRequest { disabled: Some(false), ..it.request() },
         Command::Set(set) => {
-            let models = stored(&client, &set.named.within).await?;
+            let models = stored(&client).await?;
             let old = models.into_iter().find(|it| it.name == set.named.name);
             set.request(old.and_then(|it| it.model).unwrap_or_default())?
         }
@@ -89,9 +95,8 @@ pub async fn model(global: &Global, command: Command) -> Result<()> {
     show(global, &set.model.as_ref().map(view), &table(set.model.as_slice()))
 }
 
-async fn stored(client: &Client, within: &Within) -> Result<Vec<v1::RegisteredModel>> {
-    let request = v1::ListModelsRequest { project: within.project.clone() };
-    Ok(administer!(client, list_models, request).await?.models)
+async fn stored(client: &Client) -> Result<Vec<v1::RegisteredModel>> {
+    Ok(administer!(client, list_models, v1::ListModelsRequest::default()).await?.models)
 }
 
 impl Set {
@@ -99,7 +104,12 @@ impl Set {
         let key = self.key()?;
         let mut model = self.keys.apply(&old)?;
         model.name.get_or_insert(self.named.name.clone());
-        Ok(v1::SetModelRequest { model: Some(model), key, ..self.named.request() })
+        Ok(v1::SetModelRequest {
+            model: Some(model),
+            key,
+            shared: self.shared,
+            ..self.named.request()
+        })
     }
 
     /// People paste the key itself in place of its variable, so no message repeats that.
@@ -127,10 +137,10 @@ fn view(it: &v1::RegisteredModel) -> Value {
         view[key.name()] = values.remove(key.name()).unwrap_or_default();
     }
     view["provider"] = provider(&model).into();
-    for (name, value) in
-        [("key", json!(it.key)), ("disabled", json!(it.disabled)), ("managed", json!(it.managed))]
+    view["key"] = json!(it.key);
+    for (name, flag) in [("disabled", it.disabled), ("managed", it.managed), ("shared", it.shared)]
     {
-        view[name] = value;
+        view[name] = flag.into();
     }
     view
 }
@@ -143,7 +153,11 @@ fn table(models: &[v1::RegisteredModel]) -> String {
     let row = |it: &v1::RegisteredModel| {
         let model = it.model.clone().unwrap_or_default();
         let server = model.base_url.clone().unwrap_or(provider(&model));
-        let state = if it.disabled { "disabled" } else { "enabled" };
+        let state = match it {
+            v1::RegisteredModel { disabled: true, .. } => "disabled",
+            v1::RegisteredModel { shared: true, .. } => "shared",
+            _ => "enabled",
+        };
         let texts = [&it.name, model.name(), &server, it.key.as_deref().unwrap_or("-"), state];
         let limits = [model.rpm, model.tpm, model.concurrency].map(or_dash);
         let prices = [model.input_price, model.output_price].map(or_dash);

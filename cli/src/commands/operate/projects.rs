@@ -3,16 +3,25 @@
 use lathe_client::administer;
 use lathe_domain::money::{Dollars, billionths};
 use lathe_proto::v1;
+use serde_json::json;
 
 use super::{Change, changed, listing, or_dash, show};
-use crate::{backend::Backend, failure::Result, global::Global};
+use crate::{backend::Backend, display::text::inline, failure::Result, global::Global};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Create a project, or change some of its quotas; the value "none" lifts a quota
     Set(Set),
-    /// List projects, with their quotas and what they have spent this month
+    /// List projects, with their quotas, and who has spent what on which model this month
     List,
+    /// Delete a project with its tokens and models, for good
+    Delete {
+        /// The project's name
+        name: String,
+        /// Delete its runs, datasets, prompts and routes too
+        #[arg(long)]
+        force: bool,
+    },
 }
 
 #[derive(clap::Args)]
@@ -39,7 +48,17 @@ pub struct Set {
 pub async fn project(global: &Global, command: Command) -> Result<()> {
     let client = Backend::open(global).await?.client;
     let projects = administer!(client, list_projects, v1::ListProjectsRequest {}).await?.projects;
-    let Command::Set(set) = command else { return show(global, &projects, &table(&projects)) };
+    let set = match command {
+        Command::Set(set) => set,
+        Command::List => {
+            return show(global, &projects, &(table(&projects) + &expenses(&projects)));
+        }
+        Command::Delete { name, force } => {
+            let request = v1::DeleteProjectRequest { name: name.clone(), force };
+            administer!(client, delete_project, request).await?;
+            return show(global, &json!({"name": name}), &format!("Deleted the project {name}."));
+        }
+    };
 
     let stored = projects.iter().find(|it| it.name == set.name).and_then(|it| it.quota);
     let stored = stored.unwrap_or_default();
@@ -65,4 +84,19 @@ fn table(projects: &[v1::Project]) -> String {
     };
     let heading = "NAME,RPM,TPM,CONCURRENCY,ACTIVE RUNS,MONTHLY COST,SPENT";
     listing("<>>>>>>", heading, projects.iter().map(row))
+}
+
+/// A second table, if anything has been spent.
+fn expenses(projects: &[v1::Project]) -> String {
+    let mut rows = Vec::new();
+    for project in projects {
+        for v1::Expense { spender, model, cost_usd } in &project.expenses {
+            let cost = Dollars(billionths(*cost_usd)).to_string();
+            rows.push(vec![project.name.clone(), inline(spender), inline(model), cost]);
+        }
+    }
+    if rows.is_empty() {
+        return String::new();
+    }
+    format!("\n\n{}", listing("<<<>", "PROJECT,BY,MODEL,SPENT", rows.into_iter()))
 }

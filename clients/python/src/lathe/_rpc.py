@@ -13,23 +13,12 @@ from urllib.parse import urlsplit
 import grpc
 from google.protobuf.message import Message
 
+from lathe.errors import InvalidRequest, LatheError, QuotaSpent
+
 PATIENCE_SECONDS = 30
 
 M = TypeVar("M", bound=Message)
 T = TypeVar("T")
-
-
-class LatheError(Exception):
-    """A request was refused, or could not be answered."""
-
-
-class InvalidRequest(LatheError):
-    """The request is at fault. It has cost nothing."""
-
-
-class QuotaSpent(LatheError):
-    """The request does not fit what is left of the method's quota."""
-
 
 _ERRORS: dict[grpc.StatusCode, type[LatheError]] = {
     grpc.StatusCode.INVALID_ARGUMENT: InvalidRequest,

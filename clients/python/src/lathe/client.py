@@ -1,24 +1,28 @@
 """The control plane of `lathe serve` or of a cluster."""
 
-import json
 import os
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
 from google.protobuf.json_format import ParseDict, ParseError
 
-from lathe._rpc import InvalidRequest, Service
+from lathe import _rows
+from lathe._rpc import Service
+from lathe.errors import BudgetSpent, InvalidRequest, RunFailed, RunStopped
 from lathe.v1 import lifecycle_pb2 as lifecycle
 from lathe.v1.cell_pb2 import Cell, ListCellsRequest, ListCellsResponse
 from lathe.v1.dataset_pb2 import Dataset, UploadDatasetRequest, UploadDatasetResponse
 from lathe.v1.job_pb2 import Job
+from lathe.v1.ledger_pb2 import Budget
 from lathe.v1.run_pb2 import (
     KIND_COMPARISON,
     KIND_EXPERIMENT,
     KIND_OPTIMIZATION,
+    STATE_FAILED,
     STATE_RUNNING,
+    STATE_STOPPED,
     Kind,
     Run,
 )
@@ -56,11 +60,10 @@ class Client:
     def close(self) -> None:
         self._service.close()
 
-    def upload(self, rows: Iterable[Mapping[str, Any]]) -> Dataset:
+    def upload(self, rows: _rows.Rows) -> Dataset:
         """Stores rows. The dataset's id goes in a job's `dataset.id`."""
         requests, size = [UploadDatasetRequest()], 0
-        for row in rows:
-            line = json.dumps(dict(row))
+        for line in _rows.lines(rows):
             size += len(line)
             if size > UPLOAD_BYTES:
                 requests.append(UploadDatasetRequest())
@@ -99,19 +102,35 @@ class Client:
         return self._service.call("GetRun", request, lifecycle.GetRunResponse).run
 
     def wait(self, run: str) -> Run:
-        """Returns the run once nothing more will happen to it without a command."""
+        """Returns the run once nothing more will happen to it without a command.
+
+        One that has failed or has stopped by itself is raised, since it has no result to read.
+        """
         request, latest = lifecycle.WatchRunRequest(id=run), Run(state=STATE_RUNNING)
         while latest.state == STATE_RUNNING or latest.active_tasks:
             for update in self._service.stream("WatchRun", request, lifecycle.WatchRunResponse):
                 request.cursor, latest = update.cursor, update.run
+        cause = (latest.message or latest.reason).rstrip(".")
+        if latest.state == STATE_FAILED:
+            raise RunFailed(cause, latest)
+        if latest.state == STATE_STOPPED and latest.reason == "budget":
+            remedy = "`resume` with a higher `max_cost` or `max_calls` goes on from here"
+            raise BudgetSpent(f"{cause}. {remedy}.", latest)
+        if latest.state == STATE_STOPPED and latest.reason != "user":
+            raise RunStopped(f"{cause}. `resume` goes on from here.", latest)
         return latest
 
     def stop(self, run: str) -> Run:
         request = lifecycle.StopRunRequest(id=run, request_id=str(uuid.uuid4()))
         return self._service.call("StopRun", request, lifecycle.StopRunResponse).run
 
-    def resume(self, run: str) -> Run:
+    def resume(
+        self, run: str, *, max_cost: float | None = None, max_calls: int | None = None
+    ) -> Run:
+        """Each limit that is given replaces the job's, and counts what is spent already."""
         request = lifecycle.ResumeRunRequest(id=run, request_id=str(uuid.uuid4()))
+        if max_cost is not None or max_calls is not None:
+            request.budget.CopyFrom(Budget(max_cost=max_cost, max_calls=max_calls))
         return self._service.call("ResumeRun", request, lifecycle.ResumeRunResponse).run
 
     def cancel(self, run: str) -> Run:

@@ -12,7 +12,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from lathe._rpc import InvalidRequest, LatheError, QuotaSpent, Service
+from lathe._rpc import Service
+from lathe.errors import InvalidRequest, LatheError, QuotaSpent
 from lathe.v1 import method_pb2 as method
 
 ROWS_A_REQUEST = 1_000

@@ -3,8 +3,8 @@
 mod models;
 
 use lathe_domain::{
-    access::{self, Project, Right, Role},
-    invalid::Invalid,
+    access::{self, Principal, Project, Right, Role},
+    invalid::{Invalid, in_range},
     money::dollars,
     text::clip,
 };
@@ -13,7 +13,7 @@ use lathe_proto::{
     v1::{self, admin_service_server::AdminService},
     word::Word,
 };
-use lathe_store::Token;
+use lathe_store::{Expense, Token};
 use tonic::{Request, Response};
 
 use crate::{
@@ -21,39 +21,47 @@ use crate::{
         ProjectApi,
         respond::{Reply, respond},
     },
-    error::{Error, Result},
+    error::{Error, Result, unique},
 };
 
 const MAX_TOKENS: usize = 10_000;
+const MAX_LIFETIME_SECONDS: u64 = 100 * 365 * 24 * 60 * 60;
 
-fn token(Token { principal, created_at, revoked_at }: Token) -> v1::Token {
+fn token(Token { principal, created_at, revoked_at, expires_at }: Token) -> v1::Token {
     v1::Token {
-        project: principal.project.to_string(),
-        name: principal.name,
-        role: v1::Role::number(principal.role),
         create_time: timestamp(created_at),
         revoke_time: revoked_at.and_then(timestamp),
+        expire_time: expires_at.and_then(timestamp),
+        ..bearer(principal)
+    }
+}
+
+fn bearer(Principal { name, project, role }: Principal) -> v1::Token {
+    v1::Token {
+        project: project.to_string(),
+        name,
+        role: v1::Role::number(role),
+        ..Default::default()
     }
 }
 
 impl ProjectApi {
-    /// Within the project that a request names, or else the caller's.
-    async fn named(&self, name: &str) -> Result<Self> {
-        if name.is_empty() {
-            return Ok(self.clone());
-        }
-        let this = self.turned_to(name.parse()?)?;
-        if this.store.read().await?.projects().await?.is_empty() {
-            return Err(Error::NotFound { what: "project", id: name.into() });
-        }
-        Ok(this)
-    }
-
-    async fn project(&self, project: Project) -> Result<v1::Project> {
+    async fn describe(&self, project: Project) -> Result<v1::Project> {
         let name = project.to_string();
         let mut db = self.turned_to(project)?.store.read().await?;
         let (quota, spent) = (db.quota().await?, db.spent_this_month().await?);
-        Ok(v1::Project { name, quota: Some(quota.into()), monthly_cost_usd: dollars(spent) })
+        let line = |Expense { spender, model, cost }| v1::Expense {
+            spender,
+            model,
+            cost_usd: dollars(cost),
+        };
+        let expenses = db.expenses().await?.into_iter().map(line).collect();
+        Ok(v1::Project {
+            name,
+            quota: Some(quota.into()),
+            monthly_cost_usd: dollars(spent),
+            expenses,
+        })
     }
 
     async fn issue(&self, it: v1::CreateTokenRequest) -> Result<v1::CreateTokenResponse> {
@@ -67,6 +75,9 @@ impl ProjectApi {
         let (this, name) = (self.named(&it.project).await?, access::name("name", &it.name)?);
         let role = v1::Role::read("role", it.role)?;
         let role = role.ok_or_else(|| Invalid::new("role", "say what the token may do"))?;
+        if let Some(seconds) = it.lifetime_seconds {
+            in_range("lifetime_seconds", seconds, 1..=MAX_LIFETIME_SECONDS)?;
+        }
         let mut tx = this.store.begin().await?;
         if role == Role::Worker && tx.projects().await? != [Project::default()] {
             let message = "a worker serves every project, so its token belongs to \"default\"";
@@ -75,7 +86,9 @@ impl ProjectApi {
             return Err(Error::Precondition(format!("a project may have {MAX_TOKENS} tokens")));
         }
         let secret = lathe_vault::new_token()?;
-        let added = tx.add_token(name, role, &lathe_vault::hash(&secret)).await?;
+        let now = tx.now().await?;
+        let expires_at = it.lifetime_seconds.map(|seconds| now + seconds as i64 * 1_000);
+        let added = tx.add_token(name, role, &lathe_vault::hash(&secret), expires_at).await?;
         let taken = format!("the project has had a token \"{name}\"; choose another name");
         let added = added.ok_or_else(|| Invalid::new("name", taken))?;
         tx.commit().await?;
@@ -100,7 +113,7 @@ impl AdminService for ProjectApi {
             tx.commit().await?;
             tracing::info!(by = %self.caller.name, %project, "set a project");
             this.engine.reload_runs(&this.store, None).await?;
-            Ok(v1::SetProjectResponse { project: Some(self.project(project).await?) })
+            Ok(v1::SetProjectResponse { project: Some(self.describe(project).await?) })
         })
         .await
     }
@@ -116,9 +129,38 @@ impl AdminService for ProjectApi {
             };
             let mut projects = Vec::new();
             for name in names {
-                projects.push(self.project(name).await?);
+                projects.push(self.describe(name).await?);
             }
             Ok(v1::ListProjectsResponse { projects })
+        })
+        .await
+    }
+
+    async fn delete_project(
+        &self,
+        request: Request<v1::DeleteProjectRequest>,
+    ) -> Reply<v1::DeleteProjectResponse> {
+        self.remove_project(request.into_inner()).await?;
+        Ok(Response::new(v1::DeleteProjectResponse {}))
+    }
+
+    async fn find_run(&self, request: Request<v1::FindRunRequest>) -> Reply<v1::FindRunResponse> {
+        respond(request, async |v1::FindRunRequest { id }| {
+            let mut db = self.store.fleet().read().await?;
+            let run = unique("run", &id, db.find_runs(&id).await?)?;
+            Ok(v1::FindRunResponse { project: db.enter(run.id).await?.to_string() })
+        })
+        .await
+    }
+
+    async fn get_caller(
+        &self,
+        request: Request<v1::GetCallerRequest>,
+    ) -> Reply<v1::GetCallerResponse> {
+        respond(request, async |_| {
+            let stored = self.home().read().await?.token(&self.caller.name).await?;
+            let token = stored.map_or_else(|| bearer(self.caller.clone()), token);
+            Ok(v1::GetCallerResponse { token: Some(token) })
         })
         .await
     }

@@ -1,7 +1,7 @@
 //! Registering, changing and removing models.
 
 use lathe_domain::{
-    access::{self, Right},
+    access::{self, Project, Right},
     invalid::Invalid,
     model::{
         Model,
@@ -23,9 +23,16 @@ const MAX_MODELS: usize = 1_000;
 const MAX_KEY_BYTES: usize = 16_384;
 
 fn view((registration, given): (Registration, Vec<u8>)) -> v1::RegisteredModel {
-    let Registration { name, key_hint, is_disabled, is_managed, .. } = registration;
+    let Registration { name, key_hint, is_disabled, is_managed, is_shared, .. } = registration;
     let model = v1::Model::decode(&given[..]).ok();
-    v1::RegisteredModel { name, model, key: key_hint, disabled: is_disabled, managed: is_managed }
+    v1::RegisteredModel {
+        name,
+        model,
+        key: key_hint,
+        disabled: is_disabled,
+        managed: is_managed,
+        shared: is_shared,
+    }
 }
 
 fn unknown(name: &str) -> Error {
@@ -34,7 +41,7 @@ fn unknown(name: &str) -> Error {
 
 impl ProjectApi {
     pub(super) async fn models(&self) -> Result<Vec<v1::RegisteredModel>> {
-        Ok(self.store.read().await?.registrations().await?.into_iter().map(view).collect())
+        Ok(self.store.read().await?.available_models().await?.into_iter().map(view).collect())
     }
 
     pub(super) async fn register(&self, it: v1::SetModelRequest) -> Result<v1::RegisteredModel> {
@@ -71,24 +78,37 @@ impl ProjectApi {
             (None, None) => (None, None),
         };
 
+        let was_shared = old.as_ref().is_some_and(|old| old.is_shared);
+        let is_shared = it.shared.unwrap_or(was_shared);
+        if is_shared && self.project() != Project::default() {
+            let message =
+                "only a model of the project \"default\" can be shared; register it there";
+            return Err(Invalid::new("shared", message).into());
+        }
         let is_disabled = it.disabled.unwrap_or(old.is_some_and(|old| old.is_disabled));
         let name = name.to_owned();
-        let new = Registration { name, model, sealed_key, key_hint, is_disabled, is_managed };
+        let new =
+            Registration { name, model, sealed_key, key_hint, is_disabled, is_managed, is_shared };
         let given = given.encode_to_vec();
         tx.register(&new, &given).await?;
         tx.commit().await?;
         tracing::info!(by = %self.caller.name, name = %new.name, is_disabled, "set a model");
-        self.engine.reload_runs(&self.store, Some(&new.name)).await?;
+        self.reload_users(&new.name, was_shared).await?;
         Ok(view((new, given)))
     }
 
     pub(super) async fn unregister(&self, name: &str) -> Result<()> {
         let mut tx = self.store.begin().await?;
-        self.to_change(&mut tx, name).await?.ok_or_else(|| unknown(name))?;
+        let (old, _) = self.to_change(&mut tx, name).await?.ok_or_else(|| unknown(name))?;
         tx.unregister(name).await?;
         tx.commit().await?;
         tracing::info!(by = %self.caller.name, name, "deleted a model");
-        self.engine.reload_runs(&self.store, Some(name)).await
+        self.reload_users(name, old.is_shared).await
+    }
+
+    async fn reload_users(&self, name: &str, was_shared: bool) -> Result<()> {
+        let users = if was_shared { self.store.fleet() } else { self.store.clone() };
+        self.engine.reload_runs(&users, Some(name)).await
     }
 
     /// A project's admin could otherwise lift the limits and prices on an operator's key.
@@ -98,6 +118,9 @@ impl ProjectApi {
             Some((old, _)) if old.is_managed && !self.caller.may(Right::Operate) => {
                 Err(Error::Forbidden(Right::Operate))
             }
+            None if tx.available_model(name).await?.is_some() => Err(Error::Precondition(format!(
+                "\"{name}\" is shared by all projects; an operator can change it in \"default\""
+            ))),
             found => Ok(found),
         }
     }

@@ -7,6 +7,7 @@ mod service;
 use std::time::Instant;
 
 use lathe_domain::access::{Principal, Project, Right, Role};
+use lathe_store::Store;
 use lathe_vault::hash;
 use tonic::Status;
 
@@ -53,19 +54,40 @@ impl Coordinator {
 impl ProjectApi {
     /// The same, turned to the project that a request names. Only an operator can leave their own.
     pub(crate) fn turned_to(&self, project: Project) -> Result<Self> {
-        if project == self.caller.project {
-            return Ok(self.clone());
-        } else if !self.caller.may(Right::Operate) {
+        let Principal { name, project: own, .. } = &self.caller;
+        if project != *own && !self.caller.may(Right::Operate) {
             return Err(Error::Forbidden(Right::Operate));
         }
-        let actor = format!("{}/{}", self.caller.project, self.caller.name);
+        let actor = if project == *own { name.clone() } else { format!("{own}/{name}") };
         Ok(Self { store: self.store.within(project, Some(&actor)), ..self.clone() })
+    }
+
+    /// The same for a project that must exist. With no name, it stays where it is.
+    pub(crate) async fn named(&self, name: &str) -> Result<Self> {
+        if name.is_empty() {
+            return Ok(self.clone());
+        }
+        let this = self.turned_to(name.parse()?)?;
+        if this.store.read().await?.projects().await?.is_empty() {
+            return Err(Error::NotFound { what: "project", id: name.into() });
+        }
+        Ok(this)
+    }
+
+    /// The one that it serves, which an operator may have turned it to.
+    pub(crate) fn project(&self) -> Project {
+        self.store.project().unwrap_or(&self.caller.project).clone()
+    }
+
+    /// The store as the caller's own project sees it.
+    pub(crate) fn home(&self) -> Store {
+        self.store.within(self.caller.project.clone(), None)
     }
 
     /// For a stream, which may outlast the token that opened it.
     pub(crate) async fn check_token(&self) -> Result<()> {
-        if self.engine.rules.sharing.is_some()
-            && self.store.read().await?.is_revoked(&self.caller.name).await?
+        if !self.caller.is_built_in()
+            && !self.home().read().await?.is_in_force(&self.caller.name).await?
         {
             return Err(Error::BadToken);
         }

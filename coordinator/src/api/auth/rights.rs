@@ -1,6 +1,6 @@
 //! What each method takes. One that is not here is refused to everyone.
 
-use lathe_domain::access::Right::{self, Administer, Operate, Read, Work, Write};
+use lathe_domain::access::Right::{self, Administer, Identify, Operate, Read, Work, Write};
 
 /// `path` is as gRPC sends it: `/lathe.v1.ControlService/GetRun`.
 pub fn of(path: &str) -> Option<Right> {
@@ -16,7 +16,7 @@ pub fn of(path: &str) -> Option<Right> {
         ("ControlService", "ListSeenRows" | "ListSuspects" | "RenderVersion") => Read,
         ("ControlService", "AddSeenRows" | "ChooseVersion") => Write,
 
-        ("ControlService", "ExportBundle") => Read,
+        ("ControlService", "ExportBundle" | "GetJob" | "ListRows") => Read,
         ("ControlService", "ApplyVersion" | "ImportBundle") => Write,
         ("RouteService", "GetRoute" | "ListRequests" | "ListRouteEvents" | "ListRoutes") => Read,
         ("RouteService", "DrawForReview") => Read,
@@ -24,7 +24,8 @@ pub fn of(path: &str) -> Option<Right> {
         ("AdminService", "ListModels" | "ListProjects") => Read,
         ("AdminService", "CreateToken" | "ListTokens" | "RevokeToken") => Administer,
         ("AdminService", "DeleteModel" | "SetModel") => Administer,
-        ("AdminService", "SetProject") => Operate,
+        ("AdminService", "DeleteProject" | "FindRun" | "SetProject") => Operate,
+        ("AdminService", "GetCaller") => Identify,
 
         ("WorkService", "Claim" | "FetchImage" | "Finish" | "Halt" | "Heartbeat") => Work,
         ("WorkService", "CountChat" | "Keep" | "Listen" | "Recall" | "Report") => Work,

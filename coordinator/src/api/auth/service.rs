@@ -8,6 +8,7 @@ use std::{
 use futures::future::BoxFuture;
 use http::{HeaderMap, Request, Response, header::AUTHORIZATION};
 use lathe_domain::access::Principal;
+use lathe_proto::transport::PROJECT_HEADER;
 use tonic::{Status, body::Body, server::NamedService};
 use tower::{Service, ServiceExt};
 
@@ -33,7 +34,9 @@ impl<S> AuthService<S> {
             None => self.coordinator.authenticate(bearer(headers)).await?,
         };
         let right = rights::of(path).ok_or(Error::UnknownMethod)?;
-        Ok((self.service)(self.coordinator.serving(caller, right)?))
+        let project = headers.get(PROJECT_HEADER).map(|it| String::from_utf8_lossy(it.as_bytes()));
+        let api = self.coordinator.serving(caller, right)?;
+        Ok((self.service)(api.named(&project.unwrap_or_default()).await?))
     }
 }
 

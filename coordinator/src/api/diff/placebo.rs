@@ -51,7 +51,8 @@ impl Placebo {
         let start = Start::Version(version.id.to_string());
         let job =
             Job { name, start, gate: None, goals: Default::default(), ..candidate.job.clone() };
-        let submission = Submission { kind: Kind::Experiment, job, fresh: false, request_id: None };
+        let submission =
+            Submission { kind: Kind::Experiment, job, given: None, fresh: false, request_id: None };
         Some(Self { identity, submission, version })
     }
 

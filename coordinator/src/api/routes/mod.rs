@@ -65,7 +65,7 @@ impl RouteService for ProjectApi {
         respond(request, async |v1::ForgetUserRequest { name, user }| {
             let mut tx = self.store.begin().await?;
             find(&mut tx, &name).await?;
-            let requests = tx.forget_caller(&name, user_key(&self.caller.project, &user)).await?;
+            let requests = tx.forget_caller(&name, user_key(&self.project(), &user)).await?;
             tx.commit().await?;
             tracing::info!(by = %self.caller.name, route = %name, requests, "deleted a user's requests");
             self.engine.erase_deleted().await?;

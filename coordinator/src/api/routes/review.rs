@@ -80,7 +80,7 @@ impl ProjectApi {
                 let versions = versions(&mut tx, name).await?;
                 let subject = request.subject.parse::<RequestId>().ok();
                 let subject = subject
-                    .filter(|it| it.has_tag(RequestId::tag_of(&self.caller.project, name)))
+                    .filter(|it| it.has_tag(RequestId::tag_of(&self.project(), name)))
                     .ok_or_else(unknown)?;
                 (
                     Topic::Route(name),

@@ -2,9 +2,11 @@
 
 mod files;
 mod reader;
+mod writer;
 
 use std::{
     collections::BTreeMap,
+    io,
     path::{Path, PathBuf},
 };
 
@@ -15,8 +17,15 @@ use lathe_proto::{error::as_invalid, v1};
 use toml_edit::{Document, DocumentMut, Item, Value};
 use tonic::Status;
 
-pub(crate) use self::reader::{read_prompt, read_text};
+use self::reader::Folder;
+pub(crate) use self::{
+    reader::{read_prompt, read_text},
+    writer::document,
+};
 use crate::{Error, Result};
+
+/// The path of a job that is in no file. Its own paths are relative to the current folder.
+pub const UNNAMED: &str = "-";
 
 pub struct JobFile {
     pub path: PathBuf,
@@ -27,12 +36,15 @@ pub struct JobFile {
 }
 
 impl JobFile {
-    /// `overrides` are `key=value`.
+    /// `overrides` are `key=value`. The path [`UNNAMED`] stands for standard input.
     pub fn load(path: &Path, overrides: &[String]) -> Result<(Self, v1::Job, Files)> {
-        let text = read_text(path).map_err(|error| match path.exists() {
-            true => Error::input(error),
-            false => Error::input(format!("{error}; `lathe init DATA` writes a job file")),
-        })?;
+        let text = match path == Path::new(UNNAMED) {
+            true => io::read_to_string(io::stdin()).map_err(Error::input)?,
+            false => read_text(path).map_err(|error| match path.exists() {
+                true => Error::input(error),
+                false => Error::input(format!("{error}; `lathe init DATA` writes a job file")),
+            })?,
+        };
         Self::parse(path, text, overrides)
     }
 
@@ -41,26 +53,26 @@ impl JobFile {
         text: String,
         overrides: &[String],
     ) -> Result<(Self, v1::Job, Files)> {
-        let source = Document::parse(text.clone()).map_err(|error| {
-            let line = line_at(&text, error.span().map_or(0, |span| span.start));
-            let remedy = match path.extension().is_some_and(|it| it != "toml") && line == 1 {
-                true => ". If it is a dataset, `lathe init DATA` writes a job file for it",
-                false if error.message().starts_with("duplicate") => {
-                    ". This key or table stands above too; merge the two"
-                }
-                false => remedy(text.lines().nth(line - 1).unwrap_or_default()),
-            };
-            let (path, cause) = (path.display(), error.message());
-            Error::input(format!("{path}:{line}: this is not valid TOML: {cause}{remedy}"))
-        })?;
+        Self::read(path, &text, overrides, Folder(Some(path.parent().unwrap_or(Path::new("")))))
+    }
+
+    /// A job from someone who may neither read this machine's files nor run commands on it.
+    pub fn confined(text: String) -> Result<(Self, v1::Job)> {
+        Self::read(UNNAMED.as_ref(), &text, &[], Folder(None)).map(|(file, job, _)| (file, job))
+    }
+
+    fn read(
+        path: &Path,
+        text: &str,
+        overrides: &[String],
+        folder: Folder,
+    ) -> Result<(Self, v1::Job, Files)> {
+        let source = syntax(path, text)?;
         let mut document = source.clone().into_mut();
         let overridden =
             overrides.iter().map(|it| set(&mut document, it)).collect::<Result<_>>()?;
         let file = Self { path: path.into(), source, overridden };
-
-        let folder = path.parent().unwrap_or(Path::new(""));
-        let read = read_job(&document, folder);
-        let (job, files) = read.map_err(|invalid| file.refuse(&invalid))?;
+        let (job, files) = read_job(&document, folder).map_err(|invalid| file.refuse(&invalid))?;
         Ok((file, job, files))
     }
 
@@ -75,11 +87,12 @@ impl JobFile {
             _ => {}
         }
         let place = match self.line_of(field) {
-            _ if self.overridden.iter().any(|key| key == field) => "--set".into(),
-            Some(line) => format!("{}:{line}", self.path.display()),
-            None => self.path.display().to_string(),
+            _ if self.overridden.iter().any(|key| key == field) => "--set: ".into(),
+            _ if self.path == Path::new(UNNAMED) => String::new(),
+            Some(line) => format!("{}:{line}: ", self.path.display()),
+            None => format!("{}: ", self.path.display()),
         };
-        Error::input(format!("{place}: {field}: {}", invalid.message))
+        Error::input(format!("{place}{field}: {}", invalid.message))
     }
 
     /// Points at the line, if the server names a field.
@@ -104,8 +117,27 @@ impl JobFile {
     }
 }
 
+pub(crate) fn syntax(path: &Path, text: &str) -> Result<Document<String>> {
+    Document::parse(text.to_owned()).map_err(|error| {
+        let line = line_at(text, error.span().map_or(0, |span| span.start));
+        let remedy = match path.extension().is_some_and(|it| it != "toml") && line == 1 {
+            true => ". If it is a dataset, `lathe init DATA` writes a job file for it",
+            false if error.message().starts_with("duplicate") => {
+                ". This key or table stands above too; merge the two"
+            }
+            false => remedy(text.lines().nth(line - 1).unwrap_or_default()),
+        };
+        let place = if path == Path::new(UNNAMED) {
+            "line ".into()
+        } else {
+            format!("{}:", path.display())
+        };
+        Error::input(format!("{place}{line}: this is not valid TOML: {}{remedy}", error.message()))
+    })
+}
+
 /// The job, less its datasets' ids, and the files that those will come from.
-fn read_job(document: &DocumentMut, folder: &Path) -> Result<(v1::Job, Files), Invalid> {
+fn read_job(document: &DocumentMut, folder: Folder) -> Result<(v1::Job, Files), Invalid> {
     let mut job = reader::job(document, folder)?;
     let names_images = document.get("dataset").is_some_and(|table| table.get("images").is_some());
     let files = Files::new(
@@ -169,8 +201,8 @@ pub fn hints(overrides: &[String]) -> Result<DatasetHints> {
     }
     let mut job = DocumentMut::new();
     job["dataset"] = document.as_item().clone();
-    let read =
-        read_job(&job, Path::new("")).map_err(|invalid| Error::input(format!("--set: {invalid}")));
+    let read = read_job(&job, Folder(Some(Path::new(""))))
+        .map_err(|invalid| Error::input(format!("--set: {invalid}")));
     let (v1::Job { dataset, .. }, Files { layout, .. }) = read?;
 
     document.retain(|key, _| !["expected", "inputs"].contains(&key));
@@ -287,6 +319,26 @@ mod tests {
             JobFile::parse("far/lathe.toml".as_ref(), String::new(), &sets.map(Into::into));
         let (job, here) = (parsed.unwrap().1, std::env::current_dir().unwrap());
         assert_eq!(Path::new(job.agent.unwrap().directory()), here.join("bin"));
+    }
+
+    #[test]
+    fn a_confined_job_names_no_file_and_no_command() {
+        for keys in [
+            "dataset.path = 'Cargo.toml'",
+            "prompt.file = 'Cargo.toml'",
+            "prompt.bundle = 'Cargo.toml'",
+            "prompt.components.a.file = 'Cargo.toml'",
+            "output.schema_file = 'Cargo.toml'",
+            "retrieval.embedder.ca_file = 'Cargo.toml'",
+            "fusion.evidence = ['Cargo.toml']",
+            "agent.command = ['true']",
+            "judge = [{ name = 'a', command = ['true'] }]",
+            "method = [{ name = 'a', command = ['true'] }]",
+        ] {
+            assert!(JobFile::parse(UNNAMED.as_ref(), keys.into(), &[]).is_ok(), "{keys}");
+            let refusal = JobFile::confined(keys.into()).err().unwrap().message;
+            assert!(refusal.contains("can name no file and no command"), "{keys}: {refusal}");
+        }
     }
 
     #[test]

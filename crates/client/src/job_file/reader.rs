@@ -2,7 +2,10 @@
 //! ranges are the server's business. Only keys that name files, or that have a handier form in
 //! TOML than on the wire, have code of their own here.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use lathe_domain::{
     dataset::items,
@@ -25,7 +28,19 @@ const MAX_TEXT_BYTES: u64 = 4 << 20;
 
 type Table = Map<String, Value>;
 
-pub fn job(document: &DocumentMut, folder: &Path) -> Result<v1::Job, Invalid> {
+/// Where a job's files are, if it may name any. Every path and command passes through here.
+#[derive(Clone, Copy)]
+pub struct Folder<'a>(pub Option<&'a Path>);
+
+impl Folder<'_> {
+    fn join(self, path: &str) -> Result<PathBuf, String> {
+        let message = "a job that is made here can name no file and no command; download it, and \
+                       give it to `lathe run`";
+        Ok(self.0.ok_or(message)?.join(path))
+    }
+}
+
+pub fn job(document: &DocumentMut, folder: Folder) -> Result<v1::Job, Invalid> {
     let root = json(&document.as_table().clone().into_inline_table().into());
     let root = root.as_object().cloned().unwrap_or_default();
     let mut job: v1::Job =
@@ -38,7 +53,7 @@ pub fn job(document: &DocumentMut, folder: &Path) -> Result<v1::Job, Invalid> {
 }
 
 /// The files of the texts that a search may rewrite, in full.
-fn prompt_files(job: &Value, folder: &Path) -> BTreeMap<String, String> {
+fn prompt_files(job: &Value, folder: Folder) -> BTreeMap<String, String> {
     let prompt = &job["prompt"];
     let rubric = job["dataset"].get("outputs").map(|_| ("rubric", &job["judge"][0]["rubric_file"]));
     let own = [
@@ -49,7 +64,7 @@ fn prompt_files(job: &Value, folder: &Path) -> BTreeMap<String, String> {
     let components = prompt["components"].as_object().into_iter().flatten();
     let components = components.map(|(name, given)| (format!("components.{name}"), &given["file"]));
     let all = own.into_iter().chain(rubric).map(|(key, path)| (key.into(), path)).chain(components);
-    let whole = |path: &Value| std::path::absolute(folder.join(path.as_str()?)).ok();
+    let whole = |path: &Value| std::path::absolute(folder.join(path.as_str()?).ok()?).ok();
     all.filter_map(|(key, path)| Some((key, whole(path)?.to_string_lossy().into()))).collect()
 }
 
@@ -78,7 +93,7 @@ pub fn read_prompt(path: &Path) -> Result<String, String> {
 fn message(
     kind: MessageDescriptor,
     table: &Table,
-    folder: &Path,
+    folder: Folder,
 ) -> Result<DynamicMessage, Invalid> {
     let known = spellings(&kind);
     let names = || known.iter().map(|spelling| spelling.name.as_str());
@@ -95,7 +110,7 @@ fn message(
 fn fields(
     kind: MessageDescriptor,
     table: &Table,
-    folder: &Path,
+    folder: Folder,
 ) -> Result<DynamicMessage, Invalid> {
     let (mut message, keys) = (DynamicMessage::new(kind.clone()), Key::all(&kind));
     // The keys that have set each field, or each choice among fields.
@@ -148,7 +163,7 @@ fn fields(
     Ok(message)
 }
 
-fn inline(key: &Key, table: &Table, folder: &Path) -> Result<Option<Field>, Invalid> {
+fn inline(key: &Key, table: &Table, folder: Folder) -> Result<Option<Field>, Invalid> {
     let kind =
         key.table().filter(|kind| spellings(kind).iter().any(|own| table.contains_key(&own.name)));
     kind.map(|kind| fields(kind, table, folder).map(Field::Message)).transpose()
@@ -159,7 +174,7 @@ fn value(
     key: &Key,
     given: &Value,
     holder: &mut DynamicMessage,
-    folder: &Path,
+    folder: Folder,
 ) -> Result<Option<Field>, Invalid> {
     let (name, refuse) = (key.name(), |why: String| Invalid::new(key.name(), why));
     if let Some(kind) = key.table() {
@@ -188,7 +203,7 @@ fn value(
                     .filter(|_| given.as_object().is_some_and(|it| it.len() == 1));
                 let path =
                     path.ok_or("give its text, or a table like { file = \"query.md\" }".to_owned());
-                let text = path.and_then(|path| read_prompt(&folder.join(path)));
+                let text = path.and_then(|path| read_prompt(&folder.join(path)?));
                 *given =
                     text.map_err(|why| Invalid::new(format!("components.{name}"), why))?.into();
             }
@@ -202,14 +217,18 @@ fn value(
         ("evidence", _) => {
             let mut spec = schema::generated(holder);
             for path in key.parse(given).map_err(refuse)?.as_list().into_iter().flatten() {
-                evidence::attach(&mut spec, folder, path.as_str().unwrap_or_default().as_ref())
-                    .map_err(refuse)?;
+                evidence::attach(
+                    &mut spec,
+                    &folder.join("").map_err(refuse)?,
+                    path.as_str().unwrap_or_default().as_ref(),
+                )
+                .map_err(refuse)?;
             }
             *holder = schema::dynamic(&spec);
             return Ok(None);
         }
         (_, Value::String(path)) if key.rules.path => {
-            Ok(Field::String(folder.join(path).to_string_lossy().into()))
+            folder.join(path).map(|path| Field::String(path.to_string_lossy().into()))
         }
         _ => key.parse(given),
     };
@@ -220,7 +239,7 @@ fn tables(
     key: &Key,
     kind: MessageDescriptor,
     given: &Value,
-    folder: &Path,
+    folder: Folder,
 ) -> Result<Option<Field>, Invalid> {
     let name = key.name();
     let read = |place: &str, table| {
@@ -254,8 +273,8 @@ fn tables(
 }
 
 /// The text of the file that a key names.
-fn contents(key: &Key, path: &Value, folder: &Path) -> Result<Field, String> {
-    let path = folder.join(path.as_str().ok_or("this must be text in quotes")?);
+fn contents(key: &Key, path: &Value, folder: Folder) -> Result<Field, String> {
+    let path = folder.join(path.as_str().ok_or("this must be text in quotes")?)?;
     let is_prompt =
         ["lathe.v1.PromptSpec.text", "lathe.v1.PromptSpec.system"].contains(&key.field.full_name());
     let text = if is_prompt { read_prompt(&path)? } else { read_text(&path)? };
@@ -278,7 +297,7 @@ fn filters(given: &Value) -> Option<Field> {
 }
 
 /// Gives a command its folder in full, and the digests of the files that it names.
-fn locate_command(message: &mut DynamicMessage, folder: &Path) -> Result<(), Invalid> {
+fn locate_command(message: &mut DynamicMessage, folder: Folder) -> Result<(), Invalid> {
     let kind = message.descriptor();
     let (Some(directory), Some(files)) =
         (kind.get_field_by_name("directory"), kind.get_field_by_name("files"))
@@ -291,7 +310,8 @@ fn locate_command(message: &mut DynamicMessage, folder: &Path) -> Result<(), Inv
         message.clear_field(&directory);
         return Ok(());
     }
-    let given = own["directory"].as_str().map_or(folder.join("."), Into::into);
+    let here = folder.join(".").map_err(|why| Invalid::new("command", why))?;
+    let given = own["directory"].as_str().map_or(here, Into::into);
     let whole = std::path::absolute(given).map_err(|error| Invalid::new("directory", error))?;
     let whole = whole.to_string_lossy().into_owned();
     let digests = command_files::digests(&command, Some(&whole)).into_iter();

@@ -20,13 +20,16 @@ crate::words! {
         Viewer = "viewer",
         Editor = "editor",
         Admin = "admin",
-        Worker = "worker",Caller = "caller",
+        Worker = "worker",
+        Caller = "caller",
     }
 }
 
 /// What a request takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Right {
+    /// Learn about its own token.
+    Identify,
     /// Read the project's data.
     Read,
     /// Call the project's routes, and give feedback.
@@ -55,8 +58,13 @@ impl Principal {
         Self { name: format!("({name})"), project: Project::default(), role }
     }
 
+    pub fn is_built_in(&self) -> bool {
+        self.name.starts_with('(')
+    }
+
     pub fn may(&self, right: Right) -> bool {
         match right {
+            Right::Identify => true,
             Right::Read => !matches!(self.role, Role::Worker | Role::Caller),
             Right::Call => matches!(self.role, Role::Caller | Role::Editor | Role::Admin),
             Right::Write => matches!(self.role, Role::Editor | Role::Admin),
@@ -71,6 +79,7 @@ impl Right {
     /// Whom it is given to, for a message.
     pub fn holder(self) -> &'static str {
         match self {
+            Self::Identify => "anyone",
             Self::Read => "a viewer, editor or admin",
             Self::Call => "a caller, editor or admin",
             Self::Write => "an editor or admin",

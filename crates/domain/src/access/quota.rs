@@ -14,6 +14,8 @@ use crate::{
 };
 
 pub const MAX_CONCURRENCY: u32 = 100_000;
+/// How the message begins of a run that this quota has stopped. A provider's has the same reason.
+pub const SPENT: &str = "the project has spent";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -62,7 +64,7 @@ impl MonthlyBalance {
     fn reached(&self, maximum: u64) -> Cause {
         let [cap, settled, maximum] = [self.cap, self.settled, maximum].map(Dollars);
         let message = format!(
-            "the project has spent {settled} of its {cap} for this month, and the next call may \
+            "{SPENT} {settled} of its {cap} for this month, and the next call may \
              cost up to {maximum}; resume next month, or have an operator raise the quota"
         );
         Cause::new(Reason::Quota, message)

@@ -15,6 +15,9 @@ pub struct Registration {
     pub is_disabled: bool,
     /// An operator stored it, so the project's own admins cannot change it.
     pub is_managed: bool,
+    /// It is the default project's, and every project may use it.
+    #[serde(default)]
+    pub is_shared: bool,
 }
 
 impl Registration {

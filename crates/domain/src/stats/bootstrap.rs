@@ -31,6 +31,22 @@ impl Grouped {
         bootstrap.mean(self.observations())
     }
 
+    /// The same for scores from 0 to 1. Rows that all score alike leave a bootstrap nothing to vary,
+    /// so the ends then allow for the largest share of other scores that so few could have missed.
+    /// For 0 right of 12 that is Clopper and Pearson's interval, 0% to 26.5%.
+    pub fn score_interval(self, bootstrap: Bootstrap) -> Option<(f64, f64)> {
+        let observations = self.observations();
+        let tail = (1.0 - bootstrap.confidence) / 2.0;
+        let missed = 1.0 - libm::pow(tail, 1.0 / observations.len() as f64);
+        let (low, high) = bootstrap.mean(observations)?;
+        let is_point = high - low < 1e-12;
+        Some(if is_point {
+            (low - missed * low, high + missed * (1.0 - high))
+        } else {
+            (low, high)
+        })
+    }
+
     /// In the order of their groups.
     pub(super) fn observations(mut self) -> Vec<Observation> {
         self.0.sort_by_key(|&(group, _)| group);
@@ -148,6 +164,15 @@ mod tests {
     fn one_value_has_no_interval_and_equal_values_have_no_width() {
         assert_eq!([interval([], 0.95), interval([0.5], 0.95)], [None; 2]);
         assert_eq!(interval([0.5; 5_000], 0.95), Some((0.5, 0.5)));
+    }
+
+    #[test]
+    fn scores_that_are_all_alike_have_an_interval_with_width() {
+        for (score, low, high) in [(0.0, 0.0, 0.2646), (1.0, 0.7354, 1.0), (0.5, 0.3677, 0.6323)] {
+            let scores = Grouped((0..12).map(|group| (group, score)).collect());
+            let ends = scores.score_interval(Bootstrap::new(0)).unwrap();
+            assert!((ends.0 - low).abs() + (ends.1 - high).abs() < 1e-3, "{ends:?}");
+        }
     }
 
     #[test]

@@ -17,6 +17,7 @@ use lathe_domain::{
         Model,
         adaptation::Adaptation,
         call::{Request, Tokens},
+        cap::OutputCap,
         provider::{Api, Provider},
         reply::Reply,
         tool::{Tool, ToolCall},
@@ -75,6 +76,12 @@ pub fn protocol(provider: Provider, api: Api) -> &'static dyn Protocol {
         (_, Api::Responses) => &responses::Responses,
         (_, Api::Embeddings) => &embeddings::Embeddings,
     }
+}
+
+/// The body of a call's first attempt, less the bytes of its images. See [`OutputCap::of`].
+pub fn first_body(model: &Model, request: &Request, needs_bound: bool) -> Value {
+    let cap = OutputCap::of(model, request, needs_bound).first;
+    Draft { model, request, cap, images: HashMap::new() }.body()
 }
 
 impl Draft<'_> {

@@ -1,20 +1,27 @@
 //! The live pages.
 
+mod form;
 mod guard;
 mod handlers;
+mod library;
 mod routes;
 mod session;
+mod start;
+mod visit;
 
 use std::sync::Arc;
 
 use axum::{
     Router,
+    extract::DefaultBodyLimit,
     http::{HeaderValue, Method, header},
     middleware::{from_fn, map_response},
     response::Response,
     routing::{MethodRouter, get, post},
 };
 pub use guard::{refuse_names, refuse_other_origins};
+use lathe_client::Client;
+use lathe_domain::access::Principal;
 use lathe_proto::{
     transport::{ControlClient, RouteClient},
     v1,
@@ -30,9 +37,18 @@ pub trait Host: Send + Sync + 'static {
 
     async fn admit(&self, token: Option<&str>) -> Result<Visitor, Status>;
 
-    /// A host with no workers must start one, for a resume or to call a batch off.
+    /// A host with no workers must start one.
+    async fn start(
+        &self,
+        visitor: &Visitor,
+        request: v1::CreateRunRequest,
+    ) -> Result<v1::Run, Status> {
+        Ok(visitor.control().create_run(request).await?.into_inner().run.unwrap_or_default())
+    }
+
+    /// The same holds for a resume, and to call a batch off.
     async fn command(&self, visitor: &Visitor, id: &str, command: Command) -> Result<(), Status> {
-        command.give(visitor.control.clone(), id).await
+        command.give(visitor.control(), id).await
     }
 }
 
@@ -62,19 +78,28 @@ impl Command {
 }
 
 pub struct Visitor {
-    /// A client that can do only what the visitor's token can.
-    pub control: ControlClient,
-    pub routes: RouteClient,
-    /// Who is signed in, if the host requires tokens.
-    pub name: Option<String>,
-    /// Whether to offer what changes a run, a route or a label.
-    pub may_control: bool,
+    /// It can do only what the caller can.
+    pub client: Client,
+    pub caller: Principal,
+    pub has_token: bool,
+}
+
+impl Visitor {
+    pub fn control(&self) -> ControlClient {
+        self.client.0.transport.control()
+    }
+
+    fn routes(&self) -> RouteClient {
+        self.client.0.transport.routes()
+    }
 }
 
 type Shared = Arc<dyn Host>;
 
-fn table() -> [(Method, &'static str, MethodRouter<Shared>); 16] {
-    [
+fn table() -> Vec<(Method, &'static str, MethodRouter<Shared>)> {
+    let [of_file, of_form] =
+        [start::MAX_UPLOAD_BYTES, start::MAX_FORM_BYTES].map(DefaultBodyLimit::max);
+    vec![
         (Method::GET, "/", get(handlers::runs)),
         (Method::GET, "/runs/{id}", get(handlers::run)),
         (Method::GET, "/runs/{id}/report", get(handlers::report)),
@@ -89,6 +114,18 @@ fn table() -> [(Method, &'static str, MethodRouter<Shared>); 16] {
         (Method::POST, "/routes/{name}/rollback", post(routes::roll_back)),
         (Method::GET, "/routes/{name}/review", get(routes::review_requests)),
         (Method::POST, "/routes/{name}/review", post(routes::label_request)),
+        (Method::GET, "/new", get(start::choose_file)),
+        (Method::POST, "/new", post(start::upload).layer(of_file)),
+        (Method::POST, "/new/job", post(start::submit).layer(of_form)),
+        (Method::GET, "/runs/{id}/again", get(start::again)),
+        (Method::GET, "/runs/{id}/job", get(start::job_file)),
+        (Method::POST, "/datasets/{dataset}/job", post(start::from_dataset)),
+        (Method::GET, "/datasets", get(library::datasets)),
+        (Method::GET, "/datasets/{dataset}", get(library::dataset)),
+        (Method::GET, "/datasets/{dataset}/rows", get(library::rows)),
+        (Method::GET, "/prompts", get(library::prompts)),
+        (Method::GET, "/versions/{version}", get(library::version)),
+        (Method::GET, "/models", get(library::models)),
         (Method::POST, "/sign-in", post(handlers::sign_in)),
         (Method::POST, "/sign-out", post(handlers::sign_out)),
     ]
@@ -100,7 +137,7 @@ pub fn routes() -> impl Iterator<Item = (Method, &'static str)> {
 
 pub fn router(host: impl Host) -> Router {
     let add = |router: Router<Shared>, (_, path, handler)| router.route(path, handler);
-    let mut router = table().into_iter().fold(Router::new(), add);
+    let mut router = table().into_iter().fold(Router::new(), add).fallback(handlers::unknown);
     router = router.layer(from_fn(guard::refuse_other_origins));
     // With tokens a rebound name gains nothing, since the cookie is not sent to it.
     if !host.requires_tokens() {

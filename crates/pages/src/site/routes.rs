@@ -8,13 +8,13 @@ use lathe_domain::dataset::literal;
 use lathe_proto::v1::{self, change_route_request::Change, review_topic::Of};
 use serde_json::json;
 
-use super::handlers::{Fields, Reply, Visit};
+use super::visit::{Fields, Reply, Visit};
 use crate::view::View;
 
 const EVENTS_SHOWN: i32 = 50;
 
-pub async fn route(mut visit: Visit, Path(name): Path<String>) -> Reply {
-    let routes = &mut visit.visitor.routes;
+pub async fn route(visit: Visit, Path(name): Path<String>) -> Reply {
+    let routes = &mut visit.visitor.routes();
     let route = routes
         .get_route(v1::GetRouteRequest { name: name.clone() })
         .await?
@@ -37,7 +37,7 @@ pub async fn roll_back(visit: Visit, Path(name): Path<String>, form: String) -> 
 }
 
 /// The form's id names the state that its visitor saw, so a second click rolls back no further.
-async fn change(mut visit: Visit, name: String, change: Change, form: &str) -> Reply {
+async fn change(visit: Visit, name: String, change: Change, form: &str) -> Reply {
     let form = Fields::parse(form);
     let request = v1::ChangeRouteRequest {
         name,
@@ -47,7 +47,7 @@ async fn change(mut visit: Visit, name: String, change: Change, form: &str) -> R
         request_id: form.get("id"),
     };
     let route =
-        visit.visitor.routes.change_route(request).await?.into_inner().route.unwrap_or_default();
+        visit.visitor.routes().change_route(request).await?.into_inner().route.unwrap_or_default();
     Ok(Redirect::to(&format!("/routes/{}", route.name)).into_response())
 }
 
@@ -67,18 +67,18 @@ pub async fn label_row(visit: Visit, Path(id): Path<String>, form: String) -> Re
     label(visit, Of::Run(id), &form).await
 }
 
-async fn review(mut visit: Visit, of: Of) -> Reply {
+async fn review(visit: Visit, of: Of) -> Reply {
     let disputed = visit.query.get("draw") == "disputed";
     let request = v1::DrawForReviewRequest {
         topic: Some(v1::ReviewTopic { of: Some(of.clone()) }),
         disputed,
     };
-    let item = visit.visitor.routes.draw_for_review(request).await?.into_inner();
+    let item = visit.visitor.routes().draw_for_review(request).await?.into_inner();
     let values = json!({"item": item, "disputed": disputed, "home": home(&of), "is_route": matches!(of, Of::Route(_))});
     visit.show(View { template: "review.html", values })
 }
 
-async fn label(mut visit: Visit, of: Of, form: &str) -> Reply {
+async fn label(visit: Visit, of: Of, form: &str) -> Reply {
     let form = Fields::parse(form);
     let answer = form.get("expected");
     let source = if form.get("draw") == "disputed" { "disputed" } else { "random" };
@@ -89,7 +89,7 @@ async fn label(mut visit: Visit, of: Of, form: &str) -> Reply {
         source: source.into(),
         ..Default::default()
     };
-    visit.visitor.routes.add_label(request).await?;
+    visit.visitor.routes().add_label(request).await?;
     Ok(Redirect::to(&format!("{}/review?draw={source}", home(&of))).into_response())
 }
 

@@ -24,5 +24,6 @@ pub fn cookie(token: Option<&str>, request: &HeaderMap) -> String {
 /// Where to go after signing in: one of our own pages, whatever the form says.
 pub fn destination(path: &str) -> &str {
     let is_plain = path.bytes().all(|byte| byte.is_ascii_graphic());
-    if is_plain && path.starts_with("/runs/") { path } else { "/" }
+    let is_ours = path.strip_prefix('/').is_some_and(|it| it.starts_with(char::is_alphabetic));
+    if is_plain && is_ours { path } else { "/" }
 }

@@ -1,6 +1,8 @@
 //! What each page is drawn from. A run goes to its template as `lathe --json` prints it, beside
 //! whatever else has to be read or worked out.
 
+mod controls;
+pub mod library;
 mod results;
 mod search;
 
@@ -22,7 +24,11 @@ pub struct View {
 }
 
 pub async fn runs(reader: &Reader, page_token: &str) -> Result<View> {
-    let request = v1::ListRunsRequest { page_size: RUNS_A_PAGE, page_token: page_token.into() };
+    let request = v1::ListRunsRequest {
+        page_size: RUNS_A_PAGE,
+        page_token: page_token.into(),
+        ..Default::default()
+    };
     let page = reader.control().list_runs(request).await?.into_inner();
     let values =
         json!({"runs": page.runs, "next": page.next_page_token, "is_first": page_token.is_empty()});
@@ -51,6 +57,7 @@ pub async fn run(reader: &Reader, id: &str, rows: &Rows) -> Result<View> {
         }
         None => ("run.html", json!({})),
     };
+    values["controls"] = controls::values(reader, &run).await?;
     values["run"] = json!(run);
     Ok(View { template, values })
 }

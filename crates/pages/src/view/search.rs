@@ -62,7 +62,16 @@ pub async fn values(
     if search.test.is_none() && best.rows < baseline.rows {
         results["former"] = Value::Null;
     }
+    // A search that has no winner, or has lost its rows, has no diff.
+    let request = v1::DiffRunsRequest { baseline: id.into(), ..Default::default() };
+    let gate = match search.test.as_ref().filter(|_| before != after) {
+        Some(_) => {
+            reader.control().diff_runs(request).await.ok().and_then(|it| it.into_inner().diff)
+        }
+        None => None,
+    };
     Ok(json!({
+        "gate": gate,
         "entries": entries,
         "nodes": tree::lay_out(&parents, &trunk),
         "change": Diff::between(reader, &baseline.version, &best.version).await?,
