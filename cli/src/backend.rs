@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use lathe_client::{Client, administer};
 use lathe_coordinator::Rules;
+use lathe_domain::access::Project;
 use lathe_llm::Keys;
 use lathe_proto::v1;
 use lathe_worker::{Shutdown, Worker};
 use tokio_util::sync::CancellationToken;
-use tonic::Code;
 
 use crate::{
     embedded::Embedded,
@@ -37,9 +37,15 @@ impl Backend {
     /// For a command about one run, which an operator finds in any project.
     pub async fn of_run(global: &Global, id: &str) -> Result<Self> {
         let mut this = Self::existing(global).await?;
+        if global.project.is_some() {
+            return Ok(this);
+        }
+        let caller = administer!(this.client, get_caller, v1::GetCallerRequest {}).await?.token;
+        let is_operator = |it: v1::Token| {
+            it.role() == v1::Role::Admin && it.project == Project::default().to_string()
+        };
         let request = v1::FindRunRequest { id: id.into() };
-        if global.project.is_none()
-            && this.client.run(id).await.is_err_and(|status| status.code() == Code::NotFound)
+        if caller.is_some_and(is_operator)
             && let Ok(found) = administer!(this.client, find_run, request).await
             && let Ok(project) = found.project.parse()
         {
@@ -53,7 +59,7 @@ impl Backend {
         if lathe_client::bundle::is_path(id) {
             Self::open(global).await
         } else {
-            Self::existing(global).await
+            Self::of_run(global, id).await
         }
     }
 

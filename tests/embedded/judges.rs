@@ -54,7 +54,8 @@ async fn a_rubric_scores_free_text_and_never_sees_the_prompt() {
     let score = |pointer| (run.pointer(pointer).unwrap().as_f64().unwrap() * 1e6).round() / 1e6;
     let pointers =
         ["/metrics/score", "/metrics/judges/quality.facts", "/spreads/score[quality]/low"];
-    assert_eq!(pointers.map(score), [0.4, 0.8, 0.4]);
+    // All 80 rows score alike, which rules out other scores on more than 4.5% of rows.
+    assert_eq!(pointers.map(score), [0.4, 0.8, 0.381974]);
 
     let asked = &scene.requests_to(JUDGE)[0];
     let told = asked.transcript();

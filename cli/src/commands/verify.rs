@@ -12,7 +12,7 @@ use crate::{
 };
 
 pub async fn verify(global: &Global, id: String, head: Option<String>) -> Result<Exit> {
-    let client = &Backend::existing(global).await?.client;
+    let client = &Backend::of_run(global, &id).await?.client;
     let (mut reports, mut lines, mut exit) = (Vec::new(), Vec::new(), Exit::Done);
     for Verified { search, head, entries: checked } in
         lathe_client::verify::verify(client, &id, head).await?

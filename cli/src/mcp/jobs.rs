@@ -3,8 +3,11 @@
 use std::path::Path;
 
 use lathe_client::{
-    Client, Notice, call, follow::watch, job_file::JobFile, prepare::Prepared, request_id,
-    seen_file,
+    Client, Notice, call,
+    follow::watch,
+    job_file::{JobFile, UNNAMED},
+    prepare::Prepared,
+    request_id, seen_file,
 };
 use lathe_domain::run::Kind;
 use lathe_llm::Keys;
@@ -69,6 +72,9 @@ impl Tools {
         (path, set): (&Path, Vec<String>),
         notices: &Notices,
     ) -> Result<(Prepared, Client, Keys)> {
+        if path == Path::new(UNNAMED) {
+            return Err(Failure::input("job: name a file, since standard input is this session's"));
+        }
         refuse_new_commands(path, &set)?;
         let (keys, job) = (
             env_file::read(&self.global, &env_file::beside(path))?,

@@ -40,8 +40,11 @@ impl Tools {
             return Ok(json!({"runs": []}));
         }
         let client = Backend::open(&self.global).await?.client;
-        let request =
-            v1::ListRunsRequest { page_size: A_PAGE, page_token: it.page, ..Default::default() };
+        let request = v1::ListRunsRequest {
+            page_size: A_PAGE,
+            page_token: it.page,
+            all_projects: self.global.project.is_none(),
+        };
         let page = call!(client, list_runs, request).await?;
         let runs = Vec::from_iter(page.runs.iter().map(brief));
         Ok(json!({"runs": runs, "next_page": next_page(page.next_page_token)}))

@@ -53,7 +53,7 @@ def test_a_frame_gets_a_proved_prompt_and_its_predictions(job, provider, tmp_pat
     assert lathe.plan(frame, **job).rows.test == 24 and not provider.requests
     result = lathe.optimize(frame, **job, search={"strategy": "examples"})
     assert (result.test.verdict, result.test.best, result.diff().verdict) == ("improved", 1, "ship")
-    assert result.messages(ROWS[0])[-1]["content"].endswith(ROWS[0]["text"])
+    assert result.messages(frame.iloc[0])[-1]["content"].endswith(ROWS[0]["text"])
     assert lathe.get_run(result.id[:8]).to_dict() == result.to_dict()
     cells = result.to_pandas()
     assert cells.split.value_counts().to_dict() == {"selection": 24, "test": 24}
@@ -69,9 +69,23 @@ def test_a_frame_gets_a_proved_prompt_and_its_predictions(job, provider, tmp_pat
 
     result.save(tmp_path / "tickets.json")
     route = lathe.load(tmp_path / "tickets.json")
-    assert [route(text="what about my parcel?"), route(ROWS[2])] == ["shipping", "refund"]
+    assert [route(text="what about my parcel?"), route(frame.iloc[2])] == ["shipping", "refund"]
     with pytest.raises(lathe.InvalidRequest, match=r"^rows.jsonl: .*text"):
         route(body="what about my parcel?")
+
+
+@pytest.mark.parametrize("labels", [[0, 1], [False, True], [["a"], ["a", "b"]]])
+def test_predictions_have_the_type_of_the_labels(job, provider, labels):
+    frame = pandas.DataFrame({"text": [f"Row {at}" for at in range(10)], "label": labels * 5})
+    provider.script = lambda body: json.dumps(
+        {"label": labels[int(body["messages"][-1]["content"].split()[1]) % 2]}
+    )
+    output = {"field": "label", "values": "dataset"}
+    result = lathe.evaluate(frame, **job | {"prompt": {"text": "{{text}}"}}, output=output)
+    assert result.to_pandas().decision.equals(frame.label)
+    assert result.apply(frame).prediction.equals(frame.label)
+    result.save("rows.json")
+    assert lathe.load("rows.json").apply(frame).prediction.equals(frame.label)
 
 
 def test_dates_missing_values_and_numpy_types_are_read(job, provider):
@@ -137,7 +151,9 @@ def test_a_job_is_guessed(job):
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_a_program_that_ends_stops_its_run_and_the_same_call_goes_on(job, provider, ending):
     held, gate = hold(provider, after=10)
-    code = f"import json, lathe; lathe.evaluate({ROWS!r}, **json.loads({json.dumps(job)!r}))"
+    # A shell's background job inherits that interrupts are ignored.
+    code = "import json, lathe, signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    code += f"lathe.evaluate({ROWS!r}, **json.loads({json.dumps(job)!r}))"
     with subprocess.Popen(
         [sys.executable, "-c", code], stderr=subprocess.PIPE, text=True
     ) as program:

@@ -67,6 +67,7 @@ def test_a_csv_file_is_taken_to_a_verdict(project, provider, settings):
         assert "only in the job file" in await agent.refusal(
             "start_run", set=[command], max_calls=9
         )
+        assert "name a file" in await agent.refusal("plan_run", job="-")
         assert not provider.requests
 
         stopped = await agent.finish(set=settings, max_calls=10)

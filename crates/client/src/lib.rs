@@ -15,7 +15,6 @@ pub mod job_file;
 pub mod labelling;
 pub mod prepare;
 pub mod revision;
-pub mod rows;
 pub mod seen_file;
 mod upload;
 pub mod verify;

@@ -33,6 +33,7 @@ const TEMPLATES: &[(&str, &str)] = templates!(
     "job",
     "models",
     "optimization",
+    "projects",
     "prompts",
     "review",
     "route",

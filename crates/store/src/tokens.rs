@@ -19,7 +19,7 @@ pub struct Token {
 }
 
 const TOKEN: &str = "name, project, role, created_at, revoked_at, expires_at";
-const IN_FORCE: &str = "revoked_at IS NULL AND COALESCE(expires_at, {now} + 1) > {now}";
+const IN_FORCE: &str = "revoked_at IS NULL AND (expires_at IS NULL OR expires_at > {now})";
 
 fn read(row: &mut Columns) -> Result<Token> {
     let principal = Principal { name: row.get()?, project: row.get()?, role: row.get()? };

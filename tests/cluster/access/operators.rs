@@ -1,7 +1,11 @@
 //! Looking after several teams: their runs, their models, their spending and their tokens.
 
 use lathe_proto::v1;
-use lathe_tests::{tickets, wait::eventually, web::assert_says};
+use lathe_tests::{
+    tickets,
+    wait::eventually,
+    web::{assert_says, send},
+};
 use serde_json::{Value, json};
 
 use super::{ADMIN_TOKEN, KEY, ROWS, Server};
@@ -27,6 +31,17 @@ async fn an_operator_lists_and_stops_any_teams_runs() {
     server.home.run("list --project green").await.exits(2).says("there is no project");
 
     let run = red.json("list").await[0].take();
+    let address = format!("127.0.0.1:{}", server.http);
+    let outsider = server.token("blue", "boss", "admin").await;
+    for (token, status) in [(ADMIN_TOKEN, 200), (&outsider, 404)] {
+        let cookies = format!("Cookie: lathe_token={token}; lathe_project=red");
+        let page = send(&address, &format!("GET /runs/{}", id(&run)), &[&cookies], "").await;
+        assert_eq!(page.0, status);
+    }
+    let operator = format!("Authorization: Bearer {ADMIN_TOKEN}");
+    let opened = send(&address, "POST /projects", &[&operator], "project=red").await.1;
+    assert!(opened.contains("set-cookie: lathe_project=red;"), "{opened}");
+
     blue.run(&format!("stop {}", id(&run))).await.exits(2).says("there is no run");
     server.home.json(&format!("stop {}", &id(&run)[..8])).await;
     server.provider.release();
@@ -104,6 +119,10 @@ async fn spending_is_told_by_token_and_model_and_a_quota_as_the_projects() {
         let viewer = server.token("red", "vi", "viewer").await;
         let page = server.get(&format!("/runs/{}", id(&stopped)), Some(&viewer)).await.unwrap().1;
         assert_says(&page, &["The project’s monthly quota is used up."]);
+        assert_says(
+            &server.get("/projects", Some(&viewer)).await.unwrap().1,
+            &["bob apprentice $"],
+        );
     }
 }
 

@@ -44,6 +44,13 @@ async fn pages_follow_tokens_roles_and_projects() {
                         act
                     }
                 }
+                "/projects" if !method.is_safe() => {
+                    if list == 200 {
+                        403
+                    } else {
+                        list
+                    }
+                }
                 _ if !route.contains('{') => list,
                 _ if method.is_safe() => read,
                 _ => act,

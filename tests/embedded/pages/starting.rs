@@ -8,7 +8,7 @@ use lathe_tests::{
 use serde_json::{Value, json};
 
 use super::{Site, path};
-use crate::scene::{ROWS, Scene, assert_has, id};
+use crate::scene::{ROWS, Scene, assert_has, each, id};
 
 /// As a spreadsheet saves it, with a space after some of its labels.
 pub fn tickets_csv() -> String {
@@ -114,7 +114,7 @@ async fn a_refusal_keeps_what_was_typed_and_nothing_is_run_or_read() {
             "start",
             "judge[0].command: ",
         ),
-        ("name", "", "try", "a row to try from 1 to 80"),
+        ("name", "", "try", "there is no row 81"),
     ] {
         let typed = form.clone().with(key, value).with("name", "mine");
         let (status, page) = site.submit(&typed, step).await;
@@ -128,6 +128,31 @@ async fn a_refusal_keeps_what_was_typed_and_nothing_is_run_or_read() {
         }
     }
     assert_eq!((scene.json("list").await, scene.path("ran").exists()), (json!([]), false));
+
+    for key in ["test", "selection", "path"] {
+        let layout = format!("{key} = {:?}", scene.path(tickets::FILE));
+        let (status, page) = site.upload("tickets.csv", &tickets_csv(), &layout).await;
+        assert_eq!(status, 400, "{key}");
+        assert_says(&page, &["can name no file and no command"]);
+    }
+    assert_eq!(each(&scene.json("dataset list").await, "/columns"), json!([["text", "label"]]));
+}
+
+#[tokio::test]
+async fn a_conversation_is_tried_with_every_label_to_choose_from() {
+    let scene = Scene::new().await;
+    let site = Site::start(&scene, "ui").await;
+    let line = |row: Value| {
+        let turns = [("user", &row["text"]), ("assistant", &row["label"])];
+        format!(
+            "{}\n",
+            json!({"messages": turns.map(|(role, it)| json!({"role": role, "content": it}))})
+        )
+    };
+    let page =
+        site.upload("chats.jsonl", &String::from_iter(tickets::rows(40).map(line)), "").await.1;
+    let form = Form::of(&page).with("model.base_url", scene.provider.url()).with("row", 2);
+    assert_says(&site.submit(&form, "try").await.1, &["Ticket #2:", "Expected refund"]);
 }
 
 #[tokio::test]
@@ -162,6 +187,13 @@ async fn columns_that_cannot_be_guessed_are_asked_for_and_a_bad_file_is_named() 
     {
         assert!(job.contains(line), "{job}");
     }
+
+    let edited = form.with("prompt.text", "Mine: {{body}} {{desk}}").with("inputs", "desk");
+    let kept = Form::of(&site.submit(&edited, "columns").await.1);
+    assert_eq!(
+        [kept.get("prompt.text"), kept.get("inputs")],
+        [["Mine: {{body}} {{desk}}"], ["desk"]]
+    );
 
     let (status, page) = site.upload("empty.csv", "text,label\n", "sheet = May").await;
     let words = web::words(&page);

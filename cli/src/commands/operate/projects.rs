@@ -14,7 +14,7 @@ pub enum Command {
     Set(Set),
     /// List projects, with their quotas, and who has spent what on which model this month
     List,
-    /// Delete a project with its tokens and models, for good
+    /// Delete a project with its tokens and models, for good; cancel its unfinished runs first
     Delete {
         /// The project's name
         name: String,

@@ -17,6 +17,8 @@ from lathe import _progress, _rows
 from lathe.errors import InvalidRequest, LatheError
 
 BAD_INPUT = 2
+#: Linux passes a program no longer one.
+MAX_ARGUMENT_BYTES = 131_000
 
 
 def binary() -> str:
@@ -54,6 +56,8 @@ class Workspace:
         """Raises unless the command has printed something, as it does of any run that has begun."""
         command = [binary(), *map(str, arguments), "--json", "--events"]
         command += ["--data-dir", os.fspath(self.data_dir)] if self.data_dir else []
+        if max(len(argument.encode()) for argument in command) > MAX_ARGUMENT_BYTES:
+            raise InvalidRequest(f"a row or a setting may have {MAX_ARGUMENT_BYTES:,} bytes here")
         with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as printed:
             given.write(job.encode())
             given.seek(0)
@@ -111,7 +115,7 @@ def _follow(process: "subprocess.Popen[str]", scratch: str, is_quiet: bool) -> s
     finally:
         process.kill()
         progress.close()
-    return "\n".join(errors)
+    return "\n".join(dict.fromkeys(errors))
 
 
 @contextlib.contextmanager
@@ -120,12 +124,12 @@ def scratch_folder() -> Iterator[Path]:
         yield Path(folder)
 
 
-def as_file(data: _rows.Data, path: Path, numbered_in: str | None = None) -> str:
+def as_file(data: _rows.Data, path: Path) -> str:
     """The path of a file with these rows. They are written to `path` unless they have one."""
     if _rows.is_path(data):
         return os.path.abspath(os.path.expanduser(data))
     with path.open("w", encoding="utf-8") as file:
-        file.writelines(f"{line}\n" for line in _rows.lines(data, numbered_in))
+        file.writelines(f"{line}\n" for line in _rows.lines(data))
     return str(path)
 
 

@@ -27,8 +27,8 @@ def is_frame(data: object) -> "TypeGuard[DataFrame]":
     return "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame)
 
 
-def lines(rows: Any, numbered_in: str | None = None) -> Iterator[str]:
-    """A JSON object for each row, with its place in the column `numbered_in`."""
+def lines(rows: Any) -> Iterator[str]:
+    """A JSON object for each row."""
     for place, row in enumerate(_records(rows) if is_frame(rows) else rows):
         if not isinstance(row, Mapping):
             kind = type(row).__name__
@@ -36,7 +36,7 @@ def lines(rows: Any, numbered_in: str | None = None) -> Iterator[str]:
                 f"row {place + 1} is a {kind}; give a DataFrame, or a list of dicts"
             )
         try:
-            yield json.dumps(plain(row) | ({numbered_in: place} if numbered_in else {}))
+            yield json.dumps(plain(row))
         except TypeError as error:
             raise InvalidRequest(f"row {place + 1}: {error}") from None
 

@@ -4,7 +4,7 @@ import html
 import json
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,8 +15,6 @@ from lathe.errors import BudgetSpent, InvalidRequest, LatheError, RunFailed, Run
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-#: Rows go out with their places in this column, so that each gets its own answer back.
-PLACE = "(place)"
 CELL_COLUMNS = ["split", "repetition", "expected", "decision", "grade", "score", "cause", "reply"]
 
 
@@ -85,8 +83,11 @@ class Result(Record):
         """A row for each cell of the result: the dataset's columns, and then how it fared."""
         import pandas
 
+        return pandas.DataFrame(list(map(_flat, self._cells())))
+
+    def _cells(self) -> Iterator[dict[str, Any]]:
         lines = self._workspace.run("export", self.id, "--format", "jsonl").text.split("\n")
-        return pandas.DataFrame([_flat(json.loads(line)) for line in lines if line])
+        return (json.loads(line) for line in lines if line)
 
     def diff(self, baseline: "Result | None" = None) -> Record:
         """What `lathe diff` says of this evaluation against `baseline`, or of this search."""
@@ -95,7 +96,7 @@ class Result(Record):
 
     def messages(self, row: Mapping[str, Any] | None = None) -> list[dict[str, str]]:
         """What the result sends for this row, or with none its placeholders."""
-        flags = ["--row", next(_rows.lines([row]))] if row else []
+        flags = ["--row", next(_rows.lines([dict(row)]))] if row is not None else []
         return list(self._workspace.run("export", self.id, "--format", "messages", *flags).json())
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -108,10 +109,25 @@ class Result(Record):
 
         `tables` are those that `lathe apply --set` takes, like `budget={"max_cost": 5}`.
         """
-        return _apply(self._workspace, self.id, data, tables)[0]
+        labels = (cell["expected"] for cell in self._cells() if cell["expected"] is not None)
+        return _apply(self._workspace, self.id, data, tables, lambda _: next(labels, None))[0]
+
+
+def _typed(decision: Any, like: Any) -> Any:
+    """A decision is text. Where the labels are not, this gives it their type, so that `==` holds."""
+    if not isinstance(decision, str) or like is None or isinstance(like, str):
+        return decision
+    try:
+        value = json.loads(decision.lower() if isinstance(like, bool) else decision)
+    except ValueError:
+        return decision
+    # A list of labels may also stand for any one of them.
+    is_alike = type(value) is type(like) or {type(value), type(like)} == {int, float}
+    return value if is_alike else decision
 
 
 def _flat(cell: dict[str, Any]) -> dict[str, Any]:
+    cell["decision"] = _typed(cell["decision"], like=cell["expected"])
     ours = ["row", *CELL_COLUMNS]
     own = {f"input.{name}" if name in ours else name: it for name, it in cell["columns"].items()}
     return {"row": cell["row"], **own, **{name: cell[name] for name in CELL_COLUMNS}}
@@ -131,25 +147,33 @@ def completed(output: Output, workspace: Workspace) -> Result:
 
 
 def _apply(
-    workspace: Workspace, version: str, data: Any, tables: dict[str, Any]
+    workspace: Workspace,
+    version: str,
+    data: Any,
+    tables: dict[str, Any],
+    a_label: Callable[[Result], Any],
 ) -> tuple[Any, Result]:
     rows: Any = data if _rows.is_path(data) or _rows.is_frame(data) else list(data)
     with scratch_folder() as scratch:
-        file, out = as_file(rows, scratch / "rows.jsonl", PLACE), scratch / "answers.jsonl"
+        file, out = as_file(rows, scratch / "rows.jsonl"), scratch / "answers.jsonl"
         flags = ["--out", out, *settings(tables)]
         run = completed(workspace.run("apply", version, file, *flags, scratch=scratch), workspace)
         with out.open(encoding="utf-8") as lines:
             answered = list(map(json.loads, lines))
-    if _rows.is_path(rows):
-        return answered, run
-    answered.sort(key=lambda row: row[PLACE])
     # They have other names if the rows have such columns already.
-    added = {name: [row[name] for row in answered] for name in list(answered[0])[-2:]}
+    (*_, prediction, error), like = answered[0], a_label(run)
+    added = [{prediction: _typed(it[prediction], like), error: it[error]} for it in answered]
     if _rows.is_frame(rows):
-        return rows.assign(**added), run
-    return [
-        {**row, **{name: it[at] for name, it in added.items()}} for at, row in enumerate(rows)
-    ], run
+        return rows.assign(**{name: [it[name] for it in added] for name in added[0]}), run
+    given = answered if _rows.is_path(rows) else rows
+    return [{**row, **it} for row, it in zip(given, added, strict=True)], run
+
+
+def _by_schema(run: Result) -> Any:
+    """A value of the answer's type. A bundle has no labels to go by."""
+    schema = run._workspace.run("export", run.id, "--format", "version").json()["output_schema"]
+    *_, answer = [{}, *(schema or {}).get("properties", {}).values()]
+    return {"integer": 0, "number": 0.0, "boolean": False, "array": []}.get(str(answer.get("type")))
 
 
 class Bundle:
@@ -159,21 +183,21 @@ class Bundle:
         """`tables` are as for `Result.apply`, and hold for every call."""
         if not Path(path).is_file():
             raise InvalidRequest(f"there is no file {path}; `Result.save` writes a bundle")
-        # Rows and replies are kept for as long as this object is, and no longer.
+        # With no server, rows and replies are kept for as long as this object is, and no longer.
         self._store = tempfile.TemporaryDirectory(prefix="lathe-")
         self._workspace, self._tables = Workspace(self._store.name, is_quiet=True), tables
         self._version = str(Path(path).absolute())
 
     def __call__(self, row: Mapping[str, Any] | None = None, /, **fields: Any) -> Any:
         """The prediction for one row."""
-        *_, prediction, error = self.apply([{**(row or {}), **fields}])[0].values()
+        *_, prediction, error = self.apply([dict(() if row is None else row, **fields)])[0].values()
         if error:
             raise LatheError(error)
         return prediction
 
     def apply(self, data: _rows.Data) -> Any:
         """As `Result.apply`."""
-        rows, run = _apply(self._workspace, self._version, data, self._tables)
+        rows, run = _apply(self._workspace, self._version, data, self._tables, _by_schema)
         # The file need not be read again.
         self._version = run.result_version
         return rows

@@ -1,13 +1,11 @@
 //! A first draft, guessed from rows as `lathe init` guesses a job file.
 
-use std::{
-    fs::File,
-    io::{BufWriter, Write},
-    path::Path,
-};
+use std::{fs::File, io::Write, path::Path};
 
+use futures::TryStreamExt;
 use lathe_domain::run::Kind;
 use lathe_ingest::Options;
+use lathe_proto::v1;
 use tokio::task::block_in_place;
 
 use super::Draft;
@@ -15,8 +13,8 @@ use crate::{
     Client, Error, Notice, Notify, Result,
     guess::{Request, guess},
     job_file::{self, JobFile},
+    pages,
     prepare::Prepared,
-    rows,
     upload::Checked,
 };
 
@@ -41,11 +39,17 @@ impl Draft {
         notify: Notify<'_>,
     ) -> Result<(Self, Vec<String>)> {
         let (out, given) = (&data.with_file_name("lathe.toml"), job_file::hints(hints)?);
+        JobFile::confined(format!("[dataset]\n{}", given.layout_lines))?;
         let request = Request { data, out, prompt: None, tools: None, overrides: hints };
         let (mut draft, inputs) = match block_in_place(|| guess(&request, notify)) {
             Ok(guess) => {
-                let read = JobFile::parse(out, guess.text, &[])?;
-                let mut prepared = Prepared::check(Kind::Experiment, read, &|_| {}).await?;
+                // The guess quotes the hints and the file, so it is trusted no more than they are.
+                let mut guessed = Self::parse(Default::default(), &guess.text)?;
+                guessed.take("dataset.path");
+                let (mut file, job, mut files) = JobFile::confined(guessed.keys.to_string())?;
+                (file.path, files.main) = (out.clone(), Some(data.into()));
+                let mut prepared =
+                    Prepared::check(Kind::Experiment, (file, job, files), &|_| {}).await?;
                 prepared.upload(client).await?;
                 (Self::of(&prepared.job), guess.inputs)
             }
@@ -67,20 +71,19 @@ impl Draft {
         Ok((draft, inputs))
     }
 
-    /// Guesses the prompt and the output anew for these columns, and keeps all else. Either is
-    /// guessed too if it is empty. Returns the columns that the model reads.
+    /// Guesses anew for these columns, which are guessed too if they are empty. That replaces the
+    /// prompt unless it is the user's own, and the output if other answers are expected. Returns the
+    /// columns that the model reads.
     pub async fn guess_again(
         &mut self,
         client: &Client,
         (expected, inputs): (&str, &[String]),
+        has_own_prompt: bool,
         notify: Notify<'_>,
     ) -> Result<Vec<String>> {
         let folder = tempfile::tempdir().map_err(Error::other)?;
         let data = folder.path().join("rows.jsonl");
-        let mut file = BufWriter::new(File::create(&data).map_err(Error::other)?);
-        let write = |row| writeln!(file, "{row}").map_err(Error::other);
-        rows::each(client, self.datasets[0].as_deref().unwrap_or_default(), write).await?;
-        file.flush().map_err(Error::other)?;
+        download(client, self.datasets[0].clone().unwrap_or_default(), &data).await?;
 
         let mut hints = Vec::new();
         hints.extend(
@@ -104,13 +107,14 @@ impl Draft {
         let [before, after] = [&*self, &new].map(|it| it.get("dataset.expected")?.as_str());
         if before != after {
             self.take("dataset.label_names");
+            self.keys.remove("output");
+        }
+        if !has_own_prompt {
+            self.keys.remove("prompt");
         }
         for key in GUESSED {
             self.take(key);
             new.take(key).map(|value| self.set(key, value)).transpose()?;
-        }
-        for table in ["prompt", "output"] {
-            self.keys[table] = new.keys.remove(table).unwrap_or_default();
         }
         for (key, item) in new.keys.iter() {
             self.keys.entry(key).or_insert(item.clone());
@@ -118,4 +122,14 @@ impl Draft {
         self.datasets[0] = new.datasets[0].take();
         Ok(inputs)
     }
+}
+
+async fn download(client: &Client, dataset: String, path: &Path) -> Result<()> {
+    let mut file = File::create(path).map_err(Error::other)?;
+    let request = v1::ListRowsRequest { dataset, page_size: 1000, ..Default::default() };
+    let mut pages = pages!(client, list_rows, request);
+    while let Some(page) = pages.try_next().await? {
+        writeln!(file, "{}", page.rows.join("\n")).map_err(Error::other)?;
+    }
+    Ok(())
 }

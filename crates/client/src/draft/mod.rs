@@ -2,13 +2,14 @@
 //! machine, so it [names no file and no command](JobFile::confined).
 
 mod guessing;
-mod trial;
 
-use lathe_domain::invalid::Invalid;
+use lathe_domain::{
+    invalid::Invalid,
+    text::{clip, short},
+};
 use lathe_proto::v1;
 use toml_edit::{DocumentMut, Item, Table, Value};
 
-pub use self::trial::trial;
 use crate::{
     Error, Result,
     job_file::{self, JobFile},
@@ -62,7 +63,7 @@ impl Draft {
 
     /// The job, and what words a server's refusal of it.
     pub fn job(&self) -> Result<(JobFile, v1::Job)> {
-        let (file, mut job) = JobFile::confined(self.keys.to_string())?;
+        let (file, mut job, _) = JobFile::confined(self.keys.to_string())?;
         let (dataset, [main, selection, test]) =
             (job.dataset.get_or_insert_default(), self.datasets.clone());
         (dataset.id, dataset.selection, dataset.test) = (main.unwrap_or_default(), selection, test);
@@ -84,7 +85,16 @@ impl Draft {
     }
 }
 
+/// An evaluation of one of a job's rows, counted from 1. Like any run it is recorded, and held to the
+/// job's budget and the project's quota.
+pub fn trial(mut job: v1::Job, row: u32) -> v1::Job {
+    job.dataset.get_or_insert_default().only_row = Some(row);
+    job.model.iter_mut().for_each(|model| model.batch = Default::default());
+    let name = format!("{} · one row", clip(&job.name, 150));
+    v1::Job { name, alternatives: Vec::new(), goals: Vec::new(), search: None, ..job }
+}
+
 /// What a stored dataset is called as a file.
 pub fn file_name(dataset: &str) -> String {
-    format!("{}.jsonl", lathe_domain::text::short(dataset))
+    format!("{}.jsonl", short(dataset))
 }

@@ -57,8 +57,8 @@ impl JobFile {
     }
 
     /// A job from someone who may neither read this machine's files nor run commands on it.
-    pub fn confined(text: String) -> Result<(Self, v1::Job)> {
-        Self::read(UNNAMED.as_ref(), &text, &[], Folder(None)).map(|(file, job, _)| (file, job))
+    pub fn confined(text: String) -> Result<(Self, v1::Job, Files)> {
+        Self::read(UNNAMED.as_ref(), &text, &[], Folder(None))
     }
 
     fn read(

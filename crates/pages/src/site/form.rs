@@ -51,6 +51,20 @@ impl Form {
         self.0.set("columns", &columns);
     }
 
+    /// Notes that the prompt is a guess, which another may replace until somebody edits it.
+    pub fn mark_prompt(&mut self) {
+        let prompt = self.prompt();
+        self.0.set("guessed", &prompt);
+    }
+
+    pub fn has_own_prompt(&self) -> bool {
+        self.0.get("guessed") != self.prompt()
+    }
+
+    fn prompt(&self) -> String {
+        Digest::of(&["prompt.system", "prompt.text"].map(|key| self.0.get(key))).uuid().to_string()
+    }
+
     /// Whether other columns have been picked than the prompt was written for.
     pub fn has_new_columns(&self) -> bool {
         self.0.get("columns") != self.columns()
@@ -93,7 +107,7 @@ impl Form {
 
     /// For the template, which finds every field there.
     pub fn values(&self) -> Value {
-        let others = ["kind", "row", "file", "expected", "columns", "rest"];
+        let others = ["kind", "row", "file", "expected", "columns", "guessed", "rest"];
         let names = others.into_iter().chain(DATASETS).map(String::from).chain(keys());
         let mut values = Value::from_iter(names.map(|name| (name.clone(), self.0.get(&name))));
         values["inputs"] = json!(self.0.all("inputs"));

@@ -2,7 +2,7 @@
 
 use axum::{
     extract::{Path, State},
-    http::{HeaderMap, header},
+    http::{HeaderMap, Method, StatusCode, header},
     response::{Html, IntoResponse, Redirect, Response},
 };
 use lathe_domain::{
@@ -97,16 +97,21 @@ pub async fn sign_in(State(host): State<Shared>, headers: HeaderMap, form: Strin
         let message = format!("pages take the token of {}", Right::Read.holder());
         return Err(refused(Status::unauthenticated(message)));
     }
-    let cookie = [(header::SET_COOKIE, session::cookie(token, &headers))];
+    let cookie = [(header::SET_COOKIE, session::cookie(session::TOKEN, token, &headers))];
     Ok((cookie, Redirect::to(session::destination(&next))).into_response())
 }
 
 pub async fn sign_out(headers: HeaderMap) -> Response {
-    ([(header::SET_COOKIE, session::cookie(None, &headers))], Redirect::to("/")).into_response()
+    ([(header::SET_COOKIE, session::cookie(session::TOKEN, None, &headers))], Redirect::to("/"))
+        .into_response()
 }
 
-pub async fn unknown() -> Refusal {
-    Status::not_found("there is no page at this address").into()
+/// A gRPC client that has mistaken the address can make sense only of an empty answer.
+pub async fn unknown(method: Method) -> Response {
+    if !method.is_safe() {
+        return StatusCode::NOT_FOUND.into_response();
+    }
+    Refusal::from(Status::not_found("there is no page at this address")).into_response()
 }
 
 fn back_to(run: v1::Run) -> Response {

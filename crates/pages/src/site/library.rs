@@ -1,11 +1,20 @@
-//! The pages of datasets, prompts and models.
+//! The pages of datasets, prompts, models and projects.
 
-use axum::{body::Body, extract::Path};
+use axum::{
+    body::Body,
+    extract::Path,
+    http::{HeaderMap, header},
+    response::{IntoResponse, Redirect},
+};
 use futures::stream;
 use lathe_client::draft::file_name;
+use lathe_domain::access::{Project, Right};
 use tonic::Status;
 
-use super::visit::{Reply, Visit, attachment};
+use super::{
+    session,
+    visit::{Fields, Reply, Visit, attachment},
+};
 use crate::view::library;
 
 pub async fn datasets(visit: Visit) -> Reply {
@@ -43,4 +52,17 @@ pub async fn version(visit: Visit, Path(id): Path<String>) -> Reply {
 
 pub async fn models(visit: Visit) -> Reply {
     visit.show(library::models(&visit.visitor.client).await?)
+}
+
+pub async fn projects(visit: Visit) -> Reply {
+    visit.show(library::projects(&visit.visitor.client).await?)
+}
+
+/// From here on an operator's pages are that project's.
+pub async fn open_project(visit: Visit, headers: HeaderMap, form: String) -> Reply {
+    visit.require(Right::Operate)?;
+    let project = Fields::parse(&form).get("project").parse::<Project>();
+    let project = project.map_err(|it| Status::invalid_argument(it.message))?.to_string();
+    let cookie = session::cookie(session::PROJECT, Some(&project), &headers);
+    Ok(([(header::SET_COOKIE, cookie)], Redirect::to("/")).into_response())
 }

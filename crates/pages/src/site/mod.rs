@@ -126,6 +126,8 @@ fn table() -> Vec<(Method, &'static str, MethodRouter<Shared>)> {
         (Method::GET, "/prompts", get(library::prompts)),
         (Method::GET, "/versions/{version}", get(library::version)),
         (Method::GET, "/models", get(library::models)),
+        (Method::GET, "/projects", get(library::projects)),
+        (Method::POST, "/projects", post(library::open_project)),
         (Method::POST, "/sign-in", post(handlers::sign_in)),
         (Method::POST, "/sign-out", post(handlers::sign_out)),
     ]

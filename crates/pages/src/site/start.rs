@@ -79,6 +79,7 @@ pub async fn upload(visit: Visit, parts: Result<Multipart, MultipartRejection>) 
     };
     let mut form = Form::new(Kind::Optimization);
     form.fill(draft, &inputs);
+    form.mark_prompt();
     form.0.set("file", &name);
     suggest_model(&visit, &mut form).await?;
     let notices = Vec::from_iter(notices.0.lock().iter().map(|it| unplaced(it)));
@@ -128,6 +129,7 @@ pub async fn from_dataset(visit: Visit, Path(id): Path<String>) -> Reply {
     let id = library::rows(&visit.visitor.client, &id, 1, "").await?.dataset.unwrap_or_default().id;
     let mut form = Form::new(Kind::Optimization);
     form.0.set("dataset", &id);
+    form.mark_prompt();
     let outcome = guess_again(&visit.visitor.client, &mut form).await;
     suggest_model(&visit, &mut form).await?;
     job_page(&visit, &form, outcome).await
@@ -201,9 +203,13 @@ async fn guess_again(client: &Client, form: &mut Form) -> Result<Value, Error> {
     let (mut draft, notices) = (form.draft()?, Notices::default());
     let (expected, mut inputs) = (form.0.get("expected"), form.0.all("inputs"));
     inputs.retain(|input| *input != expected);
-    let inputs = draft.guess_again(client, (&expected, &inputs), &|it| notices.add(it)).await?;
+    let (is_own, notify) = (form.has_own_prompt(), |it| notices.add(it));
+    let inputs = draft.guess_again(client, (&expected, &inputs), is_own, &notify).await?;
     if !inputs.is_empty() {
         form.fill(draft, &inputs);
+        if !is_own {
+            form.mark_prompt();
+        }
     }
     Ok(json!({"is_guessed": !inputs.is_empty(), "notices": notices.0.into_inner()}))
 }
@@ -229,7 +235,7 @@ async fn start(host: &Shared, visit: &Visit, form: &Form) -> Result<v1::Run, Err
 
 async fn try_row(host: &Shared, visit: &Visit, form: &Form) -> Result<Value, Error> {
     let ((file, job), client) = (form.draft()?.job()?, &visit.visitor.client);
-    let job = trial(client, job, form.0.get("row").trim().parse().unwrap_or(0)).await?;
+    let job = trial(job, form.0.get("row").trim().parse().unwrap_or(0));
     let started = host.start(&visit.visitor, request(Kind::Experiment, job)).await;
     let id = started.map_err(|it| file.refusal(it))?.id;
 
@@ -247,7 +253,10 @@ async fn try_row(host: &Shared, visit: &Visit, form: &Form) -> Result<Value, Err
         let silence = "the model has not answered in two minutes".into();
         return Err(Error::input(run.waiting.or(run.message).unwrap_or(silence)));
     }
-    let row = call!(client, get_row, v1::GetRowRequest { run: id, position: 0 }).await?;
+    let request = v1::SearchRowsRequest { run: id.clone(), ..Default::default() };
+    let position =
+        call!(client, search_rows, request).await?.rows.first().map_or(0, |it| it.position);
+    let row = call!(client, get_row, v1::GetRowRequest { run: id, position }).await?;
     Ok(json!({"trial": {"cell": row.cells.first(), "dispatch": row.dispatch, "usage": run.usage}}))
 }
 

@@ -5,8 +5,8 @@ use axum::{
     http::{StatusCode, header, request::Parts},
     response::{Html, IntoResponse, Response},
 };
-use lathe_domain::access::Right;
-use lathe_proto::error::as_invalid;
+use lathe_domain::access::{Project, Right};
+use lathe_proto::{error::as_invalid, v1};
 use serde_json::json;
 use tonic::{Code, Status};
 use url::form_urlencoded;
@@ -30,6 +30,7 @@ pub fn attachment(name: &str, contents: impl IntoResponse) -> Response {
 pub struct Visit {
     pub visitor: Visitor,
     pub query: Fields,
+    project: Project,
 }
 
 impl FromRequestParts<Shared> for Visit {
@@ -38,8 +39,18 @@ impl FromRequestParts<Shared> for Visit {
     async fn from_request_parts(parts: &mut Parts, host: &Shared) -> Result<Self, Refusal> {
         let next = if parts.method.is_safe() { parts.uri.to_string() } else { String::new() };
         let admitted = host.admit(session::token(&parts.headers)).await;
-        let visitor = admitted.map_err(|status| Refusal { status, next, was_tried: false })?;
-        Ok(Self { visitor, query: Fields::parse(parts.uri.query().unwrap_or_default()) })
+        let mut visitor = admitted.map_err(|status| Refusal { status, next, was_tried: false })?;
+        let mut project = visitor.caller.project.clone();
+        if let Some(Ok(opened)) = session::kept(&parts.headers, session::PROJECT).map(str::parse)
+            && visitor.has_token
+        {
+            // It may have been deleted, or opened under another token.
+            let within = visitor.client.0.transport.clone().within(&opened);
+            if within.admin().get_caller(v1::GetCallerRequest {}).await.is_ok() {
+                (visitor.client.0.transport, project) = (within, opened);
+            }
+        }
+        Ok(Self { visitor, project, query: Fields::parse(parts.uri.query().unwrap_or_default()) })
     }
 }
 
@@ -57,8 +68,8 @@ impl Visit {
 
     pub fn show(&self, View { template, mut values }: View) -> Reply {
         let Visitor { caller, has_token, .. } = &self.visitor;
-        let name = has_token.then(|| format!("{} in {}", caller.name, caller.project));
-        values["visitor"] = json!({"name": name, "may_control": caller.may(Right::Write)});
+        let name = has_token.then(|| format!("{} in {}", caller.name, self.project));
+        values["visitor"] = json!({"name": name, "may_control": caller.may(Right::Write), "may_operate": *has_token && caller.may(Right::Operate)});
         Ok(Html(render::page(template, &values, Mode::Live, PageLimits::LARGEST)?).into_response())
     }
 }

@@ -121,3 +121,8 @@ pub async fn models(client: &Client) -> Result<View> {
     let values = json!({"models": Vec::from_iter(listed.into_iter().map(line))});
     Ok(View { template: "models.html", values })
 }
+
+pub async fn projects(client: &Client) -> Result<View> {
+    let projects = administer!(client, list_projects, v1::ListProjectsRequest {}).await?.projects;
+    Ok(View { template: "projects.html", values: json!({"projects": projects}) })
+}

@@ -56,6 +56,7 @@ pub fn data(main: DatasetId) -> Data {
         route: None,
         reviewed: None,
         is_unlabelled: false,
+        only_row: None,
         folds: None,
         history: None,
         tools: None,

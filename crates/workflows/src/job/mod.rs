@@ -141,6 +141,9 @@ pub struct Data {
     /// Set if the rows have their outputs already, and only judges are called.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outputs: Option<Outputs>,
+    /// The one row of the main file that an experiment measures, if not all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub only_row: Option<u32>,
     pub overlap: Overlap,
     pub seed: u64,
 }

@@ -135,8 +135,7 @@ impl Inputs<'_> {
                 let mut scoring = self.scoring(Some(start), answer.as_ref());
                 scoring.outputs.iter_mut().for_each(|it| it.asks_twice = it.grade.is_some());
                 let lineup = Lineup::of(job, &scoring);
-                let experiment =
-                    Experiment::new(start.id, self.span(Part::All)?, scoring, self.reuse);
+                let experiment = Experiment::new(start.id, self.measured()?, scoring, self.reuse);
                 Workflow::Experiment(experiment.batched(job.model.batch).beside(lineup).into())
             }
             (Kind::Experiment, None) => {
@@ -167,6 +166,17 @@ impl Inputs<'_> {
             warnings.push("A comparison or a cross-validation sends no batches, so its calls are at the full price.".into());
         }
         Ok((Machine::new(workflow, warnings), start))
+    }
+
+    /// The rows of an experiment.
+    fn measured(&self) -> Result<Span, Invalid> {
+        let all = self.span(Part::All)?;
+        let Some(row) = self.job.data.only_row else { return Ok(all) };
+        let found =
+            self.split.members.iter().position(|it| (it.file, it.row) == (Part::Train, row));
+        let message =
+            format!("there is no row {row}, or it has no answer and is left out; try another");
+        Ok(all.slice(found.ok_or_else(|| Invalid::new("dataset.only_row", message))? as u32, 1))
     }
 
     /// An undivided dataset stands in for every part.

@@ -155,6 +155,7 @@ mod tests {
             route: None,
             reviewed: None,
             is_unlabelled: false,
+            only_row: None,
             folds: None,
             history: None,
             tools: None,
