@@ -25,6 +25,8 @@ pub struct Rules {
     pub retention: Option<Duration>,
     /// Removes what is kept of a run outside the store, before the run or its rows are deleted.
     pub remove_copies: Option<Box<dyn Fn(RunId) -> std::io::Result<()> + Send + Sync>>,
+    /// Makes a task of every scan, so that a simulation's few rows go the way of many.
+    pub defers_every_scan: bool,
 }
 
 /// Makes a server one that does not trust its clients.

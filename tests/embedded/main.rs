@@ -27,6 +27,7 @@ mod fusion;
 mod identity;
 mod init;
 mod judges;
+mod load;
 mod manual;
 mod pages;
 mod persistent;

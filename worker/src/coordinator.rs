@@ -23,6 +23,7 @@ use lathe_workflows::{
     task::{Assignment, CallRecord, Exit, Recalled, Wanted},
     workflow::artifact::Deposit,
 };
+use serde_json::Value;
 use tonic::{Status, Streaming};
 use uuid::Uuid;
 
@@ -101,6 +102,18 @@ impl CoordinatorClient {
     pub async fn count_chat(&self, lease: Lease, call: CallId) -> Result<(), Status> {
         let request = v1::CountChatRequest { lease: Some(lease.into()), call: call.to_string() };
         retry!(self.0, work.count_chat, request).await.map(drop)
+    }
+
+    /// `None` if the lease no longer holds.
+    pub async fn scan(&self, lease: Lease) -> Result<Option<Value>, Status> {
+        let request = v1::ScanRequest { lease: Some(lease.into()) };
+        let answer = retry!(self.0, work.scan, request).await?.answer;
+        answer.map(|it| decode("answer", &it).map_err(|it| invalid(&it))).transpose()
+    }
+
+    pub async fn linger(&self, lease: Lease) -> Result<(), Status> {
+        let request = v1::LingerRequest { lease: Some(lease.into()) };
+        retry!(self.0, work.linger, request).await.map(drop)
     }
 
     pub async fn halt(&self, lease: Lease, cause: &Cause) -> Result<(), Status> {

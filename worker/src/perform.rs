@@ -16,6 +16,11 @@ pub async fn perform(
     hold: &HeldLease,
     assignment: Assignment,
 ) -> Result<Exit, Status> {
+    // An attempt takes a model's key, which a scan can do without.
+    if assignment.work == Work::Scan {
+        let answer = hold.permission.during(shared.coordinator.scan(assignment.lease)).await;
+        return Ok(answer.transpose()?.flatten().map_or(Exit::Released, Exit::Done));
+    }
     let attempt = match Attempt::new(shared, hold, &assignment) {
         Ok(attempt) => attempt,
         Err(cause) => {
@@ -32,6 +37,7 @@ pub async fn perform(
             Err(error) => Err(error),
         },
         Work::Cells(work) => cells::record(&attempt, work).await.map(|()| Default::default()),
+        Work::Scan => Err(StepError::Released),
         Work::Consult(consult) => optimizer::consult(&attempt, (**consult).clone()).await,
         Work::Fusion(step) => fusion::sit(&attempt, step).await.map(Into::into),
         Work::Embed(texts) => retrieval::embed_pool(&attempt, texts).await.map(|it| to_json(&it)),

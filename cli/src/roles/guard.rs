@@ -66,7 +66,7 @@ impl Guard {
             sharing,
             master_key: master_key()?,
             retention: self.retention_days,
-            remove_copies: None,
+            ..Rules::default()
         })
     }
 }

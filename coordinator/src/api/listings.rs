@@ -59,9 +59,13 @@ impl ProjectApi {
         let id = unique("dataset", &it.dataset, db.find_datasets(&it.dataset).await?)?;
         let missing = || Error::NotFound { what: "dataset", id: id.to_string() };
         let Dataset { columns, rows: all, .. } = db.dataset(id).await?.ok_or_else(missing)?;
-        let found = db.dataset_rows(id, page.after.unwrap_or(0).min(all), page.limit()).await?;
-        let (rows, next_page_token) =
-            page.fill(found.iter().map(|(number, row)| (*number, to_json(row).to_string())));
+        let start = page.after.unwrap_or(0).min(all);
+        let pages = db.dataset_pages(id, start..all.min(start + page.limit())).await?;
+        let read = pages.first().cloned().unwrap_or_default();
+        let cut = (pages.len() > 1).then_some(read.end);
+        let found = db.dataset_rows(id, read).await?;
+        let found = found.iter().map(|(number, row)| (*number, to_json(row).to_string()));
+        let (rows, next_page_token) = page.fill_to(found, cut);
         let dataset = Some(v1::Dataset { id: id.to_string(), columns, rows: all });
         Ok(v1::ListRowsResponse { rows, next_page_token, dataset })
     }
@@ -106,11 +110,15 @@ impl ProjectApi {
         let (each, first) =
             (scoring.repetitions, page.after.map_or(0, |last| last.saturating_add(1)));
         let span = experiment.span.slice(first / each, page.limit().div_ceil(each) + 1);
+        let pages = db.pages(span).await?;
+        let span = pages.first().copied().unwrap_or(span);
+        let cut = (pages.len() > 1).then(|| span.end * each - 1);
         let fetched = db.placed(span, true).await?.into_iter().zip(db.cells(run.id, span).await?);
         let views = fetched.flat_map(|(placed, cells)| {
             (placed.position * each..).zip(cell_views(&placed, cells, scoring, &inputs))
         });
-        let (cells, next_page_token) = page.fill(views.skip_while(|(place, _)| *place < first));
+        let (cells, next_page_token) =
+            page.fill_to(views.skip_while(|(place, _)| *place < first), cut);
         let columns = columns(&mut db, run.root).await?;
         Ok(v1::ListCellsResponse { cells, next_page_token, inputs, columns })
     }

@@ -37,12 +37,21 @@ impl<K: Serialize + DeserializeOwned> Page<K> {
         self.size + 1
     }
 
-    pub fn token_after(key: &K) -> String {
+    fn token_after(key: &K) -> String {
         serde_json::to_string(key).unwrap_or_default()
     }
 
     /// The items that fit, and the next page's token.
     pub fn fill<T: Message>(&self, fetched: impl IntoIterator<Item = (K, T)>) -> (Vec<T>, String) {
+        self.fill_to(fetched, None)
+    }
+
+    /// The same, where reading may have broken off after the key `cut`, with more to come.
+    pub fn fill_to<T: Message>(
+        &self,
+        fetched: impl IntoIterator<Item = (K, T)>,
+        cut: Option<K>,
+    ) -> (Vec<T>, String) {
         let (mut items, mut bytes, mut last) = (Vec::new(), 0, None);
         for (key, item) in fetched {
             bytes += item.encoded_len();
@@ -53,6 +62,6 @@ impl<K: Serialize + DeserializeOwned> Page<K> {
             items.push(item);
             last = Some(key);
         }
-        (items, String::new())
+        (items, cut.as_ref().map(Self::token_after).unwrap_or_default())
     }
 }

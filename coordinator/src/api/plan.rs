@@ -143,9 +143,9 @@ async fn count(
     members.sort_unstable_by_key(place);
     let mut cells = Vec::new();
     for (file, dataset) in files(db, &submission.job).await? {
-        for after in (0..dataset.rows).step_by(PAGE as usize) {
+        for page in db.dataset_pages(dataset.id, 0..dataset.rows).await? {
             let (mut numbers, mut rows) = (Vec::new(), Vec::new());
-            for (number, row) in db.dataset_rows(dataset.id, after, PAGE).await? {
+            for (number, row) in db.dataset_rows(dataset.id, page).await? {
                 match members.binary_search_by_key(&(file, number), place) {
                     Ok(at) if members[at].part == opening => {
                         numbers.push(number);

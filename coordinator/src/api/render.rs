@@ -94,7 +94,7 @@ pub async fn neighbours_given(
 async fn numbered(db: &mut Db, root: RunId, number: u32) -> Result<(Row, Option<u64>)> {
     let missing = || Error::NotFound { what: "row", id: number.to_string() };
     let dataset = db.job(root).await?.data.main.ok_or_else(missing)?;
-    let found = db.dataset_rows(dataset, number.saturating_sub(1), 1).await?.pop();
+    let found = db.dataset_rows(dataset, number.saturating_sub(1)..number.max(1)).await?.pop();
     let (_, row) = found.filter(|(own, _)| *own == number).ok_or_else(missing)?;
     let split = match db.machine(root).await?.workflow {
         Workflow::Optimization(search) => search.design.train.split,

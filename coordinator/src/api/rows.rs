@@ -116,10 +116,8 @@ impl ProjectApi {
                 rows.push((position, summary));
             }
         }
-        let (rows, mut next_page_token) = page.fill(rows);
-        if let Some((last, _)) = found.last().filter(|_| has_unread && next_page_token.is_empty()) {
-            next_page_token = Page::token_after(last);
-        }
+        let cut = found.last().filter(|_| has_unread).map(|(position, _)| *position);
+        let (rows, next_page_token) = page.fill_to(rows, cut);
         Ok(v1::SearchRowsResponse { rows, next_page_token })
     }
 

@@ -120,6 +120,22 @@ impl WorkService for WorkerApi {
         .await
     }
 
+    async fn scan(&self, request: Request<v1::ScanRequest>) -> Reply<v1::ScanResponse> {
+        respond(request, async |request| {
+            let answer = self.engine.scan_for(lease(request.lease)?).await?;
+            Ok(v1::ScanResponse { answer: answer.as_ref().map(encode) })
+        })
+        .await
+    }
+
+    async fn linger(&self, request: Request<v1::LingerRequest>) -> Reply<v1::LingerResponse> {
+        respond(request, async |request| {
+            self.engine.note_lingering(lease(request.lease)?).await?;
+            Ok(v1::LingerResponse {})
+        })
+        .await
+    }
+
     async fn halt(&self, request: Request<v1::HaltRequest>) -> Reply<v1::HaltResponse> {
         respond(request, async |request| {
             self.engine.halt_tree(lease(request.lease)?, decode("cause", &request.cause)?).await?;

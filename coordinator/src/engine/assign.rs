@@ -7,7 +7,7 @@ use lathe_domain::{
     scoring::cell::{Grade, RowCells},
     version::Version,
 };
-use lathe_store::{Db, StoredTask};
+use lathe_store::{Db, Placed, StoredTask};
 use lathe_workflows::{
     batch::{BatchWork, Stage},
     job::{Job, Role},
@@ -46,6 +46,7 @@ impl Engine {
         let account = task.account(&model);
         let work = match task {
             Task::Consult(consult) => Work::Consult(consult),
+            Task::Scan(_) => Work::Scan,
             Task::Fusion(step) => Work::Fusion(step),
             Task::Launch(mut launch) => {
                 // The job may have been given again from another folder.
@@ -123,22 +124,21 @@ async fn slice_work(
     let embedder = retrieval
         .and_then(|it| it.embedder)
         .filter(|_| comparing.is_some_and(|it| it.embedder.is_some()));
+    let mut needed = Vec::new();
+    for page in db.pages(slice.span).await? {
+        let whole = db.placed(page, true).await?.into_iter();
+        needed.extend(whole.map(|it| Placed { row: only_fields(&it.row, &fields), ..it }));
+    }
     let mut rows = Vec::new();
-    for (placed, RowCells(cells)) in db.placed(slice.span, true).await?.into_iter().zip(cells) {
+    for (placed, RowCells(cells)) in needed.into_iter().zip(cells) {
         let due = (0..)
             .zip(cells)
             .filter(|(_, it)| it.as_ref().is_none_or(|it| it.grade == Grade::Failed));
         let repetitions: Vec<_> =
             due.map(|(repetition, cell)| (repetition, cell.is_some())).collect();
         if !repetitions.is_empty() {
-            let (position, number) = (placed.position, placed.number);
-            rows.push(PendingRow {
-                position,
-                number,
-                group: placed.group,
-                fields: only_fields(&placed.row, &fields),
-                repetitions,
-            });
+            let Placed { position, number, group, row: fields } = placed;
+            rows.push(PendingRow { position, number, group, fields, repetitions });
         }
     }
     Ok(SliceWork { slice, version, judges, embedder, agent_model, rows })

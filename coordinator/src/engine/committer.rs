@@ -115,7 +115,7 @@ impl Engine {
         };
         record(&mut transition.tx, root, call_records).await?;
         for (run, cause) in &aborts {
-            transition.abort(*run, cause).await?;
+            transition.abort(self, *run, cause).await?;
         }
         let admissions = transition.tx.reserve(root, reservations).await?;
         match aborts.is_empty() {
@@ -129,14 +129,14 @@ impl Engine {
 impl Transition {
     /// The first failure to be stored is the one that the run fails with. Only that change of
     /// state tells the other workers, so the cell's cost and receipt are in before they hear.
-    async fn abort(&mut self, run: RunId, cause: &Cause) -> Result<()> {
+    async fn abort(&mut self, engine: &Engine, run: RunId, cause: &Cause) -> Result<()> {
         let run = self.tx.run(run).await?;
         if run.state == State::Running {
             self.log(run.id, EventKind::CellFailed, &cause.message).await?;
             self.end(&run, State::Failed, cause.clone(), Value::Null).await?;
         }
         // At once, so that a sibling is stopped before it can fail with no parent left to hear.
-        self.deliver_all().await
+        self.deliver_all(&engine.rules).await
     }
 }
 

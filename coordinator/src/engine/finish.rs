@@ -34,6 +34,14 @@ impl Engine {
         transition.commit(self).await
     }
 
+    pub async fn note_lingering(&self, lease: Lease) -> Result<()> {
+        let Some((mut transition, task)) = Transition::of_lease(self, lease).await? else {
+            return Ok(());
+        };
+        transition.tell(task.run, Event::Lingering { key: task.key });
+        transition.commit(self).await
+    }
+
     pub async fn end_attempt(&self, lease: Lease, exit: Exit) -> Result<()> {
         let Some((mut transition, task)) = Transition::of_lease(self, lease).await? else {
             return Ok(());

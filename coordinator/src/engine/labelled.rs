@@ -60,8 +60,9 @@ pub async fn add_labels(store: &Store, job: &mut Job) -> Result<()> {
 
     for (part, dataset, changes, added) in copies {
         let mut copy = Copy::begin(store, &expected).await?;
-        for after in (0..dataset.rows).step_by(PAGE as usize) {
-            let page = store.read().await?.dataset_rows(dataset.id, after, PAGE).await?;
+        let pages = store.read().await?.dataset_pages(dataset.id, 0..dataset.rows).await?;
+        for page in pages {
+            let page = store.read().await?.dataset_rows(dataset.id, page).await?;
             copy.append(page.into_iter().map(|(number, row)| (row, changes.get(&number)))).await?;
         }
         for page in added.chunks(PAGE as usize) {

@@ -19,7 +19,7 @@ use lathe_workflows::{
 use super::routes;
 use crate::{
     engine::{
-        rows::{PAGE, files},
+        rows::files,
         seen::{Seen, sample},
     },
     error::{Result, unique},
@@ -53,9 +53,9 @@ pub async fn prepare(db: &mut Db, kind: Kind, job: &Job, fresh: bool) -> Result<
     let mut survey =
         Survey::new(&job.data, &fields, provisional_judgment(job, start.as_ref())?, grouper, rows);
     for (part, dataset) in &files {
-        for after in (0..dataset.rows).step_by(PAGE as usize) {
+        for page in db.dataset_pages(dataset.id, 0..dataset.rows).await? {
             let mut images = Vec::new();
-            for (number, row) in db.dataset_rows(dataset.id, after, PAGE).await? {
+            for (number, row) in db.dataset_rows(dataset.id, page).await? {
                 images.extend(check.check(number, &row)?);
                 survey.push(
                     *part,

@@ -1,24 +1,64 @@
 //! Answers workflows' queries from the store.
+//!
+//! Most are answered at once, in the transaction that asked. A large scan with its bootstrap may
+//! take seconds, for which that transaction would hold its tree's lock, and on SQLite the only
+//! writer. So it becomes a task, and is answered under a lease like any other work.
 
 use lathe_domain::{
     dataset::split::{Part, Span},
     digest::to_json,
+    id::Lease,
     scoring::cell::Record,
 };
-use lathe_store::Db;
+use lathe_store::{Db, StoredTask};
 use lathe_workflows::{
     job::method::RowId,
+    task::Task,
     workflow::{
+        Effect, Need,
         optimization::divide_into_folds,
-        query::{Query, Question, Scan},
+        query::{Fold, Query, Question, Scan},
     },
 };
 use serde_json::{Map, Value};
+use tokio::runtime::{Handle, RuntimeFlavor};
 
 use crate::{
-    engine::{rows::visit, seen::Seen},
+    engine::{Engine, rows::visit, seen::Seen},
     error::Result,
+    rules::Rules,
 };
+
+/// The most rows that a transaction scans itself.
+const MAX_INLINE_ROWS: u32 = 500;
+
+pub fn defer_if_large(effect: Effect, rules: &Rules) -> Effect {
+    let most = if rules.defers_every_scan { 0 } else { MAX_INLINE_ROWS };
+    match effect {
+        Effect::Ask { key, retries, need: Need::Query(query) }
+            if query.scans().iter().map(|scan| scan.span.len()).sum::<u32>() > most =>
+        {
+            Effect::Ask { key, retries, need: Need::Task(Task::Scan(query.scans().into())) }
+        }
+        other => other,
+    }
+}
+
+impl Engine {
+    /// The result of a scan that has become a task. `None` if the lease no longer holds.
+    pub async fn scan_for(&self, lease: Lease) -> Result<Option<Value>> {
+        let Some(root) = self.store.read().await?.root_of_task(lease.task).await? else {
+            return Ok(None);
+        };
+        let mut db = self.read_for(root).await?;
+        let Some(StoredTask { task: Task::Scan(scans), .. }) = db.leased_task(lease).await? else {
+            return Ok(None);
+        };
+        let fold = read(&mut db, &scans).await?;
+        drop(db);
+        Ok(Some(finish(fold)))
+    }
+}
 
 pub async fn answer(db: &mut Db, query: Query) -> Result<Value> {
     match query {
@@ -40,16 +80,17 @@ pub async fn answer(db: &mut Db, query: Query) -> Result<Value> {
         }
         Query::Folds(span, folds) => Ok(to_json(&fold_splits(db, span, folds).await?)),
         Query::Scan(question) => scan(db, &question).await,
-        Query::Pooled(scans) => pooled(db, &scans).await,
+        Query::Pooled(scans) => read(db, &scans).await.map(finish),
     }
 }
 
 pub async fn scan(db: &mut Db, scan: &Scan) -> Result<Value> {
-    pooled(db, std::slice::from_ref(scan)).await
+    read(db, std::slice::from_ref(scan)).await.map(finish)
 }
 
-async fn pooled(db: &mut Db, scans: &[Scan]) -> Result<Value> {
-    let Some(Scan { question, .. }) = scans.first() else { return Ok(Value::Null) };
+/// The first scan's question, with the rows of them all.
+async fn read<'a>(db: &mut Db, scans: &'a [Scan]) -> Result<Option<Fold<'a>>> {
+    let Some(Scan { question, .. }) = scans.first() else { return Ok(None) };
     let mut fold = question.fold();
     for Scan { span, experiments, .. } in scans {
         // A search can arrive at the very text that another has tuned on these rows.
@@ -64,7 +105,16 @@ async fn pooled(db: &mut Db, scans: &[Scan]) -> Result<Value> {
         };
         visit(db, *span, experiments, question.reads_rows() || seen.is_some(), each).await?;
     }
-    Ok(fold.finish())
+    Ok(Some(fold))
+}
+
+/// This is where a bootstrap runs, so the thread's other tasks move away first, if there is another.
+fn finish(fold: Option<Fold>) -> Value {
+    let finish = || fold.map_or(Value::Null, Fold::finish);
+    match Handle::current().runtime_flavor() {
+        RuntimeFlavor::MultiThread => tokio::task::block_in_place(finish),
+        _ => finish(),
+    }
 }
 
 async fn fold_splits(db: &mut Db, all: Span, folds: u32) -> Result<Vec<Vec<Span>>> {

@@ -14,7 +14,7 @@ use lathe_workflows::job::Job;
 
 use crate::error::Result;
 
-/// Rows held in memory at once.
+/// Rows taken at once where their size is known to be small. The store cuts other pages.
 pub const PAGE: u32 = 512;
 
 /// Goes through a span, with the cells that each of the experiments has for each row.
@@ -25,7 +25,8 @@ pub async fn visit(
     reads_rows: bool,
     mut each: impl FnMut(Record),
 ) -> Result<()> {
-    for page in span.chunks(PAGE) {
+    let pages = if reads_rows { db.pages(span).await? } else { span.chunks(PAGE).collect() };
+    for page in pages {
         let mut columns = Vec::new();
         for &experiment in experiments {
             columns.push(db.cells(experiment, page).await?.into_iter());
@@ -45,8 +46,8 @@ pub async fn each_row(
     dataset: &Dataset,
     mut each: impl FnMut(u32, &Row),
 ) -> Result<()> {
-    for after in (0..dataset.rows).step_by(PAGE as usize) {
-        db.dataset_rows(dataset.id, after, PAGE)
+    for page in db.dataset_pages(dataset.id, 0..dataset.rows).await? {
+        db.dataset_rows(dataset.id, page)
             .await?
             .iter()
             .for_each(|(number, row)| each(*number, row));

@@ -15,6 +15,7 @@ use lathe_domain::{
 use lathe_store::{Db, EventKind, NewRun, Origin, Run, StoredTask};
 use lathe_workflows::{
     job::Role,
+    task::Task,
     workflow::{Effect, Event, Machine, Need, Workflow, attempt_key},
 };
 use serde_json::Value;
@@ -22,6 +23,7 @@ use serde_json::Value;
 use crate::{
     engine::{Engine, query},
     error::Result,
+    rules::Rules,
 };
 
 pub struct Transition {
@@ -53,15 +55,15 @@ impl Transition {
     }
 
     /// Delivers every event, and those that follow from it.
-    pub async fn deliver_all(&mut self) -> Result<()> {
+    pub async fn deliver_all(&mut self, rules: &Rules) -> Result<()> {
         while let Some((run, event)) = self.agenda.pop_front() {
-            self.deliver(run, event).await?;
+            self.deliver(rules, run, event).await?;
         }
         Ok(())
     }
 
     pub async fn commit(mut self, engine: &Engine) -> Result<()> {
-        self.deliver_all().await?;
+        self.deliver_all(&engine.rules).await?;
         if self.states_changed {
             self.tx.park_halted(self.root).await?;
         }
@@ -113,7 +115,7 @@ impl Transition {
     }
 
     /// Only a running run hears events. Resuming a run brings again what it has missed.
-    async fn deliver(&mut self, id: RunId, event: Event) -> Result<()> {
+    async fn deliver(&mut self, rules: &Rules, id: RunId, event: Event) -> Result<()> {
         let run = self.tx.run(id).await?;
         if run.state != State::Running {
             return Ok(());
@@ -126,7 +128,7 @@ impl Transition {
                 if completes {
                     self.note_result(&run, &machine.workflow).await?;
                 }
-                events.extend(self.apply(&run, effect).await?);
+                events.extend(self.apply(&run, query::defer_if_large(effect, rules)).await?);
             }
         }
         Ok(self.tx.set_machine(id, &machine).await?)
@@ -141,7 +143,12 @@ impl Transition {
                 return Ok(Some(Event::Answered { key, retries, answer }));
             }
             Effect::Ask { key, retries, need: Need::Task(task) } => {
-                let (id, run) = (run.id.task(&attempt_key(&key, retries)), run.id);
+                let name = match task {
+                    // A scan's key may be used again, and a late answer must not pass for the new one.
+                    Task::Scan(_) => format!("{key}@{}", self.now),
+                    _ => attempt_key(&key, retries),
+                };
+                let (id, run) = (run.id.task(&name), run.id);
                 let task = StoredTask { id, root, run, key, retries, losses: 0, halts: 0, task };
                 self.tx.insert_task(&task).await?;
             }

@@ -1,5 +1,7 @@
 //! Datasets, which arrive in batches and exist only once they are whole.
 
+use std::ops::Range;
+
 use lathe_domain::{
     Timestamp,
     dataset::{Dataset, Row},
@@ -126,17 +128,16 @@ impl Db {
         self.all(sql, prefix_match(prefix), Columns::get).await
     }
 
-    /// Up to `limit` rows with their numbers, from the one after `after`.
+    /// These rows, counted from 0, each with its number, which counts from 1.
     pub async fn dataset_rows(
         &mut self,
         id: DatasetId,
-        after: u32,
-        limit: u32,
+        rows: Range<u32>,
     ) -> Result<Vec<(u32, Row)>> {
         let sql = "SELECT number, fields FROM dataset_rows WHERE project = :project AND dataset =
             (SELECT seq FROM datasets WHERE project = :project AND id = ?) AND number > ?
             AND number <= ? ORDER BY number";
-        self.all(sql, params![id, after, after + limit], |row| Ok((row.get()?, row.json()?))).await
+        self.all(sql, params![id, rows.start, rows.end], |row| Ok((row.get()?, row.json()?))).await
     }
 
     pub(crate) async fn dataset_seq(&mut self, id: DatasetId) -> Result<i64> {

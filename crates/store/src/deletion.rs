@@ -17,7 +17,6 @@ use crate::{
 };
 
 const FINISHED: &str = "state IN ('completed', 'cancelled')";
-const ROWS_A_PAGE: u32 = 1_000;
 /// The tables whose rows go with their run, each with its column that holds the run's `id` or `seq`.
 const OF_A_TREE: [(&str, &str, &str); 14] = [
     ("adaptations", "run", "id"),
@@ -223,8 +222,8 @@ impl Db {
     async fn images_in(&mut self, id: DatasetId) -> Result<HashSet<ImageId>> {
         let rows = self.dataset(id).await?.map_or(0, |dataset| dataset.rows);
         let mut images = HashSet::new();
-        for after in (0..rows).step_by(ROWS_A_PAGE as usize) {
-            let page = self.dataset_rows(id, after, ROWS_A_PAGE).await?;
+        for page in self.dataset_pages(id, 0..rows).await? {
+            let page = self.dataset_rows(id, page).await?;
             images.extend(page.iter().flat_map(|(_, row)| stored_images(row)));
         }
         Ok(images)

@@ -25,6 +25,7 @@ mod labels;
 mod ledger;
 mod migrate;
 mod outcomes;
+mod pages;
 mod parts;
 mod pools;
 mod projects;

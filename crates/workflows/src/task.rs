@@ -27,6 +27,7 @@ use crate::{
         rules::Inquiry,
     },
     slice::{Slice, SliceWork},
+    workflow::query::Scan,
 };
 
 /// A task as it is stored.
@@ -39,6 +40,8 @@ pub enum Task {
     Launch(Box<Launch>),
     Embed(Box<PoolRange>),
     Batch(Box<Purchase>),
+    /// A query that is too large to answer while its tree is locked. It calls no model.
+    Scan(Vec<Scan>),
 }
 
 /// Some rows of a pool, by their places in it.
@@ -73,7 +76,9 @@ pub enum Consult {
 impl Task {
     pub fn kind(&self) -> TaskKind {
         match self {
-            Self::Slice(_) | Self::Embed(_) | Self::Batch(_) => TaskKind::Experiment,
+            Self::Slice(_) | Self::Embed(_) | Self::Batch(_) | Self::Scan(_) => {
+                TaskKind::Experiment
+            }
             Self::Consult(consult) => match **consult {
                 Consult::Analyze(_) => TaskKind::Analyze,
                 _ => TaskKind::Generate,
@@ -100,6 +105,7 @@ impl Task {
         match self {
             Self::Slice(slice) => Role::answering(slice.alternative),
             Self::Batch(purchase) => Role::answering(purchase.slice.alternative),
+            Self::Scan(_) => Role::answering(None),
             Self::Embed(_) => Role::Embedder,
             Self::Consult(_) | Self::Launch(_) => Role::Optimizer,
             Self::Fusion(step) => Role::Seat(step.seat()),
@@ -137,6 +143,8 @@ pub enum Work {
     /// The texts of the pool's rows that lack an embedding, by their places.
     Embed(Vec<(u32, String)>),
     Batch(Box<BatchWork>),
+    /// A coordinator does the work, and the worker only keeps the lease meanwhile.
+    Scan,
 }
 
 /// A call that a worker is about to make, unless its reply is on record.

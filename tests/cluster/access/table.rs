@@ -107,6 +107,8 @@ const RPCS: &[(&str, &str, Reach)] = &[
     ("WorkService/Settle", WORKERS, Own),
     ("WorkService/Keep", WORKERS, Own),
     ("WorkService/CountChat", WORKERS, Own),
+    ("WorkService/Scan", WORKERS, Own),
+    ("WorkService/Linger", WORKERS, Own),
     ("WorkService/Halt", WORKERS, Own),
     ("WorkService/Finish", WORKERS, Own),
     ("WorkService/Heartbeat", WORKERS, Own),

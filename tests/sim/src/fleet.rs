@@ -119,7 +119,7 @@ impl Fleet {
             queue,
             RunLocks::shared(),
             LEASE,
-            Rules::default(),
+            Rules { defers_every_scan: self.boots.is_multiple_of(2), ..Rules::default() },
         );
         self.world.get().servers.push(Server {
             name,

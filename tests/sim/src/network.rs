@@ -140,6 +140,14 @@ impl WorkService for Network {
         self.carry("halt", Presented::of(&it.get_ref().lease), it, |to, it| to.halt(it)).await
     }
 
+    async fn scan(&self, it: Request<v1::ScanRequest>) -> Reply<v1::ScanResponse> {
+        self.carry("scan", Presented::of(&it.get_ref().lease), it, |to, it| to.scan(it)).await
+    }
+
+    async fn linger(&self, it: Request<v1::LingerRequest>) -> Reply<v1::LingerResponse> {
+        self.carry("linger", Presented::of(&it.get_ref().lease), it, |to, it| to.linger(it)).await
+    }
+
     async fn finish(&self, it: Request<v1::FinishRequest>) -> Reply<v1::FinishResponse> {
         self.carry("finish", Presented::of(&it.get_ref().lease), it, |to, it| to.finish(it)).await
     }

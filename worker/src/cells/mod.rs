@@ -4,10 +4,12 @@ mod agreement;
 mod cell_run;
 mod proxied;
 
+use std::{convert::Infallible, time::Duration};
+
 use futures::{StreamExt, stream::FuturesUnordered};
 use lathe_domain::{model::call::Request, scoring::judge::Judge};
 use lathe_workflows::{slice::SliceWork, task::Wanted};
-use tokio::sync::Semaphore;
+use tokio::sync::{Notify, Semaphore};
 
 use self::{cell_run::CellRun, proxied::Proxied};
 use crate::{
@@ -18,6 +20,8 @@ use crate::{
 /// Cells under way beyond the calls in flight. It is two of the largest slices, so that one always
 /// waits.
 const SPARE_LANES: u32 = 256;
+/// A slice lingers once half of its cells have been done for this long, and the rest are under way.
+const LINGER_AFTER: Duration = Duration::from_millis(250);
 
 /// What all the cells of a slice share.
 pub struct SliceContext<'a> {
@@ -82,19 +86,39 @@ pub async fn record<'a>(target: &'a Attempt<'a>, work: &'a SliceWork) -> Result<
 
     // Every cell is seen through, so that an error drops no call in flight.
     let (mut rest, mut running, mut worst) = (rest.into_iter(), FuturesUnordered::new(), Ok(()));
-    loop {
-        for (cell, first) in rest.by_ref().take(lanes.num_permits() - running.len()) {
-            running.push(cell.run(first));
-        }
-        drop(lanes.split(lanes.num_permits() - running.len()));
-        match running.next().await {
-            None => return worst,
-            Some(Err(error)) if !matches!(worst, Err(StepError::Coordinator(_))) => {
-                worst = Err(error)
+    let (half, mostly_done) =
+        ((work.slice.span.len() * work.slice.scoring.repetitions / 2) as usize, Notify::new());
+    let run_all = async {
+        loop {
+            for (cell, first) in rest.by_ref().take(lanes.num_permits() - running.len()) {
+                running.push(cell.run(first));
             }
-            Some(_) => {}
+            drop(lanes.split(lanes.num_permits() - running.len()));
+            if rest.len() == 0 && running.len() <= half {
+                mostly_done.notify_one();
+            }
+            match running.next().await {
+                None => return worst,
+                Some(Err(error)) if !matches!(worst, Err(StepError::Coordinator(_))) => {
+                    worst = Err(error)
+                }
+                Some(_) => {}
+            }
         }
+    };
+    tokio::select! {
+        biased;
+        outcome = run_all => outcome,
+        never = tell_of_lingering(target, &mostly_done) => match never {},
     }
+}
+
+/// If the coordinator does not hear, that costs only speed.
+async fn tell_of_lingering(target: &Attempt<'_>, mostly_done: &Notify) -> Infallible {
+    mostly_done.notified().await;
+    tokio::time::sleep(LINGER_AFTER).await;
+    let _ = target.shared.coordinator.linger(target.lease).await;
+    std::future::pending().await
 }
 
 /// The calls that the cells would begin with and that the record lacks, each with its key.

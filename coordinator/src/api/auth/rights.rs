@@ -29,7 +29,7 @@ pub fn of(path: &str) -> Option<Right> {
 
         ("WorkService", "Claim" | "FetchImage" | "Finish" | "Halt" | "Heartbeat") => Work,
         ("WorkService", "CountChat" | "Keep" | "Listen" | "Recall" | "Report") => Work,
-        ("WorkService", "FetchPool" | "Settle") => Work,
+        ("WorkService", "FetchPool" | "Linger" | "Scan" | "Settle") => Work,
         ("GatewayService", "FetchVersion" | "LogRequests" | "WatchRoutes") => Work,
         // An optimiser's own token ends at its worker, which passes its calls on.
         ("MethodService", "Begin" | "Choose" | "Evaluate" | "GetRows" | "SaveState") => Work,

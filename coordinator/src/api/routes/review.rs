@@ -163,7 +163,7 @@ impl ProjectApi {
         let (pages, first) =
             (dataset.rows.div_ceil(PAGE), (chance() * f64::from(dataset.rows)) as u32 / PAGE);
         for page in (first..pages).chain(0..first) {
-            let mut open = db.dataset_rows(dataset.id, page * PAGE, PAGE).await?;
+            let mut open = db.dataset_rows(dataset.id, page * PAGE..(page + 1) * PAGE).await?;
             open.retain(|(_, row)| {
                 rows.scoring.expected(row).is_none() && !done.contains(&rows.subject(row))
             });
@@ -190,7 +190,7 @@ impl Rows {
         let files = files(db, &self.job).await?;
         let (_, dataset) = files.iter().find(|(own, _)| *own == part).unwrap_or(&files[0]);
         let Some(after) = number.checked_sub(1) else { return Ok(None) };
-        Ok(db.dataset_rows(dataset.id, after, 1).await?.pop().map(|(_, row)| row))
+        Ok(db.dataset_rows(dataset.id, after..after + 1).await?.pop().map(|(_, row)| row))
     }
 }
 

@@ -3,6 +3,7 @@
 //! A resample is told by how often it holds each kind of observation, so those counts are drawn
 //! directly. A million rows that are right or wrong then cost one draw a resample.
 
+use serde::{Deserialize, Serialize};
 use statrs::function::erf::erf_inv;
 
 use super::{ALPHA, RESAMPLES, binomial::Binomial};
@@ -14,7 +15,7 @@ const RESOLUTION: usize = 4_096;
 /// Beyond this, too few resamples lie in a tail to mark where it begins.
 const MAX_RANKED_CONFIDENCE: f64 = 0.995;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Bootstrap {
     pub confidence: f64,
     pub resamples: usize,

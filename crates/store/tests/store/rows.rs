@@ -66,11 +66,11 @@ async fn rows_come_back_exactly_and_in_pages(database: &Database) -> Result<()> 
     let dataset = upload(&mut db, "main", 700).await?;
     assert_eq!(db.dataset(dataset.id).await?.as_ref(), Some(&dataset));
 
-    let page = db.dataset_rows(dataset.id, 300, 2).await?;
+    let page = db.dataset_rows(dataset.id, 300..302).await?;
     assert_eq!(page, [(301, row("main", 301)), (302, row("main", 302))]);
     assert!(page[0].1.keys().eq(["text", "file", "a_number"]));
-    assert_eq!(db.dataset_rows(dataset.id, 0, 1000).await?.len(), 700);
-    assert_eq!(db.dataset_rows(dataset.id, 700, 10).await?, []);
+    assert_eq!(db.dataset_rows(dataset.id, 0..1000).await?.len(), 700);
+    assert_eq!(db.dataset_rows(dataset.id, 700..710).await?, []);
     Ok(())
 }
 
@@ -84,7 +84,7 @@ async fn a_dataset_exists_only_once_it_is_whole(database: &Database) -> Result<(
     db.discard_upload(partial).await?;
     assert!(db.append_rows(&mut partial, rows).await.is_err());
     let other = upload(&mut db, "other", 1).await?;
-    assert_eq!(db.dataset_rows(other.id, 0, 10).await?, [(1, row("other", 1))]);
+    assert_eq!(db.dataset_rows(other.id, 0..10).await?, [(1, row("other", 1))]);
     Ok(())
 }
 
@@ -95,7 +95,7 @@ async fn the_same_rows_uploaded_together_are_kept_once(database: &Database) -> R
         tx.commit().await.map(|()| dataset)
     };
     let datasets = try_join_all((0..4).map(send)).await?;
-    assert_eq!(database.begin().await?.dataset_rows(datasets[0].id, 0, 100).await?.len(), 5);
+    assert_eq!(database.begin().await?.dataset_rows(datasets[0].id, 0..100).await?.len(), 5);
     Ok(())
 }
 
@@ -110,7 +110,7 @@ async fn an_abandoned_upload_is_swept_away(database: &Database) -> Result<()> {
     let mut next = db.start_upload().await?;
     assert!(db.append_rows(&mut abandoned, file("late", 1).1).await.is_err());
     db.append_rows(&mut next, file("next", 1).1).await?;
-    assert_eq!(db.dataset_rows(whole.id, 0, 10).await?.len(), 2);
+    assert_eq!(db.dataset_rows(whole.id, 0..10).await?.len(), 2);
     Ok(())
 }
 
@@ -146,6 +146,9 @@ async fn a_large_split_keeps_its_order_and_is_saved_once(database: &Database) ->
     db.save_split(&split, &data).await?;
     db.save_split(&split, &data).await?;
 
+    let pages = [span(Part::All, 0, 1024), span(Part::All, 1024, 1100)];
+    assert_eq!(db.pages(span(Part::All, 0, 1100)).await?, pages);
+    assert_eq!(db.dataset_pages(data.main.unwrap(), 6..1100).await?, [6..1030, 1030..1100]);
     let placed = db.placed(span(Part::All, 0, 5000), false).await?;
     assert!(placed.iter().map(|it| (it.position, it.number)).eq((0..).zip((1..=1100).rev())));
     Ok(())

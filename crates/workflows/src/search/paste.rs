@@ -5,6 +5,7 @@ use lathe_domain::{
     dataset::{Row, field},
     text::{normalise, shown},
 };
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::design::Fields;
@@ -15,7 +16,7 @@ const TELLING_BYTES: usize = 24;
 const PIECE_CHARS: usize = 48;
 const MAX_LISTED: usize = 20;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Paste {
     columns: Vec<String>,
     before: String,

@@ -54,8 +54,16 @@ enum Status {
     #[default]
     Due,
     Asked,
+    /// Asked, and mostly done.
+    Lingering,
     Answered(Value),
     Failed(Cause),
+}
+
+impl Ask {
+    fn is_out(&self) -> bool {
+        matches!(self.status, Status::Asked | Status::Lingering)
+    }
 }
 
 pub struct Context<'a> {
@@ -99,9 +107,15 @@ impl<'a> Context<'a> {
             Event::Started | Event::Exhausted(_) => {}
             Event::Resumed => self.resumed = true,
             Event::Requested(request) => self.request = Some(*request),
+            Event::Lingering { key } => {
+                if let Some(ask) = self.asks.get_mut(&key).filter(|ask| ask.is_out()) {
+                    ask.status = Status::Lingering;
+                }
+            }
             Event::Answered { key, retries, answer } => {
                 if let Some(ask) = self.asks.get_mut(&key)
-                    && *ask == (Ask { retries, status: Status::Asked })
+                    && ask.is_out()
+                    && ask.retries == retries
                 {
                     ask.status = answer.map_or_else(Status::Failed, Status::Answered);
                 }
@@ -124,7 +138,7 @@ impl<'a> Context<'a> {
                 self.effects.push(Effect::Ask { key: key.into(), retries, need: need() });
                 Err(Break::Waiting)
             }
-            Status::Asked => Err(Break::Waiting),
+            Status::Asked | Status::Lingering => Err(Break::Waiting),
             Status::Answered(answer) => T::deserialize(answer).map_err(|error| {
                 Break::Fail(Cause::new(Reason::Internal, format!("unreadable {key}: {error}")))
             }),
@@ -188,6 +202,10 @@ impl<'a> Context<'a> {
         self.asks.contains_key(key)
     }
 
+    pub fn is_lingering(&self, key: &str) -> bool {
+        self.asks.get(key).is_some_and(|ask| ask.status == Status::Lingering)
+    }
+
     /// How often the ask has failed.
     pub fn retries(&self, key: &str) -> u32 {
         self.asks.get(key).map_or(0, |ask| ask.retries)
@@ -208,7 +226,7 @@ impl<'a> Context<'a> {
 
     /// Gives up on a task, if it is still out. Whoever asks after that asks anew.
     pub fn withdraw(&mut self, key: &str) {
-        if let Some(ask) = self.asks.get_mut(key).filter(|ask| ask.status == Status::Asked) {
+        if let Some(ask) = self.asks.get_mut(key).filter(|ask| ask.is_out()) {
             self.effects.push(Effect::Withdraw { key: key.into(), retries: ask.retries });
             *ask = Ask { retries: ask.retries + 1, status: Status::Due };
         }

@@ -23,7 +23,8 @@ use crate::{
 };
 
 /// Slices in flight. With slices of the largest size this is twice the highest concurrency, so
-/// that a huge experiment keeps its model busy, yet never floods the queue.
+/// that a huge experiment keeps its model busy, yet never floods the queue. A slice that lingers
+/// over a few slow rows does not count, or sixteen such rows would leave every other slot idle.
 const WINDOW: usize = 16;
 /// In cells.
 const SLICE_SIZES: std::ops::RangeInclusive<u32> = 16..=128;
@@ -209,10 +210,13 @@ impl Experiment {
         let size = self.span.len().div_ceil(WINDOW as u32);
         let rows = |cells: &u32| cells.div_ceil(self.scoring.repetitions);
         let size = size.clamp(rows(SLICE_SIZES.start()), rows(SLICE_SIZES.end()));
+        let mut lingering = 0;
         for start in std::mem::take(&mut self.open) {
-            self.send(cx, self.span.slice(start, size));
+            let span = self.span.slice(start, size);
+            self.send(cx, span);
+            lingering += usize::from(cx.is_lingering(&self.key_of(span)));
         }
-        while self.open.len() < WINDOW && self.cursor < self.span.end {
+        while self.open.len() < WINDOW + lingering && self.cursor < self.span.end {
             let span = self.span.slice(self.cursor, size);
             self.cursor = span.end;
             self.send(cx, span);
@@ -220,8 +224,12 @@ impl Experiment {
         if self.open.is_empty() { Ok(()) } else { Err(Break::Waiting) }
     }
 
+    fn key_of(&self, span: Span) -> String {
+        format!("pass{}/{}-{}/cells", self.pass, span.start, span.end)
+    }
+
     fn send(&mut self, cx: &mut Context, span: Span) {
-        let key = format!("pass{}/{}-{}/cells", self.pass, span.start, span.end);
+        let key = self.key_of(span);
         match cx.ask(&key, || Need::Task(Task::Slice(self.slice(span).into()))) {
             Ok(()) => {}
             Err(Break::Waiting) => return self.open.push(span.start),

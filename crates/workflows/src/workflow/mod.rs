@@ -62,6 +62,10 @@ pub enum Event {
     Exhausted(Cause),
     /// From the program that one of its tasks runs.
     Requested(Box<external::MethodRequest>),
+    /// The task that answers this ask has only its slowest calls left.
+    Lingering {
+        key: String,
+    },
     /// May be delivered more than once.
     Answered {
         key: String,
@@ -280,7 +284,10 @@ impl Machine {
         match &event {
             Event::Exhausted(cause) => drop(self.exhausted.get_or_insert_with(|| cause.clone())),
             Event::Resumed => self.exhausted = None,
-            Event::Started | Event::Requested(_) | Event::Answered { .. } => {}
+            Event::Started
+            | Event::Requested(_)
+            | Event::Lingering { .. }
+            | Event::Answered { .. } => {}
         }
         let mut cx = Context::new(run, name, now, &mut self.asks, &mut self.warnings);
         cx.exhausted.clone_from(&self.exhausted);

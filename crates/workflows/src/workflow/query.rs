@@ -15,6 +15,7 @@ use lathe_domain::{
     },
     summary::Tally,
 };
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
@@ -52,14 +53,15 @@ pub enum Query {
 }
 
 /// A pass over a span, reading the cells that some experiments have for each row.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Scan {
     pub span: Span,
     pub experiments: Vec<RunId>,
     pub question: Question,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Question {
     /// The `Summary` of one experiment.
     Summary,
@@ -107,6 +109,17 @@ pub enum Fold<'a> {
     Pasted(Vec<u32>, &'a Paste),
     Samples(Vec<Sample>, &'a Fields),
     Examples(Picker<'a>),
+}
+
+impl Query {
+    /// The passes over cells that answering it takes.
+    pub fn scans(&self) -> &[Scan] {
+        match self {
+            Self::Scan(scan) => std::slice::from_ref(scan),
+            Self::Pooled(scans) => scans,
+            _ => &[],
+        }
+    }
 }
 
 impl Question {

@@ -51,7 +51,7 @@ pub struct Gain {
 }
 
 /// What lies between two versions besides their prompts.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Terms {
     /// Different models were asked, so it is no drift that different ones answer.
     pub are_two_models: bool,

@@ -1,5 +1,6 @@
 //! Whether a challenger that need not be better is good enough.
 
+use serde::{Deserialize, Serialize};
 use statrs::function::erf::erf_inv;
 
 use super::Pairing;
@@ -9,7 +10,7 @@ use crate::scoring::{
 };
 
 /// What a cheaper version must reach: the goals or, with none, the baseline less a tolerance.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Bar {
     pub goals: Goals,
     pub tolerance: f64,
