@@ -33,6 +33,8 @@ pub fn script() -> impl Fn(&Request) -> Response + Send + Sync + 'static {
             Response::json(scores.collect())
         } else if asks_for("candidate_assessments") {
             Response::json(council::evaluation(request))
+        } else if council::has_tools(request) && council::tool_results(request).is_empty() {
+            Response::tool_calls(&[("read", r#"{"name": "src/main.rs"}"#)])
         } else if council::has_tools(request) {
             Response::json(council::review(&[("minor", "A name is vague.")]))
         } else {

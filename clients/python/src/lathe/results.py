@@ -114,7 +114,7 @@ class Result(Record):
 
 
 def _typed(decision: Any, like: Any) -> Any:
-    """A decision is text. Where the labels are not, this gives it their type, so that `==` holds."""
+    """A decision is text. Where the labels are not, it takes their type, so that `==` holds."""
     if not isinstance(decision, str) or like is None or isinstance(like, str):
         return decision
     try:
@@ -172,8 +172,9 @@ def _apply(
 def _by_schema(run: Result) -> Any:
     """A value of the answer's type. A bundle has no labels to go by."""
     schema = run._workspace.run("export", run.id, "--format", "version").json()["output_schema"]
-    *_, answer = [{}, *(schema or {}).get("properties", {}).values()]
-    return {"integer": 0, "number": 0.0, "boolean": False, "array": []}.get(str(answer.get("type")))
+    fields = list((schema or {}).get("properties", {}).values())
+    kind = str(fields[-1].get("type")) if fields else ""
+    return {"integer": 0, "number": 0.0, "boolean": False, "array": []}.get(kind)
 
 
 class Bundle:
