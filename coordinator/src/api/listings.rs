@@ -60,9 +60,9 @@ impl ProjectApi {
         let missing = || Error::NotFound { what: "dataset", id: id.to_string() };
         let Dataset { columns, rows: all, .. } = db.dataset(id).await?.ok_or_else(missing)?;
         let start = page.after.unwrap_or(0).min(all);
-        let pages = db.dataset_pages(id, start..all.min(start + page.limit())).await?;
-        let read = pages.first().cloned().unwrap_or_default();
-        let cut = (pages.len() > 1).then_some(read.end);
+        let end = all.min(start + page.limit());
+        let read = db.first_dataset_page(id, start..end).await?;
+        let cut = (read.end < end).then_some(read.end);
         let found = db.dataset_rows(id, read).await?;
         let found = found.iter().map(|(number, row)| (*number, to_json(row).to_string()));
         let (rows, next_page_token) = page.fill_to(found, cut);
@@ -109,10 +109,9 @@ impl ProjectApi {
         // A page's token counts cells, so that a row's repetitions may span pages.
         let (each, first) =
             (scoring.repetitions, page.after.map_or(0, |last| last.saturating_add(1)));
-        let span = experiment.span.slice(first / each, page.limit().div_ceil(each) + 1);
-        let pages = db.pages(span).await?;
-        let span = pages.first().copied().unwrap_or(span);
-        let cut = (pages.len() > 1).then(|| span.end * each - 1);
+        let wanted = experiment.span.slice(first / each, page.limit().div_ceil(each) + 1);
+        let span = db.first_page(wanted).await?;
+        let cut = (span.end < wanted.end).then(|| span.end * each - 1);
         let fetched = db.placed(span, true).await?.into_iter().zip(db.cells(run.id, span).await?);
         let views = fetched.flat_map(|(placed, cells)| {
             (placed.position * each..).zip(cell_views(&placed, cells, scoring, &inputs))

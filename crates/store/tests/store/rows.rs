@@ -28,6 +28,7 @@ on_both!(
     an_abandoned_upload_is_swept_away,
     a_split_places_rows_from_each_of_its_files,
     a_large_split_keeps_its_order_and_is_saved_once,
+    a_page_ends_with_the_row_that_fills_it,
     looks_follow_the_rows_into_another_split,
 );
 
@@ -151,6 +152,17 @@ async fn a_large_split_keeps_its_order_and_is_saved_once(database: &Database) ->
     assert_eq!(db.dataset_pages(data.main.unwrap(), 6..1100).await?, [6..1030, 1030..1100]);
     let placed = db.placed(span(Part::All, 0, 5000), false).await?;
     assert!(placed.iter().map(|it| (it.position, it.number)).eq((0..).zip((1..=1100).rev())));
+    Ok(())
+}
+
+async fn a_page_ends_with_the_row_that_fills_it(database: &Database) -> Result<()> {
+    let mut db = database.begin().await?;
+    let id = upload(&mut db, &"x".repeat(400_000), 25).await?.id;
+    db.save_split(&split(0, (1..=25).map(|row| member(Part::All, row))), &data(id)).await?;
+
+    assert_eq!(db.dataset_pages(id, 0..25).await?, [0..11, 11..22, 22..25]);
+    let pages = [span(Part::All, 3, 14), span(Part::All, 14, 25)];
+    assert_eq!(db.pages(span(Part::All, 3, 25)).await?, pages);
     Ok(())
 }
 
