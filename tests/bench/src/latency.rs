@@ -6,7 +6,8 @@ use lathe_tests::project::Project;
 
 use crate::{
     Bench,
-    workload::{Eval, eval, job, provider, with_budget, write_rows},
+    provider::FastProvider,
+    workload::{ANSWER, Eval, eval, job, provider, with_budget, write_rows},
 };
 
 /// Latency in milliseconds, concurrency, and how many calls each slot makes.
@@ -37,5 +38,26 @@ pub async fn measure(bench: &Bench) {
                 line(&format!("{title}{how}"), eval(project, provider, rows).await);
             }
         }
+    }
+}
+
+/// One call in a hundred takes a hundred times as long. The last of those may start at the very end,
+/// and no run can hasten it, so the share is that of its slots in use until its last call is sent.
+pub async fn with_slow_rows(bench: &Bench) {
+    let (milliseconds, concurrency, turns) = CASES[0];
+    let latency = move |call: usize| {
+        Duration::from_millis(milliseconds) * if call.is_multiple_of(100) { 100 } else { 1 }
+    };
+    let (provider, rows) = (&FastProvider::uneven(ANSWER, latency), concurrency * turns);
+    let (cluster, _redis) = bench.cluster(3).await;
+    println!("            of the slots in use  seconds in all");
+    for (title, project) in
+        [("embedded", &Project::new(&bench.lathe)), ("cluster", &cluster.project)]
+    {
+        write_rows(project, rows);
+        project.write_job(&job(&provider.url, concurrency));
+        let Eval { span, in_flight, .. } = eval(project, provider, rows).await;
+        let (share, seconds) = (100.0 * in_flight / concurrency as f64, span.as_secs_f64());
+        println!("{title:<11} {share:>18.1}% {seconds:>15.1}");
     }
 }

@@ -17,6 +17,7 @@ mod scale;
 mod stop;
 mod throughput;
 mod usage;
+mod verdict;
 mod workload;
 
 use std::path::PathBuf;
@@ -31,9 +32,21 @@ use lathe_tests::{
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const USAGE: &str = "usage: lathe-bench LATHE PYTHON [BENCHMARK...]";
-const ALL: [&str; 11] = [
-    "embedded", "cluster", "latency", "gaps", "scale", "grouping", "lookup", "gateway", "crowd",
-    "limits", "stop",
+const ALL: [&str; 14] = [
+    "embedded",
+    "cluster",
+    "latency",
+    "slow-rows",
+    "verdict",
+    "gaps",
+    "scale",
+    "large-rows",
+    "grouping",
+    "lookup",
+    "gateway",
+    "crowd",
+    "limits",
+    "stop",
 ];
 
 /// The programs to measure.
@@ -70,7 +83,10 @@ async fn main() {
             "cluster" => throughput::cluster(bench).await,
             "latency" => latency::measure(bench).await,
             "gaps" => gaps::measure(bench).await,
-            "scale" => scale::measure(bench).await,
+            "slow-rows" => latency::with_slow_rows(bench).await,
+            "verdict" => verdict::measure(bench).await,
+            "scale" => scale::many_rows(bench).await,
+            "large-rows" => scale::large_rows(bench).await,
             "grouping" => grouping::measure(),
             "lookup" => lookup::measure(),
             "gateway" => gateway::measure(bench).await,

@@ -22,11 +22,42 @@ pub struct Traffic {
     pub calls: usize,
     /// From the first call to the last reply.
     pub span: Duration,
+    /// The mean number of calls in flight, from the first call's start to the last one's. After that
+    /// a run has nothing to fill its slots with.
+    pub in_flight: f64,
     first: Option<Instant>,
+    /// Since the first call: the sum of all starts, and of all ends.
+    starts: Duration,
+    ends: Duration,
+    started: usize,
+}
+
+impl Traffic {
+    /// Returns the call's number, from 1.
+    fn start(&mut self) -> usize {
+        let now = self.first.get_or_insert_with(Instant::now).elapsed();
+        let open = (self.started - self.calls) as u32;
+        self.in_flight = (self.ends + now * open - self.starts).div_duration_f64(now);
+        (self.starts, self.started) = (self.starts + now, self.started + 1);
+        self.started
+    }
+
+    fn end(&mut self) {
+        self.span = self.first.map(|first| first.elapsed()).unwrap_or_default();
+        (self.ends, self.calls) = (self.ends + self.span, self.calls + 1);
+    }
 }
 
 impl FastProvider {
     pub fn start(answer: &str, latency: Duration) -> Self {
+        Self::uneven(answer, move |_| latency)
+    }
+
+    /// Each call's latency goes by its number.
+    pub fn uneven(
+        answer: &str,
+        latency: impl Fn(usize) -> Duration + Clone + Send + Sync + 'static,
+    ) -> Self {
         let reply = json!({
             "id": "chatcmpl-0", "object": "chat.completion", "created": 0, "model": "fake",
             "choices": [{
@@ -39,13 +70,12 @@ impl FastProvider {
         let (reply, traffic) = (Bytes::from(reply.to_string()), Arc::<Mutex<Traffic>>::default());
         let seen = traffic.clone();
         let routes = Router::new().fallback(async move |_: Bytes| {
-            let first = *seen.lock().first.get_or_insert_with(Instant::now);
+            let latency = latency(seen.lock().start());
             // Even an empty sleep would cost a tick of the timer.
             if !latency.is_zero() {
                 tokio::time::sleep(latency).await;
             }
-            let mut seen = seen.lock();
-            (seen.calls, seen.span) = (seen.calls + 1, first.elapsed());
+            seen.lock().end();
             ([(CONTENT_TYPE, "application/json")], reply)
         });
 

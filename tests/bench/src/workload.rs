@@ -61,15 +61,17 @@ pub struct Eval {
     pub usage: Usage,
     /// From its first call to its last reply.
     pub span: Duration,
+    /// See [`Traffic::in_flight`].
+    pub in_flight: f64,
 }
 
 /// One whole `lathe eval`, which must call once for each row and score them all.
 pub async fn eval(project: &Project, provider: &FastProvider, rows: usize) -> Eval {
     let usage = lathe(project, "eval --fresh --json").await;
     let run: Value = serde_json::from_str(&project.read("out")).expect("a run");
-    let Traffic { calls, span, .. } = provider.take_traffic();
+    let Traffic { calls, span, in_flight, .. } = provider.take_traffic();
     assert_eq!(calls, rows);
     assert_eq!(run["usage"]["calls"], rows);
     assert_eq!(run["cells"]["correct"], rows / 4);
-    Eval { id: run["id"].as_str().expect("an id").into(), usage, span }
+    Eval { id: run["id"].as_str().expect("an id").into(), usage, span, in_flight }
 }
