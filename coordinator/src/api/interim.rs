@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use lathe_domain::{dataset::split::Span, id::RunId, scoring::cell::Counts, summary::Summary};
 use lathe_store::{Db, Run};
-use lathe_workflows::workflow::query::{Question, Scan};
+use lathe_workflows::query::{Question, Scan};
 use parking_lot::Mutex;
 
 use crate::{engine::query::scan, error::Result};

@@ -13,12 +13,9 @@ use lathe_domain::{
 use lathe_store::{Db, StoredTask};
 use lathe_workflows::{
     job::method::RowId,
+    query::{Fold, Query, Question, Scan},
     task::Task,
-    workflow::{
-        Effect, Need,
-        optimization::divide_into_folds,
-        query::{Fold, Query, Question, Scan},
-    },
+    workflow::{Effect, Need, optimization::divide_into_folds},
 };
 use serde_json::{Map, Value};
 use tokio::runtime::{Handle, RuntimeFlavor};

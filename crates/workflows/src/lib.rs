@@ -1,7 +1,7 @@
 //! What a user can ask for, and how it is carried out. No clock, randomness or I/O.
 //!
 //! A [`job`] is resolved against its rows into a [`design`], from which [`start`] makes a
-//! [`workflow`]. That asks for [`task`]s, which workers perform, and [queries](workflow::query),
+//! [`workflow`]. That asks for [`task`]s, which workers perform, and [queries](query),
 //! which the store answers.
 
 pub mod batch;
@@ -10,6 +10,7 @@ pub mod forecast;
 pub mod fusion;
 pub mod job;
 pub mod policy;
+pub mod query;
 pub mod search;
 pub mod slice;
 pub mod start;

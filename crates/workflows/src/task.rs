@@ -21,13 +21,13 @@ use crate::{
     batch::{BatchWork, Purchase},
     fusion::Step,
     job::{Role, method::Launch},
+    query::Scan,
     search::{
         analysis::{Analysis, Draft, Rewrite},
         evidence::Sample,
         rules::Inquiry,
     },
     slice::{Slice, SliceWork},
-    workflow::query::Scan,
 };
 
 /// A task as it is stored.

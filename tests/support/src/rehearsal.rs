@@ -20,11 +20,9 @@ use lathe_domain::{
 use lathe_workflows::{
     design::{Design, Fields, RetrievalDesign},
     job::{AnalysisKind, Search, Strategy},
+    query::{Query, Question, Scan},
     task::{Consult, Task},
-    workflow::{
-        Effect, Event, Machine, Need, Optimization, Workflow,
-        query::{Query, Question, Scan},
-    },
+    workflow::{Effect, Event, Machine, Need, Optimization, Workflow},
 };
 use serde_json::{Value, json};
 use uuid::Uuid;

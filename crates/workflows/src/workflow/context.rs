@@ -18,8 +18,8 @@ use super::{
     external::MethodRequest,
 };
 use crate::{
+    query::{Query, Question, Scan},
     task::{Consult, Task},
-    workflow::query::{Query, Question, Scan},
 };
 
 const MAX_NAME_CHARS: usize = 200;

@@ -18,9 +18,7 @@ use super::{
     context::{Break, Context, Flow},
     lineup::Lineup,
 };
-use crate::{
-    batch::Purchase, design::Alternative, slice::Slice, task::Task, workflow::query::Question,
-};
+use crate::{batch::Purchase, design::Alternative, query::Question, slice::Slice, task::Task};
 
 /// Slices in flight. With slices of the largest size this is twice the highest concurrency, so
 /// that a huge experiment keeps its model busy, yet never floods the queue. A slice that lingers

@@ -15,8 +15,8 @@ use super::{
     Effect,
     context::{Break, Context, Flow, at},
     experiment::{Experiment, Measured},
-    query::Question,
 };
+use crate::query::Question;
 use crate::{design::Alternative, job::Job};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

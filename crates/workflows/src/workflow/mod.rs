@@ -12,7 +12,6 @@ pub mod external;
 pub mod fusion;
 mod lineup;
 pub mod optimization;
-pub mod query;
 mod recorder;
 
 use std::collections::BTreeMap;
@@ -38,11 +37,7 @@ use recorder::Recorder;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{
-    search::log::Entry,
-    task::Task,
-    workflow::{artifact::Artifact, query::Query},
-};
+use crate::{query::Query, search::log::Entry, task::Task, workflow::artifact::Artifact};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -19,7 +19,7 @@ use super::{
     context::{Break, Context, Flow, at},
     experiment::Measured,
 };
-use crate::{design::Design, job::method::Charge, workflow::query::Query};
+use crate::{design::Design, job::method::Charge, query::Query};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Comparison {

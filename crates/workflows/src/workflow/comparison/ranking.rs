@@ -14,10 +14,10 @@ use serde::{Deserialize, Serialize};
 use super::{Comparison, SearchResult};
 use crate::{
     job::method::Charge,
+    query::{Query, Question},
     workflow::{
         Need,
         context::{Context, Flow},
-        query::{Query, Question},
     },
 };
 

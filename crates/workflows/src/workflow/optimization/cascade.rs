@@ -6,11 +6,13 @@ use lathe_domain::{
 };
 
 use super::{Contender, Optimization, retrieve, shortlist::SCOPE, turn::costs_only_candidates};
-use crate::workflow::{
-    Context,
-    context::{Break, Flow, at},
-    experiment::Measured,
+use crate::{
     query::Question,
+    workflow::{
+        Context,
+        context::{Break, Flow, at},
+        experiment::Measured,
+    },
 };
 
 impl Optimization {

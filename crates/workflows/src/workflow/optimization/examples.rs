@@ -17,11 +17,9 @@ use super::{
 };
 use crate::{
     design::Design,
+    query::Question,
     search::{analysis::Proposal, examples::Pick},
-    workflow::{
-        context::{Break, Context, Flow},
-        query::Question,
-    },
+    workflow::context::{Break, Context, Flow},
 };
 
 /// Examples come from this many of the first training rows.

@@ -14,10 +14,10 @@ use serde::{Deserialize, Serialize};
 use super::Optimization;
 use crate::{
     design::Design,
+    query::{Query, Question, Scan},
     workflow::{
         Choice, Need, Workflow,
         context::{Context, Flow, at},
-        query::{Query, Question, Scan},
     },
 };
 

@@ -21,13 +21,13 @@ use crate::{
     design::Design,
     fusion::{Input, Seat, names},
     job::Strategy,
+    query::{Query, Question},
     search::analysis::{Proposal, Rewrite},
     task::Consult,
     workflow,
     workflow::{
         Need, Workflow,
         context::{Break, Context, Flow},
-        query::{Query, Question},
     },
 };
 

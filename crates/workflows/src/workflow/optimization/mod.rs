@@ -53,9 +53,9 @@ use super::{
 use crate::{
     design::Design,
     job::Strategy,
+    query::Question,
     search::analysis::{Draft, Proposal},
     task::Consult,
-    workflow::query::Question,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -13,11 +13,11 @@ use super::{
 };
 use crate::{
     design::Design,
+    query::Question,
     search::analysis::{Background, Brief},
     workflow::{
         context::{Context, Flow},
         experiment::Measured,
-        query::Question,
     },
 };
 

@@ -16,10 +16,10 @@ use serde::{Deserialize, Serialize};
 use super::{Contender, Optimization, Vote};
 use crate::{
     design::{Design, FEW_TEST_ROWS, TOO_FEW_ROWS},
+    query::{Query, Question},
     workflow::{
         Effect, Need,
         context::{Break, Context, Flow, at},
-        query::{Query, Question},
     },
 };
 

@@ -21,10 +21,10 @@ use super::{
 use crate::{
     design::Design,
     job::Strategy,
+    query::Question,
     workflow::{
         context::{Break, Context, Flow, at},
         experiment::Measured,
-        query::Question,
     },
 };
 

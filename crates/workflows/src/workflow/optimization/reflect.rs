@@ -13,15 +13,13 @@ use crate::{
     design::Design,
     fusion::Capability,
     job::{AnalysisKind, Strategy},
+    query::Question,
     search::{
         analysis::{Analysis, Findings, Guidance, Rewrite},
         evidence::{Evidence, Sample},
     },
     task::Consult,
-    workflow::{
-        context::{Context, Flow},
-        query::Question,
-    },
+    workflow::context::{Context, Flow},
 };
 
 /// Five confusions, as many again for regressions and unparsed replies, and a summary.

@@ -18,12 +18,12 @@ use super::{
 use crate::{
     design::{Design, RetrievalDesign},
     job::Strategy,
+    query::Query,
     search::{analysis::Proposal, pool::Pooler},
     task::{PoolRange, Task},
     workflow::{
         Need,
         context::{Break, Context, Flow},
-        query::Query,
     },
 };
 

@@ -12,16 +12,14 @@ use super::{
 use crate::{
     design::Design,
     job::Strategy,
+    query::Question,
     search::{
         analysis::{Background, Brief, Bundle, Loser, Proposal, Rewrite},
         evidence::Sample,
         lessons::Lessons,
     },
     task::Consult,
-    workflow::{
-        context::{Context, Flow},
-        query::Question,
-    },
+    workflow::context::{Context, Flow},
 };
 
 const WIDTH: u32 = 6;

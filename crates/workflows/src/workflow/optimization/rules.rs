@@ -18,16 +18,14 @@ use super::{
 };
 use crate::{
     design::Design,
+    query::Question,
     search::{
         analysis::{Brief, Proposal},
         evidence::{Bucket, Evidence, Likeness, Sample},
         rules::{ByClass, Inquiry, Rule, Topic},
     },
     task::Consult,
-    workflow::{
-        context::{Break, Context, Flow},
-        query::Question,
-    },
+    workflow::context::{Break, Context, Flow},
 };
 
 const WIDTH: u32 = 3;

@@ -14,7 +14,10 @@ use lathe_domain::{
 use serde::{Deserialize, Serialize};
 
 use super::{Contender, Optimization, Trial, meter};
-use crate::workflow::{Context, Effect, context::Flow, experiment::Measured, query::Question};
+use crate::{
+    query::Question,
+    workflow::{Context, Effect, context::Flow, experiment::Measured},
+};
 
 /// A version is good enough at these odds of clearing the bar, which is a margin of one standard
 /// error. The cheapest of several that just reach it would most likely owe that to luck.

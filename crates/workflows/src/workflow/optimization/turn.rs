@@ -14,12 +14,12 @@ use super::{
 use crate::{
     design::Design,
     job::Strategy,
+    query::Question,
     search::{analysis::Proposal, paste::Paste},
     workflow::{
         Effect,
         context::{Break, Context, Flow},
         experiment::Measured,
-        query::Question,
     },
 };
 

@@ -11,6 +11,7 @@ use serde_json::json;
 use super::{fusion::fuse, turn::Turn};
 use crate::{
     fusion::{Document, Finding, Input, MAX_DOCUMENT_BYTES, Seat, Severity, findings},
+    query::{Query, Question},
     search::{
         analysis::{Bundle, Change, Findings, Pattern, Priority},
         evidence::{Evidence, Sample},
@@ -18,7 +19,6 @@ use crate::{
     workflow::{
         Need,
         context::{Context, Flow},
-        query::{Query, Question},
     },
 };
 
