@@ -213,3 +213,18 @@ async fn the_example_runs() {
     let run = scene.json(&format!("eval {example}/lathe.toml --set model.base_url={url}")).await;
     assert_has(&run, json!({"usage": {"calls": 48}, "metrics": {"score": 0.75}}));
 }
+
+#[tokio::test]
+async fn a_spent_budget_does_not_wait_for_the_vote_to_be_judged() {
+    let scene = Scene::scripted(|request| match request.model() {
+        JUDGE => models(request),
+        _ => tickets::models(request),
+    })
+    .await;
+    let job = scene.job().with("search.strategy", "auto").with("judge", json!([judge(1)]));
+    scene.write_job(&job.with("budget.max_calls", 150));
+    scene.run("run").await.exits(4);
+
+    let run = scene.newest_run().await;
+    assert_has(&run, json!({"reason": "budget", "test": {"baseline": 0.0, "neighbours": null}}));
+}

@@ -199,7 +199,7 @@ fn judge(model: v1::Model) -> v1::JudgeSpec {
 /// All that a user is shown of a run, but for what faults and budgets may rightly change: times,
 /// spending, and the ids and number of the runs that it took.
 pub fn result(run: &v1::Run) -> Value {
-    fn strip(value: &mut Value) {
+    fn strip(value: &mut Value, is_in_test: bool) {
         const MAY_DIFFER: &[&str] = &[
             "id",
             "name",
@@ -227,17 +227,18 @@ pub fn result(run: &v1::Run) -> Value {
         match value {
             Value::Object(members) => {
                 // A test that a spent budget brought on is one more look, which asks more of the last.
-                let is_test = members.contains_key("looks");
+                // So is another job's on the same rows, which a comparison's methods feel too.
+                let is_test = is_in_test || members.contains_key("looks");
                 let follows_looks =
                     |key: &str| is_test && ["confidence", "low", "high", "verdict"].contains(&key);
                 members.retain(|key, _| !may_differ(key) && !follows_looks(key));
-                members.values_mut().for_each(strip);
+                members.iter_mut().for_each(|(key, it)| strip(it, is_in_test || key == "methods"));
             }
-            Value::Array(items) => items.iter_mut().for_each(strip),
+            Value::Array(items) => items.iter_mut().for_each(|it| strip(it, is_in_test)),
             _ => {}
         }
     }
     let mut result = lathe_domain::digest::to_json(run);
-    strip(&mut result);
+    strip(&mut result, false);
     result
 }

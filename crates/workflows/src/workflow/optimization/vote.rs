@@ -35,7 +35,9 @@ impl Optimization {
         baseline: VersionId,
         test: Span,
     ) -> Flow<Option<Vote>> {
-        let is_affordable = cx.exhausted.is_none() || !self.design.has_embedder();
+        // What is held back pays for the test alone, so calls on selection would wait for ever.
+        let is_free = !self.design.has_embedder() && self.design.scoring.judges == 0;
+        let is_affordable = cx.exhausted.is_none() || is_free;
         let Some(retrieval) =
             self.design.retrieval.clone().filter(|it| it.has_vote && is_affordable)
         else {
