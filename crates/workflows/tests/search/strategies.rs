@@ -206,3 +206,19 @@ fn auto_begins_with_what_is_free_and_goes_on_with_what_pays() {
     );
     assert_eq!([1, 2].map(strategies), [[Strategy::Revise]; 2]);
 }
+
+#[test]
+fn fixed_examples_retire_only_when_far_behind_retrieved_ones() {
+    let later_sets = |share_of_a_set| {
+        let is_right = |prompt: &Prompt, row, _| match prompt {
+            Prompt { retrieval: Some(_), .. } => row % 8 < 7,
+            Prompt { examples, .. } if !examples.is_empty() => row % 8 < share_of_a_set,
+            _ => row % 8 < 1,
+        };
+        let played = play(rounds(Strategy::Auto, 10), 0, is_right);
+        let later = played.search.rounds[1..].iter().flat_map(|round| &round.candidates);
+        later.filter(|it| it.strategy == Strategy::Examples).count()
+    };
+    assert_eq!(later_sets(3), 0);
+    assert!(later_sets(6) > 0);
+}

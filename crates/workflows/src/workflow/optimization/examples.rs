@@ -10,13 +10,14 @@ use lathe_domain::{
 };
 
 use super::{
-    Candidate, StepName,
+    Candidate, Optimization, StepName,
     round::together,
     study,
     turn::{Proposer, Study, Turn},
 };
 use crate::{
     design::Design,
+    job::Strategy,
     query::Question,
     search::{analysis::Proposal, examples::Pick},
     workflow::context::{Break, Context, Flow},
@@ -31,12 +32,26 @@ const DEFAULT_CHARS: usize = 32_000;
 const SCALES: [usize; 4] = [3, 3, 2, 1];
 /// A longer reply in plain text is more than an answer.
 const ANSWER_TOKENS: f64 = 25.0;
+/// One draw differs from another by far less than this.
+const OUT_OF_REACH: f64 = 0.25;
 
 pub(super) struct Examples;
 
 impl Proposer for Examples {
     fn width(&self) -> u32 {
         SCALES.len() as u32
+    }
+
+    /// A fixed set takes the place of retrieved examples. If every set so far is far short of
+    /// those, so will the next be.
+    fn has_more(&self, search: &Optimization) -> bool {
+        let past = search.past().map(|(_, candidate)| candidate);
+        let held = past.clone().rev().find(|it| it.won() && !it.strategy.needs_optimizer());
+        let sets = past.filter(|it| it.strategy == Strategy::Examples);
+        let highest = sets.filter_map(|it| it.metrics.as_ref()?.score).reduce(f64::max);
+        let best = search.best.as_ref().and_then(|best| best.metrics.score);
+        held.is_none_or(|it| it.strategy != Strategy::Retrieve)
+            || highest.zip(best).is_none_or(|(set, best)| best - set < OUT_OF_REACH)
     }
 
     fn study(&self, design: &Design) -> Study {

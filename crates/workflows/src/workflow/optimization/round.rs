@@ -92,6 +92,8 @@ pub(super) struct Trace {
     pub per_row: Option<PerRow>,
     /// The numbers of the errors that it was written from.
     pub shown: Vec<u32>,
+    /// Its study showed more confusions than its cohort could ask about.
+    pub leaves_topics: bool,
     /// The rules that it adds, or the one that it drops.
     pub rules: Vec<Rule>,
     pub drops_rule: bool,

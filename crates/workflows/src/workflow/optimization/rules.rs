@@ -70,8 +70,12 @@ impl Proposer for Rules {
         } else {
             let evidence = evidence(cx, turn, cohort)?;
             let drop = needless(turn, &text, &evidence).filter(|_| cohort.len() > 1);
-            let topics = evidence.buckets.into_iter().filter_map(|bucket| topic(turn, bucket));
-            let additions = topics.map(|topic| Edit::Add(vec![topic]));
+            let topics =
+                Vec::from_iter(evidence.buckets.into_iter().filter_map(|it| topic(turn, it)));
+            let confusions = topics.iter().filter(|(topic, _)| class_of(topic).is_some()).count();
+            let leaves_topics = confusions > cohort.len();
+            cohort.iter_mut().for_each(|it| it.trace.leaves_topics = leaves_topics);
+            let additions = topics.into_iter().map(|topic| Edit::Add(vec![topic]));
             additions
                 .take(cohort.len() - usize::from(drop.is_some()))
                 .chain(drop.map(Edit::Drop))
@@ -160,6 +164,16 @@ fn without_rules(turn: &Turn, parent: &Prompt, component: &str) -> Prompt {
     parent.with_components([(component.into(), text)].into()).unwrap_or_else(|_| parent.clone())
 }
 
+/// The class whose rows the optimizer is shown.
+fn class_of(topic: &Topic) -> Option<String> {
+    match topic {
+        Topic::Label(label) | Topic::Errors(Likeness::Confusion { predicted: label, .. }) => {
+            Some(label.clone())
+        }
+        Topic::Errors(_) => None,
+    }
+}
+
 /// Asks all the questions at once. One that gets no usable answer costs only its own rule.
 fn ask(
     cx: &mut Context,
@@ -169,12 +183,6 @@ fn ask(
     topics: &[(Topic, Vec<Sample>)],
 ) -> Flow<Vec<Rule>> {
     let design = &turn.search.design;
-    let class_of = |topic: &Topic| match topic {
-        Topic::Label(label) | Topic::Errors(Likeness::Confusion { predicted: label, .. }) => {
-            Some(label.clone())
-        }
-        Topic::Errors(_) => None,
-    };
     let question = || {
         Question::ByClass(
             design.fields.clone(),

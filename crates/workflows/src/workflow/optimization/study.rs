@@ -16,7 +16,8 @@ pub(super) fn whole(design: &Design) -> Span {
 }
 
 /// Each new best is tried on the next rows. One that has seen off a cohort keeps its rows, which
-/// cost nothing now, and gets as many more, so that the optimizer has new evidence.
+/// cost nothing now. Once their errors have been used, it gets as many more, so that the optimizer
+/// has new evidence.
 pub(super) fn next(turn: &Turn) -> Span {
     let train = turn.search.design.train;
     let error_rate = 1.0 - turn.best.metrics.score.unwrap_or(0.0);
@@ -25,10 +26,20 @@ pub(super) fn next(turn: &Turn) -> Span {
     let wanted = wanted.min(MAX_ROWS).min(turn.rows_left() / 3).clamp(1, train.len());
     match turn.search.past().rev().find_map(|(_, it)| Some((it.analyzed?, it.studied?))) {
         Some((analyzed, last)) if analyzed == turn.best.version => {
-            let length = (last.len() + wanted).min(train.len());
+            let more = if is_used_up(turn, last) { wanted } else { 0 };
+            let length = (last.len() + more).min(train.len());
             train.slice(last.start.min(train.end - length), length)
         }
         Some((_, last)) if last.end + wanted <= train.end => train.slice(last.end, wanted),
         _ => train.slice(train.start, wanted),
     }
+}
+
+/// With many classes, a study shows more confusions than one cohort of rules takes up. Any other
+/// strategy has seen all that it holds.
+fn is_used_up(turn: &Turn, span: Span) -> bool {
+    let study = (Some(turn.best.version), Some(span));
+    let past = turn.search.past().map(|(_, candidate)| candidate);
+    let mut written = past.filter(|it| it.version.is_some() && (it.analyzed, it.studied) == study);
+    written.clone().next().is_none() || written.any(|it| !it.trace.leaves_topics)
 }
