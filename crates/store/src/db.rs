@@ -8,7 +8,7 @@ use crate::{
     dialect::Dialect,
     driver::{Link, Response},
     statement::Statement,
-    value::{Columns, Param, damaged, params},
+    value::{Array, Columns, Param, damaged, params},
 };
 
 /// From [`Store::read`](crate::Store::read) or [`Store::begin`](crate::Store::begin).
@@ -77,7 +77,7 @@ impl Db {
         self.first(sql, params, read).await?.ok_or_else(|| damaged(format!("no row for: {sql}")))
     }
 
-    /// Runs `sql` over many rows at once. Its `{rows}` becomes `(:project, ?), (:project, ?), …`.
+    /// Runs `sql` over many rows at once. Its `VALUES {rows}` gives the project and then each row.
     pub(crate) async fn insert(&mut self, sql: &str, rows: Vec<Vec<Param>>) -> Result<()> {
         self.insert_returning(sql, rows, |_| Ok(())).await.map(drop)
     }
@@ -88,16 +88,23 @@ impl Db {
         rows: Vec<Vec<Param>>,
         read: impl Fn(&mut Columns) -> Result<T>,
     ) -> Result<Vec<T>> {
-        let tuple = format!("(:project, {})", marks(rows.first().map_or(0, Vec::len)));
+        let marks = marks(rows.first().map_or(0, Vec::len));
         let sql = sql.replacen("INSERT", "INSERT {or_fail}", 1);
         let (mut rows, mut returned) = (rows.into_iter(), Vec::new());
         while rows.len() > 0 {
-            // Few distinct sizes, so that the statements stay prepared.
-            let whole = (rows.len() / 16 * 16).min(self.dialect.rows_an_insert());
-            let size = if rows.len() <= 16 { rows.len() } else { whole };
-            let sql = sql.replace("{rows}", &vec![tuple.as_str(); size].join(", "));
-            let params = rows.by_ref().take(size).flatten().collect();
-            returned.extend(self.all(&sql, params, &read).await?);
+            let size = rows.len().min(self.dialect.rows_an_insert());
+            let some = rows.by_ref().take(size);
+            let (source, params) = match self.dialect {
+                Dialect::Sqlite => {
+                    let tuples = vec![format!("(:project, {marks})"); size].join(", ");
+                    (format!("VALUES {tuples}"), some.flatten().collect())
+                }
+                // One statement then serves any number of rows, and is planned once.
+                Dialect::Postgres => {
+                    (format!("SELECT :project, * FROM unnest({marks})"), Array::columns_of(some)?)
+                }
+            };
+            returned.extend(self.all(&sql.replace("VALUES {rows}", &source), params, &read).await?);
         }
         Ok(returned)
     }

@@ -33,7 +33,7 @@ impl Dialect {
 
     /// A statement costs PostgreSQL a round trip, and SQLite only memory for each of its rows.
     pub fn rows_an_insert(self) -> usize {
-        if self == Self::Sqlite { 16 } else { 256 }
+        if self == Self::Sqlite { 16 } else { 1_024 }
     }
 
     fn spell(self, token: &str) -> &str {

@@ -45,17 +45,15 @@ impl Db {
         }
         // The root's lock fences these. Row locks too could deadlock with a heartbeat.
         let held = self.current(&Vec::from_iter(requests.iter().map(|it| it.lease)), "").await?;
-        let (open, ended) = self.standing(root, requests).await?;
-        let reserved = Amount { cost: open.values().sum(), calls: open.len() as u64 };
-        let mut balance = self.balance(root, reserved).await?;
+        let is_open = self.standing(requests).await?;
+        let mut balance = self.balance(root).await?;
         let mut allowance = self.allowance().await?;
 
         let (mut admissions, mut rows) = (Vec::new(), Vec::new());
         for Reservation { lease, run, call, .. } in requests {
-            let admission = match held.get(lease) {
-                _ if open.contains_key(&call.receipt) => Admission::Granted,
-                _ if ended.contains(&call.receipt) => Admission::Void,
-                Some(State::Running) => match &mut allowance {
+            let admission = match (is_open.get(&call.receipt), held.get(lease)) {
+                (Some(true), _) => Admission::Granted,
+                (None, Some(State::Running)) => match &mut allowance {
                     Some(it) => it.admit(call.cost.unwrap_or(0), || balance.admit(call)),
                     None => balance.admit(call),
                 },
@@ -73,37 +71,27 @@ impl Db {
         Ok(admissions)
     }
 
-    /// The tree's open reservations with their maxima, and at least those of the requests that have
-    /// been booked or released.
-    async fn standing(
-        &mut self,
-        root: RunId,
-        requests: &[Reservation],
-    ) -> Result<(HashMap<Uuid, u64>, HashSet<Uuid>)> {
-        let (marks, params) =
-            list(&Vec::from_iter(requests.iter().map(|it| it.call.fingerprint.0)));
+    /// For each request that has come before, whether it is still open, and not booked or released.
+    async fn standing(&mut self, requests: &[Reservation]) -> Result<HashMap<Uuid, bool>> {
+        let calls = || requests.iter().map(|it| &it.call);
+        let (marks, mut params) = list(&Vec::from_iter(calls().map(|it| it.fingerprint.0)));
+        params.extend(list(&Vec::from_iter(calls().map(|it| it.receipt))).1);
         let sql = format!(
-            "SELECT receipt FROM calls WHERE project = :project AND fingerprint IN ({marks})"
+            "SELECT receipt, 0 FROM calls WHERE project = :project AND fingerprint IN ({marks})
+             UNION ALL SELECT receipt, CASE WHEN call <> 'null' THEN 1 ELSE 0 END FROM reservations
+             WHERE project = :project AND receipt IN ({marks})"
         );
-        let mut ended = HashSet::from_iter(self.all(&sql, params, Columns::get).await?);
-
-        let sql = "SELECT receipt, CASE WHEN call <> 'null' THEN cost END FROM reservations
-            WHERE project = :project AND root = ?";
-        let mut open = HashMap::new();
-        for (receipt, cost) in
-            self.all(sql, params![root], |row| Ok((row.get()?, row.get()?))).await?
-        {
-            if let Some(cost) = cost {
-                open.insert(receipt, cost);
-            } else {
-                ended.insert(receipt);
-            }
-        }
-        Ok((open, ended))
+        Ok(HashMap::from_iter(self.all(&sql, params, |row| Ok((row.get()?, row.get()?))).await?))
     }
 
-    async fn balance(&mut self, root: RunId, reserved: Amount) -> Result<Balance> {
-        let (budget, hold_back) = self.budget(root).await?;
+    async fn balance(&mut self, root: RunId) -> Result<Balance> {
+        let sql = "SELECT budget, hold_back, cost, calls FROM jobs, (SELECT count(*) AS calls,
+            CAST(COALESCE(sum(cost), 0) AS BIGINT) AS cost FROM reservations WHERE project = :project
+            AND root = ? AND call <> 'null') AS open WHERE project = :project AND run = ?";
+        let read = |row: &mut Columns| {
+            Ok((row.json()?, row.json()?, Amount { cost: row.get()?, calls: row.get()? }))
+        };
+        let (budget, hold_back, reserved) = self.one(sql, params![root, root], read).await?;
         let tree = if budget == Budget::default() { Vec::new() } else { self.tree(root).await? };
         let experiments = tree.iter().filter(|run| run.kind == Kind::Experiment);
         let experiments: Vec<_> =

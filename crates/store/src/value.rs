@@ -23,6 +23,33 @@ pub enum Param {
     Integer(Option<i64>),
     Text(Option<String>),
     Bytes(Vec<u8>),
+    Array(Array),
+}
+
+/// One column of many rows, as PostgreSQL takes it.
+#[derive(Debug, PartialEq)]
+pub enum Array {
+    Integers(Vec<Option<i64>>),
+    Texts(Vec<Option<String>>),
+    Bytes(Vec<Vec<u8>>),
+}
+
+impl Array {
+    pub fn columns_of(rows: impl Iterator<Item = Vec<Param>>) -> Result<Vec<Param>> {
+        let mut columns = Vec::new();
+        for (at, value) in rows.flat_map(|row| row.into_iter().enumerate()) {
+            match (columns.get_mut(at), value) {
+                (None, Param::Integer(it)) => columns.push(Self::Integers(vec![it])),
+                (None, Param::Text(it)) => columns.push(Self::Texts(vec![it])),
+                (None, Param::Bytes(it)) => columns.push(Self::Bytes(vec![it])),
+                (Some(Self::Integers(column)), Param::Integer(it)) => column.push(it),
+                (Some(Self::Texts(column)), Param::Text(it)) => column.push(it),
+                (Some(Self::Bytes(column)), Param::Bytes(it)) => column.push(it),
+                _ => return Err(damaged("a column has values of two types")),
+            }
+        }
+        Ok(columns.into_iter().map(Param::Array).collect())
+    }
 }
 
 macro_rules! params {

@@ -14,14 +14,18 @@ use sqlx::{
 use super::{Purpose, Response};
 use crate::{
     Error, Result, Trouble,
-    value::{Columns, Param, Value},
+    value::{Array, Columns, Param, Value},
 };
 
 const WRITERS: u32 = 12;
 const READERS: u32 = 6;
 /// A coordinator that freezes or is cut off would otherwise keep its trees locked until it is back.
 /// The limit is the transaction's own, since behind a pooler the session is shared with others.
-const BEGIN_WRITING: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '15s'";
+const IDLE_LIMIT: &str = "idle_in_transaction_session_timeout = '15s'";
+/// Every query is written for an index. But a run makes a table a thousand times as large before
+/// PostgreSQL has analysed it again, and a plan for the small table would read all of the large one,
+/// once for each slice. A plan that cannot do without a scan then counts as dear enough to compile.
+const PLANNING: [&str; 3] = ["enable_seqscan = off", "enable_bitmapscan = off", "jit = off"];
 
 #[derive(Clone)]
 pub struct Pool {
@@ -62,12 +66,23 @@ impl Pool {
                 .max_connections(connections)
                 .acquire_timeout(Duration::from_secs(5))
                 .test_before_acquire(false)
-                .connect_lazy_with(options.clone())
         };
         let keeps_statements = !url
             .query_pairs()
             .any(|(key, value)| key == "statement-cache-capacity" && value == "0");
-        Ok(Self { writers: pool(WRITERS), readers: pool(READERS), keeps_statements })
+        let readers = pool(READERS).after_connect(move |connection, _| {
+            Box::pin(async move {
+                // Such a connection is no pooler's, and reads outside transactions too.
+                if keeps_statements {
+                    let script = PLANNING.map(|setting| format!("SET {setting}")).join("; ");
+                    connection.execute(sqlx::raw_sql(AssertSqlSafe(script))).await?;
+                }
+                Ok(())
+            })
+        });
+        let [writers, readers] =
+            [pool(WRITERS), readers].map(|it| it.connect_lazy_with(options.clone()));
+        Ok(Self { writers, readers, keeps_statements })
     }
 
     pub async fn link(&self, purpose: Purpose) -> Result<Link> {
@@ -79,12 +94,15 @@ impl Pool {
             // A statement is prepared and run in two exchanges, which must reach one connection.
             Purpose::Read => (&self.readers, "BEGIN READ ONLY"),
             Purpose::Snapshot => (&self.readers, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"),
-            Purpose::Write => (&self.writers, BEGIN_WRITING),
+            Purpose::Write => (&self.writers, "BEGIN"),
         };
+        let settings =
+            PLANNING.into_iter().chain((purpose == Purpose::Write).then_some(IDLE_LIMIT));
+        let begin = settings.fold(begin.to_owned(), |begin, it| format!("{begin}; SET LOCAL {it}"));
         // A BEGIN that is abandoned halfway would leave its connection inside a transaction, so it
         // runs on a task of its own.
         let pool = pool.clone();
-        let begun = tokio::spawn(async move { pool.begin_with(begin).await }).await;
+        let begun = tokio::spawn(async move { pool.begin_with(AssertSqlSafe(begin)).await }).await;
         Ok(link(Session::Transaction(begun.map_err(|_| sqlx::Error::PoolClosed)??)))
     }
 }
@@ -108,6 +126,9 @@ impl Link {
             Param::Integer(value) => query.bind(value),
             Param::Text(value) => query.bind(value),
             Param::Bytes(value) => query.bind(value),
+            Param::Array(Array::Integers(values)) => query.bind(values),
+            Param::Array(Array::Texts(values)) => query.bind(values),
+            Param::Array(Array::Bytes(values)) => query.bind(values),
         });
         let (mut results, mut response) =
             (self.connection().fetch_many(query), Response::default());

@@ -223,6 +223,7 @@ impl ToSql for Param {
             Self::Integer(number) => number.to_sql(),
             Self::Text(text) => text.to_sql(),
             Self::Bytes(bytes) => bytes.to_sql(),
+            Self::Array(_) => Err(rusqlite::Error::InvalidQuery),
         }
     }
 }

@@ -9,8 +9,8 @@ use lathe_tests::source;
 use regex::Regex;
 
 /// Names in a table's place that hold no project's rows.
-const SHARED: [&str; 4] =
-    ["formats", "pg_advisory_xact_lock", "sqlite_schema", "statement_timestamp"];
+const SHARED: [&str; 5] =
+    ["formats", "pg_advisory_xact_lock", "sqlite_schema", "statement_timestamp", "unnest"];
 
 /// The tables of `sql` that it reads or changes without naming their project.
 fn unscoped(sql: &str) -> Vec<String> {
