@@ -7,7 +7,7 @@ use lathe_domain::{
         Dataset, Row,
         groups::{Likeness, Sampler},
         is_blank,
-        split::Part,
+        split::{Member, Part},
     },
     id::RunId,
     seen::{Mark, SeenRows, is_seen},
@@ -90,16 +90,15 @@ impl Seen {
 
         let likeness = fields.likeness();
         let mut grouper = sample(db, files, &likeness).await?.into_grouper();
-        // Each row's key, and whether a record holds it.
         let mut rows = Vec::new();
         for (_, dataset) in files {
             each_row(db, dataset, |_, row| {
                 let key = grouper.push(row);
-                rows.push((key, is_seen(&records, row, key)));
+                rows.push(Member { is_seen: is_seen(&records, row, key), ..Member::of(key) });
             })
             .await?;
         }
-        let mut known: HashSet<_> = rows.iter().map(|&(key, _)| key).collect();
+        let mut known: HashSet<_> = rows.iter().map(|row| row.key).collect();
         for id in earlier {
             let Some(dataset) = db.dataset(id).await? else { continue };
             each_row(db, &dataset, |_, row| {
@@ -108,17 +107,16 @@ impl Seen {
                     && is_seen(&records, row, key)
                     && known.insert(key)
                 {
-                    rows.push((grouper.push(row), true));
+                    rows.push(Member { is_seen: true, ..Member::of(grouper.push(row)) });
                 }
             })
             .await?;
         }
 
-        let grouped: Vec<_> = rows.into_iter().zip(grouper.finish(std::iter::empty())).collect();
+        grouper.finish(&mut rows);
         let groups: HashSet<_> =
-            grouped.iter().filter(|((_, is_held), _)| *is_held).map(|&(_, group)| group).collect();
-        let keys =
-            grouped.iter().filter(|(_, group)| groups.contains(group)).map(|((key, _), _)| *key);
+            rows.iter().filter(|row| row.is_seen).map(|row| row.group).collect();
+        let keys = rows.iter().filter(|row| groups.contains(&row.group)).map(|row| row.key);
         Ok(Some(Self { likeness, keys: keys.collect() }))
     }
 }

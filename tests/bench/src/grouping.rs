@@ -6,6 +6,7 @@ use fastrand::Rng;
 use lathe_domain::dataset::{
     Row,
     groups::{Likeness, Sampler},
+    split::Member,
 };
 
 const SIZES: [u64; 2] = [100_000, 1_000_000];
@@ -40,9 +41,8 @@ fn group(rows: &[Row]) -> (f64, usize) {
     let mut sampler = Sampler::new(Likeness::new(&["text".into()], Some(&"label".into())));
     rows.iter().for_each(|row| sampler.push(row));
     let mut grouper = sampler.into_grouper();
-    for row in rows {
-        grouper.push(row);
-    }
-    let groups = grouper.finish(std::iter::empty());
+    let mut members = Vec::from_iter(rows.iter().map(|row| Member::of(grouper.push(row))));
+    grouper.finish(&mut members);
+    let groups = members.iter().map(|member| member.group);
     (started.elapsed().as_secs_f64(), HashSet::<_>::from_iter(groups).len())
 }

@@ -163,11 +163,17 @@ impl ProjectApi {
         let (pages, first) =
             (dataset.rows.div_ceil(PAGE), (chance() * f64::from(dataset.rows)) as u32 / PAGE);
         for page in (first..pages).chain(0..first) {
-            let mut open = db.dataset_rows(dataset.id, page * PAGE..(page + 1) * PAGE).await?;
-            open.retain(|(_, row)| {
+            let is_open = |(_, row): &(u32, Row)| {
                 rows.scoring.expected(row).is_none() && !done.contains(&rows.subject(row))
-            });
-            if let Some((number, row)) = pick(open) {
+            };
+            let mut open = Vec::new();
+            for piece in db.dataset_pages(dataset.id, page * PAGE..(page + 1) * PAGE).await? {
+                let found = db.dataset_rows(dataset.id, piece).await?.into_iter().filter(is_open);
+                open.extend(found.map(|(number, _)| number));
+            }
+            if let Some(number) = pick(open)
+                && let Some(row) = rows.read(&mut db, Part::All, number).await?
+            {
                 return Ok(view(Part::All, number, &row, BTreeMap::new()));
             }
         }

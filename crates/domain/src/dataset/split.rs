@@ -107,6 +107,11 @@ impl Member {
         let (declared, remembered, is_seen) = (None, None, false);
         Self { key, group: key, declared, stratum, row, file, part: file, remembered, is_seen }
     }
+
+    /// For a row that is only to be grouped.
+    pub fn of(key: u64) -> Self {
+        Self::new(key, 0, Part::All, 0)
+    }
 }
 
 /// Stands for a folded class.

@@ -13,10 +13,12 @@
 mod tests;
 mod words;
 
+use std::num::NonZeroU64;
+
 use self::words::{Sample, Weights, Word, are_alike, has_substance, hash, min_hash, outline};
 use super::{Expected, field};
 use crate::{
-    dataset::{Row, expected, image::Image, key},
+    dataset::{Row, expected, image::Image, key, split::Member},
     text::{fold, normalise, shown},
 };
 
@@ -97,8 +99,8 @@ pub struct Grouper {
     words: Vec<Word>,
 }
 
+/// All rows' entries and members are in memory at once, so nothing is kept in both.
 struct Entry {
-    key: u64,
     /// Shared by rows that differ only in punctuation.
     outline: u64,
     /// See [`Likeness::read`].
@@ -113,24 +115,25 @@ impl Grouper {
         let outline = outline(&words, exact).unwrap_or(key);
         self.words.extend(self.weights.sketch(words));
         let sketch_end = self.words.len() as u32;
-        self.rows.push(Entry { key, outline, exact: exact as u32, sketch_end });
+        self.rows.push(Entry { outline, exact: exact as u32, sketch_end });
         key
     }
 
-    /// Each row's group, in the order of pushing. A group is named by the lowest key in it, so it
-    /// does not depend on that order. Rows that have the same value in `declared` are joined too.
-    pub fn finish(&self, declared: impl Iterator<Item = Option<u64>>) -> Vec<u64> {
-        let mut groups = self.near_duplicates();
-        groups.join_equal(self.rows.iter().map(|row| Some(row.key)));
-        groups.join_equal(self.rows.iter().map(|row| Some(row.outline)));
-        groups.join_equal(declared);
+    /// Sets the group of each row's member. They come in the order of pushing, each a group of its
+    /// own. A group is named by the lowest key in it, so it does not depend on that order.
+    pub fn finish(&self, members: &mut [Member]) {
+        let mut groups = self.near_duplicates(members);
+        groups.join_equal(|at| Some(members[at].key));
+        groups.join_equal(|at| Some(self.rows[at].outline));
+        groups.join_equal(|at| members[at].declared.map(NonZeroU64::get));
 
-        let mut lowest = vec![u64::MAX; self.rows.len()];
-        for (at, row) in self.rows.iter().enumerate() {
-            let lowest = &mut lowest[groups.root(at)];
-            *lowest = row.key.min(*lowest);
+        for at in 0..members.len() {
+            let root = groups.root(at);
+            members[root].group = members[root].group.min(members[at].key);
         }
-        (0..self.rows.len()).map(|at| lowest[groups.root(at)]).collect()
+        for at in 0..members.len() {
+            members[at].group = members[groups.root(at)].group;
+        }
     }
 
     fn sketch(&self, at: usize) -> &[Word] {
@@ -138,19 +141,20 @@ impl Grouper {
         &self.words[start as usize..self.rows[at].sketch_end as usize]
     }
 
-    fn near_duplicates(&self) -> Sets {
+    fn near_duplicates(&self, members: &[Member]) -> Sets {
         // One row stands for all of its duplicates, and ties go by key and not by place in the file.
-        let mut distinct: Vec<_> =
-            (0..).zip(&self.rows).map(|(at, row)| (row.key, row.exact, at)).collect();
-        distinct.sort_unstable();
-        distinct.dedup_by_key(|&mut (key, exact, _)| (key, exact));
+        let identity = |at: u32| (members[at as usize].key, self.rows[at as usize].exact);
+        let mut distinct = Vec::from_iter(0..members.len() as u32);
+        distinct.sort_unstable_by_key(|&at| (identity(at), at));
+        distinct.dedup_by_key(|at| identity(*at));
         let largest = (distinct.len() / FORM.0).max(FORM.1);
-        distinct.retain(|&(.., at)| has_substance(self.sketch(at as usize)));
-        distinct.sort_unstable_by_key(|&(.., at): &(u64, u32, u32)| at);
+        distinct.retain(|&at| has_substance(self.sketch(at as usize)));
+        distinct.sort_unstable();
 
         let mut sets = Sets::new(self.rows.len());
         for band in 0..BANDS {
-            let drawn = distinct.iter().map(|&(key, exact, at)| {
+            let drawn = distinct.iter().map(|&at| {
+                let (key, exact) = identity(at);
                 let draw = |lottery| min_hash(self.sketch(at as usize), 3 * band + lottery);
                 let pair = [exact, draw(0), draw(1)].map(u32::to_le_bytes);
                 // A third word brings the likeliest of a crowd side by side.
@@ -194,21 +198,28 @@ impl Sets {
         self.0[one.max(other)] = one.min(other) as u32;
     }
 
-    fn join_equal(&mut self, values: impl Iterator<Item = Option<u64>>) {
-        let mut values: Vec<_> =
-            values.zip(0u32..).filter_map(|(value, at)| Some((value?, at))).collect();
-        values.sort_unstable();
-        for pair in values.windows(2).filter(|pair| pair[0].0 == pair[1].0) {
-            self.join(pair[0].1 as usize, pair[1].1 as usize);
+    fn join_equal(&mut self, value: impl Fn(usize) -> Option<u64>) {
+        let value = |&at: &u32| value(at as usize);
+        let mut rows = Vec::from_iter(0..self.0.len() as u32);
+        rows.retain(|at| value(at).is_some());
+        rows.sort_unstable_by_key(value);
+        for pair in rows.windows(2).filter(|pair| value(&pair[0]) == value(&pair[1])) {
+            self.join(pair[0] as usize, pair[1] as usize);
         }
     }
 
     /// Breaks up the sets that have more rows than this.
     fn without_any_over(mut self, largest: usize) -> Self {
-        let roots: Vec<_> = (0..self.0.len()).map(|at| self.root(at) as u32).collect();
-        let mut sizes = vec![0u32; roots.len()];
-        roots.iter().for_each(|&root| sizes[root as usize] += 1);
-        let parent = |(root, at)| if sizes[root as usize] as usize > largest { at } else { root };
-        Self(roots.into_iter().zip(0..).map(parent).collect())
+        let mut sizes = vec![0u32; self.0.len()];
+        for at in 0..self.0.len() {
+            let root = self.root(at);
+            (self.0[at], sizes[root]) = (root as u32, sizes[root] + 1);
+        }
+        for (root, at) in self.0.iter_mut().zip(0..) {
+            if sizes[*root as usize] as usize > largest {
+                *root = at;
+            }
+        }
+        self
     }
 }

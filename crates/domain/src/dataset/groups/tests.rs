@@ -14,10 +14,9 @@ fn groups(rows: &[(String, String)]) -> Vec<u64> {
         sampler.push(&row(each));
     }
     let mut grouper = sampler.into_grouper();
-    for each in rows {
-        grouper.push(&row(each));
-    }
-    grouper.finish(std::iter::empty())
+    let mut members = Vec::from_iter(rows.iter().map(|each| Member::of(grouper.push(&row(each)))));
+    grouper.finish(&mut members);
+    members.iter().map(|member| member.group).collect()
 }
 
 fn count(rows: impl IntoIterator<Item = (String, String)>) -> usize {
@@ -110,10 +109,12 @@ fn another_answer_or_another_image_makes_another_row() {
 #[test]
 fn a_declared_group_joins_rows_and_their_duplicates() {
     let mut grouper = Sampler::new(Likeness::new(&["text".into()], None)).into_grouper();
-    for text in ["a", "b", "b", "c", "d"] {
-        grouper.push(&Row::from_iter([("text".into(), json!(text))]));
-    }
-    let groups = grouper.finish([Some(1), Some(1), None, None, None].into_iter());
+    let mut members = [("a", 1), ("b", 1), ("b", 0), ("c", 0), ("d", 0)].map(|(text, declared)| {
+        let key = grouper.push(&Row::from_iter([("text".into(), json!(text))]));
+        Member { declared: NonZeroU64::new(declared), ..Member::of(key) }
+    });
+    grouper.finish(&mut members);
+    let groups = members.map(|member| member.group);
     assert_eq!(groups[..3], [groups[0]; 3]);
     assert_eq!(HashSet::<_>::from_iter(groups).len(), 3);
 }

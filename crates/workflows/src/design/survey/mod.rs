@@ -105,9 +105,7 @@ impl<'a> Survey<'a> {
 
     pub fn finish(mut self, kind: Kind) -> Result<Split, Invalid> {
         self.check_found()?;
-        let declared = self.members.iter().map(|member| member.declared.map(NonZeroU64::get));
-        let groups = self.grouper.finish(declared);
-        self.members.iter_mut().zip(groups).for_each(|(member, group)| member.group = group);
+        self.grouper.finish(&mut self.members);
 
         let mut warnings = self.warnings();
         if let Some(rows @ 1..) = self.data.reviewed.as_ref().map(|it| it.relabelled) {
