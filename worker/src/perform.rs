@@ -17,34 +17,30 @@ pub async fn perform(
     assignment: Assignment,
 ) -> Result<Exit, Status> {
     // An attempt takes a model's key, which a scan can do without.
-    if assignment.work == Work::Scan {
-        let answer = hold.permission.during(shared.coordinator.scan(assignment.lease)).await;
-        return Ok(answer.transpose()?.flatten().map_or(Exit::Released, Exit::Done));
-    }
-    let attempt = match Attempt::new(shared, hold, &assignment) {
-        Ok(attempt) => attempt,
+    let attempt = async || match Attempt::new(shared, hold, &assignment) {
+        Ok(attempt) => Ok(attempt),
         Err(cause) => {
-            return shared
-                .coordinator
-                .halt(assignment.lease, &cause)
-                .await
-                .map(|()| Exit::Released);
+            shared.coordinator.halt(assignment.lease, &cause).await?;
+            Err(StepError::Released)
         }
     };
-    let result = match &assignment.work {
-        Work::Batch(work) => match batch::advance(&attempt, work).await {
-            Ok(exit) => return Ok(exit),
-            Err(error) => Err(error),
-        },
-        Work::Cells(work) => cells::record(&attempt, work).await.map(|()| Default::default()),
-        Work::Scan => Err(StepError::Released),
-        Work::Consult(consult) => optimizer::consult(&attempt, (**consult).clone()).await,
-        Work::Fusion(step) => fusion::sit(&attempt, step).await.map(Into::into),
-        Work::Embed(texts) => retrieval::embed_pool(&attempt, texts).await.map(|it| to_json(&it)),
-        Work::Launch(launch) => method::run(&attempt, launch).await.map(|()| Default::default()),
+    let step = async {
+        Ok(Exit::Done(match &assignment.work {
+            Work::Scan => {
+                let scan = shared.coordinator.scan(assignment.lease);
+                let answer = hold.permission.during(scan).await.transpose()?;
+                answer.flatten().ok_or(StepError::Released)?
+            }
+            Work::Batch(work) => return batch::advance(&attempt().await?, work).await,
+            Work::Cells(work) => cells::record(&attempt().await?, work).await?.into(),
+            Work::Consult(it) => optimizer::consult(&attempt().await?, (**it).clone()).await?,
+            Work::Fusion(step) => fusion::sit(&attempt().await?, step).await?.into(),
+            Work::Embed(texts) => to_json(&retrieval::embed_pool(&attempt().await?, texts).await?),
+            Work::Launch(launch) => method::run(&attempt().await?, launch).await?.into(),
+        }))
     };
-    match result {
-        Ok(result) => Ok(Exit::Done(result)),
+    match step.await {
+        Ok(exit) => Ok(exit),
         Err(StepError::Failed(cause)) => Ok(Exit::Failed(cause)),
         Err(StepError::Released | StepError::Adapted(_)) => {
             Ok(hold.unaffordable.get().cloned().map_or(Exit::Released, Exit::Unaffordable))
