@@ -1,5 +1,5 @@
 .PHONY: demo replies two-steps banking77 compare-methods cluster test simulate replay lint bench bench-search generated debug services
-.PHONY: chaos guards dist check-release
+.PHONY: chaos fuzz guards dist check-release
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 # The model sets the pace of the examples, so they use the build that is quickest to make.
@@ -53,6 +53,10 @@ replay: debug
 # Random faults against a real cluster, for MINUTES=10 and from any SEED.
 chaos: debug services
 	@$(TARGET)/debug/chaos $(LATHE) $(or $(MINUTES),10) $(SEED)
+
+# With ONLY="csv reply", those of the parsers in tests/fuzz/seeds, for MINUTES=10 each.
+fuzz:
+	@scripts/fuzz $(ONLY)
 
 lint: $(VENV)/installed
 	cargo fmt --all --check

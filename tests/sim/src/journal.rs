@@ -12,6 +12,10 @@ lathe_domain::words! {
         Stopped = "no task is claimed after a stored stop",
         Cancelled = "a cancelled run stays so",
         PaidOnce = "only a call in flight at a fault is paid for again",
+        BoughtOnce = "every reply of a batch is bought once, and booked",
+        OnTime = "no task goes on before its timer, unless it is woken",
+        LoggedOnce = "a route's requests and labels each count once",
+        ChangedOnce = "each change of a route is made once, and has its event",
         Booked = "all that is paid for is booked",
         Ends = "every run ends, and leaves nothing behind",
         SameResult = "a run ends with the result of an undisturbed one",
@@ -31,6 +35,9 @@ lathe_domain::words! {
         MendedCell = "failed cell replaced",
         Repayment = "call paid for again",
         SameResult = "result compared",
+        CalledOffBatch = "batch called off",
+        Timer = "timer run out",
+        Rollout = "rollout audited",
     }
 }
 

@@ -149,7 +149,7 @@ impl WorkService for Network {
     }
 
     async fn finish(&self, it: Request<v1::FinishRequest>) -> Reply<v1::FinishResponse> {
-        self.carry("finish", Presented::of(&it.get_ref().lease), it, |to, it| to.finish(it)).await
+        self.carry("finish", Presented::finish(it.get_ref()), it, |to, it| to.finish(it)).await
     }
 
     async fn count_chat(&self, it: Request<v1::CountChatRequest>) -> Reply<v1::CountChatResponse> {

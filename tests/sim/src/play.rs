@@ -1,9 +1,8 @@
 //! One play of some jobs, from their creation until all is quiet.
 
 use fastrand::Rng;
-use lathe_domain::{Timestamp, ledger::Amount};
+use lathe_domain::{Timestamp, access::Project, ledger::Amount};
 use lathe_proto::v1;
-use serde_json::Value;
 use tokio::runtime::Runtime;
 
 use crate::{
@@ -11,14 +10,16 @@ use crate::{
     database::Database,
     fleet::{Fleet, TICK, paused_runtime},
     journal::{Journal, Promise},
+    outcome::Outcome,
     panics,
-    scenario::{self, Scenario, Terms, Work},
+    rollout::Rollout,
+    scenario::{Scenario, Terms, Work},
     storm::Storm,
     user::{self, User},
     world::{
         Shared, World,
         audit::{self, Account, Bill, Leases, Record},
-        broker,
+        batches, broker,
     },
 };
 
@@ -39,7 +40,7 @@ pub struct Job {
 #[derive(Clone)]
 pub struct Ending {
     /// Absent if its user cancelled any of it.
-    pub result: Option<Value>,
+    pub result: Option<Outcome>,
     pub owed: Amount,
 }
 
@@ -51,6 +52,7 @@ pub struct Play<'a> {
     /// For what is done from outside the nodes.
     runtime: Runtime,
     trees: Vec<(Job, User, Record)>,
+    pub rollout: Option<Rollout>,
 }
 
 impl<'a> Play<'a> {
@@ -71,11 +73,12 @@ impl<'a> Play<'a> {
             cut_off: Default::default(),
             last_arrival: 0,
             broker: Default::default(),
+            batches: Default::default(),
             leases: Leases::open(&database.path)?,
             bill: Bill::new(Vec::new()),
         });
         let (fleet, runtime) = (Fleet::new(&world, &database.store)?, paused_runtime()?);
-        Ok(Self { fleet, world, database, runtime, trees: Vec::new() })
+        Ok(Self { fleet, world, database, runtime, trees: Vec::new(), rollout: None })
     }
 
     pub fn submit(&mut self, job: Job) -> Result<()> {
@@ -126,6 +129,7 @@ impl<'a> Play<'a> {
         self.database.set_clock(now);
         self.world.get().journal.now = now;
         broker::deliver(&mut self.world.get());
+        batches::work(&mut self.world.get());
         self.fleet.tick(now)?;
         if self.world.get().leases.has_news()? {
             audit::note_expiries(&mut self.world.get())?;
@@ -137,6 +141,7 @@ impl<'a> Play<'a> {
         for (_, user, record) in &mut self.trees {
             have_ended &= user.act(world, &record.tree);
         }
+        have_ended &= self.rollout.as_mut().is_none_or(|rollout| rollout.act(world));
         if have_ended || now >= HEALED {
             world.storm.calm();
         }
@@ -146,11 +151,17 @@ impl<'a> Play<'a> {
             && world.leases.left_behind()? == (0, 0))
     }
 
-    fn follow(&mut self, reads_all: bool) -> Result<()> {
+    fn follow(&mut self, is_last: bool) -> Result<()> {
         self.runtime.block_on(async {
-            let mut db = self.database.store.snapshot().await?;
+            let mut db = self.database.store.within(Project::default(), None).snapshot().await?;
             for (_, _, record) in &mut self.trees {
-                record.follow(&mut db, &self.world, reads_all).await?;
+                record.follow(&mut db, &self.world, is_last).await?;
+            }
+            if let Some(rollout) = &mut self.rollout {
+                rollout.follow(&mut db).await?;
+                if is_last {
+                    rollout.audit(&mut db, &self.world).await?;
+                }
             }
             Ok(())
         })
@@ -169,10 +180,7 @@ impl<'a> Play<'a> {
             && (!job.terms.is_reserved() || booked.calls >= owed.calls);
         let evidence = format_args!("job {place} owes {owed:?}, and has booked {booked:?}");
         journal.require(is_covered, Promise::Booked, evidence);
-        Ok(Ending {
-            result: run.as_ref().filter(|_| !user.has_cancelled).map(scenario::result),
-            owed,
-        })
+        Ok(Ending { result: run.as_ref().filter(|_| !user.has_cancelled).map(Outcome::of), owed })
     }
 
     fn control(&self) -> Result<lathe_proto::transport::ControlClient> {

@@ -4,7 +4,6 @@ use fastrand::Rng;
 use lathe_domain::{ledger::Budget, money::dollars};
 use lathe_proto::v1::{self, Kind, Strategy};
 use lathe_tests::{council, tickets};
-use serde_json::Value;
 
 use crate::{
     models::{JUDGE, QUESTION},
@@ -22,6 +21,8 @@ lathe_domain::words! {
         /// With no prompt to start from.
         Reflect = "reflect",
         Examples = "examples",
+        /// With an embedder.
+        Retrieve = "retrieve",
         Revise = "revise",
         Auto = "auto",
         Pareto = "pareto",
@@ -36,6 +37,8 @@ lathe_domain::words! {
 pub struct Scenario {
     pub work: Work,
     pub is_judged: bool,
+    /// Its task model is called through batches, where it can be.
+    pub is_batched: bool,
     pub repetitions: u32,
 }
 
@@ -89,7 +92,9 @@ impl Scenario {
             Work::Experiment => (rng.u8(..3) == 0, rng.bool()),
             _ => (rng.u8(..6) == 0, rng.u8(..8) == 0),
         };
-        Self { work, is_judged, repetitions: 1 + u32::from(is_repeated) }
+        let is_batched =
+            matches!(work, Work::Experiment | Work::Examples | Work::Retrieve) && rng.u8(..3) == 0;
+        Self { work, is_judged, is_batched, repetitions: 1 + u32::from(is_repeated) }
     }
 
     /// `place` sets it apart from the other jobs of its seed.
@@ -113,7 +118,10 @@ impl Scenario {
         };
         let mut job = v1::Job {
             name: self.work.to_string(),
-            model: Some(model(tickets::TASK_MODEL)),
+            model: Some(v1::Model {
+                batch: self.is_batched.then_some(true),
+                ..model(tickets::TASK_MODEL)
+            }),
             budget: Some(budget(terms.budget)),
             ..Default::default()
         };
@@ -129,6 +137,10 @@ impl Scenario {
             job.fusion = (self.work == Work::FusedRewrite).then_some(seats);
             job.optimizer = Some(model(tickets::OPTIMIZER));
             job.judges.extend(self.is_judged.then(|| judge(model(JUDGE))));
+            job.retrieval = (self.work == Work::Retrieve).then(|| v1::RetrievalSpec {
+                embedder: Some(v1::Model { max_output_tokens: None, ..model(tickets::EMBEDDER) }),
+                k: Some(2),
+            });
             self.add_rows(&mut job, dataset);
             self.add_search(&mut job);
         }
@@ -167,6 +179,7 @@ impl Scenario {
             Work::Comparison => (Strategy::Unspecified, 1),
             Work::Reflect => (Strategy::Reflect, 1),
             Work::Examples => (Strategy::Examples, 2),
+            Work::Retrieve => (Strategy::Retrieve, 1),
             Work::Revise => (Strategy::Revise, 1),
             Work::Auto => (Strategy::Auto, 1),
             Work::Pareto | Work::RefusedPareto => (Strategy::Pareto, 1),
@@ -194,51 +207,4 @@ fn judge(model: v1::Model) -> v1::JudgeSpec {
         dimensions: vec![v1::Dimension { name: "tone".into(), ..Default::default() }],
         ..Default::default()
     }
-}
-
-/// All that a user is shown of a run, but for what faults and budgets may rightly change: times,
-/// spending, and the ids and number of the runs that it took.
-pub fn result(run: &v1::Run) -> Value {
-    fn strip(value: &mut Value, is_in_test: bool) {
-        const MAY_DIFFER: &[&str] = &[
-            "id",
-            "name",
-            "run",
-            "experiment",
-            "children",
-            "log_head",
-            "warnings",
-            "looks",
-            "usage",
-            "ledger",
-            "budget",
-            "charge",
-            "latency",
-            "duration_seconds",
-            "active_tasks",
-            // These go by prices, which are among the terms.
-            "front",
-            "beaten",
-        ];
-        let may_differ = |key: &str| {
-            MAY_DIFFER.contains(&key)
-                || ["_time", "_experiment", "_per_1000_usd"].iter().any(|end| key.ends_with(end))
-        };
-        match value {
-            Value::Object(members) => {
-                // A test that a spent budget brought on is one more look, which asks more of the last.
-                // So is another job's on the same rows, which a comparison's methods feel too.
-                let is_test = is_in_test || members.contains_key("looks");
-                let follows_looks =
-                    |key: &str| is_test && ["confidence", "low", "high", "verdict"].contains(&key);
-                members.retain(|key, _| !may_differ(key) && !follows_looks(key));
-                members.iter_mut().for_each(|(key, it)| strip(it, is_in_test || key == "methods"));
-            }
-            Value::Array(items) => items.iter_mut().for_each(|it| strip(it, is_in_test)),
-            _ => {}
-        }
-    }
-    let mut result = lathe_domain::digest::to_json(run);
-    strip(&mut result, false);
-    result
 }

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use lathe_domain::{digest::rng, id::VersionId, ledger::Amount};
-use serde_json::Value;
+use lathe_domain::{digest::rng, ledger::Amount};
 
 use crate::{
     Result,
@@ -12,6 +11,7 @@ use crate::{
     journal::{Journal, Promise, Sequel},
     panics,
     play::{Ending, Job, Play},
+    rollout::Rollout,
     scenario::{Scenario, Terms},
     storm::Storm,
 };
@@ -45,14 +45,14 @@ impl Simulator {
             expected.push(result);
             steps += own_steps;
         }
-        let storm = Storm::new(&mut rng, steps);
+        let (has_rollout, storm) = (rng.u8(..6) == 0, Storm::new(&mut rng, steps));
         let journal = Journal { trace: is_traced.then(Vec::new), ..Journal::default() };
-        let (endings, mut journal, _) = self.play(&jobs, rng, storm, journal)?;
+        let (endings, mut journal, _) = self.play(&jobs, has_rollout, rng, storm, journal)?;
 
         for (place, (ending, expected)) in endings.iter().zip(&expected).enumerate() {
             if let (Some(result), Some(expected)) = (&ending.result, expected) {
                 journal.sequel(Sequel::SameResult, format_args!("job {place}"));
-                let difference = difference(result, expected, place > 0);
+                let difference = result.clone().difference(expected.clone(), place > 0);
                 let evidence =
                     format_args!("job {place}{}", difference.as_deref().unwrap_or_default());
                 journal.require(difference.is_none(), Promise::SameResult, evidence);
@@ -67,7 +67,7 @@ impl Simulator {
         }
         let job = Job { scenario, terms: Terms::PLAIN, raise: Amount::default() };
         let (mut endings, journal, steps) =
-            self.play(&[job], Rng::with_seed(0), Storm::default(), Journal::default())?;
+            self.play(&[job], false, Rng::with_seed(0), Storm::default(), Journal::default())?;
         match (endings.pop(), journal.breach) {
             (Some(ending), None) => {
                 Ok(self.undisturbed.entry(scenario).or_insert((ending, steps)).clone())
@@ -83,35 +83,16 @@ impl Simulator {
     fn play(
         &self,
         jobs: &[Job],
+        has_rollout: bool,
         rng: Rng,
         storm: Storm,
         journal: Journal,
     ) -> Result<(Vec<Ending>, Journal, u32)> {
         let mut play = Play::new(&self.database, rng, storm, journal)?;
         jobs.iter().try_for_each(|&job| play.submit(job))?;
+        play.rollout = has_rollout.then(|| Rollout::new(self.database.versions));
         let endings = play.run()?;
         let mut world = play.world.get();
         Ok((endings, std::mem::take(&mut world.journal), world.storm.steps))
-    }
-}
-
-/// The first place where they differ, and how. A job `is_moved` if its model has another address
-/// than when it was played undisturbed, which its versions' ids can show.
-fn difference(found: &Value, expected: &Value, is_moved: bool) -> Option<String> {
-    let within = |key: &dyn std::fmt::Display, found, expected| {
-        difference(found, expected, is_moved).map(|rest| format!("/{key}{rest}"))
-    };
-    match (found, expected) {
-        _ if found == expected => None,
-        (Value::String(id), Value::String(_)) if is_moved && id.parse::<VersionId>().is_ok() => {
-            None
-        }
-        (Value::Object(members), Value::Object(others)) if members.keys().eq(others.keys()) => {
-            members.iter().find_map(|(key, it)| within(key, it, &expected[key]))
-        }
-        (Value::Array(items), Value::Array(others)) if items.len() == others.len() => {
-            items.iter().enumerate().find_map(|(at, it)| within(&at, it, &expected[at]))
-        }
-        _ => Some(format!(" is {found}, and not {expected}")),
     }
 }

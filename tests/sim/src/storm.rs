@@ -27,6 +27,7 @@ lathe_domain::words! {
         SpentQuota = "provider's spent quota",
         Silence = "provider's silence",
         BrokenConnection = "provider's broken connection",
+        BatchExpiry = "provider's expired batch",
         Stop = "stop",
         Cancel = "cancel",
         CancelChild = "cancel of a child",

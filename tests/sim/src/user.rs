@@ -66,6 +66,7 @@ impl User {
                 server.name,
                 Short(run)
             ));
+            world.leases.may_wake = true;
             let budget = world.bill.accounts[self.job].cap;
             self.pending = Some(server.runtime.spawn(send(control(&server), command, run, budget)));
         }

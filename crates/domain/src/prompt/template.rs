@@ -142,7 +142,12 @@ pub fn placeholder(name: &str) -> String {
 
 /// A text that is sent as it is, wherever in a template it is put.
 pub fn literal(text: &str) -> String {
-    Template(text.into()).replace(|name| format!("\\{}", placeholder(name))).0
+    let mut escaped = String::new();
+    for (at, letter) in text.char_indices() {
+        escaped.extend(leading_placeholder(&text[at..]).map(|_| '\\'));
+        escaped.push(letter);
+    }
+    escaped
 }
 
 pub(super) fn distinct<'a>(names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
@@ -219,6 +224,11 @@ mod tests {
         fn data_is_never_expanded(data in r"(\{\{|\}\}|a|b|\\| |é){0,12}") {
             let text = render("<{{a}}>", json!({"a": data, "b": "leak"}));
             prop_assert_eq!(text, format!("<{data}>"));
+        }
+
+        #[test]
+        fn a_literal_is_sent_as_it_is(text in r"(\{\{|\}\}|\{|a|\\| |é){0,12}") {
+            prop_assert_eq!(render(&literal(&text), json!({"a": "leak"})), text);
         }
 
         #[test]

@@ -1,6 +1,7 @@
 //! All that lies between the nodes, and outlasts them.
 
 pub mod audit;
+pub mod batches;
 pub mod broker;
 
 use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
@@ -14,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::{
     audit::{Bill, Leases},
+    batches::Batches,
     broker::Broker,
 };
 use crate::{
@@ -51,6 +53,7 @@ pub struct World {
     /// When the last request that has been sent will have arrived.
     pub last_arrival: Timestamp,
     pub broker: Broker,
+    pub batches: Batches,
     pub leases: Leases,
     pub bill: Bill,
 }
@@ -74,6 +77,7 @@ impl World {
     pub fn strikes(&mut self, fault: Fault, victim: impl fmt::Display) -> bool {
         let strikes = self.storm.strikes(fault, &mut self.rng);
         if strikes {
+            self.leases.may_wake |= matches!(fault, Fault::BrokerRestart | Fault::CoordinatorCrash);
             self.journal.count(fault.as_str(), format_args!("{victim}"));
         }
         strikes
@@ -98,7 +102,7 @@ impl World {
     /// Whether all that workers had to say has had the time to arrive, even on a second try.
     pub fn is_quiet(&self) -> bool {
         let last = self.cut_off.values().copied().fold(self.last_arrival, Timestamp::max);
-        self.journal.now > last + QUIET
+        self.journal.now > last + QUIET && self.batches.have_ended()
     }
 
     pub fn server(&mut self) -> Option<Server> {

@@ -18,6 +18,7 @@ pub const FILE: &str = "tickets.jsonl";
 pub const PROMPT: &str = "Classify the ticket as account, billing, refund or shipping.\n\n{{text}}";
 pub const TASK_MODEL: &str = "apprentice";
 pub const OPTIMIZER: &str = "master";
+pub const EMBEDDER: &str = "geometer";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Topic {
@@ -110,4 +111,13 @@ pub fn answer(request: &Request, topic: Topic) -> Response {
         Some(_) => Response::json(json!({"label": topic.label})),
         None => Response::text(topic.label),
     }
+}
+
+/// The `data` of the embedder's reply. Tickets of one topic point the same way.
+pub fn embeddings(request: &Request) -> Value {
+    let embed = |(index, text): (usize, &Value)| {
+        let has_cue = |topic: Topic| text.as_str().is_some_and(|text| text.contains(topic.cue));
+        json!({"index": index, "embedding": TOPICS.map(|topic| f64::from(has_cue(topic)))})
+    };
+    request.items().iter().enumerate().map(embed).collect()
 }

@@ -1,6 +1,6 @@
 //! Money: the provider's own bill, held against the caps and the record.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fmt};
 
 use lathe_domain::{
     id::{CallId, RunId},
@@ -29,9 +29,16 @@ pub struct Account {
     pub is_optimizer_broken: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Payer {
+    Worker(Name),
+    /// No fault excuses the loss of its reply, which waits at the provider.
+    Batch,
+}
+
 struct Charge {
     job: usize,
-    worker: Name,
+    payer: Payer,
     /// Its caller waited for the end of it.
     is_answered: bool,
     /// What its reply is on record as.
@@ -64,18 +71,18 @@ impl Bill {
         &mut self,
         journal: &mut Journal,
         job: usize,
-        worker: Name,
+        payer: Payer,
         cost: u64,
         will_fail: bool,
     ) -> usize {
         self.charges.push(Charge {
             job,
-            worker,
+            payer,
             is_answered: false,
             recorded: None,
             is_excused: will_fail,
         });
-        journal.note(format_args!("{worker} pays for call {}", self.charges.len()));
+        journal.note(format_args!("{payer} pays for call {}", self.charges.len()));
         let Account { owed, cap, .. } = &mut self.accounts[job];
         *owed = *owed + Amount { cost, calls: 1 };
         let fits = cap.max_cost.is_none_or(|cap| owed.cost <= cap)
@@ -93,13 +100,15 @@ impl Bill {
     }
 
     pub fn excuse(&mut self, worker: Name) {
-        let in_flight = |it: &&mut Charge| it.worker == worker && it.recorded.is_none();
+        let in_flight =
+            |it: &&mut Charge| it.payer == Payer::Worker(worker) && it.recorded.is_none();
         self.charges.iter_mut().filter(in_flight).for_each(|charge| charge.is_excused = true);
     }
 
     /// Takes note of a call that has appeared in the record.
     pub fn booked(&mut self, journal: &mut Journal, run: RunId, call: &Call) {
-        let (number, key) = (call.tokens.reasoning as usize, &call.key);
+        let stamp = call.reply.as_ref().and_then(|reply| reply.model.as_ref()?.parse().ok());
+        let (number, key) = (stamp.unwrap_or(call.tokens.reasoning as usize), &call.key);
         let Some(charge) = number.checked_sub(1).and_then(|at| self.charges.get_mut(at)) else {
             return journal.note(format_args!("a call for {key} is booked at its maximum"));
         };
@@ -112,10 +121,15 @@ impl Bill {
     /// At the end. For the calls of an `aborted` run, that is the fault.
     pub fn reconcile(&self, journal: &mut Journal, job: usize, aborted: &BTreeSet<RunId>) {
         for (number, charge) in (1..).zip(&self.charges).filter(|(_, it)| it.job == job) {
+            let (promise, can_abort) = match charge.payer {
+                Payer::Worker(_) => (Promise::PaidOnce, true),
+                Payer::Batch => (Promise::BoughtOnce, false),
+            };
             let Some(entry) = &charge.recorded else {
-                let is_excused = charge.is_excused || !aborted.is_empty() && !charge.is_answered;
+                let is_aborted = can_abort && !aborted.is_empty() && !charge.is_answered;
+                let is_excused = charge.is_excused || is_aborted;
                 let evidence = format_args!("the reply to call {number} was lost with no fault");
-                journal.require(is_excused, Promise::PaidOnce, evidence);
+                journal.require(is_excused, promise, evidence);
                 continue;
             };
             let repeats =
@@ -123,9 +137,18 @@ impl Bill {
             if let Some((again, _)) = (1..).zip(&self.charges).skip(number).find(repeats) {
                 let evidence = format_args!("call {again} repeats call {number}");
                 journal.sequel(Sequel::Repayment, evidence);
-                let is_excused = charge.is_excused || aborted.contains(&entry.run);
-                journal.require(is_excused, Promise::PaidOnce, evidence);
+                let is_excused = charge.is_excused || can_abort && aborted.contains(&entry.run);
+                journal.require(is_excused, promise, evidence);
             }
+        }
+    }
+}
+
+impl fmt::Display for Payer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Worker(name) => name.fmt(f),
+            Self::Batch => f.write_str("a batch"),
         }
     }
 }

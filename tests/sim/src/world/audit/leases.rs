@@ -8,8 +8,9 @@ use std::{
     path::Path,
 };
 
-use lathe_domain::id::Lease;
-use lathe_proto::v1;
+use lathe_domain::{Timestamp, id::Lease};
+use lathe_proto::{v1, work::decode};
+use lathe_workflows::task::Exit;
 use rusqlite::{Connection, OptionalExtension, Result, config::DbConfig};
 
 use crate::{
@@ -23,6 +24,10 @@ pub struct Leases {
     /// Those that have been granted and have not ended, with their workers.
     held: BTreeMap<Lease, Name>,
     granted: BTreeSet<Lease>,
+    /// The attempts that were put off, and until when.
+    timers: BTreeMap<Lease, Timestamp>,
+    /// A user's command or a new connection to the broker may make a task due at once.
+    pub may_wake: bool,
 }
 
 /// The leases in a request.
@@ -31,6 +36,8 @@ pub struct Presented {
     leases: Vec<Lease>,
     /// Who would hold it, if the request is a claim.
     claimant: Option<String>,
+    /// For how many seconds it puts the task's next attempt off.
+    timer: Option<u32>,
 }
 
 /// What only the holder of a task's lease may change.
@@ -40,7 +47,7 @@ pub struct Task {
     holder: Option<String>,
     lease_until: Option<i64>,
     halts: u32,
-    /// Both its run and that one's root.
+    /// Both its run and that one's root, unless it has a batch out, which is always seen through.
     is_running: bool,
 }
 
@@ -48,7 +55,8 @@ impl Leases {
     pub fn open(database: &Path) -> Result<Self> {
         let database = Connection::open(database)?;
         database.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
-        Ok(Self { database, version: 0, held: BTreeMap::new(), granted: BTreeSet::new() })
+        let (version, held, granted, timers, may_wake) = Default::default();
+        Ok(Self { database, version, held, granted, timers, may_wake })
     }
 
     /// Whether anything has been committed since this was last asked.
@@ -74,7 +82,7 @@ impl Leases {
 
     fn task(&self, lease: Lease) -> Result<Option<Task>> {
         let sql = "SELECT attempt, holder, lease_until, halts,
-                          runs.state = 'running' AND roots.state = 'running'
+                          runs.state = 'running' AND roots.state = 'running' OR batch IS 1 OR batch IS 2
                    FROM tasks JOIN runs ON runs.id = tasks.run
                               JOIN runs AS roots ON roots.id = tasks.root
                    WHERE tasks.id = ?";
@@ -97,11 +105,19 @@ impl Presented {
     pub fn of<'a>(leases: impl IntoIterator<Item = &'a v1::Lease>) -> Self {
         let leases = leases.into_iter().filter_map(|it| it.clone().try_into().ok());
         let newest = BTreeSet::<Lease>::from_iter(leases).into_iter().map(|it| (it.task, it));
-        Self { leases: BTreeMap::from_iter(newest).into_values().collect(), claimant: None }
+        Self { leases: BTreeMap::from_iter(newest).into_values().collect(), ..Self::default() }
     }
 
     pub fn claim(lease: &Option<v1::Lease>, holder: &str) -> Self {
         Self { claimant: Some(holder.into()), ..Self::of(lease) }
+    }
+
+    pub fn finish(request: &v1::FinishRequest) -> Self {
+        let timer = match decode("exit", &request.exit) {
+            Ok(Exit::Later { seconds, .. }) => Some(seconds),
+            _ => None,
+        };
+        Self { timer, ..Self::of(&request.lease) }
     }
 
     /// Judges what the request has done to its tasks since they were looked up.
@@ -146,8 +162,16 @@ impl Presented {
             journal.require(leases.granted.insert(lease), Promise::Fenced, evidence);
             leases.held.insert(lease, worker);
             storm.steps += 1;
+            if let Some(due) = leases.timers.remove(&lease).filter(|_| !leases.may_wake) {
+                let evidence = format_args!("{shown} was due at {due} ms");
+                journal.sequel(Sequel::Timer, evidence);
+                journal.require(due <= journal.now, Promise::OnTime, evidence);
+            }
         } else if !is_held && leases.held.remove(&lease).is_some() {
             storm.steps += 1;
+            let next = Lease { attempt: lease.attempt + 1, ..lease };
+            let seconds = self.timer.filter(|&seconds| seconds > 0).map(Timestamp::from);
+            leases.timers.extend(seconds.map(|seconds| (next, journal.now + 1_000 * seconds)));
         }
     }
 }

@@ -5,6 +5,6 @@ mod bill;
 mod leases;
 mod record;
 
-pub use bill::{Account, Bill};
+pub use bill::{Account, Bill, Payer};
 pub use leases::{Leases, Presented, note_expiries};
 pub use record::Record;

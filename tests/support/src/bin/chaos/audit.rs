@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use lathe_tests::bill::booked;
+use lathe_tests::{bill::booked, tickets::EMBEDDER};
 use serde_json::Value;
 
 use crate::{
@@ -94,7 +94,7 @@ impl Audit {
         let (job, mut stamps, mut kept) = (books.given.job, HashSet::new(), HashSet::new());
         for call in books.calls.iter().filter(|call| call["unanswered"] != true) {
             let entry = source(call, job, journal).filter(|entry| call["model"] == entry.model);
-            let is_true = entry.is_some() && stamps.insert(&call["reasoning"]);
+            let is_true = entry.is_some() && stamps.insert(stamp(call));
             let claim = "a booked reply was sent by the provider, and is booked once";
             self.check(claim, is_true, || format!("job {job} has {call}"));
             kept.extend(entry.map(|entry| entry.request));
@@ -121,7 +121,8 @@ impl Audit {
             self.check("an experiment has each cell once, and counts them right", is_whole, || {
                 format!("job {job} has {} cells and counts {}", cells.len(), run["cells"])
             });
-            for cell in cells {
+            // The neighbours' vote takes no call.
+            for cell in cells.iter().filter(|_| !text(&run["name"]).contains("vote")) {
                 let entry = source(cell, job, journal);
                 let mut receipts = cell["receipts"].as_array().into_iter().flatten();
                 let is_true = entry.and_then(|it| it.row).is_some_and(|row| cell["row"] == row)
@@ -155,7 +156,7 @@ impl Audit {
         }
     }
 
-    fn check(&mut self, claim: &'static str, holds: bool, breach: impl FnOnce() -> String) {
+    pub fn check(&mut self, claim: &'static str, holds: bool, breach: impl FnOnce() -> String) {
         let at = self.checks.iter().position(|check| check.claim == claim).unwrap_or_else(|| {
             self.checks.push(Check { claim, cases: 0, breaches: Vec::new() });
             self.checks.len() - 1
@@ -167,6 +168,11 @@ impl Audit {
 
 /// The entry that a call or a cell names, if that is of this job and has the same reply.
 fn source<'a>(record: &Value, job: usize, journal: &'a [Entry]) -> Option<&'a Entry> {
-    let entry = journal.get(text(&record["reasoning"]).parse::<usize>().ok()?)?;
-    (entry.job == job && record["reply"] == entry.reply).then_some(entry)
+    let entry = journal.get(text(stamp(record)).parse::<usize>().ok()?)?;
+    let has_its_reply = entry.model == EMBEDDER || record["reply"] == entry.reply;
+    (entry.job == job && has_its_reply).then_some(entry)
+}
+
+fn stamp(record: &Value) -> &Value {
+    &record[if record["model"] == EMBEDDER { "reported_model" } else { "reasoning" }]
 }

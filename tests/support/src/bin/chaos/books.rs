@@ -47,23 +47,23 @@ impl Books {
         self.run["state"] == "completed"
     }
 
-    /// All that it found, without what depends on when it ran or on what was lost.
+    /// All that it found, without what depends on when it ran or on what was lost. A version's id
+    /// goes by its job's URL, and an interval by how many jobs have looked at the same test.
     pub fn result(&self) -> Value {
         let pick = |from: &Value, members: &[&str]| -> Value {
             members.iter().map(|member| json!(from.pointer(member))).collect()
         };
-        let verdict = ["/test/gain", "/test/low", "/test/high", "/test/verdict"];
-        let outcome = ["/reason", "/metrics", "/best/version", "/best/metrics", "/answer"];
+        let outcome = pick(&self.run, &["/reason", "/metrics", "/answer", "/test/gain"]);
+        let best = pick(&self.run["best"], &["/system", "/prompt", "/examples", "/metrics"]);
         let methods = self.run["methods"].as_array().into_iter().flatten();
         let methods =
-            methods.map(|it| pick(it, &["/name", "/rank", "/score", "/version", "/over_methods"]));
+            methods.map(|it| pick(it, &["/name", "/rank", "/score", "/over_baseline/gain"]));
         let mut experiments = Vec::from_iter(self.experiments.iter().map(|(run, cells)| {
             let cells = cells.iter().map(|cell| pick(cell, &["/row", "/grade", "/reply"]));
-            json!([pick(run, &["/name", "/version"]), Value::from_iter(cells)]).to_string()
+            json!([run["name"], Value::from_iter(cells)]).to_string()
         }));
         experiments.sort();
-        let (outcome, verdict) = (pick(&self.run, &outcome), pick(&self.run, &verdict));
-        json!([outcome, verdict, Value::from_iter(methods), experiments])
+        json!([outcome, best, Value::from_iter(methods), experiments])
     }
 }
 

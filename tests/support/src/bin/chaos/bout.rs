@@ -8,20 +8,26 @@ use std::{
 use fastrand::Rng;
 use tokio::time::sleep;
 
-use crate::fleet::{COORDINATORS, Fault, Fleet, LEASE_SECONDS, Part, WORKERS};
+use crate::{
+    fleet::{COORDINATORS, Fault, Fleet, LEASE_SECONDS, Part, WORKERS},
+    journal::Journal,
+};
 
 pub struct Bout {
     pub faults: Vec<Fault>,
     pub time: Range<Instant>,
 }
 
-pub async fn until(end: Instant, fleet: &mut Fleet, rng: &mut Rng) -> Vec<Bout> {
+pub async fn until(end: Instant, fleet: &mut Fleet, journal: &Journal, rng: &mut Rng) -> Vec<Bout> {
     let mut bouts = Vec::new();
     loop {
+        // A batch that is made in this calm is still out when the bout has ended.
+        journal.hold_batches(rng.bool());
         sleep(seconds(rng, 2..6)).await;
         let start = Instant::now();
         let Some(left) = end.checked_duration_since(start) else {
             eprintln!("Healed. Letting the runs end");
+            journal.hold_batches(false);
             return bouts;
         };
         let mut faults: Vec<Fault> = Vec::new();
@@ -64,6 +70,7 @@ fn draw(rng: &mut Rng) -> Fault {
         (worker, RabbitMq),
         (worker, Redis),
         (Part::Worker(0), Provider),
+        (Part::Gateway, Part::Coordinator(0)),
     ];
     let (part, (from, to)) = (parts[rng.usize(..parts.len())], lines[rng.usize(..lines.len())]);
     match rng.u8(..6) {
@@ -79,6 +86,7 @@ impl Fault {
     /// fault may cost a single call.
     pub fn can_lose_calls(self) -> bool {
         match self {
+            Self::Cut(Part::Gateway, _) | Self::Stall(Part::Gateway, _) => false,
             Self::Kill(part) => matches!(part, Part::Worker(_)),
             // The other coordinator goes on reaping while a worker waits for this one.
             Self::Freeze(part) => matches!(part, Part::Worker(_) | Part::Coordinator(_)),

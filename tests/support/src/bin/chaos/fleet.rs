@@ -19,6 +19,8 @@ pub const LEASE_SECONDS: u64 = 6;
 pub enum Part {
     Coordinator(usize),
     Worker(usize),
+    /// It is never killed, since it would rightly lose the log that it holds.
+    Gateway,
     Postgres,
     Redis,
     RabbitMq,
@@ -91,6 +93,12 @@ impl Fleet {
             let services = format!("--amqp-url {amqp} --redis-url {redis}");
             start(part, format!("worker --server {} {services}", servers.join(",")));
         }
+        let mut servers = Vec::new();
+        for address in &addresses {
+            servers.push(line(Part::Gateway, Part::Coordinator(0), address).await);
+        }
+        let role = format!("gateway --server {} --redis-url {}", servers.join(","), redis.url());
+        nodes.insert(Part::Gateway, Node::start(&project, &role));
         // A job names one URL for all workers.
         let provider = line(Part::Worker(0), Part::Provider, provider).await;
 
@@ -99,6 +107,10 @@ impl Fleet {
         }
         let (frozen, logs, server) = (HashMap::new(), Vec::new(), addresses.join(","));
         Self { frozen, nodes, lines, logs, project, postgres, redis, rabbitmq, server, provider }
+    }
+
+    pub fn gateway_port(&self) -> u16 {
+        self.nodes[&Part::Gateway].http
     }
 
     pub async fn strike(&mut self, fault: Fault) {
@@ -158,6 +170,7 @@ impl fmt::Display for Part {
         f.write_str(match self {
             Self::Coordinator(_) => "coordinator",
             Self::Worker(_) => "worker",
+            Self::Gateway => "gateway",
             Self::Postgres => "PostgreSQL",
             Self::Redis => "Redis",
             Self::RabbitMq => "RabbitMQ",

@@ -1,5 +1,5 @@
-//! The provider, and its own account of every reply. Each reply's reasoning is its place in that
-//! account, so whatever the store holds can be traced to one payment.
+//! The provider, and its own account of every reply. Each reply's reasoning, or an embedding's model,
+//! is its place in that account, so whatever the store holds can be traced to one payment.
 
 use std::{
     ops::Range,
@@ -14,8 +14,9 @@ use lathe_domain::digest::Digest;
 use lathe_tests::{
     bill, council,
     provider::{Provider, Request, Response},
-    tickets::{self, BILLING, REFUND, SHIPPING, TASK_MODEL},
+    tickets::{self, BILLING, EMBEDDER, REFUND, SHIPPING, TASK_MODEL},
 };
+use serde_json::json;
 use uuid::Uuid;
 
 const LATENCY_MS: Range<u64> = 500..1500;
@@ -32,6 +33,7 @@ pub struct Entry {
     pub reply: String,
     /// Owed whether or not the caller is still there.
     pub cost: u64,
+    pub is_batched: bool,
     pub time: Range<Instant>,
 }
 
@@ -53,9 +55,15 @@ impl Journal {
             let mut entries = entries.lock().expect("no panic under the lock");
             let place = entries.len();
             entries.push(entry);
-            response.reasoning(place.to_string()).after(latency)
+            match request.model() {
+                EMBEDDER => embeddings(request, place),
+                _ => response.reasoning(place.to_string()),
+            }
+            .after(latency)
         });
-        Self { provider: provider.await.without_log(), entries, is_slow }
+        let journal = Self { provider: provider.await.without_log(), entries, is_slow };
+        journal.hold_batches(false);
+        journal
     }
 
     pub fn url(&self) -> String {
@@ -65,6 +73,11 @@ impl Journal {
     /// So that faults find calls in flight.
     pub fn slow_down(&self) {
         self.is_slow.store(true, Relaxed);
+    }
+
+    /// While they are held, batches stay at work.
+    pub fn hold_batches(&self, are_held: bool) {
+        self.provider.batches().hold(are_held);
     }
 
     pub fn entries(&self) -> Vec<Entry> {
@@ -81,7 +94,11 @@ impl Entry {
             request: Digest::of(&request.body).uuid(),
             row: (request.model() == TASK_MODEL).then(|| tickets::asked(request)),
             reply: response.words().unwrap_or_default().into(),
-            cost: bill::cost(request, response),
+            cost: match request.model() {
+                EMBEDDER => request.items().len() as u64 * bill::INPUT_PRICE,
+                _ => bill::cost(request, response),
+            },
+            is_batched: request.is_batched(),
             time: request.arrived..request.arrived + latency,
         }
     }
@@ -90,7 +107,15 @@ impl Entry {
 /// A fusion that answers a question asks for words, and one that rewrites a prompt for JSON.
 fn models(request: &Request) -> Response {
     match request.schema() {
+        None if request.model() == EMBEDDER => Response::text(""),
         None if request.model() != TASK_MODEL => council::models(request),
         _ => council::rewriters([BILLING, REFUND, SHIPPING], &[BILLING, REFUND, SHIPPING])(request),
     }
+}
+
+/// Each text takes one token.
+fn embeddings(request: &Request, place: usize) -> Response {
+    let (data, usage) =
+        (tickets::embeddings(request), json!({"prompt_tokens": request.items().len()}));
+    Response::raw(200, json!({"model": place.to_string(), "data": data, "usage": usage}))
 }

@@ -14,6 +14,7 @@ mod journal;
 mod proxy;
 mod recipe;
 mod repeats;
+mod route;
 mod tables;
 mod user;
 
@@ -28,7 +29,8 @@ use fastrand::Rng;
 use futures::{StreamExt, future::join_all, stream};
 
 use crate::{
-    audit::Audit, books::Books, fleet::Fleet, journal::Journal, recipe::Recipe, user::Desk,
+    audit::Audit, books::Books, fleet::Fleet, journal::Journal, recipe::Recipe, route::Route,
+    user::Desk,
 };
 
 const USERS: usize = 4;
@@ -64,16 +66,24 @@ async fn trial(lathe: &Path, length: Duration, seed: u64) -> bool {
     eprintln!("Running each job undisturbed");
     let references = join_all(Recipe::ALL.map(|recipe| desk.run_undisturbed(recipe))).await;
 
+    let route = Route::deploy(&desk.project, &references, fleet.gateway_port()).await;
+
     journal.slow_down();
     let (start, end) = (Instant::now(), Instant::now() + length);
     let users = join_all((0..USERS).map(|_| desk.keep_busy(rng.fork(), &references, end)));
-    let (runs, bouts) = tokio::join!(users, bout::until(end, &mut fleet, &mut rng));
+    let (runs, service, bouts) = tokio::join!(
+        users,
+        route.keep_busy(rng.fork(), end),
+        bout::until(end, &mut fleet, &journal, &mut rng)
+    );
 
     eprintln!("Reconciling");
     let books = stream::iter(runs.into_iter().flatten()).map(|it| Books::read(&desk.project, it));
     let books: Vec<_> = books.buffered(USERS).collect().await;
+    let stored = route.read(&service).await;
     let (entries, logs) = (journal.entries(), fleet.end().await);
-    let audit = Audit::of(&books, &references, &entries, &bouts, &logs);
+    let mut audit = Audit::of(&books, &references, &entries, &bouts, &logs);
+    service.reconcile(&stored, &mut audit);
     tables::print(&bouts, &books, &audit);
 
     let (seconds, holds) = (start.elapsed().as_secs(), audit.holds());

@@ -4,7 +4,7 @@ use lathe_tests::{
     bill::{INPUT_PRICE, OUTPUT_PRICE, priced},
     council::{EVALUATOR, MERGER, SLOTS},
     project::{Job, Project},
-    tickets::{self, OPTIMIZER, PROMPT, TASK_MODEL},
+    tickets::{self, EMBEDDER, OPTIMIZER, PROMPT, TASK_MODEL},
 };
 use serde_json::{Value, json};
 
@@ -16,7 +16,10 @@ pub enum Recipe {
     Experiment,
     /// Its calls reserve nothing.
     UnpricedExperiment,
+    BatchedExperiment,
     Search,
+    /// With an embedder.
+    Retrieval,
     SearchByFusion,
     Fusion,
     Comparison,
@@ -28,10 +31,12 @@ pub fn furnish(project: &Project) {
 }
 
 impl Recipe {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 8] = [
         Self::Experiment,
         Self::UnpricedExperiment,
+        Self::BatchedExperiment,
         Self::Search,
+        Self::Retrieval,
         Self::SearchByFusion,
         Self::Fusion,
         Self::Comparison,
@@ -40,8 +45,8 @@ impl Recipe {
     /// To be followed by the job file.
     pub fn command(self) -> &'static str {
         match self {
-            Self::Experiment | Self::UnpricedExperiment => "eval",
-            Self::Search | Self::SearchByFusion => "run",
+            Self::Experiment | Self::UnpricedExperiment | Self::BatchedExperiment => "eval",
+            Self::Search | Self::Retrieval | Self::SearchByFusion => "run",
             Self::Fusion => "fuse Whither? --job",
             Self::Comparison => "compare",
         }
@@ -69,6 +74,10 @@ impl Recipe {
             measured("few.jsonl").with("optimizer", writer(OPTIMIZER)).with("search.max_rounds", 2);
         match self {
             Self::Experiment | Self::UnpricedExperiment => measured("many.jsonl"),
+            Self::BatchedExperiment => measured("many.jsonl").with("model.batch", true),
+            Self::Retrieval => searched
+                .with("search.strategy", "retrieve")
+                .with("retrieval.embedder", json!({"name": EMBEDDER, "input_price": INPUT_PRICE})),
             Self::Search => searched.with("search.strategy", "reflect"),
             Self::SearchByFusion => seated(searched.with("search.strategy", "fusion")),
             Self::Fusion => seated(served),

@@ -52,12 +52,14 @@ impl Repeats {
     }
 }
 
-/// The bouts during which it was in flight, each with its job and model.
+/// The bouts during which it was in flight, each with its job and model. None can lose a batch's reply,
+/// which waits at the provider.
 fn accounts<'a>(entry: &'a Entry, bouts: &[Bout]) -> impl Iterator<Item = (usize, usize, &'a str)> {
     let overlaps = |bout: &Bout| {
         entry.time.start < bout.time.end + UNSEEN && bout.time.start < entry.time.end + UNSEEN
     };
-    let bouts = bouts.iter().enumerate().filter(move |(_, bout)| overlaps(bout));
+    let bouts =
+        bouts.iter().enumerate().filter(move |(_, bout)| !entry.is_batched && overlaps(bout));
     bouts.map(|(bout, _)| (bout, entry.job, entry.model.as_str()))
 }
 
@@ -92,6 +94,7 @@ mod tests {
                     row: None,
                     reply: String::new(),
                     cost: 0,
+                    is_batched: false,
                     time: during(second),
                 })
             });

@@ -19,7 +19,9 @@ type Reply = (StatusCode, [(&'static str, &'static str); 1], String);
 
 pub fn routes() -> Router<Arc<Shared>> {
     let roots = ["/v1/files", "/v1/batches", "/v1/messages/batches"];
-    roots.into_iter().fold(Router::new(), |routes, root| {
+    // A job may have a URL of its own below the provider's.
+    let roots = roots.into_iter().chain(["/v1/{job}/files", "/v1/{job}/batches"]);
+    roots.fold(Router::new(), |routes, root| {
         routes.route(root, any(exchange)).route(&format!("{root}/{{*rest}}"), any(exchange))
     })
 }
@@ -39,7 +41,8 @@ async fn exchange(
     let reply = {
         let state = &mut *lock(&batches.state);
         state.work(&provider);
-        let path = Vec::from_iter(uri.path().split('/').skip(2).filter(|part| *part != "messages"));
+        let parts = uri.path().split('/');
+        let path = Vec::from_iter(parts.skip_while(|part| !["files", "batches"].contains(part)));
         let host = headers["host"].to_str().expect("a host").to_owned();
         let shown = |state: &super::State, id: usize| state.batches[id].describe(id, &host);
         let number = |id: &str| id.rsplit('_').next().and_then(|it| it.parse::<usize>().ok());
@@ -99,17 +102,16 @@ fn create(
     body: &str,
 ) -> Option<Mishap> {
     let body: Value = serde_json::from_str(body).expect("JSON");
-    let (path, lines): (&str, Vec<Value>) = match body["input_file_id"].as_str() {
+    let root = uri.path().trim_end_matches("/batches");
+    let (path, lines): (String, Vec<Value>) = match body["input_file_id"].as_str() {
         Some(id) => {
             let file = &state.files[id["input_".len()..].parse::<usize>().expect("a file's id")];
             let lines =
                 file.lines().map(|line| serde_json::from_str(line).expect("a line of JSON"));
-            (body["endpoint"].as_str().expect("an endpoint"), lines.collect())
+            let endpoint = body["endpoint"].as_str().and_then(|it| it.strip_prefix("/v1"));
+            (format!("{root}{}", endpoint.expect("an endpoint")), lines.collect())
         }
-        None => (
-            uri.path().trim_end_matches("/batches"),
-            body["requests"].as_array().expect("requests").clone(),
-        ),
+        None => (root.into(), body["requests"].as_array().expect("requests").clone()),
     };
     let line = |line: &Value| {
         let id = line["custom_id"].as_str().filter(|id| id.len() <= 64).expect("a short id");
@@ -120,7 +122,7 @@ fn create(
     if mishap != Some(Mishap::LosesRequest) {
         let (metadata, lines) = (body["metadata"].clone(), lines.iter().map(line).collect());
         state.batches.push(Batch {
-            path: path.into(),
+            path,
             headers,
             metadata,
             lines,
