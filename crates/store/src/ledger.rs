@@ -1,7 +1,7 @@
 //! Budgets, and the reservations of calls that may be in flight. Whoever changes either holds the
 //! tree's [lock](Db::lock).
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use lathe_domain::{
     id::{RunId, TaskId},
@@ -146,15 +146,12 @@ impl Db {
         self.all(sql, params![root, task], |row| Ok((row.get()?, row.json()?))).await
     }
 
-    /// Books the same at their maxima. Their worker is gone, and they may have been sent. Those of a
-    /// batch are not a worker's: they stay while it is out, and otherwise were never sent.
+    /// Books the same at their maxima. Their worker is gone, and they may have been sent. The lines of
+    /// a batch are not a worker's: they stay while it is out, and otherwise were never sent. But its
+    /// task makes ordinary calls too, to probe the server and to embed rows.
     pub async fn forfeit(&mut self, root: RunId, task: Option<TaskId>) -> Result<()> {
-        let sql = "SELECT run, call FROM reservations WHERE project = :project AND root = ? AND task = COALESCE(?, task)
-            AND call <> 'null' AND task NOT IN (SELECT id FROM tasks WHERE project = :project AND root = ? AND batch >= 0)";
-        let mut runs = HashMap::<RunId, Vec<_>>::new();
-        for (run, call) in
-            self.all(sql, params![root, task, root], |row| Ok((row.get()?, row.json()?))).await?
-        {
+        let (open, mut runs) = (self.reservations(root, task).await?, BTreeMap::<_, Vec<_>>::new());
+        for (run, call) in open.into_iter().filter(|(_, call)| !call.is_batched) {
             runs.entry(run).or_default().push(call);
         }
         for (run, calls) in runs {

@@ -6,15 +6,15 @@ use lathe_domain::{
     model::call::{Call, Usage},
     run::State,
 };
-use lathe_store::{Db, LeaseEnd, Result, Scope};
-use lathe_workflows::job::Job;
+use lathe_store::{Db, LeaseEnd, Result, Scope, StoredTask};
+use lathe_workflows::{batch::Purchase, job::Job, task::Task};
 use uuid::Uuid;
 
 use crate::{
     database::Database,
     fixtures::job,
     records::call,
-    tasks::{LONG, root_with_task},
+    tasks::{LONG, root_with_task, slice, task},
 };
 
 on_both!(
@@ -22,6 +22,7 @@ on_both!(
     a_late_copy_opens_no_reservation_that_has_ended,
     only_the_current_lease_of_a_running_run_can_reserve,
     a_lost_call_is_booked_at_its_maximum_until_the_truth_comes,
+    a_lost_batch_task_is_charged_for_its_ordinary_calls_alone,
     a_parked_task_waits_until_it_is_made_due,
 );
 
@@ -109,6 +110,25 @@ async fn a_lost_call_is_booked_at_its_maximum_until_the_truth_comes(
     }
     let [booked] = db.calls(root, 0, 9).await?.try_into().unwrap();
     assert_eq!(booked.call, late);
+    Ok(())
+}
+
+async fn a_lost_batch_task_is_charged_for_its_ordinary_calls_alone(
+    database: &Database,
+) -> Result<()> {
+    let mut db = database.begin().await?;
+    let (root, _) = capped(&mut db).await?;
+    let purchase = Task::Batch(Purchase::new(slice()).into());
+    let task = StoredTask { task: purchase, ..task(root, root, "batch") };
+    let lease = Lease { task: task.id, attempt: 0 };
+    db.insert_task(&task).await?;
+    assert!(db.claim(lease, "worker", LONG).await?);
+
+    let [embedding, mut line] = [7, 60].map(|maximum| wish(root, lease, maximum));
+    line.call.is_batched = true;
+    db.reserve(root, &[embedding, line]).await?;
+    db.forfeit(root, Some(task.id)).await?;
+    assert_eq!((db.reservations(root, None).await?, db.run(root).await?.usage().cost), (vec![], 7));
     Ok(())
 }
 

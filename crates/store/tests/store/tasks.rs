@@ -39,16 +39,19 @@ on_both!(
 
 pub const LONG: Duration = Duration::from_secs(3600);
 
-fn task(root: RunId, run: RunId, key: &str) -> StoredTask {
-    let slice = Slice {
+pub fn slice() -> Slice {
+    Slice {
         alternative: None,
         version: VersionId(Uuid::nil()),
         span: span(Part::All, 0, 10),
         scoring: Scoring { expected: Some(AWKWARD.into()), ..Scoring::default() },
         reuse: true,
         whole: 10,
-    };
-    let (id, key, task) = (run.task(key), key.into(), Task::Slice(Box::new(slice)));
+    }
+}
+
+pub fn task(root: RunId, run: RunId, key: &str) -> StoredTask {
+    let (id, key, task) = (run.task(key), key.into(), Task::Slice(Box::new(slice())));
     StoredTask { id, root, run, key, retries: 1, losses: 0, halts: 0, task }
 }
 
