@@ -155,6 +155,10 @@ impl Transition {
             return Ok(false);
         }
         self.tx.delete_task(task.id).await?;
+        // One that fails before it has sent its batch leaves that batch's lines reserved.
+        if matches!(task.task, Task::Batch(_)) {
+            self.tx.forfeit(task.root, Some(task.id)).await?;
+        }
         self.log(task.run, EventKind::TaskEnded, &detail).await?;
         self.tell(
             task.run,

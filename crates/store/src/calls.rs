@@ -154,7 +154,7 @@ impl Db {
                  CAST(CASE WHEN root = (SELECT seq FROM runs
              WHERE project = :project AND id = ?) THEN 0 ELSE 1 END AS BIGINT) FROM calls
              WHERE project = :project AND fingerprint IN ({marks}) AND replayable = 1
-             ORDER BY seq"
+             ORDER BY seq + 0"
         );
         let read = |row: &mut Columns| {
             let (fingerprint, id): (Uuid, Uuid) = (row.get()?, row.get()?);
@@ -183,7 +183,7 @@ impl Db {
     /// The latest reply to a request, in whichever tree.
     pub async fn last_reply(&mut self, request: Fingerprint) -> Result<Option<Reply>> {
         let sql = "SELECT reply, reasoning, flaw, tool_calls, verbatim, trace, reported_model FROM calls
-            WHERE project = :project AND fingerprint = ? AND replayable = 1 ORDER BY seq DESC LIMIT 1";
+            WHERE project = :project AND fingerprint = ? AND replayable = 1 ORDER BY seq + 0 DESC LIMIT 1";
         self.first(sql, params![request.0], reply).await
     }
 

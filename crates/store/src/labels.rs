@@ -65,7 +65,7 @@ impl Db {
     ) -> Result<Vec<StoredLabel>> {
         let (marks, subjects) = crate::db::list(subjects);
         let sql = format!(
-            "SELECT at, actor, label FROM labels WHERE project = :project AND topic = ? AND subject IN ({marks}) ORDER BY seq"
+            "SELECT at, actor, label FROM labels WHERE project = :project AND topic = ? AND subject IN ({marks}) ORDER BY seq + 0"
         );
         let params = [topic.into()].into_iter().chain(subjects).collect();
         self.all(&sql, params, |row| {

@@ -1,7 +1,7 @@
 //! Budgets, and the reservations of calls that may be in flight. Whoever changes either holds the
 //! tree's [lock](Db::lock).
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use lathe_domain::{
     id::{RunId, TaskId},
@@ -16,6 +16,9 @@ use crate::{
     db::list,
     value::{Columns, json, params},
 };
+
+/// All the batches of a large run may ask at once, and a statement takes only so many parameters.
+const REQUESTS_A_STATEMENT: usize = 1_024;
 
 impl Db {
     pub async fn budget(&mut self, root: RunId) -> Result<(Budget, Option<HoldBack>)> {
@@ -44,8 +47,12 @@ impl Db {
             return Ok(Vec::new());
         }
         // The root's lock fences these. Row locks too could deadlock with a heartbeat.
-        let held = self.current(&Vec::from_iter(requests.iter().map(|it| it.lease)), "").await?;
-        let is_open = self.standing(requests).await?;
+        let leases = BTreeSet::from_iter(requests.iter().map(|it| it.lease));
+        let held = self.current(&Vec::from_iter(leases), "").await?;
+        let mut is_open = HashMap::new();
+        for requests in requests.chunks(REQUESTS_A_STATEMENT) {
+            is_open.extend(self.standing(requests).await?);
+        }
         let mut balance = self.balance(root).await?;
         let mut allowance = self.allowance().await?;
 
@@ -72,7 +79,7 @@ impl Db {
     }
 
     /// For each request that has come before, whether it is still open, and not booked or released.
-    async fn standing(&mut self, requests: &[Reservation]) -> Result<HashMap<Uuid, bool>> {
+    async fn standing(&mut self, requests: &[Reservation]) -> Result<Vec<(Uuid, bool)>> {
         let calls = || requests.iter().map(|it| &it.call);
         let (marks, mut params) = list(&Vec::from_iter(calls().map(|it| it.fingerprint.0)));
         params.extend(list(&Vec::from_iter(calls().map(|it| it.receipt))).1);
@@ -81,7 +88,7 @@ impl Db {
              UNION ALL SELECT receipt, CASE WHEN call <> 'null' THEN 1 ELSE 0 END FROM reservations
              WHERE project = :project AND receipt IN ({marks})"
         );
-        Ok(HashMap::from_iter(self.all(&sql, params, |row| Ok((row.get()?, row.get()?))).await?))
+        self.all(&sql, params, |row| Ok((row.get()?, row.get()?))).await
     }
 
     async fn balance(&mut self, root: RunId) -> Result<Balance> {

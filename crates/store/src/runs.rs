@@ -178,7 +178,7 @@ impl Db {
 
     /// Oldest first, so parents come before their children.
     pub async fn tree(&mut self, root: RunId) -> Result<Vec<Run>> {
-        self.all(&format!("{SELECT} AND root = ? ORDER BY seq"), params![root], read).await
+        self.all(&format!("{SELECT} AND root = ? ORDER BY seq + 0"), params![root], read).await
     }
 
     /// Root runs, newest first, from the one below `before`.

@@ -31,7 +31,8 @@ pub const ALL: [(&str, Parser); 5] = [
 ];
 
 static JUDGMENTS: LazyLock<Vec<Judgment>> = LazyLock::new(|| {
-    let settings = [json!({}), json!({"threshold": 0.5, "pattern": "(\\w+)"})];
+    let settings =
+        [json!({"values": ["billing", "退款"]}), json!({"threshold": 0.5, "pattern": "(\\w+)"})];
     let settings = settings.map(|it| serde_json::from_value::<Settings>(it).expect("settings"));
     let judgment = |kind: &Kind| settings.iter().find_map(|it| kind.parse(it).ok());
     Kind::ALL.iter().filter_map(judgment).collect()
@@ -70,7 +71,7 @@ fn template(text: &str) -> bool {
     // The gateway reads a row back out of the messages that a caller has rendered.
     let messages = json!([{"role": "user", "content": rendered}]);
     drop(prompt.row_of(&messages, &Value::Null));
-    true
+    !prompt.variables().is_empty()
 }
 
 /// The first line is the expected answer, and the rest is what the model says.

@@ -5,9 +5,7 @@ use std::{path::Path, time::Duration};
 use futures::TryStreamExt;
 use lathe_domain::access::is_loopback;
 use sqlx::{
-    AssertSqlSafe, Either, Executor, PgConnection, PgPool, PgTransaction, Postgres, Row, TypeInfo,
-    ValueRef,
-    pool::PoolConnection,
+    AssertSqlSafe, Either, Executor, PgPool, PgTransaction, Row, TypeInfo, ValueRef,
     postgres::{PgConnectOptions, PgPoolOptions, PgRow, PgSslMode},
 };
 
@@ -20,11 +18,13 @@ use crate::{
 const WRITERS: u32 = 12;
 const READERS: u32 = 6;
 /// A coordinator that freezes or is cut off would otherwise keep its trees locked until it is back.
-/// The limit is the transaction's own, since behind a pooler the session is shared with others.
 const IDLE_LIMIT: &str = "idle_in_transaction_session_timeout = '15s'";
 /// Every query is written for an index. But a run makes a table a thousand times as large before
 /// PostgreSQL has analysed it again, and a plan for the small table would read all of the large one,
 /// once for each slice. A plan that cannot do without a scan then counts as dear enough to compile.
+///
+/// Walking a primary key for the sake of its order would do the same, which is why a query that
+/// finds a few rows by another index says `ORDER BY seq + 0`.
 const PLANNING: [&str; 3] = ["enable_seqscan = off", "enable_bitmapscan = off", "jit = off"];
 
 #[derive(Clone)]
@@ -37,13 +37,8 @@ pub struct Pool {
 }
 
 pub struct Link {
-    session: Session,
+    transaction: PgTransaction<'static>,
     keeps_statements: bool,
-}
-
-enum Session {
-    Connection(PoolConnection<Postgres>),
-    Transaction(PgTransaction<'static>),
 }
 
 impl Pool {
@@ -66,32 +61,18 @@ impl Pool {
                 .max_connections(connections)
                 .acquire_timeout(Duration::from_secs(5))
                 .test_before_acquire(false)
+                .connect_lazy_with(options.clone())
         };
         let keeps_statements = !url
             .query_pairs()
             .any(|(key, value)| key == "statement-cache-capacity" && value == "0");
-        let readers = pool(READERS).after_connect(move |connection, _| {
-            Box::pin(async move {
-                // Such a connection is no pooler's, and reads outside transactions too.
-                if keeps_statements {
-                    let script = PLANNING.map(|setting| format!("SET {setting}")).join("; ");
-                    connection.execute(sqlx::raw_sql(AssertSqlSafe(script))).await?;
-                }
-                Ok(())
-            })
-        });
-        let [writers, readers] =
-            [pool(WRITERS), readers].map(|it| it.connect_lazy_with(options.clone()));
-        Ok(Self { writers, readers, keeps_statements })
+        Ok(Self { writers: pool(WRITERS), readers: pool(READERS), keeps_statements })
     }
 
+    /// Even a read is a transaction, and the settings are its own, since behind a pooler the session is
+    /// shared with others.
     pub async fn link(&self, purpose: Purpose) -> Result<Link> {
-        let link = |session| Link { session, keeps_statements: self.keeps_statements };
         let (pool, begin) = match purpose {
-            Purpose::Read if self.keeps_statements => {
-                return Ok(link(Session::Connection(self.readers.acquire().await?)));
-            }
-            // A statement is prepared and run in two exchanges, which must reach one connection.
             Purpose::Read => (&self.readers, "BEGIN READ ONLY"),
             Purpose::Snapshot => (&self.readers, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"),
             Purpose::Write => (&self.writers, "BEGIN"),
@@ -103,7 +84,8 @@ impl Pool {
         // runs on a task of its own.
         let pool = pool.clone();
         let begun = tokio::spawn(async move { pool.begin_with(AssertSqlSafe(begin)).await }).await;
-        Ok(link(Session::Transaction(begun.map_err(|_| sqlx::Error::PoolClosed)??)))
+        let transaction = begun.map_err(|_| sqlx::Error::PoolClosed)??;
+        Ok(Link { transaction, keeps_statements: self.keeps_statements })
     }
 }
 
@@ -130,8 +112,7 @@ impl Link {
             Param::Array(Array::Texts(values)) => query.bind(values),
             Param::Array(Array::Bytes(values)) => query.bind(values),
         });
-        let (mut results, mut response) =
-            (self.connection().fetch_many(query), Response::default());
+        let (mut results, mut response) = (self.transaction.fetch_many(query), Response::default());
         while let Some(result) = results.try_next().await? {
             match result {
                 Either::Left(done) => response.changed += done.rows_affected(),
@@ -144,22 +125,12 @@ impl Link {
     }
 
     pub async fn run_script(&mut self, script: &str) -> Result<()> {
-        self.connection().execute(sqlx::raw_sql(AssertSqlSafe(script))).await?;
+        self.transaction.execute(sqlx::raw_sql(AssertSqlSafe(script))).await?;
         Ok(())
     }
 
     pub async fn commit(self) -> Result<()> {
-        if let Session::Transaction(transaction) = self.session {
-            transaction.commit().await?;
-        }
-        Ok(())
-    }
-
-    fn connection(&mut self) -> &mut PgConnection {
-        match &mut self.session {
-            Session::Connection(connection) => connection,
-            Session::Transaction(transaction) => transaction,
-        }
+        Ok(self.transaction.commit().await?)
     }
 }
 

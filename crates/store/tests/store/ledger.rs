@@ -23,6 +23,7 @@ on_both!(
     only_the_current_lease_of_a_running_run_can_reserve,
     a_lost_call_is_booked_at_its_maximum_until_the_truth_comes,
     a_lost_batch_task_is_charged_for_its_ordinary_calls_alone,
+    all_the_lines_of_many_batches_can_be_reserved_at_once,
     a_parked_task_waits_until_it_is_made_due,
 );
 
@@ -129,6 +130,15 @@ async fn a_lost_batch_task_is_charged_for_its_ordinary_calls_alone(
     db.reserve(root, &[embedding, line]).await?;
     db.forfeit(root, Some(task.id)).await?;
     assert_eq!((db.reservations(root, None).await?, db.run(root).await?.usage().cost), (vec![], 7));
+    Ok(())
+}
+
+async fn all_the_lines_of_many_batches_can_be_reserved_at_once(database: &Database) -> Result<()> {
+    let mut db = database.begin().await?;
+    let (root, lease) = capped(&mut db).await?;
+    let wishes = Vec::from_iter((0..17_000).map(|_| wish(root, lease, 1)));
+    let admissions = db.reserve(root, &wishes).await?;
+    assert_eq!(admissions.iter().filter(|it| **it == Admission::Granted).count(), 100);
     Ok(())
 }
 

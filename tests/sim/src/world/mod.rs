@@ -77,7 +77,7 @@ impl World {
     pub fn strikes(&mut self, fault: Fault, victim: impl fmt::Display) -> bool {
         let strikes = self.storm.strikes(fault, &mut self.rng);
         if strikes {
-            self.leases.may_wake |= matches!(fault, Fault::BrokerRestart | Fault::CoordinatorCrash);
+            self.leases.may_wake |= fault == Fault::BrokerRestart;
             self.journal.count(fault.as_str(), format_args!("{victim}"));
         }
         strikes

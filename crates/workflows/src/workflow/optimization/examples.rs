@@ -42,14 +42,16 @@ impl Proposer for Examples {
         SCALES.len() as u32
     }
 
-    /// A fixed set takes the place of retrieved examples. If every set so far is far short of
-    /// those, so will the next be.
+    /// A fixed set takes the place of retrieved examples. If every set under the present instruction
+    /// is far short of those, so will the next be.
     fn has_more(&self, search: &Optimization) -> bool {
-        let past = search.past().map(|(_, candidate)| candidate);
-        let held = past.clone().rev().find(|it| it.won() && !it.strategy.needs_optimizer());
-        let sets = past.filter(|it| it.strategy == Strategy::Examples);
-        let highest = sets.filter_map(|it| it.metrics.as_ref()?.score).reduce(f64::max);
-        let best = search.best.as_ref().and_then(|best| best.metrics.score);
+        let (past, goals) = (search.past().rev().map(|(_, it)| it), &search.design.goals);
+        let merit = |metrics| Some(goals.score(metrics)? * goals.headline().1);
+        let held = past.clone().find(|it| it.won() && !it.strategy.needs_optimizer());
+        let recent = past.take_while(|it| !(it.won() && it.strategy.needs_optimizer()));
+        let sets = recent.filter(|it| it.strategy == Strategy::Examples);
+        let highest = sets.filter_map(|it| merit(it.metrics.as_ref()?)).reduce(f64::max);
+        let best = search.best.as_ref().and_then(|best| merit(&best.metrics));
         held.is_none_or(|it| it.strategy != Strategy::Retrieve)
             || highest.zip(best).is_none_or(|(set, best)| best - set < OUT_OF_REACH)
     }

@@ -72,7 +72,8 @@ impl Proposer for Rules {
             let drop = needless(turn, &text, &evidence).filter(|_| cohort.len() > 1);
             let topics =
                 Vec::from_iter(evidence.buckets.into_iter().filter_map(|it| topic(turn, it)));
-            let confusions = topics.iter().filter(|(topic, _)| class_of(topic).is_some()).count();
+            // Any other kind of error would be asked about again, in the same words.
+            let confusions = topics.iter().take_while(|it| class_of(&it.0).is_some()).count();
             let leaves_topics = confusions > cohort.len();
             cohort.iter_mut().for_each(|it| it.trace.leaves_topics = leaves_topics);
             let additions = topics.into_iter().map(|topic| Edit::Add(vec![topic]));

@@ -26,7 +26,7 @@ pub(super) fn next(turn: &Turn) -> Span {
     let wanted = wanted.min(MAX_ROWS).min(turn.rows_left() / 3).clamp(1, train.len());
     match turn.search.past().rev().find_map(|(_, it)| Some((it.analyzed?, it.studied?))) {
         Some((analyzed, last)) if analyzed == turn.best.version => {
-            let more = if is_used_up(turn, last) { wanted } else { 0 };
+            let more = if is_used_up(turn) { wanted } else { 0 };
             let length = (last.len() + more).min(train.len());
             train.slice(last.start.min(train.end - length), length)
         }
@@ -36,10 +36,11 @@ pub(super) fn next(turn: &Turn) -> Span {
 }
 
 /// With many classes, a study shows more confusions than one cohort of rules takes up. Any other
-/// strategy has seen all that it holds.
-fn is_used_up(turn: &Turn, span: Span) -> bool {
-    let study = (Some(turn.best.version), Some(span));
-    let past = turn.search.past().map(|(_, candidate)| candidate);
-    let mut written = past.filter(|it| it.version.is_some() && (it.analyzed, it.studied) == study);
-    written.clone().next().is_none() || written.any(|it| !it.trace.leaves_topics)
+/// strategy has seen all that it holds, and a cohort that wrote nothing would write nothing again.
+fn is_used_up(turn: &Turn) -> bool {
+    let studies = turn.search.past().rev().filter(|(_, it)| it.studied.is_some());
+    let last = studies.clone().next().map(|(round, _)| round);
+    let latest = studies.take_while(|&(round, _)| Some(round) == last);
+    let mut written = latest.filter(|(_, it)| it.version.is_some());
+    written.clone().next().is_none() || written.any(|(_, it)| !it.trace.leaves_topics)
 }

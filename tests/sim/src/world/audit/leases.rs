@@ -26,7 +26,8 @@ pub struct Leases {
     granted: BTreeSet<Lease>,
     /// The attempts that were put off, and until when.
     timers: BTreeMap<Lease, Timestamp>,
-    /// A user's command or a new connection to the broker may make a task due at once.
+    /// A user's command or a restart of the broker may make a task due at once, so a play's timers
+    /// are checked only until the first of those.
     pub may_wake: bool,
 }
 

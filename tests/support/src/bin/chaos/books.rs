@@ -54,7 +54,8 @@ impl Books {
             members.iter().map(|member| json!(from.pointer(member))).collect()
         };
         let outcome = pick(&self.run, &["/reason", "/metrics", "/answer", "/test/gain"]);
-        let best = pick(&self.run["best"], &["/system", "/prompt", "/examples", "/metrics"]);
+        let best =
+            pick(&self.run["best"], &["/system", "/prompt", "/examples", "/retrieval", "/metrics"]);
         let methods = self.run["methods"].as_array().into_iter().flatten();
         let methods =
             methods.map(|it| pick(it, &["/name", "/rank", "/score", "/over_baseline/gain"]));

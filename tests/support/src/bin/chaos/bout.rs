@@ -21,7 +21,7 @@ pub struct Bout {
 pub async fn until(end: Instant, fleet: &mut Fleet, journal: &Journal, rng: &mut Rng) -> Vec<Bout> {
     let mut bouts = Vec::new();
     loop {
-        // A batch that is made in this calm is still out when the bout has ended.
+        // Half of the time, a batch that is made in this calm is out all through the bout.
         journal.hold_batches(rng.bool());
         sleep(seconds(rng, 2..6)).await;
         let start = Instant::now();

@@ -20,6 +20,8 @@ use crate::{
 
 /// Above every dataset's, so that no request is a job's too.
 const FIRST_TICKET: usize = 1_000;
+/// `route show` lists 1,000 events, and the first deployment is one.
+const MAX_CHANGES: usize = 999;
 /// How long after the last fault the gateway may take to write its log.
 const HEALING: Duration = Duration::from_secs(60);
 
@@ -32,7 +34,7 @@ pub struct Route<'a> {
 
 /// What its callers and its operator know.
 pub struct Service {
-    /// The ids of the requests that were answered, and whose feedback was taken.
+    /// The ids of the requests that were answered. Each was given feedback.
     answered: Vec<String>,
     /// Each deployment's reason, and whether it was acknowledged.
     changes: Vec<(String, bool)>,
@@ -69,7 +71,8 @@ impl<'a> Route<'a> {
             let reply = self.caller.ask(ticket).await;
             if reply.status != 200 {
                 sleep(Duration::from_secs(1)).await;
-            } else if matches!(self.caller.correct(&reply, ticket).await.status, 200 | 202) {
+            } else {
+                self.caller.correct(&reply, ticket).await;
                 answered.push(text(&reply.json()["id"]).into());
             }
         }
@@ -78,7 +81,7 @@ impl<'a> Route<'a> {
 
     async fn redeploy(&self, mut rng: Rng, end: Instant) -> Vec<(String, bool)> {
         let mut changes = Vec::new();
-        while Instant::now() < end {
+        while Instant::now() < end && changes.len() < MAX_CHANGES {
             let (run, reason) = (self.runs[changes.len() % 2], format!("change-{}", changes.len()));
             let command = format!("deploy {run} --route support --force --reason {reason}");
             changes.push((reason, self.project.run(&command).await.code == Some(0)));
