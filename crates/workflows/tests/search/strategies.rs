@@ -222,3 +222,16 @@ fn fixed_examples_retire_only_when_far_behind_retrieved_ones() {
     assert_eq!(later_sets(3), 0);
     assert!(later_sets(6) > 0);
 }
+
+#[test]
+fn an_early_win_by_one_row_is_kept_and_renews_no_patience() {
+    let ending = |rows_mended: u32| {
+        let is_right = |prompt: &Prompt, row: u32, _| {
+            row.is_multiple_of(2)
+                || generation(prompt) > 0 && (100..100 + 2 * rows_mended).contains(&row)
+        };
+        let played = play(rounds(Strategy::Rules, 10), 0, is_right);
+        (played.search.best.unwrap().round, played.search.rounds.len())
+    };
+    assert_eq!([1, 4].map(ending), [(1, 3), (1, 4)]);
+}

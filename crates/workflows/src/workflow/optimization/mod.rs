@@ -210,8 +210,8 @@ impl Optimization {
     }
 
     fn ending(&self) -> Option<Reason> {
-        let search = &self.design.search;
-        let idle = self.rounds.iter().rev().take_while(|round| !round.found_better()).count();
+        let (search, judged) = (&self.design.search, self.design.judged().len());
+        let idle = self.rounds.iter().rev().take_while(|round| !round.has_gained(judged)).count();
         if self.goals_met() {
             Some(Reason::GoalsMet)
         } else if search.minimize.is_some() && self.design.goals.listed.is_empty() {

@@ -27,6 +27,8 @@ use crate::{
     },
 };
 
+const SLIGHT_GAIN: f64 = 0.01;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Round {
     /// Counted from 1.
@@ -184,8 +186,11 @@ impl Round {
         Some(self.candidates.split_off(first))
     }
 
-    pub fn found_better(&self) -> bool {
-        self.candidates.iter().any(Candidate::gained)
+    /// Whether it earns the search more patience. A slight lead on the first of the `judged` rows is
+    /// enough to keep an edit, but is too often one lucky row to pay for three more rounds.
+    pub(super) fn has_gained(&self, judged: u32) -> bool {
+        let is_slight = |it: &Candidate| it.trace.gain.is_some_and(|gain| gain < SLIGHT_GAIN);
+        self.candidates.iter().any(|it| it.gained() && !(it.rows < judged && is_slight(it)))
     }
 }
 
