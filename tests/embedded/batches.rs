@@ -104,6 +104,14 @@ async fn batches_that_keep_failing_stop_the_run_and_buy_nothing_at_full_price() 
 }
 
 #[tokio::test]
+async fn more_retries_outlast_more_failed_batches() {
+    let (scene, bill, job) = shop("openai").await;
+    scene.write_job(&job.with("model.retries", 4));
+    scene.provider.batches().suffer(&[Mishap::FailsValidation(None); 3]);
+    assert_each_row_was_bought_once(&scene, &bill, &scene.json("eval").await);
+}
+
+#[tokio::test]
 async fn a_kill_at_any_step_buys_each_row_once() {
     for vendor in VENDORS {
         let (scene, ..) = shop(vendor).await;

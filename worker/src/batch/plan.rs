@@ -20,7 +20,8 @@ use crate::{
     coordinator::Images,
 };
 
-/// So many setbacks in a row stop the run, and as many more after each resume.
+/// So many setbacks in a row stop the run, or the model's `retries` if that is more, and as many
+/// again after each resume.
 const MAX_SETBACKS: u32 = 3;
 /// How soon to ask again when only other batches' reservations are in the way.
 const ASK_AGAIN_SECONDS: u32 = 5;
@@ -34,7 +35,8 @@ impl Buyer<'_> {
         if calls.is_empty() && !slice.span.is_empty() {
             return done;
         }
-        if self.purchase.setbacks >= MAX_SETBACKS * (1 + self.attempt.halts) {
+        let most = MAX_SETBACKS.max(self.attempt.model.retries);
+        if self.purchase.setbacks >= most * (1 + self.attempt.halts) {
             // A few rows are not worth another day, but many must not be bought at the full price unasked.
             if !calls.is_empty()
                 && is_covered(slice.span.len() * slice.scoring.repetitions, calls.len() as u32)
@@ -43,7 +45,7 @@ impl Buyer<'_> {
             }
             let error = self.purchase.error.as_deref().unwrap_or_default();
             let message =
-                format!("{MAX_SETBACKS} batches in a row brought no reply, the last with: {error}");
+                format!("{most} batches in a row brought no reply, the last with: {error}");
             return Err(self.halt(Reason::Outage, &message).await);
         }
 
