@@ -1,5 +1,4 @@
-//! A provider in memory. It charges for a call as it arrives, and nearly as much as it may, so that
-//! one call too many passes a cap.
+//! A provider in memory, and the faults on the way to it.
 
 use std::time::Duration;
 
@@ -10,23 +9,22 @@ use lathe_llm::{
     http::{HttpTransport, Server},
     response::Response,
 };
-use lathe_tests::{
-    provider::Request,
-    tickets::{self, EMBEDDER, TASK_MODEL},
-};
-use serde_json::{Value, json};
+use lathe_tests::tickets::TASK_MODEL;
+use serde_json::json;
 use tokio::time::sleep;
 
 use crate::{
     journal::millis,
-    models::{self, JUDGE},
+    models::JUDGE,
     storm::Fault,
-    world::{Name, Shared, World, audit::Payer, batches},
+    world::{
+        Name, Shared,
+        audit::Payer,
+        batches,
+        completion::{complete, read},
+    },
 };
 
-/// In dollars a million tokens.
-pub const INPUT_PRICE: u64 = 2;
-pub const OUTPUT_PRICE: u64 = 8;
 /// In milliseconds.
 const LATENCY: std::ops::Range<i64> = 1..50;
 
@@ -56,50 +54,6 @@ impl HttpTransport for Provider {
             None => self.call(job, &body.unwrap_or_default(), timeout).await,
         }
     }
-}
-
-/// Charges for a call, and returns the charge's number and the reply.
-pub fn complete(
-    world: &mut World,
-    job: usize,
-    payer: Payer,
-    body: &str,
-    will_fail: bool,
-) -> (usize, Value) {
-    let request = read(body);
-    let (input, output) = (body.len() as u64, request.output_cap().unwrap_or(0) * 3 / 4);
-    let full = 1_000 * (input * INPUT_PRICE + output * OUTPUT_PRICE);
-    let cost = if payer == Payer::Batch { full / 2 } else { full };
-    world.storm.steps += 1;
-    let number = world.bill.charge(&mut world.journal, job, payer, cost, will_fail);
-    // Nothing acts on an embedder's reported name or on a count of reasoning, so those can take the
-    // bill's number into the record.
-    let reply = match request.model() {
-        EMBEDDER => json!({
-            "model": number.to_string(),
-            "data": tickets::embeddings(&request),
-            "usage": {"prompt_tokens": input},
-        }),
-        _ => {
-            let content = models::reply(&request, world.bill.accounts[job].is_optimizer_broken);
-            json!({
-                "choices": [{
-                    "message": {"role": "assistant", "content": content},
-                    "finish_reason": "stop",
-                }],
-                "usage": {
-                    "prompt_tokens": input,
-                    "completion_tokens": output,
-                    "completion_tokens_details": {"reasoning_tokens": number},
-                },
-            })
-        }
-    };
-    (number, reply)
-}
-
-fn read(body: &str) -> Request {
-    Request::new(0, Default::default(), Default::default(), body.parse().unwrap_or_default())
 }
 
 impl Provider {

@@ -7,7 +7,8 @@ use lathe_tests::{council, tickets};
 
 use crate::{
     models::{JUDGE, QUESTION},
-    provider::{self, INPUT_PRICE, OUTPUT_PRICE},
+    provider,
+    world::completion::{INPUT_PRICE, OUTPUT_PRICE},
 };
 
 /// Too few for an experiment to do without one, so a failed cell always stops its run.

@@ -91,7 +91,7 @@ impl Buyer<'_> {
     /// The open reservations, in the order of the batch's lines.
     fn reserved(&self) -> Vec<&Call> {
         let mut calls = Vec::from_iter(&self.work.reserved);
-        calls.sort_by_key(|call| call.receipt);
+        calls.sort_by_key(|call| call.id);
         calls
     }
 }

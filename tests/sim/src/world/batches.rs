@@ -6,9 +6,8 @@ use serde_json::{Value, json};
 
 use crate::{
     journal::Sequel,
-    provider::complete,
     storm::Fault,
-    world::{World, audit::Payer},
+    world::{World, audit::Payer, completion::complete},
 };
 
 /// In milliseconds. It is long enough for a few timers to run out.
@@ -64,10 +63,7 @@ pub fn exchange(
     let id = path.get(1).and_then(|id| id.parse::<usize>().ok());
     let reply = match (path, id, body) {
         (["files"], _, Some(form)) => {
-            let mut lines = Vec::from_iter(form.lines().filter_map(|it| it.parse::<Value>().ok()));
-            // They come in the order of their receipts, which no seed decides.
-            lines.sort_by_cached_key(|line| line["body"].to_string());
-            batches.files.push(lines);
+            batches.files.push(form.lines().filter_map(|line| line.parse().ok()).collect());
             json!({"id": (batches.files.len() - 1).to_string()})
         }
         (["batches"], _, Some(creation)) => {

@@ -3,6 +3,7 @@
 pub mod audit;
 pub mod batches;
 pub mod broker;
+pub mod completion;
 
 use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
