@@ -46,6 +46,13 @@ fn job(scene: &Scene) -> Job {
     job.with("prompt.text", "Answer this ticket.\n\n{{text}}").with("judge", json!([judge(2)]))
 }
 
+fn judged_tickets(request: &Request) -> Response {
+    match request.model() {
+        JUDGE => models(request),
+        _ => tickets::models(request),
+    }
+}
+
 #[tokio::test]
 async fn a_rubric_scores_free_text_and_never_sees_the_prompt() {
     let scene = Scene::scripted(models).await;
@@ -130,11 +137,7 @@ async fn a_judge_that_fails_leaves_a_receipt_and_no_score_until_it_is_asked_agai
 
 #[tokio::test]
 async fn judges_may_take_some_rows_only_and_stand_beside_a_built_in_judgment() {
-    let scene = Scene::scripted(|request| match request.model() {
-        JUDGE => models(request),
-        _ => tickets::models(request),
-    })
-    .await;
+    let scene = Scene::scripted(judged_tickets).await;
     let mut narrow = judge(1);
     narrow["only"] = json!({"label": ["Refund", "account"]});
     let job = scene.job().without("goal").with("judge", json!([narrow]));
@@ -216,11 +219,7 @@ async fn the_example_runs() {
 
 #[tokio::test]
 async fn a_spent_budget_does_not_wait_for_the_vote_to_be_judged() {
-    let scene = Scene::scripted(|request| match request.model() {
-        JUDGE => models(request),
-        _ => tickets::models(request),
-    })
-    .await;
+    let scene = Scene::scripted(judged_tickets).await;
     let job = scene.job().with("search.strategy", "auto").with("judge", json!([judge(1)]));
     scene.write_job(&job.with("budget.max_calls", 150));
     scene.run("run").await.exits(4);

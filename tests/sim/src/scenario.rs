@@ -3,12 +3,14 @@
 use fastrand::Rng;
 use lathe_domain::{ledger::Budget, money::dollars};
 use lathe_proto::v1::{self, Kind, Strategy};
-use lathe_tests::{council, tickets};
+use lathe_tests::{
+    bill::{INPUT_PRICE, OUTPUT_PRICE},
+    council, tickets,
+};
 
 use crate::{
     models::{JUDGE, QUESTION},
     provider,
-    world::completion::{INPUT_PRICE, OUTPUT_PRICE},
 };
 
 /// Too few for an experiment to do without one, so a failed cell always stops its run.

@@ -2,6 +2,7 @@
 //! passes a cap.
 
 use lathe_tests::{
+    bill::{INPUT_PRICE, OUTPUT_PRICE},
     provider::Request,
     tickets::{self, EMBEDDER},
 };
@@ -11,10 +12,6 @@ use crate::{
     models,
     world::{World, audit::Payer},
 };
-
-/// In dollars a million tokens.
-pub const INPUT_PRICE: u64 = 2;
-pub const OUTPUT_PRICE: u64 = 8;
 
 /// Charges for a call, and returns the charge's number and the reply.
 pub fn complete(
