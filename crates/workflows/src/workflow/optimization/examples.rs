@@ -47,12 +47,11 @@ impl Proposer for Examples {
     fn has_more(&self, search: &Optimization) -> bool {
         let (past, goals) = (search.past().rev().map(|(_, it)| it), &search.design.goals);
         let merit = |metrics| Some(goals.score(metrics)? * goals.headline().1);
-        let held = past.clone().find(|it| it.won() && !it.strategy.needs_optimizer());
         let recent = past.take_while(|it| !(it.won() && it.strategy.needs_optimizer()));
         let sets = recent.filter(|it| it.strategy == Strategy::Examples);
         let highest = sets.filter_map(|it| merit(it.metrics.as_ref()?)).reduce(f64::max);
         let best = search.best.as_ref().and_then(|best| merit(&best.metrics));
-        held.is_none_or(|it| it.strategy != Strategy::Retrieve)
+        search.source_of_examples().is_none_or(|it| it.strategy != Strategy::Retrieve)
             || highest.zip(best).is_none_or(|(set, best)| best - set < OUT_OF_REACH)
     }
 

@@ -37,6 +37,11 @@ impl Optimization {
         all.filter(|(_, candidate)| candidate.standing.is_some())
     }
 
+    /// The last winner that chose examples, fixed or retrieved. Later rewrites have kept those.
+    pub(super) fn source_of_examples(&self) -> Option<&Candidate> {
+        self.past().rev().map(|(_, it)| it).find(|it| it.won() && !it.strategy.needs_optimizer())
+    }
+
     pub(super) fn brief(&self) -> Brief {
         let Design { language, description, fields, images, labels, goals, .. } =
             self.design.clone();

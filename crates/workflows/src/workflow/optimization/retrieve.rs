@@ -150,10 +150,7 @@ fn untried(search: &Optimization) -> Vec<Variant> {
         return Vec::new();
     };
     let most = design.search.max_examples.unwrap_or(u32::MAX);
-    let held = past
-        .clone()
-        .find(|it| it.won() && !it.strategy.needs_optimizer())
-        .and_then(|it| it.trace.variant);
+    let held = search.source_of_examples().and_then(|it| it.trace.variant);
     let mut variants = match held {
         Some(_) if retrieval.k.is_some() => Vec::new(),
         Some(held) => [USUAL_K / 2, 2 * USUAL_K].map(|k| Variant { k: k.min(most), ..held }).into(),
