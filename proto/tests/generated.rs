@@ -92,9 +92,10 @@ fn row(Spelling { name, key, form }: &Spelling) -> String {
         Form::Value => {
             let choices =
                 key.choices().into_iter().filter(|choice| !key.rules.except.contains(&choice.word));
-            let choices: String =
-                choices.map(|choice| format!("<br>`{}`: {}", choice.word, choice.about)).collect();
-            format!("| `{name}` | {}{}{choices} |\n", key.about(), limits(key))
+            let words =
+                Vec::from_iter(choices.map(|choice| format!("`{}`", choice.word))).join(", ");
+            let choices = if words.is_empty() { words } else { format!(" Choices: {words}.") };
+            format!("| `{name}` | {}{choices}{} |\n", key.about(), limits(key))
         }
     }
 }
