@@ -1,5 +1,5 @@
 .PHONY: demo replies two-steps banking77 compare-methods cluster test simulate replay lint bench bench-search generated debug services
-.PHONY: chaos fuzz guards dist check-release
+.PHONY: test-slow chaos fuzz guards dist check-release
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 # The model sets the pace of the examples, so they use the build that is quickest to make.
@@ -38,9 +38,16 @@ compare-methods: debug $(VENV)/installed
 cluster: debug services
 	@$(TARGET)/debug/cluster $(LATHE) $(WITH)
 
+# Most end-to-end tests wait on other processes, so more run at once than there are cores.
+test test-slow: export RUST_TEST_THREADS ?= $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN))))
+
 test: services debug $(VENV)/installed
-	cargo test --workspace --locked
+	cargo test --workspace --locked -- $(FLAGS)
 	LATHE_BINARY=$(abspath $(LATHE)) $(VENV)/bin/pytest --quiet clients/python
+
+# Hundreds of whole searches, and a minute's outage.
+test-slow: services debug
+	cargo test --workspace --locked --test embedded --test cluster -- --ignored --nocapture proof::luck a_minute
 
 simulate:
 	cargo build --workspace --locked --release --bin lathe-sim

@@ -3,7 +3,7 @@
 name: promptlathe
 
 x-lathe: &lathe
-  image: promptlathe:0.1.0
+  image: promptlathe:0.2.0
   restart: unless-stopped
   read_only: true
   tmpfs: [/tmp]

@@ -11,7 +11,7 @@ use tonic::Status;
 use crate::{
     backend::Backend,
     embedded::Embedded,
-    failure::Failure,
+    env_file,
     global::{Global, master_key},
 };
 
@@ -38,9 +38,28 @@ impl Drivers {
         self.drive(keys, create).await
     }
 
+    /// Gives a command to a run's tree. Resuming takes a worker, and so does calling off a batch.
+    pub async fn command<F>(
+        &self,
+        client: &Client,
+        id: &str,
+        resumes: bool,
+        give: impl FnOnce(Client) -> F,
+    ) -> Result<v1::Run, Status>
+    where
+        F: Future<Output = Result<v1::Run, Status>>,
+    {
+        let root = client.root(id).await?;
+        if !resumes && root.open_batches == 0 {
+            return give(client.clone()).await;
+        }
+        let keys = env_file::read(&self.global, &env_file::of_run(&self.global, &root.id))?;
+        self.drive(keys, give).await
+    }
+
     /// Gives a command and, with no server, does its run's work until that is at rest. Each run
     /// gets a worker of its own, since each may have its own `.env` file.
-    pub async fn drive<F>(
+    async fn drive<F>(
         &self,
         keys: Keys,
         command: impl FnOnce(Client) -> F,
@@ -48,13 +67,12 @@ impl Drivers {
     where
         F: Future<Output = Result<v1::Run, Status>>,
     {
-        let (global, refused) =
-            (&self.global, |it: Failure| Status::failed_precondition(it.message));
+        let global = &self.global;
         if global.server().is_some() {
-            return command(Backend::open(global).await.map_err(refused)?.client).await;
+            return command(Backend::open(global).await?.client).await;
         }
-        let rules = Rules { master_key: master_key().map_err(refused)?, ..Rules::default() };
-        let embedded = Embedded::open(global, false, rules).await.map_err(refused)?;
+        let rules = Rules { master_key: master_key()?, ..Rules::default() };
+        let embedded = Embedded::open(global, false, rules).await?;
         let client = global.client(embedded.transport.clone());
         let run = command(client.clone()).await?;
         let (id, worker, shutdown) = (run.id.clone(), embedded.worker(keys), self.shutdown.clone());

@@ -58,3 +58,9 @@ impl From<Status> for Failure {
         lathe_client::Error::from(status).into()
     }
 }
+
+impl From<Failure> for tonic::Status {
+    fn from(failure: Failure) -> Self {
+        Self::failed_precondition(failure.message)
+    }
+}

@@ -6,6 +6,7 @@ use lathe_domain::{
     run::{Command, State},
 };
 use lathe_proto::error::{ErrorReason, invalid};
+use lathe_store::{Db, NumberedVersion};
 use tonic::Status;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -104,6 +105,10 @@ impl From<Error> for Status {
         };
         reason.status(error.to_string())
     }
+}
+
+pub async fn find_version(db: &mut Db, id: &str) -> Result<NumberedVersion> {
+    unique("version", id, db.find_versions(id).await?)
 }
 
 /// The one thing that an id or its prefix names.

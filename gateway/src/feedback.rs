@@ -55,7 +55,11 @@ pub async fn take(
     if gateway.requests.is_closed() || !gateway.log.push(&item) {
         return Err(Refusal::unavailable("this gateway can keep no more feedback just now"));
     }
-    let is_stored = tokio::time::timeout(PATIENCE, gateway.log.written()).await.is_ok();
+    let written = tokio::time::timeout(PATIENCE, gateway.log.written()).await;
+    if written == Ok(false) {
+        return Err(Refusal::unavailable("the feedback may not have been stored; send it again"));
+    }
+    let is_stored = written.is_ok();
     let status = if is_stored { StatusCode::OK } else { StatusCode::ACCEPTED };
     Ok((status, Json(json!({"id": id.to_string(), "object": "feedback", "stored": is_stored}))))
 }

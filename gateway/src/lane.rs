@@ -13,13 +13,13 @@ use std::{
 use async_trait::async_trait;
 use lathe_domain::{
     bundle::Bundle,
-    dataset::{Row, key},
+    dataset::{MAX_NESTING, Row, depth, key},
     id::{ImageId, RunId},
     model::{
         Model,
         call::{Request, Tokens, Usage},
         cap::OutputCap,
-        reply::Reply,
+        reply::{Flaw, Reply},
     },
     pool::{Index, Query},
     prompt::retrieval::{Neighbour, vote},
@@ -184,7 +184,8 @@ impl Runner {
         let error = graded.flaw.map(|flaw| flaw.to_string());
         let output = Output {
             reply: Some(reply.text.clone()),
-            answer: answer.ok(),
+            // One record that is too deep to be read again would lose its whole batch of the log.
+            answer: answer.ok().filter(|it| depth(it) <= MAX_NESTING),
             decision: graded.decision,
             error,
         };
@@ -294,6 +295,10 @@ impl Runner {
                 account.settle(answer.tokens);
                 Ok((answer.reply, answer.tokens))
             }
+            // Some providers answer with an error where thinking has used up the cap.
+            Err(CallError::Flawed(flaw @ Flaw::CutOff, _)) => {
+                Ok((Reply { flaw: Some(flaw), ..Reply::default() }, Tokens::default()))
+            }
             Err(CallError::Withdrawn | CallError::Dropped) => Err(too_late()),
             Err(CallError::Flawed(_, message) | CallError::Failed(message)) => {
                 Err((Fault::Provider, message))
@@ -308,7 +313,7 @@ impl Runner {
 
 struct Answered {
     reply: Reply,
-    answer: Result<serde_json::Value, lathe_domain::model::reply::Flaw>,
+    answer: Result<serde_json::Value, Flaw>,
     neighbours: Vec<Neighbour>,
 }
 

@@ -33,6 +33,8 @@ struct Buffer {
     /// With those that are on their way.
     bytes: usize,
     taken: u64,
+    /// The batches that a coordinator could not read.
+    refused: u64,
 }
 
 impl Log {
@@ -58,10 +60,11 @@ impl Log {
         fits
     }
 
-    /// Resolves once all that it has taken so far is stored.
-    pub async fn written(&self) {
-        let taken = self.buffer.lock().taken;
+    /// Resolves once all that it has taken so far has left it. False if a batch was refused meanwhile.
+    pub async fn written(&self) -> bool {
+        let Buffer { taken, refused, .. } = *self.buffer.lock();
         drop(self.done.subscribe().wait_for(|done| *done >= taken).await);
+        self.buffer.lock().refused == refused
     }
 
     pub fn give_up(&self, unanswered: usize) {
@@ -114,6 +117,7 @@ impl Log {
             }
             if status.code() == Code::InvalidArgument {
                 METRICS.route_log_dropped.inc_by(request.items.len() as u64);
+                self.buffer.lock().refused += 1;
                 return;
             }
             pause().await;

@@ -223,9 +223,12 @@ impl Routes {
                 .routes
                 .get(&project)
                 .and_then(|routes| routes.get(&name).cloned());
+            // The old versions serve until the new ones are loaded, unless the route is to answer nobody.
+            let may_go_on = !entry.route.is_stopped && entry.refusal.is_none();
             let served = self.serve(entry, old.as_deref(), loaded).map(Arc::new);
             new.is_complete &= served.is_some();
-            new.routes.entry(project).or_default().extend(served.or(old).map(|it| (name, it)));
+            let served = served.or(old.filter(|_| may_go_on));
+            new.routes.entry(project).or_default().extend(served.map(|it| (name, it)));
         }
         new.is_complete |= self.are_known();
         self.snapshot.send_replace(new);

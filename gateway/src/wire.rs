@@ -9,7 +9,7 @@ use axum::{
 use lathe_domain::{
     access::Right,
     dataset::{MAX_ROW_BYTES, is_too_deep},
-    model::reply::{Flaw, Reply},
+    model::reply::Reply,
     route::record::{Fault, RequestId},
     text::{clip, without_half_characters},
 };
@@ -93,7 +93,7 @@ pub fn response(head: &Head, asked: &Value, outcome: &Outcome) -> Response {
                 .into_response()
         }
         Some(reply) => {
-            let choice = json!({"index": 0, "message": message(reply), "finish_reason": finish_reason(reply), "logprobs": null});
+            let choice = json!({"index": 0, "message": message(reply), "finish_reason": reply.finish_reason(), "logprobs": null});
             let mut completion = envelope(head, "chat.completion", json!([choice]));
             (completion["usage"], completion["decision"]) =
                 (usage(outcome), json!(output.decision));
@@ -127,7 +127,7 @@ fn chunks(head: &Head, outcome: &Outcome, reply: &Reply, has_usage: bool) -> Str
     let chunk = |choices| envelope(head, "chat.completion.chunk", choices);
     let mut chunks = vec![
         chunk(json!([{"index": 0, "delta": message(reply), "finish_reason": null}])),
-        chunk(json!([{"index": 0, "delta": {}, "finish_reason": finish_reason(reply)}])),
+        chunk(json!([{"index": 0, "delta": {}, "finish_reason": reply.finish_reason()}])),
     ];
     if has_usage {
         chunks.push(chunk(json!([])));
@@ -155,15 +155,6 @@ fn message(reply: &Reply) -> Value {
             (calls.collect(), json!(Some(&reply.text).filter(|it| !it.is_empty())));
     }
     message
-}
-
-fn finish_reason(reply: &Reply) -> &'static str {
-    match reply.flaw {
-        Some(Flaw::CutOff) => "length",
-        Some(Flaw::Refused) => "content_filter",
-        _ if !reply.tool_calls.is_empty() => "tool_calls",
-        _ => "stop",
-    }
 }
 
 fn usage(Outcome { answer, .. }: &Outcome) -> Value {

@@ -8,6 +8,7 @@ impl v1::Run {
         match self.details.as_mut().filter(|_| self.agreement_with.is_some()) {
             Some(Details::Experiment(it)) => {
                 it.metrics.iter_mut().for_each(v1::Metrics::name_agreement);
+                it.unmet_goals.iter_mut().for_each(|text| *text = renamed(text));
                 it.spreads = std::mem::take(&mut it.spreads)
                     .into_iter()
                     .map(|(key, spread)| (renamed(&key), spread))
@@ -15,7 +16,12 @@ impl v1::Run {
                 self.lineup.iter_mut().for_each(|lineup| lineup.measure = renamed(&lineup.measure));
             }
             Some(Details::Optimization(it)) => {
-                it.goals.iter_mut().chain([&mut it.measure]).for_each(|text| *text = renamed(text));
+                let unmet = it.test.iter_mut().flat_map(|test| &mut test.unmet_goals);
+                it.goals
+                    .iter_mut()
+                    .chain(unmet)
+                    .chain([&mut it.measure])
+                    .for_each(|text| *text = renamed(text));
                 let contenders =
                     it.baseline.iter_mut().chain(&mut it.best).map(|it| &mut it.metrics);
                 let candidates = it
@@ -38,7 +44,7 @@ impl v1::Run {
 }
 
 impl v1::Metrics {
-    fn name_agreement(&mut self) {
+    pub fn name_agreement(&mut self) {
         self.agreement = self.accuracy.take();
     }
 }

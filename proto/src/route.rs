@@ -117,7 +117,7 @@ impl v1::RouteSettings {
             .map(|role| role.parse().ok().filter(|it| matches!(it, Role::Editor | Role::Admin)));
         let deployers = deployers
             .collect::<Option<Vec<_>>>()
-            .ok_or_else(|| Invalid::new("deployers", "give editor, admin or both"))?;
+            .ok_or_else(|| Invalid::new("deployers", "give admin, or editor and admin"))?;
         if self.deadline_seconds.is_some_and(|it| !(1..=600).contains(&it)) {
             return Err(Invalid::new("deadline_seconds", "give 1 to 600"));
         } else if self.daily_cap_usd.is_some_and(|it| it.is_nan() || it > 1e9) {

@@ -32,10 +32,8 @@ pub const MAX_WORK_MESSAGE_BYTES: usize = 512 << 20;
 /// The header by which an operator makes a call within another project.
 pub const PROJECT_HEADER: HeaderName = HeaderName::from_static("lathe-project");
 
-pub type AdminClient = AdminServiceClient<Wire>;
 pub type ControlClient = ControlServiceClient<Wire>;
 pub type RouteClient = RouteServiceClient<Wire>;
-pub type WorkClient = WorkServiceClient<Wire>;
 type Wire = BoxCloneSyncService<http::Request<Body>, http::Response<Body>, Status>;
 
 #[derive(Clone)]
@@ -95,7 +93,7 @@ impl Transport {
         GatewayServiceClient::new(self.traced()).max_decoding_message_size(MAX_WORK_MESSAGE_BYTES)
     }
 
-    pub fn admin(&self) -> AdminClient {
+    pub fn admin(&self) -> AdminServiceClient<Wire> {
         AdminServiceClient::new(self.traced()).max_decoding_message_size(MAX_WORK_MESSAGE_BYTES)
     }
 
@@ -104,10 +102,10 @@ impl Transport {
     }
 
     pub fn method(&self) -> MethodServiceClient<Wire> {
-        MethodServiceClient::new(self.0.clone()).max_decoding_message_size(MAX_WORK_MESSAGE_BYTES)
+        MethodServiceClient::new(self.traced()).max_decoding_message_size(MAX_WORK_MESSAGE_BYTES)
     }
 
-    pub fn work(&self) -> WorkClient {
+    pub fn work(&self) -> WorkServiceClient<Wire> {
         WorkServiceClient::new(self.traced()).max_decoding_message_size(MAX_WORK_MESSAGE_BYTES)
     }
 

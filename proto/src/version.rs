@@ -55,7 +55,7 @@ impl From<Retrieval> for v1::Retrieval {
     fn from(Retrieval { pool, k, narrows_labels, vote_at, max_chars, .. }: Retrieval) -> Self {
         Self {
             k,
-            is_shown: max_chars > 0,
+            shown: max_chars > 0,
             pool_rows: pool.rows,
             embedder: pool.comparing.embedder,
             narrows_labels,
@@ -75,7 +75,7 @@ impl v1::Retrieval {
             format!("the {} nearest of {}, by {by}", self.k, count(self.pool_rows, "training row"));
         let narrowed = if self.narrows_labels { ", and must take one of their labels" } else { "" };
         let shown =
-            if self.is_shown { format!(" is shown them{narrowed}") } else { " answers".into() };
+            if self.shown { format!(" is shown them{narrowed}") } else { " answers".into() };
         match self.vote_at {
             None => format!("Each row is shown {nearest}{narrowed}."),
             Some(0.0) => format!("Each row is put to the vote of {nearest}."),

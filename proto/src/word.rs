@@ -13,6 +13,7 @@ pub trait Word: Sized + Copy + Default + Into<i32> + TryFrom<i32> {
     fn from_word(word: &str) -> Option<Self>;
 
     /// Every word that the enum has.
+    #[cfg(test)]
     fn words() -> Vec<String> {
         (1..).map_while(|number| Self::try_from(number).ok()?.word()).collect()
     }

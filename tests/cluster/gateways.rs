@@ -16,8 +16,8 @@ use serde_json::Value;
 use crate::{Fixture, id, job};
 
 /// A route with a version in production, and the id of another.
-async fn deployed(workers: usize) -> (Fixture, String) {
-    let it = Fixture::new(ENDLESS_LEASE, 2, workers).await;
+async fn deployed() -> (Fixture, String) {
+    let it = Fixture::new(ENDLESS_LEASE, 2, 1).await;
     it.project().write_rows("few.jsonl", tickets::rows(8));
     let mut runs = Vec::new();
     for prompt in [PROMPT.into(), format!("{} {PROMPT}", BILLING.rule())] {
@@ -39,7 +39,7 @@ async fn logged(it: &Fixture, records: usize) -> Vec<Value> {
 
 /// `away` is how long the coordinators stay away, beyond the time that some requests take.
 async fn under_load(away: Duration) {
-    let (mut it, better) = deployed(1).await;
+    let (mut it, better) = deployed().await;
     let (mut leaving, staying) =
         (it.cluster.gateway("--notice-seconds 1").await, it.cluster.gateway("").await);
     let ports = Cell::new([leaving.http, staying.http]);
@@ -89,14 +89,14 @@ async fn changes_a_sigterm_and_no_coordinator_fail_no_request_and_lose_no_record
 }
 
 #[tokio::test]
-#[ignore = "takes over a minute"]
+#[ignore = "takes over a minute; make test-slow runs it"]
 async fn nor_does_a_minute_with_no_coordinator() {
     under_load(Duration::from_secs(60)).await;
 }
 
 #[tokio::test]
 async fn gateways_share_a_daily_cap_with_no_coordinator_between_them() {
-    let (mut it, _) = deployed(1).await;
+    let (mut it, _) = deployed().await;
     it.project().json("route set support --daily-cap 0.001").await;
     let gateways = [it.cluster.gateway("").await, it.cluster.gateway("").await];
     for coordinator in &mut it.cluster.coordinators {

@@ -80,7 +80,7 @@ async fn workers_may_each_serve_some_kinds_only() {
 async fn ten_small_runs_finish_beside_a_huge_one_under_one_limit() {
     let it = Fixture::new(ENDLESS_LEASE, 1, 3).await;
     it.provider.answer_with(|request| tickets::models(request).after(Duration::from_millis(100)));
-    it.project().write_rows("huge.jsonl", tickets::rows(30_000));
+    it.project().write_rows("huge.jsonl", tickets::rows(10_000));
     let huge = it.project().json("eval --detach --set dataset.path=huge.jsonl").await;
     it.provider.wait_for(|traffic| traffic.calls > CONCURRENCY).await;
 

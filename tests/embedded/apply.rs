@@ -135,3 +135,12 @@ async fn what_would_keep_the_file_from_being_written_is_refused_before_any_call(
     }
     assert_eq!(scene.provider.calls(), calls);
 }
+
+#[tokio::test]
+async fn one_price_can_be_changed_and_the_other_stays() {
+    let (scene, _) = won().await;
+    let run = scene.evaluate(lathe_tests::bill::priced(scene.job(), "model")).await;
+    let apply = format!("apply {} new.csv --out out.csv --max-cost 100", id(&run));
+    scene.json(&format!("{apply} --set model.input_price=0")).await;
+    assert!(scene.newest_run().await["usage"]["cost_usd"].as_f64() > Some(0.0));
+}

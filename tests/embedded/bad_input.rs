@@ -112,3 +112,15 @@ async fn a_command_about_a_run_that_is_not_there() {
         assert_refused(&scene, &format!("{command} abc"), &["there is no run \"abc\""]).await;
     }
 }
+
+#[tokio::test]
+async fn a_schema_whose_choices_refer_to_each_other_is_checked_in_time() {
+    let (scene, again) = (Scene::new().await, json!({"$ref": "#/$defs/again"}));
+    let choices = json!({"anyOf": vec![again.clone(); 10]});
+    let schema = json!({"type": "object", "properties": {"a": again}, "$defs": {"again": choices}});
+    scene.write("schema.json", schema.to_string());
+    scene.write_job(
+        &scene.job().with("output", json!({"field": "a", "schema_file": "schema.json"})),
+    );
+    scene.run("plan").await.exits(0);
+}

@@ -152,6 +152,7 @@ async fn ctrl_c_leaves_the_batch_at_work_for_another_day() {
     until_a_batch_is_out(&scene).await;
     process.interrupt();
     process.finish().await.exits(130).says("Batches at the provider: 1");
+    assert_eq!(booked(&scene.newest_run().await), 0);
 
     scene.provider.batches().hold(false);
     assert_each_row_was_bought_once(&scene, &bill, &scene.json("eval").await);

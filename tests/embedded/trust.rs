@@ -109,6 +109,8 @@ async fn and_by_a_second_judge_that_the_search_never_hears_from() {
     );
 
     let run = scene.optimise(job(&scene, json!([judge("wordy"), second]))).await;
+    let compare = r#"compare --set method=[{strategy="revise"}]"#;
+    scene.run(compare).await.exits(2).says("without a second judge");
     assert_has(
         &run["test"],
         json!({"verdict": "inconclusive", "gain": fooled["test"]["gain"], "confirmation": {"judge": "sound", "gain": 0.0}}),

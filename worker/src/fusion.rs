@@ -92,8 +92,12 @@ impl SeatStep<'_> {
     async fn answer(&mut self) -> Result<Result<String, Cause>, StepError> {
         let (turns, mut reply) = self.inspect().await?;
         let mut step = Cow::Borrowed(self.step);
-        // A review of unread evidence is made up, whether or not it finds anything.
-        if reply.flaw.is_none() && step.is_unread(&turns) {
+        let is_unread = reply.flaw.is_none() && step.is_unread(&turns);
+        if is_unread && !step.is_review() {
+            let warning = format!("{} answered without reading any evidence.", step.seat());
+            self.keep("tools.json", &json!([]), Some(warning)).await?;
+        } else if is_unread {
+            // A review of unread evidence is made up, whether or not it finds anything.
             let warning = format!("{} read no evidence, and so was sent all of it.", step.seat());
             self.keep("errors.json", &json!(["no evidence was read"]), Some(warning)).await?;
             step = Cow::Owned(step.without_tools());
@@ -131,10 +135,6 @@ impl SeatStep<'_> {
         loop {
             let reply = self.ask(&request).await?;
             if reply.tool_calls.is_empty() || step.evidence.is_empty() {
-                if used == 0 && !step.evidence.is_empty() && !step.is_review() {
-                    let warning = format!("{} answered without reading any evidence.", step.seat());
-                    self.keep("tools.json", &json!([]), Some(warning)).await?;
-                }
                 return Ok((request.tooling.turns, reply));
             }
 

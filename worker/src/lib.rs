@@ -70,7 +70,7 @@ impl Worker {
             coordinator,
             client,
             leases: Leases::default(),
-            lanes: WeakMap::default(),
+            places: WeakMap::default(),
             adapters: WeakMap::default(),
             pools: Default::default(),
             fault: watch::Sender::default(),

@@ -22,8 +22,8 @@ use lathe_domain::{
     model::{
         Model,
         call::{Message, Request},
-        reply::Flaw,
     },
+    text::without_half_characters,
 };
 use lathe_workflows::job::method::DEFAULT_OUTPUT_CAP;
 use parking_lot::Mutex;
@@ -116,19 +116,6 @@ impl Proxy {
         let key = Digest::default().with(headers.get(AUTHORIZATION)?.as_bytes()).uuid();
         self.callers.lock().get(&key).cloned()
     }
-
-    fn read(&self, mut body: Value) -> Result<Request, String> {
-        if let Some(members) = body.as_object_mut().filter(|_| self.overrides) {
-            let cap = u64::from(self.model.max_output_tokens.unwrap_or(DEFAULT_OUTPUT_CAP));
-            let asked = ["max_completion_tokens", "max_tokens"]
-                .iter()
-                .find_map(|key| members.get(*key)?.as_u64());
-            members
-                .insert("max_completion_tokens".into(), asked.map_or(cap, |it| it.min(cap)).into());
-            members.insert("model".into(), json!(self.model.name));
-        }
-        read(&body, &self.model)
-    }
 }
 
 impl Caller {
@@ -168,25 +155,21 @@ async fn complete(
         .ok_or_else(|| Refusal(StatusCode::UNAUTHORIZED, BAD_TOKEN.into()))?;
     let too_large = |_| Refusal(StatusCode::PAYLOAD_TOO_LARGE, "keep a request to 4 MiB".into());
     let body = to_bytes(body, MAX_REQUEST_BYTES).await.map_err(too_large)?;
-    let body = serde_json::from_slice(&body).map_err(|error| format!("this is not JSON: {error}"));
-    let request = body.and_then(|body| proxy.read(body));
+    let body = serde_json::from_str(&without_half_characters(&String::from_utf8_lossy(&body)))
+        .map_err(|error| format!("this is not JSON: {error}"));
+    let request = body.and_then(|body| read(&body, &proxy));
     let request = request.map_err(|message| Refusal(StatusCode::BAD_REQUEST, message))?;
 
     let (sender, answer) = oneshot::channel();
     chats.send((request, sender)).map_err(|_| Refusal::stopped())?;
     let Answered { reply, tokens, .. } = answer.await.map_err(|_| Refusal::stopped())??;
-    let finish_reason = match reply.flaw {
-        Some(Flaw::CutOff) => "length",
-        Some(Flaw::Refused) => "content_filter",
-        _ => "stop",
-    };
     let message = json!({"role": "assistant", "content": reply.text});
     Ok(Json(json!({
         "id": "proxied",
         "object": "chat.completion",
         "created": 0,
         "model": proxy.model.name,
-        "choices": [{"index": 0, "message": message, "finish_reason": finish_reason}],
+        "choices": [{"index": 0, "message": message, "finish_reason": reply.finish_reason()}],
         "usage": {
             "prompt_tokens": tokens.input,
             "completion_tokens": tokens.output,
@@ -196,18 +179,19 @@ async fn complete(
 }
 
 /// Sampling is the job's to set, so the request's own settings of it are passed over.
-fn read(body: &Value, model: &Model) -> Result<Request, String> {
-    if body["model"] != model.name && body["model"] != "optimizer" {
+fn read(body: &Value, Proxy { model, overrides, .. }: &Proxy) -> Result<Request, String> {
+    if !overrides && body["model"] != model.name && body["model"] != "optimizer" {
         return Err(format!("the only model here is \"{}\"", model.name));
     }
     if body["stream"] == true || !(body["n"].is_null() || body["n"] == 1) {
         return Err("ask for one completion, without streaming".into());
     }
-    if !body["tools"].is_null() {
+    if !body["tools"].is_null() && body["tools"] != json!([]) {
         return Err("tools are not passed on; remove them".into());
     }
     let cap = model.max_output_tokens.unwrap_or(DEFAULT_OUTPUT_CAP);
     let limit = body["max_completion_tokens"].as_u64().or(body["max_tokens"].as_u64());
+    let limit = if *overrides { Some(limit.unwrap_or(u64::MAX).min(cap.into())) } else { limit };
     let limit = limit.filter(|limit| (1..=cap.into()).contains(limit));
     let limit = limit.ok_or(format!("give max_tokens, from 1 to {cap}"))?;
 

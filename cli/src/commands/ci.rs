@@ -43,6 +43,8 @@ pub async fn ci(global: &Global, Args { revision, path, set, fresh }: &Args) -> 
     let mut candidate = Prepared::read(Kind::Experiment, path, set, &log::notice).await?;
     candidate.job.alternatives.clear();
     candidate.job.gate.iter_mut().for_each(|gate| gate.placebo = false);
+    // Caught from here on, so that the copy of the revision is removed after Ctrl-C too.
+    let signals = Signals::catch()?;
     let Some(checkout) = Checkout::of(revision, path)? else {
         log::note(&format!("{revision} has no {}, so nothing can have regressed.", path.display()));
         return Ok(Exit::Done);
@@ -58,7 +60,6 @@ pub async fn ci(global: &Global, Args { revision, path, set, fresh }: &Args) -> 
     }
     backend.drive(keys);
 
-    let signals = Signals::catch()?;
     let mut follower = Follower {
         global,
         backend: &backend,

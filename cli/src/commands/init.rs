@@ -1,12 +1,9 @@
 //! `lathe init`.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use lathe_client::{
-    Notify,
+    Notify, disk,
     guess::{Guess, Preview, Request, guess},
 };
 use lathe_domain::{
@@ -24,41 +21,42 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Args {
     /// A CSV, TSV, JSON, JSON Lines, Excel, Parquet or ZIP file
-    pub data: PathBuf,
+    data: PathBuf,
     /// The job file to write
     #[arg(long, default_value = "lathe.toml", value_name = "FILE")]
-    pub out: PathBuf,
+    out: PathBuf,
     /// Your present prompt: a text, or chat messages as JSON
     #[arg(long, value_name = "FILE")]
-    pub prompt: Option<PathBuf>,
+    prompt: Option<PathBuf>,
     /// The functions that the model may call, as JSON
     #[arg(long, value_name = "FILE")]
-    pub tools: Option<PathBuf>,
+    tools: Option<PathBuf>,
     /// Replace the job file if there is one
     #[arg(long)]
-    pub force: bool,
+    force: bool,
     /// Overrule a guess, as in dataset.expected=Team, 'dataset.inputs=["Text"]' or dataset.sheet=Data
     #[arg(long, value_name = "KEY=VALUE")]
-    pub set: Vec<String>,
+    set: Vec<String>,
 }
 
-pub fn write(args: &Args, notify: Notify) -> Result<Guess> {
-    let out = args.out.display();
-    if args.out.exists() && !args.force {
+pub fn write(request: &Request, force: bool, notify: Notify) -> Result<Guess> {
+    let out = request.out.display();
+    if request.out.exists() && !force {
         return Err(Failure::input(format!(
             "{out} exists; give --force to replace it, or --out FILE"
         )));
     }
-    let (prompt, tools) = (args.prompt.as_deref(), args.tools.as_deref());
-    let request = Request { data: &args.data, out: &args.out, prompt, tools, overrides: &args.set };
-    let guess = guess(&request, notify)?;
-    fs::write(&args.out, &guess.text)
-        .map_err(|error| Failure::other(format!("cannot write {out}: {error}")))?;
+    let guess = guess(request, notify)?;
+    disk::write(request.out, guess.text.as_bytes())
+        .map_err(|error| Failure::other(disk::unwritable(request.out, &error)))?;
     Ok(guess)
 }
 
 pub fn init(global: &Global, args: &Args) -> Result<Exit> {
-    let Guess { rows, task, expected, inputs, preview, .. } = write(args, &display::log::notice)?;
+    let (prompt, tools) = (args.prompt.as_deref(), args.tools.as_deref());
+    let request = Request { data: &args.data, out: &args.out, prompt, tools, overrides: &args.set };
+    let Guess { rows, task, expected, inputs, preview, .. } =
+        write(&request, args.force, &display::log::notice)?;
     let out = args.out.display();
     if global.json {
         let path = out.to_string();

@@ -47,9 +47,6 @@ pub fn event(event: &Value) {
 
 /// `line` must hold no raw text of users or models.
 pub fn line(line: &str) {
-    if has_events() {
-        return event(&json!({"event": "line", "text": line}));
-    }
     let _ = AboveTheBar.write_all(format!("{line}\n").as_bytes());
 }
 
@@ -83,7 +80,11 @@ pub struct AboveTheBar;
 impl Write for AboveTheBar {
     /// Never fails: the logger would panic at a terminal that has closed, in the midst of a drain.
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let _ = BARS.suspend(|| io::stderr().write_all(bytes));
+        if has_events() {
+            event(&json!({"event": "line", "text": String::from_utf8_lossy(bytes).trim_end()}));
+        } else {
+            let _ = BARS.suspend(|| io::stderr().write_all(bytes));
+        }
         Ok(bytes.len())
     }
 

@@ -1,8 +1,5 @@
 //! What the tools give back, sized for a model's context.
 
-use std::sync::Mutex;
-
-use lathe_client::Notice;
 use lathe_domain::text::clip;
 use lathe_proto::v1::{self, run::Details};
 use rmcp::model::{CallToolResult, ContentBlock};
@@ -59,18 +56,4 @@ pub fn brief(run: &v1::Run) -> Value {
 
 pub fn next_page(token: String) -> Option<String> {
     Some(token).filter(|token| !token.is_empty())
-}
-
-/// What the command line would say on the way.
-#[derive(Default)]
-pub struct Notices(Mutex<Vec<String>>);
-
-impl Notices {
-    pub fn add(&self, (Notice::Note(text) | Notice::Warning(text)): Notice) {
-        self.0.lock().iter_mut().for_each(|all| all.push(text.clone()));
-    }
-
-    pub fn all(self) -> Option<Vec<String>> {
-        self.0.into_inner().ok().filter(|all| !all.is_empty())
-    }
 }

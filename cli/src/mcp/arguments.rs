@@ -53,22 +53,9 @@ pub struct Job {
     pub set: Vec<String>,
     #[serde(default)]
     pub kind: Kind,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Start {
-    /// The job file.
-    #[serde(default = "usual_job")]
-    pub job: PathBuf,
-    /// Overrides keys of it, like "model.name=NAME" or "search.max_rounds=3".
-    #[serde(default)]
-    pub set: Vec<String>,
-    #[serde(default)]
-    pub kind: Kind,
     /// The most US dollars that the run may cost in all. It needs the models' prices in the job.
     pub max_cost: Option<f64>,
-    /// The most calls that it may make in all. Give this or max_cost, unless the job has a budget.
+    /// The most calls that it may make in all. To start, give this or max_cost, unless the job has a budget.
     pub max_calls: Option<u64>,
 }
 

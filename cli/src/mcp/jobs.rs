@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use lathe_client::{
-    Client, Notice, call,
+    Client, Notice, Notices, call,
     follow::watch,
+    guess::Request,
     job_file::{JobFile, UNNAMED},
     prepare::Prepared,
     request_id, seen_file,
@@ -14,11 +15,7 @@ use lathe_llm::Keys;
 use lathe_proto::{v1, word::Word};
 use serde_json::{Value, json};
 
-use super::{
-    Tools,
-    answers::{Notices, brief},
-    arguments,
-};
+use super::{Tools, answers::brief, arguments};
 use crate::{
     commands::{
         init,
@@ -40,19 +37,14 @@ impl From<arguments::Kind> for Kind {
 
 pub fn guess(it: &arguments::Guess) -> Result<Value> {
     let arguments::Guess { data, out, prompt, tools, set, force } = it;
-    let args = init::Args {
-        data: data.clone(),
-        out: out.clone(),
-        prompt: prompt.clone(),
-        tools: tools.clone(),
-        force: *force,
-        set: set.clone(),
-    };
+    let (prompt, tools) = (prompt.as_deref(), tools.as_deref());
+    let request = Request { data, out, prompt, tools, overrides: set };
     if out.extension().is_none_or(|extension| extension != "toml") {
         return Err(Failure::input("out: end the job file's name with .toml"));
     }
     let notices = Notices::default();
-    let guess = tokio::task::block_in_place(|| init::write(&args, &|it| notices.add(it)))?;
+    let guess =
+        tokio::task::block_in_place(|| init::write(&request, *force, &|it| notices.add(it)))?;
     Ok(json!({
         "job": out.to_string_lossy(),
         "rows": guess.rows,
@@ -69,9 +61,12 @@ impl Tools {
     async fn prepare(
         &self,
         kind: Kind,
-        (path, set): (&Path, Vec<String>),
+        it: &arguments::Job,
         notices: &Notices,
     ) -> Result<(Prepared, Client, Keys)> {
+        let (path, mut set) = (it.job.as_path(), it.set.clone());
+        set.extend(it.max_cost.map(|cost| format!("budget.max_cost={cost}")));
+        set.extend(it.max_calls.map(|calls| format!("budget.max_calls={calls}")));
         if path == Path::new(UNNAMED) {
             return Err(Failure::input("job: name a file, since standard input is this session's"));
         }
@@ -89,7 +84,7 @@ impl Tools {
         let notices = Notices::default();
         let kind =
             Some(it.kind.into()).filter(|&it| it != Kind::Comparison).unwrap_or(Kind::Optimization);
-        let (prepared, client, _) = self.prepare(kind, (&it.job, it.set), &notices).await?;
+        let (prepared, client, _) = self.prepare(kind, &it, &notices).await?;
         let (kind, job) = prepared
             .labelling()
             .map_or((kind, prepared.job.clone()), |job| (Kind::Experiment, job));
@@ -107,11 +102,9 @@ impl Tools {
         )
     }
 
-    pub(super) async fn start(&self, mut it: arguments::Start) -> Result<Value> {
-        it.set.extend(it.max_cost.map(|cost| format!("budget.max_cost={cost}")));
-        it.set.extend(it.max_calls.map(|calls| format!("budget.max_calls={calls}")));
+    pub(super) async fn start(&self, it: arguments::Job) -> Result<Value> {
         let (kind, notices) = (it.kind.into(), Notices::default());
-        let (prepared, client, keys) = self.prepare(kind, (&it.job, it.set), &notices).await?;
+        let (prepared, client, keys) = self.prepare(kind, &it, &notices).await?;
         if prepared.job.budget.unwrap_or_default() == v1::Budget::default() {
             return Err(Failure::input(
                 "a run that starts here needs a budget; give max_cost or max_calls, going by plan_run",

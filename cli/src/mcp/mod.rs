@@ -66,7 +66,7 @@ impl Tools {
     /// Start a job, which spends money on model calls, and return at once. It needs a budget. The
     /// same job again goes on with its run under the budget given now, and pays for nothing twice.
     #[tool(annotations(destructive_hint = false, idempotent_hint = true))]
-    async fn start_run(&self, Parameters(it): Parameters<arguments::Start>) -> Answer {
+    async fn start_run(&self, Parameters(it): Parameters<arguments::Job>) -> Answer {
         answer(self.start(it).await)
     }
 

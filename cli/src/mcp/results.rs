@@ -2,7 +2,7 @@
 
 use std::{fs::File, io::Write, time::Duration};
 
-use lathe_client::{bundle, call, export, follow::watch};
+use lathe_client::{Client, bundle, call, export, follow::watch};
 use lathe_proto::v1::{self, Outcome};
 use serde_json::{Value, json};
 
@@ -51,12 +51,18 @@ impl Tools {
     }
 
     pub(super) async fn stop(&self, it: arguments::Run) -> Result<Value> {
-        Ok(brief(&self.client_of(&it.id).await?.stop(&it.id, false).await?))
+        let (client, id) = (self.client_of(&it.id).await?, &it.id);
+        let stop = |client: Client| async move { client.stop(id, false).await };
+        Ok(brief(&self.drivers.command(&client, id, false, stop).await?))
     }
 
     pub(super) async fn errors(&self, it: arguments::Errors) -> Result<Value> {
         let client = self.client_of(&it.id).await?;
         let run = client.run(&it.id).await?;
+        if run.kind() == v1::Kind::Comparison {
+            let message = "a comparison has only test rows; give the id of one method's search";
+            return Err(Failure::input(message));
+        }
         let experiment = *export::experiments(&run)?.first().ok_or_else(export::no_result)?;
         let request = v1::SearchRowsRequest {
             run: experiment.clone(),

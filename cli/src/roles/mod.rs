@@ -70,7 +70,7 @@ pub async fn serve(global: &Global, args: &args::Serve) -> Result<Exit> {
 pub async fn coordinator(global: &Global, args: &args::Coordinator) -> Result<Exit> {
     let shutdown = on_signal(0)?;
     let (ca_file, plaintext) = (global.trust.ca_file.as_deref(), global.trust.allow_plaintext);
-    let store = Store::postgres_trusting(&args.database_url, ca_file, plaintext);
+    let store = Store::postgres(&args.database_url, ca_file, plaintext);
     let store = store.map_err(bad_flag("--database-url"))?;
     let queue = rabbit(global, &args.amqp_url)?;
     let rules = args.guard.rules()?;
@@ -140,13 +140,13 @@ pub async fn worker(global: &Global, args: &args::Worker) -> Result<Exit> {
 
 fn redis(global: &Global, url: &str, lease: Duration) -> Result<RedisLimiter> {
     global.trust.check_encrypted("--redis-url", url, "rediss")?;
-    RedisLimiter::trusting(url, global.trust.authorities()?.as_deref(), lease)
+    RedisLimiter::new(url, global.trust.authorities()?.as_deref(), lease)
         .map_err(bad_flag("--redis-url"))
 }
 
 fn rabbit(global: &Global, url: &str) -> Result<Arc<RabbitQueue>> {
     global.trust.check_encrypted("--amqp-url", url, "amqps")?;
-    let queue = RabbitQueue::trusting(url, global.trust.authorities()?.as_deref());
+    let queue = RabbitQueue::new(url, global.trust.authorities()?.as_deref());
     queue.map(Arc::new).map_err(bad_flag("--amqp-url"))
 }
 
@@ -185,6 +185,7 @@ pub fn on_signal(drain_seconds: u32) -> Result<Shutdown> {
         tracing::info!("shutting down");
         drain.cancel();
         signals.next().await;
+        lathe_llm::process::kill_all();
         std::process::exit(Exit::Interrupted as i32);
     });
     Ok(shutdown)

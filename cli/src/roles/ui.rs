@@ -69,10 +69,6 @@ pub async fn ui(global: &Global, args: &Args) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn refused(failure: Failure) -> Status {
-    Status::failed_precondition(failure.message)
-}
-
 #[async_trait::async_trait]
 impl Host for Folder {
     fn requires_tokens(&self) -> bool {
@@ -90,7 +86,7 @@ impl Host for Folder {
         request: v1::CreateRunRequest,
     ) -> std::result::Result<v1::Run, Status> {
         let env_file = Path::new(".env");
-        let keys = env_file::read(&self.global, env_file).map_err(refused)?;
+        let keys = env_file::read(&self.global, env_file)?;
         // A job that is at fault otherwise is left for the coordinator to refuse.
         if let Ok(job) = Job::try_from(request.job.clone().unwrap_or_default())
             && let Ok(Some(kind)) = v1::Kind::read("kind", request.kind)
@@ -108,16 +104,11 @@ impl Host for Folder {
         id: &str,
         command: site::Command,
     ) -> std::result::Result<(), Status> {
-        if !matches!(command, site::Command::Resume(_))
-            && self.client.run(id).await?.open_batches == 0
-        {
-            return command.give(visitor.control(), id).await;
-        }
-        let keys = env_file::read(&self.global, &env_file::of_run(&self.global, id));
+        let resumes = matches!(command, site::Command::Resume(_));
         let give = |client: Client| async move {
             command.give(client.0.transport.control(), id).await?;
             client.run(id).await
         };
-        self.drivers.drive(keys.map_err(refused)?, give).await.map(drop)
+        self.drivers.command(&visitor.client, id, resumes, give).await.map(drop)
     }
 }

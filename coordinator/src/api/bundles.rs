@@ -12,7 +12,7 @@ use tonic::{Status, Streaming};
 
 use crate::{
     api::ProjectApi,
-    error::{Result, unique},
+    error::{Result, find_version},
 };
 
 const PIECE_BYTES: usize = 1 << 20;
@@ -35,7 +35,7 @@ pub async fn gather(db: &mut Db, version: Version) -> Result<Bundle> {
 impl ProjectApi {
     pub async fn bundle(&self, id: &str) -> Result<Pieces> {
         let mut db = self.store.read().await?;
-        let version = unique("version", id, db.find_versions(id).await?)?.version;
+        let version = find_version(&mut db, id).await?.version;
         let mut bundle = gather(&mut db, version).await?;
         for (number, marks) in db.records_marked(&bundle.version.marks()).await? {
             bundle.seen.push(Seen::new(&db.seen_rows(number).await?.0, &marks));
@@ -67,8 +67,8 @@ impl ProjectApi {
             .map_err(|why| Invalid::new("bundle", why))?;
 
         let mut tx = self.store.begin().await?;
-        let own = tx.find_versions(&bundle.version.id.to_string()).await?.pop();
-        let is_known = own.is_some_and(|own| bundle.is(&own.version));
+        let own = tx.stored_version(bundle.version.id).await?;
+        let is_known = own.is_some_and(|own| bundle.is(&own));
         let Bundle { version, pool, images, seen } =
             if is_known { bundle } else { bundle.identified() };
         if let Some(retrieval) = &version.prompt.retrieval {
@@ -77,12 +77,12 @@ impl ProjectApi {
         for Picture(bytes) in images {
             tx.save_image(&bytes).await?;
         }
+        tx.freeze(&version).await?;
         for (rows, marks) in Vec::from_iter(seen.iter().filter_map(Seen::read)) {
             tx.add_seen_rows(&rows, &[], &marks).await?;
         }
-        tx.freeze(&version).await?;
         let id = version.id.to_string();
-        let stored = unique("version", &id, tx.find_versions(&id).await?)?;
+        let stored = find_version(&mut tx, &id).await?;
         tx.commit().await?;
         Ok(lathe_proto::version(stored.number, stored.version))
     }

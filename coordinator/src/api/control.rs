@@ -1,4 +1,4 @@
-//! The control plane's service. Each method only unpacks its request and packs its answer.
+//! The control plane's service.
 
 use lathe_domain::{
     dataset::{Dataset, image::Image},
@@ -19,7 +19,7 @@ use crate::{
         view::Updates,
     },
     engine::{create::Submission, lifecycle::UserCommand},
-    error::{Error, Result, unique},
+    error::{Error, Result, find_version},
 };
 
 fn dataset(Dataset { id, columns, rows }: Dataset) -> Option<v1::Dataset> {
@@ -40,10 +40,8 @@ impl ProjectApi {
         given: UserCommand,
         request: String,
     ) -> Result<Option<v1::Run>> {
-        let run = self
-            .engine
-            .command(&self.store, &self.find_run(id).await?, given, request_id(request)?)
-            .await?;
+        let run = self.find_run(id).await?;
+        self.engine.command(&self.store, &run, given, request_id(request)?).await?;
         Ok(Some(self.view(run.id, run.root).await?))
     }
 }
@@ -144,8 +142,7 @@ impl ControlService for ProjectApi {
         request: Request<v1::GetVersionRequest>,
     ) -> Reply<v1::GetVersionResponse> {
         respond(request, async |request| {
-            let found = self.store.read().await?.find_versions(&request.id).await?;
-            let found = unique("version", &request.id, found)?;
+            let found = find_version(&mut self.store.read().await?, &request.id).await?;
             Ok(v1::GetVersionResponse {
                 version: Some(lathe_proto::version(found.number, found.version)),
             })
@@ -176,14 +173,10 @@ impl ControlService for ProjectApi {
         respond(request, async |request| {
             let v1::ApplyVersionRequest { version, dataset, access, budget, tags, fresh, .. } =
                 request;
-            let found = self.store.read().await?.find_versions(&version).await?;
+            let found = find_version(&mut self.store.read().await?, &version).await?;
             let dataset = Some(v1::DatasetSpec { id: dataset, ..Default::default() });
             let rest = v1::Job { dataset, budget, tags, ..Default::default() };
-            let job = applying::job(
-                &unique("version", &version, found)?.version,
-                access.unwrap_or_default(),
-                rest,
-            )?;
+            let job = applying::job(&found.version, access.unwrap_or_default(), rest)?;
             let submission = Submission {
                 kind: Kind::Experiment,
                 job,
@@ -203,7 +196,7 @@ impl ControlService for ProjectApi {
     ) -> Reply<v1::ChooseVersionResponse> {
         respond(request, async |request| {
             let mut tx = self.store.begin().await?;
-            let found = unique("version", &request.id, tx.find_versions(&request.id).await?)?;
+            let found = find_version(&mut tx, &request.id).await?;
             tx.choose(&found.version).await?;
             tx.commit().await?;
             Ok(v1::ChooseVersionResponse {

@@ -10,7 +10,7 @@ use lathe_proto::v1;
 use crate::{
     api::ProjectApi,
     engine::deletion::needed_by,
-    error::{Error, Result, unique},
+    error::{Error, Result, find_version, unique},
 };
 
 impl ProjectApi {
@@ -62,7 +62,7 @@ impl ProjectApi {
     pub async fn remove_version(&self, id: &str) -> Result<v1::DeleteVersionResponse> {
         let mut tx = self.store.begin().await?;
         tx.take_turn_at_runs().await?;
-        let version = unique("version", id, tx.find_versions(id).await?)?.version;
+        let version = find_version(&mut tx, id).await?.version;
         if let Some(run) = tx.user_of_version(version.id).await? {
             return Err(Error::Precondition(format!("the run {run} uses it; delete that first")));
         }

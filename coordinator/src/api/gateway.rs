@@ -13,7 +13,7 @@ use crate::{
         bundles::gather,
         respond::{Reply, respond},
     },
-    error::unique,
+    error::find_version,
 };
 
 #[tonic::async_trait]
@@ -42,8 +42,7 @@ impl GatewayService for WorkerApi {
     ) -> Reply<v1::FetchVersionResponse> {
         respond(request, async |request| {
             let db = &mut self.engine.store.within(request.project.parse()?, None).read().await?;
-            let version =
-                unique("version", &request.id, db.find_versions(&request.id).await?)?.version;
+            let version = find_version(db, &request.id).await?.version;
             Ok(v1::FetchVersionResponse { bundle: encode(&gather(db, version).await?) })
         })
         .await

@@ -92,8 +92,12 @@ impl ProjectApi {
             return Err(Invalid::new("run", "only an optimization has rounds").into());
         };
         let rest = search.rounds.iter().filter(|round| Some(round.number) > page.after);
-        let (rounds, next_page_token) = page
+        let (mut rounds, next_page_token) = page
             .fill(rest.map(|it| (it.number, lathe_proto::round(it, &search.design.goals, true))));
+        if db.job(run.root).await?.data.labelled_by.is_some() {
+            let candidates = rounds.iter_mut().flat_map(|it| &mut it.candidates);
+            candidates.flat_map(|it| &mut it.metrics).for_each(v1::Metrics::name_agreement);
+        }
         let spent = spent::by_round(&mut db, &run, &search).await?;
         Ok(v1::ListRoundsResponse { rounds, next_page_token, usage_by_round: spent })
     }

@@ -67,10 +67,7 @@ impl ProjectApi {
         let run = submission.run(db, identity).await?;
         let mut spent = Spending::default();
         if let Some(run) = &run {
-            for (account, usage) in db.tree(run.id).await?.into_iter().flat_map(|it| it.spending.0)
-            {
-                *spent.of(&account) += usage;
-            }
+            spent = db.tree(run.id).await?.iter().map(|it| &it.spending).sum();
         }
         let reused = start.is_some() && !submission.fresh;
         let version = start.unwrap_or_else(|| unwritten(job, scoring));

@@ -15,7 +15,7 @@ use lathe_store::Db;
 use lathe_workflows::workflow::Workflow;
 
 use super::ProjectApi;
-use crate::error::{Error, Result, unique};
+use crate::error::{Error, Result, find_version};
 
 impl ProjectApi {
     pub async fn render(&self, it: v1::RenderVersionRequest) -> Result<v1::RenderVersionResponse> {
@@ -24,8 +24,7 @@ impl ProjectApi {
             None => None,
         };
         let mut db = self.store.read().await?;
-        let Version { prompt, model, .. } =
-            unique("version", &it.version, db.find_versions(&it.version).await?)?.version;
+        let Version { prompt, model, .. } = find_version(&mut db, &it.version).await?.version;
         let (row, group) = match (it.row, root) {
             (Some(Wanted::Number(number)), Some(root)) => numbered(&mut db, root, number).await?,
             (Some(Wanted::Fields(json)), _) if let Ok(row) = serde_json::from_str(&json) => {

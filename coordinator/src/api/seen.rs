@@ -7,7 +7,7 @@ use crate::{
         ProjectApi,
         page::{OF_LARGE_ITEMS, Page},
     },
-    error::{Result, unique},
+    error::{Result, find_version},
 };
 
 impl ProjectApi {
@@ -17,7 +17,7 @@ impl ProjectApi {
     ) -> Result<v1::ListSeenRowsResponse> {
         let page = Page::<i64>::new(request.page_size, &request.page_token, OF_LARGE_ITEMS)?;
         let mut db = self.store.read().await?;
-        let found = unique("version", &request.version, db.find_versions(&request.version).await?)?;
+        let found = find_version(&mut db, &request.version).await?;
         let marked = db.records_marked(&found.version.marks()).await?;
         let rest = marked.into_iter().filter(|(number, _)| Some(number.0) > page.after);
         let mut fetched = Vec::new();

@@ -38,8 +38,9 @@ impl ProjectApi {
         // Asked on both sides of the read, since a process may have come or gone during it.
         if !was_driven && !self.engine.locks.is_driven(root)? {
             leased.clear();
-            // Whoever takes the tree over will book these.
-            for (id, call) in db.reservations(root, None).await? {
+            // Whoever takes the tree over will book these, apart from a batch's, which is still at work.
+            let reserved = db.reservations(root, None).await?;
+            for (id, call) in reserved.into_iter().filter(|(_, call)| !call.is_batched) {
                 let own = tree.iter_mut().filter(|run| run.id == id);
                 own.for_each(|run| *run.spending.of(&call.account) += Usage::of(&call));
             }
@@ -49,10 +50,7 @@ impl ProjectApi {
         }
         let run = unique("run", "", tree.iter().filter(|run| run.id == id).collect())?;
         let subtree = run.subtree(&tree);
-        let mut ledger = Spending::default();
-        for (account, usage) in subtree.iter().flat_map(|run| &run.spending.0) {
-            *ledger.of(account) += *usage;
-        }
+        let ledger: Spending = subtree.iter().map(|run| &run.spending).sum();
         leased.retain(|leased| subtree.iter().any(|run| run.id == *leased));
 
         let (machine, job) = (db.machine(id).await?, db.job(root).await?);

@@ -174,11 +174,11 @@ impl Engine {
                 if let Some(split) = split {
                     tx.save_split(split, &job.data).await?;
                 }
-                if let Some(split) = split.as_ref().filter(|_| submission.kind.searches()) {
-                    remember_search(&mut tx, root, job, split, start.as_ref()).await?;
-                }
                 if let Some(version) = start {
                     tx.freeze(version).await?;
+                }
+                if let Some(split) = split.as_ref().filter(|_| submission.kind.searches()) {
+                    remember_search(&mut tx, root, job, split, start.as_ref()).await?;
                 }
                 tx.insert_run(NewRun { id: root, root, origin: None, name: &job.name, machine })
                     .await?;

@@ -60,11 +60,15 @@ impl Engine {
         self.remove_copies(root)?;
         tx.take_turn_at_runs().await?;
         let candidates = candidates(&mut tx, root).await?;
+        // A batch that is still being called off may yet be billed, and the project's quota must know.
+        for (run, call) in tx.reservations(root, None).await? {
+            tx.record(run, vec![call], Vec::new()).await?;
+        }
         tx.delete_tree(root).await?;
         // Versions outlast their run. But a loser that retrieves would keep all of train in the store,
         // and nobody would think to delete it.
         for id in candidates {
-            let version = tx.find_versions(&id.to_string()).await?.pop().map(|it| it.version);
+            let version = tx.stored_version(id).await?;
             if let Some(version) = version.filter(|it| it.prompt.retrieval.is_some())
                 && !tx.is_chosen(id).await?
                 && tx.route_of_version(id).await?.is_none()

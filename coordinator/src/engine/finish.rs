@@ -57,20 +57,24 @@ impl Engine {
                 if purchase.is_out()
                     && transition.tx.run(task.run).await?.state != State::Running =>
             {
-                transition
-                    .defer(lease, &task, (**purchase).clone(), (RETRY_SECONDS, None), true)
-                    .await?;
+                // This attempt has not told the provider of a call-off, so the next one must.
+                let mut purchase = (**purchase).clone();
+                if let Stage::Wait(pending) = &mut purchase.stage {
+                    pending.is_called_off |= transition.tx.is_called_off(task.id).await?;
+                }
+                transition.defer(lease, &task, purchase, (RETRY_SECONDS, None), true).await?;
                 return transition.commit(self).await;
             }
             (exit, _) => exit,
         };
-        // Its holder should have settled all. Any that it has not may have been sent.
-        transition.tx.forfeit(task.root, Some(task.id)).await?;
         let release = match &exit {
             Exit::Unaffordable(cause) => transition.exhaust(&task, cause).await?,
             _ => LeaseEnd::HandedBack,
         };
         let is_concluded = transition.conclude(&task, exit).await?;
+        // Its holder should have settled all. Any that it has not may have been sent. A batch's lines
+        // are spared while its task stands, so this comes after that is deleted.
+        transition.tx.forfeit(task.root, Some(task.id)).await?;
         if !is_concluded {
             if let Some(latency) = transition.tx.stopped_for(task.run).await? {
                 METRICS.stop_latency.observe(latency.as_secs_f64());
@@ -155,10 +159,6 @@ impl Transition {
             return Ok(false);
         }
         self.tx.delete_task(task.id).await?;
-        // One that fails before it has sent its batch leaves that batch's lines reserved.
-        if matches!(task.task, Task::Batch(_)) {
-            self.tx.forfeit(task.root, Some(task.id)).await?;
-        }
         self.log(task.run, EventKind::TaskEnded, &detail).await?;
         self.tell(
             task.run,

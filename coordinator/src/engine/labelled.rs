@@ -97,8 +97,9 @@ async fn changes(
     let mut changes = HashMap::new();
     let look_up = |number, row: &Row| {
         let own = columns.iter().find_map(|columns| subjects.get(&RowLabel::subject(columns, row)));
+        let in_the_file = || expected.of(row).as_ref().map(RowLabel::digest);
         let replaces =
-            |label: &Label| label.row.as_ref().is_some_and(|it| it.replaces == expected.of(row));
+            |label: &Label| label.row.as_ref().is_some_and(|it| it.replaces == in_the_file());
         let standing =
             own.filter(|own| own.iter().any(replaces)).and_then(|own| Standing::of(*own));
         changes.extend(

@@ -42,7 +42,7 @@ impl Engine {
         found: &Run,
         given: UserCommand,
         request: Option<String>,
-    ) -> Result<Run> {
+    ) -> Result<()> {
         let command = given.command();
         let is_driven = self.locks.is_driven(found.root)?;
         // It takes a worker to tell a provider that its batch is off.
@@ -55,7 +55,7 @@ impl Engine {
         let root = transition.tx.run(found.root).await?;
         if let Some(request) = request.map(|request| format!("{command} {} {request}", run.id)) {
             if transition.tx.run_of_request(&request).await?.is_some() {
-                return Ok(run);
+                return Ok(());
             }
             transition.tx.remember_request(&request, root.id).await?;
         }
@@ -93,8 +93,7 @@ impl Engine {
                 transition.end(&run, State::Cancelled, Reason::User.into(), Value::Null).await?
             }
         }
-        transition.commit(self).await?;
-        Ok(run)
+        transition.commit(self).await
     }
 }
 

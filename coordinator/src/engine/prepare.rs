@@ -16,13 +16,12 @@ use lathe_workflows::{
     workflow::{Machine, Workflow},
 };
 
-use super::routes;
 use crate::{
     engine::{
         rows::files,
         seen::{Seen, sample},
     },
-    error::{Result, unique},
+    error::{Result, find_version, unique},
 };
 
 /// All that a new run is stored with.
@@ -78,8 +77,8 @@ pub async fn prepare(db: &mut Db, kind: Kind, job: &Job, fresh: bool) -> Result<
         Inputs { kind, job, fields, split: &split, start, reuse: !fresh }.answering()?;
     if let Some(start) = &mut inputs.start {
         // A prompt that the job spells out may have been measured before, on another model.
-        let stored = db.find_versions(&start.id.to_string()).await?.pop();
-        start.model = stored.map_or(start.model.take(), |stored| stored.version.model);
+        let stored = db.stored_version(start.id).await?;
+        start.model = stored.map_or(start.model.take(), |stored| stored.model);
     }
     let (machine, start) = inputs.into_workflow()?;
     Ok(Prepared { split: Some(split), start, machine })
@@ -88,11 +87,8 @@ pub async fn prepare(db: &mut Db, kind: Kind, job: &Job, fresh: bool) -> Result<
 async fn starting_version(db: &mut Db, job: &Job) -> Result<Option<Version>> {
     Ok(Some(match &job.start {
         Start::Text { .. } | Start::Dataset => return Ok(written_version(job)),
-        Start::Version(id) => unique("version", id, db.find_versions(id).await?)?.version,
-        Start::Route(name) => {
-            let id = routes::find(db, name).await?.0.production.version;
-            db.version(id).await?
-        }
+        // By now a route has been pinned to its version.
+        Start::Version(id) | Start::Route(id) => find_version(db, id).await?.version,
         Start::Series(name) => unique("prompt", name, Vec::from_iter(db.chosen(name).await?))?,
         Start::Experiment(id) => {
             let run = unique("experiment", id, db.find_runs(id).await?)?;

@@ -10,7 +10,7 @@ use lathe_domain::{
     id::Lease,
     scoring::cell::Record,
 };
-use lathe_store::{Db, StoredTask};
+use lathe_store::{Db, StoredTask, at_length};
 use lathe_workflows::{
     job::method::RowId,
     query::{Fold, Query, Question, Scan},
@@ -18,7 +18,6 @@ use lathe_workflows::{
     workflow::{Effect, Need, optimization::divide_into_folds},
 };
 use serde_json::{Map, Value};
-use tokio::runtime::{Handle, RuntimeFlavor};
 
 use crate::{
     engine::{Engine, rows::visit, seen::Seen},
@@ -76,8 +75,7 @@ pub async fn answer(db: &mut Db, query: Query) -> Result<Value> {
             Ok(to_json(&pool))
         }
         Query::Folds(span, folds) => Ok(to_json(&fold_splits(db, span, folds).await?)),
-        Query::Scan(question) => scan(db, &question).await,
-        Query::Pooled(scans) => read(db, &scans).await.map(finish),
+        Query::Scan(scans) => read(db, &scans).await.map(finish),
     }
 }
 
@@ -105,13 +103,9 @@ async fn read<'a>(db: &mut Db, scans: &'a [Scan]) -> Result<Option<Fold<'a>>> {
     Ok(Some(fold))
 }
 
-/// This is where a bootstrap runs, so the thread's other tasks move away first, if there is another.
+/// This is where a bootstrap runs.
 fn finish(fold: Option<Fold>) -> Value {
-    let finish = || fold.map_or(Value::Null, Fold::finish);
-    match Handle::current().runtime_flavor() {
-        RuntimeFlavor::MultiThread => tokio::task::block_in_place(finish),
-        _ => finish(),
-    }
+    at_length(|| fold.map_or(Value::Null, Fold::finish))
 }
 
 async fn fold_splits(db: &mut Db, all: Span, folds: u32) -> Result<Vec<Vec<Span>>> {

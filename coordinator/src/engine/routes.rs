@@ -100,6 +100,7 @@ impl Engine {
         drop(db);
         for (project, route) in routes {
             let mut tx = self.store.within(project, None).begin().await?;
+            tx.take_turn_at_route(&route.name).await?;
             tx.delete_stray_labels(now - STRAY_AFTER_DAYS * DAY_MS).await?;
             if let Some(days) = route.settings.keep_text_days {
                 tx.expire_text(&route.name, now - i64::from(days) * DAY_MS).await?;
@@ -117,8 +118,8 @@ async fn judge(
 ) -> Result<()> {
     let Some(canary) = route.canary.clone() else { return Ok(()) };
     let scorings = [
-        tx.version(route.production.version).await?.scoring(),
-        tx.version(canary.deployment.version).await?.scoring(),
+        tx.version(route.production.version).await?.measured_scoring(),
+        tx.version(canary.deployment.version).await?.measured_scoring(),
     ];
     // A request that was chosen for its answers would tilt the test.
     for (label, record) in news.into_iter().filter(|(label, _)| label.source != Source::Disputed) {

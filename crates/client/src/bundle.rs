@@ -37,7 +37,7 @@ pub async fn import(client: &Client, path: &Path) -> Result<v1::Version> {
     Ok(imported.await.map_err(refusal)?.version.unwrap_or_default())
 }
 
-/// An id is hexadecimal, so anything else is meant as a file.
+/// A file that exists, or anything with a dot or a slash, which no id has.
 pub fn is_path(id: &str) -> bool {
     Path::new(id).is_file() || id.contains(['.', '/'])
 }

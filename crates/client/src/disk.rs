@@ -19,6 +19,10 @@ pub fn write_with(
 ) -> io::Result<()> {
     let Some(mut draft) = draft(path)? else { return fill(&mut fs::File::create(path)?) };
     fill(draft.as_file_mut())?;
+    // The umask has narrowed the draft's mode, and must not narrow that of a file that exists.
+    if let Ok(old) = fs::metadata(path) {
+        draft.as_file().set_permissions(old.permissions())?;
+    }
     draft.as_file().sync_all()?;
     draft.persist(path).map(drop).map_err(|it| it.error)
 }
@@ -45,6 +49,10 @@ pub fn is_full(error: &io::Error) -> bool {
     matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge)
 }
 
+pub fn unwritable(path: &Path, error: &io::Error) -> String {
+    format!("cannot write {}: {}", path.display(), explain(error))
+}
+
 /// Why a write failed, and what to do about it.
 pub fn explain(error: &io::Error) -> String {
     let remedy = match error.kind() {
@@ -54,4 +62,20 @@ pub fn explain(error: &io::Error) -> String {
         _ => "check the path",
     };
     format!("{error}; {remedy}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_keeps_a_mode_that_the_umask_would_narrow() -> io::Result<()> {
+        let folder = tempfile::tempdir()?;
+        let path = folder.path().join("prompt.txt");
+        fs::write(&path, "old")?;
+        fs::set_permissions(&path, PermissionsExt::from_mode(0o666))?;
+        write(&path, b"new")?;
+        assert_eq!(fs::metadata(&path)?.permissions().mode() & 0o777, 0o666);
+        Ok(())
+    }
 }

@@ -49,3 +49,18 @@ impl From<Status> for Error {
         }
     }
 }
+
+/// Gathers notices, for an answer that carries them.
+#[derive(Default)]
+pub struct Notices(parking_lot::Mutex<Vec<String>>);
+
+impl Notices {
+    pub fn add(&self, (Notice::Note(text) | Notice::Warning(text)): Notice) {
+        self.0.lock().push(text);
+    }
+
+    /// `None` if there were none.
+    pub fn all(self) -> Option<Vec<String>> {
+        Some(self.0.into_inner()).filter(|all| !all.is_empty())
+    }
+}

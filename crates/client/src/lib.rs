@@ -12,7 +12,7 @@ pub mod export;
 pub mod follow;
 pub mod guess;
 pub mod job_file;
-pub mod labelling;
+mod labelling;
 pub mod prepare;
 pub mod revision;
 pub mod seen_file;
@@ -20,4 +20,4 @@ mod upload;
 pub mod verify;
 
 pub use client::{Client, request_id};
-pub use error::{Error, Notice, Notify, Result};
+pub use error::{Error, Notice, Notices, Notify, Result};

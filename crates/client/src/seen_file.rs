@@ -80,9 +80,8 @@ async fn add_result(client: &Client, run: &v1::Run, path: &Path) -> Result<bool>
         }
     }
     if records != before {
-        disk::write(path, text(&records).as_bytes()).map_err(|error| {
-            Error::other(format!("cannot write {}: {}", path.display(), disk::explain(&error)))
-        })?;
+        disk::write(path, text(&records).as_bytes())
+            .map_err(|error| Error::other(disk::unwritable(path, &error)))?;
     }
     Ok(records != before)
 }

@@ -37,6 +37,13 @@ impl Checked {
         let (dataset, remarks) =
             spawn_blocking(check).await.map_err(Error::other)?.map_err(Error::input)?;
         report(&remarks, &path, notify);
+        for name in &remarks.image_columns {
+            let warning = format!(
+                "{}: \"{name}\" holds images that are not sent, so it is read as empty",
+                path.display()
+            );
+            notify(Notice::Warning(warning));
+        }
         Ok(Self {
             id: dataset.id.to_string(),
             columns: dataset.columns,

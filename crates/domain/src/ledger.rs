@@ -45,6 +45,14 @@ impl Spending {
     }
 }
 
+impl<'a> std::iter::Sum<&'a Spending> for Spending {
+    fn sum<I: Iterator<Item = &'a Spending>>(parts: I) -> Self {
+        let mut all = Self::default();
+        parts.flat_map(|part| &part.0).for_each(|(account, usage)| *all.of(account) += *usage);
+        all
+    }
+}
+
 /// A worker's wish to send a call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reservation {

@@ -206,9 +206,11 @@ impl Tally {
         );
         let mut metrics = self.confusion.metrics(&self.names);
         if self.incomplete_rows > 0 {
-            let extreme =
-                |correct| self.confusion.supposing(&self.left_out, correct).metrics(&self.names);
-            metrics.extremes = [false, true].map(extreme).into();
+            let [wrong, right] =
+                [false, true].map(|it| self.confusion.supposing(&self.left_out, it));
+            let mut worst = wrong.metrics(&self.names);
+            worst.classes = wrong.mistaking(&self.left_out).metrics(&self.names).classes;
+            metrics.extremes = vec![worst, right.metrics(&self.names)];
         }
         let Self {
             counts, incomplete_rows, first_error, flaws, models, values, judged, calls, ..
@@ -288,6 +290,13 @@ mod tests {
         assert_eq!((summary.metrics.accuracy, summary.incomplete_rows), (Some(0.75), 1));
         assert_eq!((summary.counts.correct, summary.counts.failed), (4, 1));
         assert_eq!(summary.spreads["accuracy"].rows, 2);
+    }
+
+    #[test]
+    fn a_failed_row_may_have_been_taken_for_any_class() {
+        let metrics = summary(["a>a", "b>b", "b>!", "b>!", "b>!"].map(row)).metrics;
+        assert_eq!(metrics.classes["a"].precision, 1.0);
+        assert_eq!(metrics.extremes[0].classes["a"].precision, 0.25);
     }
 
     #[test]

@@ -152,10 +152,14 @@ impl Version {
         self.model.as_ref().is_some_and(|model| model.program.is_some())
     }
 
-    /// For rows that have no expected answers.
-    pub fn scoring(&self) -> Scoring {
+    /// How it was scored when it was last measured.
+    pub fn measured_scoring(&self) -> Scoring {
         let own = || Scoring { judgment: self.default_judgment.clone(), ..Scoring::default() };
-        let scoring = self.measurement.as_ref().map_or_else(own, |it| it.scoring.clone());
+        self.measurement.as_ref().map_or_else(own, |it| it.scoring.clone())
+    }
+
+    /// The same for rows that have no expected answers.
+    pub fn scoring(&self) -> Scoring {
         Scoring {
             expected: None,
             analysis_only: Vec::new(),
@@ -163,7 +167,7 @@ impl Version {
             judges: 0,
             abort_on_error: false,
             outputs: None,
-            ..scoring
+            ..self.measured_scoring()
         }
     }
 

@@ -11,7 +11,7 @@ use lathe_domain::{
     },
     stats::{
         ALPHA, Bootstrap, Grouped, Paired,
-        contrast::{Pairing, Verdict},
+        contrast::{Pairing, Terms, Verdict},
         level,
     },
 };
@@ -119,7 +119,8 @@ fn improved(looks: u32, row: impl Fn(&mut Rng) -> [Grade; 2]) -> usize {
             }
             let bootstrap =
                 Bootstrap { confidence: 1.0 - level(ALPHA, look), resamples: 400, seed: *seed };
-            pairing.gain(&Goals::default(), bootstrap).verdict == Verdict::Improved
+            pairing.gain(Terms::default(), &Goals::default(), bootstrap).verdict
+                == Verdict::Improved
         })
     };
     (0..200).filter(is_improved).count()

@@ -103,8 +103,9 @@ fn table<'a>(files: &'a [(usize, PathBuf)], member: Option<&str>) -> Reading<&'a
     };
     let all = files.iter().map(|(_, name)| name.as_path());
     let tables: Vec<_> = all.clone().filter(is_table).collect();
-    let chosen =
-        member.map_or(tables.clone(), |member| all.filter(|name| name.ends_with(member)).collect());
+    // A job's files share one `member`, which an archive with a single table has no need of.
+    let named: Vec<_> = all.filter(|name| member.is_some_and(|it| name.ends_with(it))).collect();
+    let chosen = if named.is_empty() { tables.clone() } else { named };
     match (&chosen[..], Vec::from_iter(tables.iter().map(|name| name.to_string_lossy()))) {
         ([only], _) => Ok(only),
         (_, names) if names.is_empty() => Err(Fault::new(

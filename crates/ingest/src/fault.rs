@@ -11,7 +11,7 @@ pub struct Remarks {
     pub(crate) detected: Vec<String>,
     pub(crate) warnings: Vec<Fault>,
     /// The columns whose images are within the file.
-    pub(crate) image_columns: BTreeSet<String>,
+    pub image_columns: BTreeSet<String>,
 }
 
 /// What is wrong with a file, and on which line or row.

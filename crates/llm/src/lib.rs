@@ -16,7 +16,7 @@ mod program;
 mod protocol;
 mod rejection;
 mod residents;
-pub mod response;
+mod response;
 mod retry;
 
 pub use client::Client;

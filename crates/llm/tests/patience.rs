@@ -17,11 +17,10 @@ use lathe_domain::{
     run::Reason,
 };
 use lathe_llm::{
-    Answer, BudgetGuard, CallError, Client, ImageSource, Keys, Permission,
+    Answer, BudgetGuard, CallError, Client, ImageSource, Keys, Permission, Response,
     fault::Fault,
     http::{HttpTransport, Server},
     limiter::LocalLimiter,
-    response::Response,
 };
 use lathe_proto::v1;
 use lathe_workflows::job::Job;

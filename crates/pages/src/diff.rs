@@ -54,7 +54,7 @@ impl Diff {
         Ok(kept.entry(ids).or_insert(diff).clone())
     }
 
-    fn new(before: &Version, after: &Version) -> Self {
+    pub fn new(before: &Version, after: &Version) -> Self {
         let pairs = texts(before).into_iter().zip(texts(after));
         let changed = pairs.filter(|(old, new)| old != new);
         let only_in = |one: &Version, other: &Version| {

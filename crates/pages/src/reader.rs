@@ -1,4 +1,5 @@
-//! The control plane's reads, without their envelopes.
+//! The control plane's reads, without their envelopes. Unlike a `Client`'s they are tried once, since
+//! a page that says what is wrong is better than one that hangs.
 
 use lathe_client::Client;
 use lathe_proto::{transport::ControlClient, v1};

@@ -180,6 +180,8 @@ CREATE TABLE route_requests (
     text TEXT
 );
 CREATE INDEX route_requests_by_route ON route_requests (project, name, seq);
+CREATE INDEX route_requests_with_text ON route_requests (project, name, at) WHERE text IS NOT NULL;
+CREATE INDEX route_requests_by_caller ON route_requests (project, name, caller) WHERE caller IS NOT NULL;
 
 CREATE TABLE route_tallies (
     project TEXT NOT NULL,

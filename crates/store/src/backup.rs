@@ -5,14 +5,15 @@ use std::path::Path;
 use crate::{
     Result, Store,
     driver::{sqlite, sqlite_file},
-    value::{damaged, params},
+    value::damaged,
 };
 
 impl Store {
-    /// Writes one moment of the database to a file that is new or empty, while others go on.
-    pub async fn back_up(&self, file: &Path) -> Result<()> {
-        let file = file.to_string_lossy();
-        self.fleet().read().await?.execute("VACUUM INTO ?", params![&*file]).await.map(drop)
+    /// Writes one moment of the database to a file that is new or empty, while others go on. It
+    /// migrates nothing, so a copy that is made ahead of an upgrade still opens in the old release.
+    pub fn back_up(database: &Path, file: &Path) -> Result<()> {
+        sqlite::inspect(database)?.execute("VACUUM INTO ?", [&*file.to_string_lossy()])?;
+        Ok(())
     }
 
     /// Whether the file is a whole database that this version can use. It is not changed.

@@ -40,17 +40,10 @@ impl Store {
     }
 
     /// Connects, and migrates, on first use: the server may not be up yet.
-    pub fn postgres(url: &str) -> Result<Self> {
-        Self::postgres_trusting(url, None, false)
-    }
-
+    ///
     /// `ca_file` stands in for an `sslrootcert` that the URL lacks. Another machine must show a
     /// good certificate, unless the URL or `allows_plaintext` says that it need not.
-    pub fn postgres_trusting(
-        url: &str,
-        ca_file: Option<&Path>,
-        allows_plaintext: bool,
-    ) -> Result<Self> {
+    pub fn postgres(url: &str, ca_file: Option<&Path>, allows_plaintext: bool) -> Result<Self> {
         Ok(Self::new(Pool::Postgres(postgres::Pool::new(url, ca_file, allows_plaintext)?)))
     }
 

@@ -142,6 +142,6 @@ impl Db {
 
     pub(crate) async fn dataset_seq(&mut self, id: DatasetId) -> Result<i64> {
         let sql = "SELECT seq FROM datasets WHERE project = :project AND id = ?";
-        self.one(sql, params![id], Columns::get).await
+        self.first(sql, params![id], Columns::get).await?.ok_or(Error::RowsDeleted)
     }
 }

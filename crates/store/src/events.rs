@@ -1,4 +1,5 @@
-//! The history of a tree of runs. It is for people to read; nothing is replayed from it.
+//! The history of a tree of runs. Nothing is replayed from it. Its first event names who started
+//! the run, who is billed for it and may delete it.
 
 use lathe_domain::{Timestamp, id::RunId};
 

@@ -49,7 +49,7 @@ pub use census::TaskCount;
 pub use connect::Store;
 pub use datasets::{ListedDataset, Upload};
 pub use db::Db;
-pub use driver::sqlite::Clock;
+pub use driver::sqlite::{Clock, at_length};
 pub use events::{Entry, EventKind};
 pub use labels::{StoredLabel, Topic};
 pub use outcomes::{Arms, RowFilter};

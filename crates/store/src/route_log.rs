@@ -85,8 +85,8 @@ impl Db {
         if cost == 0 {
             return Ok(());
         }
-        let found = self.find_versions(&version.to_string()).await?.pop();
-        let model = found.and_then(|it| it.version.model).map(|it| it.name).unwrap_or_default();
+        let found = self.stored_version(version).await?;
+        let model = found.and_then(|it| it.model).map(|it| it.name).unwrap_or_default();
         let (root, spender) = (RunId(Digest::of(&("route", name)).uuid()), format!("route {name}"));
         self.add_expense(root, &model, Some(&spender), cost as i64).await
     }
@@ -159,8 +159,7 @@ impl Db {
     /// A label goes with the text that it is about, since it may quote that.
     pub async fn expire_text(&mut self, name: &str, before: Timestamp) -> Result<()> {
         let sql = "DELETE FROM labels WHERE project = :project AND topic = ? AND pending = 0 AND EXISTS
-                   (SELECT 1 FROM route_requests WHERE project = :project AND id = labels.subject AND at < ?
-                    AND text IS NOT NULL)";
+                   (SELECT 1 FROM route_requests WHERE project = :project AND id = labels.subject AND at < ?)";
         let labels = self.execute(sql, params![name, before]).await?;
         let sql = "UPDATE route_requests SET text = NULL, review = 0 WHERE project = :project AND name = ? AND at < ? AND text IS NOT NULL";
         if labels + self.execute(sql, params![name, before]).await? > 0 {

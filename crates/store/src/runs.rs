@@ -162,7 +162,9 @@ impl Db {
     }
 
     pub async fn run(&mut self, id: RunId) -> Result<Run> {
-        self.one(&format!("{SELECT} AND id = ?"), params![id], read).await
+        self.first(&format!("{SELECT} AND id = ?"), params![id], read)
+            .await?
+            .ok_or(Error::NoRun(id))
     }
 
     /// At most two, which is enough to tell whether the prefix is unique.

@@ -39,6 +39,12 @@ impl Db {
         self.one(sql, params![id], Columns::json).await
     }
 
+    /// The same, if it may have been deleted.
+    pub async fn stored_version(&mut self, id: VersionId) -> Result<Option<Version>> {
+        let sql = "SELECT version FROM versions WHERE project = :project AND id = ?";
+        self.first(sql, params![id], Columns::json).await
+    }
+
     /// Notes how a version has been measured, with its model as that was really called.
     pub async fn note_measurement(
         &mut self,

@@ -1,5 +1,5 @@
-//! What a workflow may ask of the store. Rows and cells never enter a workflow's state: they are
-//! streamed through a pure fold, and only its result comes back.
+//! What a workflow may ask of the store. Rows and cells are streamed through a pure fold. Only its
+//! result, which holds a bounded number of rows, enters the workflow's state.
 
 use lathe_domain::{
     dataset::split::Span,
@@ -47,9 +47,8 @@ pub enum Query {
     /// Divides these rows anew for each of so many folds, and once more with no test. Answers the
     /// train, selection and test of each.
     Folds(Span, u32),
-    Scan(Box<Scan>),
     /// The first scan's question, over the rows of them all.
-    Pooled(Vec<Scan>),
+    Scan(Vec<Scan>),
 }
 
 /// A pass over a span, reading the cells that some experiments have for each row.
@@ -115,8 +114,7 @@ impl Query {
     /// The passes over cells that answering it takes.
     pub fn scans(&self) -> &[Scan] {
         match self {
-            Self::Scan(scan) => std::slice::from_ref(scan),
-            Self::Pooled(scans) => scans,
+            Self::Scan(scans) => scans,
             _ => &[],
         }
     }
@@ -214,7 +212,7 @@ impl Fold<'_> {
             Self::Summary(tally) => to_json(&tally.finish()),
             Self::Contrast(pairing) => to_json(&pairing.contrast()),
             Self::Gain(pairing, goals, bootstrap, terms) => {
-                to_json(&pairing.gain_on(terms, goals, bootstrap))
+                to_json(&pairing.gain(terms, goals, bootstrap))
             }
             Self::Clearance(pairing, bar, seed) => pairing.odds_of_clearing(bar, seed).into(),
             Self::Threshold(replay, bar, seed) => replay.threshold(bar, seed).into(),

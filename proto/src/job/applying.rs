@@ -2,7 +2,7 @@
 
 use lathe_domain::{
     invalid::Invalid,
-    model::{Model, Settings, limits::Limits},
+    model::{Model, Prices, Settings, limits::Limits},
     route::Deployment,
     version::Version,
 };
@@ -97,6 +97,14 @@ fn reached(
         return Ok(Model { url: String::new(), settings: read(given)?.settings, ..model });
     }
 
+    if own.settings.registered.is_some()
+        && given.base_url.is_none()
+        && given != (v1::Model { batch: given.batch, ..Default::default() })
+    {
+        let message = "this version's model is registered, and has its own limits and prices; change those with `lathe model set`";
+        return Err(Invalid::new("registered", message));
+    }
+
     let routes_a_key = given.api_key_env.is_some()
         || !given.headers_env.is_empty()
         || given.proxy.is_some()
@@ -110,21 +118,33 @@ fn reached(
     }
     let (name, provider) = (Some(own.name.clone()), v1::Provider::number(own.provider));
     let base_url = given.base_url.clone().or(Some(own.url.clone()));
-    let Model { url, settings: new, .. } =
-        read(v1::Model { name, provider, base_url, ..given.clone() })?;
     let old = model.settings;
+    let input_price = given.input_price.or(old.prices.input);
+    let output_price = given.output_price.or(old.prices.output);
+    let Model { url, settings: new, .. } =
+        read(v1::Model { name, provider, base_url, input_price, output_price, ..given.clone() })?;
     let limits = Limits {
         rpm: new.limits.rpm.or(old.limits.rpm),
         tpm: new.limits.tpm.or(old.limits.tpm),
         concurrency: given.concurrency.map_or(old.limits.concurrency, |_| new.limits.concurrency),
     };
-    let prices =
+    // The other prices follow from these two, unless they are given as well.
+    let base =
         if given.input_price.or(given.output_price).is_some() { new.prices } else { old.prices };
+    let prices = Prices {
+        cache_read: given.cache_read_price.or(base.cache_read),
+        cache_write: given.cache_write_price.or(base.cache_write),
+        long_context: given
+            .long_context_tokens
+            .map_or(base.long_context, |_| new.prices.long_context),
+        ..base
+    };
     let (url, settings) = match given.base_url {
         Some(_) => (
             url,
             Settings {
                 prompt_cache: old.prompt_cache,
+                max_wait_seconds: old.max_wait_seconds,
                 has_default_cap: old.has_default_cap,
                 ..new
             },

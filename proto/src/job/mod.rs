@@ -1,5 +1,5 @@
-//! From a job on the wire to a checked one. All defaults and ranges are here, so that a job file
-//! and any other client get the same.
+//! From a job on the wire to a checked one. Ranges and defaults come from the schema, and what depends
+//! on several keys is here, so that a job file and any other client get the same.
 
 pub mod applying;
 mod fusion;

@@ -78,7 +78,8 @@ impl Key {
         let choices = self.choices();
         let chosen = choices.iter().find(|choice| choice.word.eq_ignore_ascii_case(word));
         chosen.map(|choice| Field::EnumNumber(choice.number)).ok_or_else(|| {
-            let known = Vec::from_iter(choices.iter().map(|choice| &*choice.word)).join("\", \"");
+            let allowed = choices.iter().filter(|choice| !self.rules.except.contains(&choice.word));
+            let known = Vec::from_iter(allowed.map(|choice| &*choice.word)).join("\", \"");
             format!("this version does not support \"{word}\"; use one of \"{known}\"")
         })
     }

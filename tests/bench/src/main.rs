@@ -57,7 +57,7 @@ pub struct Bench {
 }
 
 impl Bench {
-    /// Two coordinators, on services of their own.
+    /// Two coordinators, with a database, a virtual host and a Redis of their own.
     pub async fn cluster(&self, workers: usize) -> (Cluster, Redis) {
         let redis = Redis::start().await;
         let urls = Urls::shared(&redis).await;

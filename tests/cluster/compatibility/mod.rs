@@ -3,6 +3,8 @@
 mod history;
 mod ids;
 mod json;
+mod record;
 mod releases;
 mod site;
 mod stores;
+mod transcript;

@@ -1,6 +1,6 @@
 //! An installation on either database, whose store can be dumped as SQL and loaded from that.
 
-use std::{fs, os::unix::fs::PermissionsExt, process::Command};
+use std::{fs, os::unix::fs::PermissionsExt, path::Path, process::Command};
 
 use lathe_tests::{
     cluster::{ENDLESS_LEASE, Urls},
@@ -24,7 +24,7 @@ const SHARING: [(&str, &str); 5] = [
     ("LATHE_ALLOW_ENDPOINTS", "http://models.invalid"),
     ("LATHE_ALLOW_COMMANDS", "true"),
 ];
-const DATABASE: &str = ".lathe/lathe.db";
+pub const DATABASE: &str = ".lathe/lathe.db";
 /// Short enough to be waited out, and too long for a busy machine to lose.
 const LEASE: u32 = 10;
 
@@ -81,6 +81,17 @@ impl Site {
                 site.project.set_env(variable, value);
             }
         }
+        site
+    }
+
+    /// With a folder of jobs, and serving what a dump holds.
+    pub async fn restore(database: Database, jobs: &Path, dump: &str) -> Self {
+        let mut site = Self::new(database).await;
+        for file in fs::read_dir(jobs).unwrap().map(Result::unwrap) {
+            site.project.write(file.file_name().to_str().unwrap(), fs::read(file.path()).unwrap());
+        }
+        site.load(dump).await;
+        site.open();
         site
     }
 

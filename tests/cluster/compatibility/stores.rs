@@ -3,33 +3,16 @@
 //! A format's folder holds its jobs and, for each database, a dump and a transcript: the commands
 //! that were given on a copy of the dump, with what they printed and paid.
 
-use std::{fs, path::Path};
+use std::fs;
 
-use lathe_tests::snapshot;
-use serde_json::{Value, json};
+use lathe_tests::{snapshot, wait::eventually};
+use serde_json::Value;
 
 use super::{
-    history::{self, EPISODES},
-    site::{Database, Site, job_of},
+    record::record,
+    site::{DATABASE, Database, Site},
+    transcript::{change, finish, read},
 };
-
-/// These are for people, or go by the date.
-const UNSETTLED: [&str; 5] =
-    ["detail", "forecast_calls", "message", "monthly_cost_usd", "warnings"];
-/// What a run must come to. Its times, and the words of the optimizer's prompts, may differ.
-const OUTCOME: [&str; 11] = [
-    "/id",
-    "/state",
-    "/reason",
-    "/usage/calls",
-    "/usage/unanswered",
-    "/cells",
-    "/metrics/score",
-    "/best/version",
-    "/test/gain",
-    "/answer",
-    "/methods/0/version",
-];
 
 #[tokio::test]
 async fn sqlite_of_every_format() {
@@ -48,7 +31,7 @@ async fn a_reply_that_format_1_got_without_its_temperature_is_not_reused() {
     let warning = r#""warnings":["apprentice refuses a temperature, so none is sent.""#;
     let adapted = dump.replace(r#""warnings":[]"#, &format!("{warning}]"));
     for (dump, is_reused) in [(dump, true), (adapted, false)] {
-        let site = restore(Database::Sqlite, &folder.join("jobs"), &dump).await;
+        let site = Site::restore(Database::Sqlite, &folder.join("jobs"), &dump).await;
         let plan = site.project.json("plan --eval experiment.toml --set dataset.seed=1").await;
         assert_eq!(plan["cells_stored"] != 0, is_reused, "{plan}");
     }
@@ -59,7 +42,7 @@ async fn a_winner_of_format_1_is_never_tested_on_the_rows_that_it_saw() {
     for (database, name) in [(Database::Sqlite, "sqlite"), (Database::Postgres, "postgres")] {
         let folder = snapshot::folder().join("format-1");
         let dump = fs::read_to_string(folder.join(format!("{name}.sql"))).unwrap();
-        let mut site = restore(database, &folder.join("jobs"), &dump).await;
+        let mut site = Site::restore(database, &folder.join("jobs"), &dump).await;
         site.work();
         let project = &site.project;
         let runs = project.json("list").await;
@@ -91,6 +74,47 @@ async fn a_winner_of_format_1_is_never_tested_on_the_rows_that_it_saw() {
     }
 }
 
+async fn sqlite_of_format_1() -> Site {
+    let folder = snapshot::folder().join("format-1");
+    let dump = fs::read_to_string(folder.join("sqlite.sql")).unwrap();
+    Site::restore(Database::Sqlite, &folder.join("jobs"), &dump).await
+}
+
+#[tokio::test]
+async fn a_backup_ahead_of_an_upgrade_migrates_neither_file() {
+    let site = sqlite_of_format_1().await;
+    site.project.json("backup copy.db").await;
+    for file in [DATABASE, "copy.db"] {
+        let database = rusqlite::Connection::open(site.project.path(file)).unwrap();
+        assert_eq!(
+            database.query_row("SELECT max(format) FROM formats", [], |it| it.get(0)),
+            Ok(1)
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_kill_in_the_midst_of_a_migration_changes_nothing() {
+    let mut site = sqlite_of_format_1().await;
+    let (before, path) = (site.dump().await, site.project.path(DATABASE));
+    let execute = |sql| rusqlite::Connection::open(&path).unwrap().execute_batch(sql).unwrap();
+    // After its scripts, the migration meets a write that never ends, and spills into the log.
+    execute(
+        "CREATE TABLE filler (bytes);
+         CREATE TRIGGER endless AFTER UPDATE ON machines BEGIN INSERT INTO filler
+             WITH RECURSIVE ever(n) AS (SELECT 1 UNION ALL SELECT n FROM ever) SELECT zeroblob(99) FROM ever;
+         END",
+    );
+    let process = site.project.spawn("list");
+    let log = path.with_extension("db-wal");
+    eventually("a spill", async || (fs::metadata(&log).ok()?.len() > 1 << 20).then_some(())).await;
+    process.kill().await;
+
+    execute("DROP TRIGGER endless; DROP TABLE filler");
+    assert!(site.dump().await == before);
+    assert_eq!(site.project.json("list").await.as_array().unwrap().len(), 16);
+}
+
 async fn check(database: Database, name: &str) {
     let migrations = concat!(env!("CARGO_MANIFEST_DIR"), "/../crates/store/migrations");
     let newest = fs::read_dir(migrations).unwrap().count();
@@ -109,7 +133,7 @@ async fn check(database: Database, name: &str) {
         }
 
         let dump = fs::read_to_string(dump).unwrap();
-        let mut site = restore(database, &folder.join("jobs"), &dump).await;
+        let mut site = Site::restore(database, &folder.join("jobs"), &dump).await;
         let transcript = fs::read_to_string(transcript).unwrap();
         let lines = transcript.lines().map(|line| line.parse::<Value>().unwrap());
         let (sequels, readings): (Vec<_>, Vec<_>) = lines.partition(|it| it["job"].is_string());
@@ -121,7 +145,7 @@ async fn check(database: Database, name: &str) {
         for then in &readings {
             let command = then["command"].as_str().unwrap();
             let mut then = then.clone();
-            // A diff is worked out anew, and its interval now holds 0 if the sign test fails.
+            // A diff is worked out anew, and format 1's interval took no account of the sign test.
             if format == 1 && command.starts_with("diff") {
                 for within in ["/prints/0/lift", "/prints/0/gates/0/figures"] {
                     then.pointer_mut(within).and_then(Value::as_object_mut).unwrap().remove("low");
@@ -159,114 +183,4 @@ async fn assert_none_is_paid_twice(site: &Site, run: &str) {
         calls.iter().map(|call| call["id"].as_str().unwrap()),
     );
     assert_eq!(ids.len(), calls.len());
-}
-
-/// A dump and its transcript, by this version.
-async fn record(database: Database, jobs: &Path) -> (String, Vec<Value>) {
-    let mut original = Site::new(database).await;
-    fs::create_dir_all(jobs).unwrap();
-    for (name, text) in history::files(&original) {
-        original.project.write(&name, &text);
-        fs::write(jobs.join(name), text).unwrap();
-    }
-    original.work();
-    history::administer(&original).await;
-    let paid = history::play(&original).await;
-    let dump = original.dump().await;
-
-    let (mut site, mut lines) = (restore(database, jobs, &dump).await, Vec::new());
-    for command in readings(&site).await {
-        lines.push(read(&site, &command).await);
-    }
-    site.work();
-    for episode in EPISODES {
-        let Some(command) = episode.sequel() else { continue };
-        lines.push(finish(&site, episode.name, &command).await);
-    }
-
-    // Later versions are held to these numbers of calls, so they must be right.
-    for request in site.provider.requests() {
-        let is_repeat = paid.iter().any(|it| it.uri == request.uri && it.body == request.body);
-        assert!(!is_repeat, "{} paid again for {}", job_of(&request), request.body);
-    }
-    let had_reservation = |it: &Value| it["outcome"]["/usage/unanswered"].as_u64() > Some(0);
-    assert!(lines.iter().any(had_reservation), "the dump holds no open reservation");
-    (dump, lines)
-}
-
-async fn restore(database: Database, jobs: &Path, dump: &str) -> Site {
-    let mut site = Site::new(database).await;
-    for file in fs::read_dir(jobs).unwrap().map(Result::unwrap) {
-        site.project.write(file.file_name().to_str().unwrap(), fs::read(file.path()).unwrap());
-    }
-    site.load(dump).await;
-    site.open();
-    site
-}
-
-/// The commands that change nothing.
-async fn readings(site: &Site) -> Vec<String> {
-    let runs = site.project.json("list").await;
-    let lists =
-        ["dataset", "model", "project"].into_iter().chain(site.has_tokens().then_some("token"));
-    let lists = lists.map(|it| format!("{it} list --json"));
-    let of_run = |run: &Value| {
-        let id = crate::id(run);
-        let more: &[&str] = match run["name"].as_str().unwrap() {
-            "experiment" => &["export --format jsonl", "history --json"],
-            "experiment-killed" => &["export --format jsonl", "export --format calls"],
-            "optimization" => &["export --format version", "export --format log", "diff --json"],
-            "optimization-killed" => &["export --format rounds", "verify --json"],
-            "pareto" => &["export --format version", "diff --json"],
-            "agent" => &["export --format jsonl"],
-            "fusion" | "review" => &["export --format artifacts"],
-            "comparison" | "external" => &["export --format messages", "verify --json"],
-            _ => &[],
-        };
-        Vec::from_iter(["show --json"].iter().chain(more).map(|it| format!("{it} {id}")))
-    };
-    lists.chain(runs.as_array().unwrap().iter().flat_map(of_run)).collect()
-}
-
-async fn read(site: &Site, command: &str) -> Value {
-    let printed = site.project.run(command).await.exits(0).stdout;
-    let documents = serde_json::Deserializer::from_str(&printed).into_iter::<Value>();
-    json!({"command": command, "prints": Value::from_iter(documents.map(|it| settled(it.unwrap())))})
-}
-
-/// Gives the job again, which must find its run by its identity.
-async fn finish(site: &Site, job: &str, command: &str) -> Value {
-    let run = site.project.json(command).await;
-    let outcome = OUTCOME.iter().filter_map(|&at| Some((at, run.pointer(at)?.clone())));
-    json!({"command": command, "job": job, "pays": site.calls(job), "outcome": Value::from_iter(outcome)})
-}
-
-fn settled(value: Value) -> Value {
-    match value {
-        Value::Array(items) => items.into_iter().map(settled).collect(),
-        Value::Object(members) => {
-            // Beside a gate, a reason is a sentence.
-            let is_ruling = members.contains_key("gate");
-            let is_settled =
-                |key: &str| !(UNSETTLED.contains(&key) || is_ruling && key == "reason");
-            let kept = members.into_iter().filter(|(key, _)| is_settled(key));
-            kept.map(|(key, member)| (key, settled(member))).collect()
-        }
-        scalar => scalar,
-    }
-}
-
-/// The first thing that is not as it was. An object may have gained members.
-fn change(then: &Value, now: &Value) -> Option<String> {
-    match (then, now) {
-        (Value::Object(then), Value::Object(now)) => then.iter().find_map(|(key, then)| {
-            let change = now.get(key).map_or(Some(" is gone".into()), |now| change(then, now));
-            Some(format!(".{key}{}", change?))
-        }),
-        (Value::Array(then), Value::Array(now)) if then.len() == now.len() => {
-            let mut pairs = then.iter().zip(now).enumerate();
-            pairs.find_map(|(at, (then, now))| Some(format!("[{at}]{}", change(then, now)?)))
-        }
-        _ => (then != now).then(|| format!(" was {then}, and is now {now}")),
-    }
 }

@@ -1,5 +1,5 @@
 //! The manual, held to the product. The checks that need the program's insides are in
-//! `src/manual`, and that of the metrics is among the cluster's tests.
+//! `cli/src/manual.rs`, and that of the metrics is among the cluster's tests.
 
 mod api;
 mod links;

@@ -75,19 +75,19 @@ async fn assert_seldom_improved(rows: Vec<Value>, fails: bool) {
 }
 
 #[tokio::test]
-#[ignore = "takes minutes, so only .ci/run asks for it"]
+#[ignore = "takes minutes; make test-slow runs it"]
 async fn luck_seldom_shows_a_gain_on_plain_rows() {
     assert_seldom_improved(tickets::rows(100).collect(), false).await;
 }
 
 #[tokio::test]
-#[ignore = "takes minutes, so only .ci/run asks for it"]
+#[ignore = "takes minutes; make test-slow runs it"]
 async fn luck_seldom_shows_a_gain_on_near_duplicates() {
     assert_seldom_improved(complaints().collect(), false).await;
 }
 
 #[tokio::test]
-#[ignore = "takes minutes, so only .ci/run asks for it"]
+#[ignore = "takes minutes; make test-slow runs it"]
 async fn luck_seldom_shows_a_gain_when_the_rewrites_worst_calls_fail() {
     assert_seldom_improved(tickets::rows(100).collect(), true).await;
 }

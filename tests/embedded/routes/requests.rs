@@ -196,3 +196,17 @@ async fn a_daily_cap_holds_across_a_restart() {
         shop.json("route show support").await["spent_today_usd"].as_f64().unwrap() - spent - 0.0002;
     assert!((0.0..0.0001).contains(&over), "{over}");
 }
+
+#[tokio::test]
+async fn an_error_that_says_thinking_ran_out_gets_more_room_as_it_did_when_measured() {
+    let shop = Shop::open(Scene::new().await).await;
+    let run = shop.evaluate(knowing(&shop, 1).with("budget.max_cost", 100)).await;
+    shop.deploy(id(&run), "").await;
+    let first = shop.provider.calls() + 1;
+    let ran_out =
+        "Could not finish the message because max_tokens or model output limit was reached.";
+    shop.provider.answer_with(move |it| {
+        if it.number == first { Response::error(400, ran_out) } else { tickets::models(it) }
+    });
+    assert_eq!(shop.caller.ask(4).await.content(), "account");
+}

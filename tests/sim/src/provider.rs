@@ -5,9 +5,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use http::{HeaderMap, HeaderValue};
 use lathe_llm::{
+    Response,
     fault::{Fault as Failure, Kind},
     http::{HttpTransport, Server},
-    response::Response,
 };
 use lathe_tests::tickets::TASK_MODEL;
 use serde_json::json;

@@ -30,7 +30,7 @@ lathe_domain::words! {
         Auto = "auto",
         Pareto = "pareto",
         FusedRewrite = "fused rewrite",
-        /// Its optimizer is of no use until the run has failed for that.
+        /// Its optimizer says nothing that can be used.
         RefusedPareto = "refused pareto",
     }
 }

@@ -97,14 +97,10 @@ impl User {
         self.resumes_at.take_if(|at| *at <= now)?;
 
         let account = &mut world.bill.accounts[self.job];
-        match root.cause.as_ref().map(|cause| cause.reason) {
-            Some(Reason::InvalidReply) => account.is_optimizer_broken = false,
-            Some(Reason::Budget) => {
-                world.journal.sequel(Sequel::SpentBudget, format_args!("{}", root.name));
-                account.cap.max_cost = account.cap.max_cost.map(|it| it + self.raise.cost);
-                account.cap.max_calls = account.cap.max_calls.map(|it| it + self.raise.calls);
-            }
-            _ => {}
+        if root.cause.as_ref().is_some_and(|cause| cause.reason == Reason::Budget) {
+            world.journal.sequel(Sequel::SpentBudget, format_args!("{}", root.name));
+            account.cap.max_cost = account.cap.max_cost.map(|it| it + self.raise.cost);
+            account.cap.max_calls = account.cap.max_calls.map(|it| it + self.raise.calls);
         }
         world.journal.sequel(Sequel::Resume, format_args!("{}", root.name));
         Some((Command::Resume, root.id))

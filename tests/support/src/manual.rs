@@ -33,8 +33,6 @@ pub struct Block {
 /// A table's row, below its head.
 pub struct Row {
     pub heading: String,
-    /// The head of the table's first column.
-    pub subject: String,
     pub cells: Vec<Cell>,
 }
 
@@ -61,8 +59,7 @@ impl Page {
     pub fn read(name: &str) -> Self {
         let mut page = Self { name: name.into(), ..Self::default() };
         let source = fs::read_to_string(page.path()).expect("a page");
-        let (mut cell, mut cells, mut subject) =
-            (Cell::default(), Vec::<Cell>::new(), String::new());
+        let (mut cell, mut cells) = (Cell::default(), Vec::<Cell>::new());
         let mut is_excused = false;
         for event in Parser::new_ext(&source, Options::ENABLE_TABLES) {
             match event {
@@ -79,12 +76,9 @@ impl Page {
                 Event::Start(Tag::Heading { .. } | Tag::TableCell) => cell = Cell::default(),
                 Event::End(TagEnd::Heading(_)) => page.headings.push(cell.text.clone()),
                 Event::End(TagEnd::TableCell) => cells.push(std::mem::take(&mut cell)),
-                Event::End(TagEnd::TableHead) => {
-                    subject = std::mem::take(&mut cells).remove(0).text
-                }
+                Event::End(TagEnd::TableHead) => cells.clear(),
                 Event::End(TagEnd::TableRow) => page.rows.push(Row {
                     heading: page.headings.last().cloned().unwrap_or_default(),
-                    subject: subject.clone(),
                     cells: std::mem::take(&mut cells),
                 }),
                 Event::Start(Tag::CodeBlock(kind)) => {

@@ -187,7 +187,7 @@ impl Store {
                 }
                 to_json(&pooler.finish().0)
             }
-            Need::Query(Query::Scan(scan)) => self.scan(models, &scan),
+            Need::Query(Query::Scan(scans)) if scans.len() == 1 => self.scan(models, &scans[0]),
             other => panic!("a search has no need of {other:?}"),
         }
     }

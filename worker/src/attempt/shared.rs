@@ -18,7 +18,7 @@ pub struct Shared {
     pub leases: Leases,
     /// Room for an experiment's cells that are under way, by their number, which a resume may
     /// change. The limiter bounds their calls; this bounds those that wait for it, and take memory.
-    pub lanes: WeakMap<(RunId, u32), Semaphore>,
+    pub places: WeakMap<(RunId, u32), Semaphore>,
     /// By a digest of the tree, the role and its model.
     pub adapters: WeakMap<Uuid, Adapter>,
     pub pools: Pools,

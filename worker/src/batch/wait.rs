@@ -181,6 +181,9 @@ impl Buyer<'_> {
             .iter()
             .map(|call| self.attempt.call_record(Some(call.clone()), None));
         self.attempt.commit(lost.collect()).await?;
+        for call in &self.work.reserved {
+            METRICS.book(&self.attempt.model, call.tokens, call.cost);
+        }
         Ok(self.set_back(format!("its results are gone ({})", fault.message)))
     }
 }

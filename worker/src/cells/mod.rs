@@ -2,6 +2,7 @@
 
 mod agreement;
 mod cell_run;
+mod judges;
 mod proxied;
 
 use std::{convert::Infallible, time::Duration};
@@ -19,7 +20,7 @@ use crate::{
 
 /// Cells under way beyond the calls in flight. It is two of the largest slices, so that one always
 /// waits.
-const SPARE_LANES: u32 = 256;
+const SPARE_PLACES: u32 = 256;
 /// A slice lingers once half of its cells have been done for this long, and the rest are under way.
 const LINGER_AFTER: Duration = Duration::from_millis(250);
 
@@ -74,13 +75,13 @@ pub async fn record<'a>(target: &'a Attempt<'a>, work: &'a SliceWork) -> Result<
 
     let concurrency = |attempt: &Attempt| attempt.model.settings.limits.concurrency;
     let of_judges: u32 = context.judges.iter().map(|(_, attempt)| concurrency(attempt)).sum();
-    let width = concurrency(target) + of_judges + SPARE_LANES;
+    let width = concurrency(target) + of_judges + SPARE_PLACES;
     let all = target
         .shared
-        .lanes
+        .places
         .get_or_insert_with((target.run, width), || Semaphore::new(width as usize));
     let wanted = all.acquire_many(concurrency(target).max(16).min(rest.len() as u32));
-    let Some(Ok(mut lanes)) = target.hold.permission.during(wanted).await else {
+    let Some(Ok(mut places)) = target.hold.permission.during(wanted).await else {
         return Err(StepError::Released);
     };
 
@@ -90,10 +91,10 @@ pub async fn record<'a>(target: &'a Attempt<'a>, work: &'a SliceWork) -> Result<
         ((work.slice.span.len() * work.slice.scoring.repetitions / 2) as usize, Notify::new());
     let run_all = async {
         loop {
-            for (cell, first) in rest.by_ref().take(lanes.num_permits() - running.len()) {
+            for (cell, first) in rest.by_ref().take(places.num_permits() - running.len()) {
                 running.push(cell.run(first));
             }
-            drop(lanes.split(lanes.num_permits() - running.len()));
+            drop(places.split(places.num_permits() - running.len()));
             if rest.len() == 0 && running.len() <= half {
                 mostly_done.notify_one();
             }

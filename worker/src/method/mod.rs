@@ -1,6 +1,6 @@
 //! The step that runs an external optimiser: start its command, and serve it until it ends.
 
-mod gateway;
+mod relay;
 
 use std::{
     sync::{
@@ -21,7 +21,7 @@ use lathe_workflows::job::method::Launch;
 use tokio_util::sync::CancellationToken;
 use tonic::{Code, service::Routes};
 
-use self::gateway::Gateway;
+use self::relay::Relay;
 use crate::{
     attempt::{Answered, Attempt, StepError},
     proxy::{Proxy, Refusal},
@@ -34,7 +34,7 @@ pub async fn run(attempt: &Attempt<'_>, launch: &Launch) -> Result<(), StepError
     let failed = |cause: String| Cause::new(Reason::MethodFailed, cause);
     let unserved = |error| failed(format!("cannot listen on loopback for its command: {error}"));
     let (proxy, under_way) = (Proxy::new(&attempt.model, false), &Arc::new(AtomicUsize::new(0)));
-    let gateway = Gateway {
+    let relay = Relay {
         coordinator: attempt.shared.coordinator.clone(),
         lease: attempt.lease,
         proxy: proxy.clone(),
@@ -42,7 +42,7 @@ pub async fn run(attempt: &Attempt<'_>, launch: &Launch) -> Result<(), StepError
     };
     let (mut caller, ended) = (proxy.admit(), CancellationToken::new());
     let _end_on_drop = ended.drop_guard_ref();
-    let routes = Routes::new(MethodServiceServer::new(gateway));
+    let routes = Routes::new(MethodServiceServer::new(relay));
     let address = proxy.listen(routes, ended.clone()).await.map_err(unserved)?;
 
     let invocation = &launch.invocation;

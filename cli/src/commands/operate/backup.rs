@@ -13,7 +13,7 @@ use crate::{
     global::Global,
 };
 
-pub async fn back_up(global: &Global, file: &Path) -> Result<()> {
+pub fn back_up(global: &Global, file: &Path) -> Result<()> {
     let folder = data_dir(global)?;
     if !global.folder().has_database() {
         let folder = folder.display();
@@ -24,14 +24,13 @@ pub async fn back_up(global: &Global, file: &Path) -> Result<()> {
     let failed =
         |error: &dyn Display| Failure::other(format!("cannot write {}: {error}", file.display()));
     let copy = NamedTempFile::new_in(file.with_file_name(".")).map_err(|error| failed(&error))?;
-    let store = Store::sqlite(&global.folder().database()).await;
-    store.map_err(Failure::other)?.back_up(copy.path()).await.map_err(|error| failed(&error))?;
+    Store::back_up(&global.folder().database(), copy.path()).map_err(|error| failed(&error))?;
     copy.as_file().sync_all().map_err(|error| failed(&error))?;
     copy.persist_noclobber(file).map_err(|error| failed(&error))?;
     show(global, &json!({"path": file}), &format!("Wrote {}.", file.display()))
 }
 
-pub async fn restore(global: &Global, file: &Path) -> Result<()> {
+pub fn restore(global: &Global, file: &Path) -> Result<()> {
     let (folder, name) = (data_dir(global)?, file.display());
     if global.folder().has_database() {
         let folder = folder.display();

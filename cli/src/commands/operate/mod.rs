@@ -82,8 +82,8 @@ pub async fn operate(global: &Global, command: Command) -> Result<Exit> {
         Command::Project(command) => projects::project(global, command).await,
         Command::Token(command) => tokens::token(global, command).await,
         Command::Whoami => tokens::whoami(global).await,
-        Command::Backup { file } => backup::back_up(global, &file).await,
-        Command::Restore { file } => backup::restore(global, &file).await,
+        Command::Backup { file } => backup::back_up(global, &file),
+        Command::Restore { file } => backup::restore(global, &file),
     }
     .map(|()| Exit::Done)
 }

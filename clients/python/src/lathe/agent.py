@@ -4,10 +4,10 @@ import json
 import os
 import sys
 import traceback
-import urllib.error
-import urllib.request
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+
+from lathe import _proxy
 
 
 class ModelError(Exception):
@@ -44,18 +44,9 @@ class Call:
         """The reply of the job's model. `options` are OpenAI's, such as `response_format`."""
         if self.model is None:
             raise ModelError("the job names no model for its agent; add a [model] table")
-        request = urllib.request.Request(
-            self.model["base_url"] + "/chat/completions",
-            json.dumps({"messages": list(messages), **options}).encode(),
-            {"Authorization": "Bearer " + self.model["api_key"]},
-        )
-        # The address is on loopback, which an HTTP proxy from the environment could not reach.
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        try:
-            with direct.open(request) as response:
-                return str(json.load(response)["choices"][0]["message"]["content"])
-        except urllib.error.HTTPError as refusal:
-            raise ModelError(json.load(refusal)["error"]["message"]) from None
+        body = {"messages": list(messages), **options}
+        url, key = self.model["base_url"], self.model["api_key"]
+        return _proxy.chat(url, key, body, lambda _: ModelError)
 
 
 def serve_agent(function: Callable[[Call], Any]) -> None:

@@ -5,13 +5,12 @@ import json
 import os
 import platform
 import threading
-import urllib.error
-import urllib.request
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from lathe import _proxy
 from lathe._rpc import Service
 from lathe.errors import InvalidRequest, LatheError, QuotaSpent
 from lathe.v1 import method_pb2 as method
@@ -96,16 +95,9 @@ class Session:
         """Asks the job's optimizer model, through the proxy."""
         messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
         cap = self.task.max_output_tokens
-        body = json.dumps({"model": self.task.model, "messages": messages, "max_tokens": cap})
-        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
-        url = f"{self.base_url}/chat/completions"
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        try:
-            with direct.open(urllib.request.Request(url, body.encode(), headers)) as response:
-                return str(json.load(response)["choices"][0]["message"]["content"])
-        except urllib.error.HTTPError as error:
-            kind = {400: InvalidRequest, 413: InvalidRequest, 429: QuotaSpent}.get(error.code)
-            raise (kind or LatheError)(json.load(error)["error"]["message"]) from None
+        body = {"model": self.task.model, "messages": messages, "max_tokens": cap}
+        errors = {400: InvalidRequest, 413: InvalidRequest, 429: QuotaSpent}
+        return _proxy.chat(self.base_url, self.token, body, lambda it: errors.get(it, LatheError))
 
     def save(self, state: bytes) -> None:
         """Keeps state, which comes back as `task.state` while the method's identity is the same."""

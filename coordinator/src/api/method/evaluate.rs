@@ -75,7 +75,8 @@ impl LockedSearch {
 
         engine.end_of(experiment).await?;
         let mut db = engine.read_for(experiment).await?;
-        let (placed, cells) = (db.placed(span, true).await?, db.cells(experiment, span).await?);
+        let (placed, cells) =
+            (db.placed(span, capture_traces).await?, db.cells(experiment, span).await?);
         let entry = |row: &RowId| {
             let at = distinct.partition_point(|other| other < row);
             entries::entry(&fields, row.part, &placed[at].row, &cells[at], capture_traces)

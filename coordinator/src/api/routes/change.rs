@@ -17,7 +17,7 @@ use uuid::Uuid;
 use crate::{
     api::{ProjectApi, control::request_id},
     engine::routes,
-    error::{Error, Result, unique},
+    error::{Error, Result, find_version},
 };
 
 const MAX_REASON_CHARS: usize = 1_000;
@@ -170,8 +170,7 @@ impl ProjectApi {
             return Err(Invalid::new("automatic", "this goes with a canary").into());
         }
         let mut db = self.store.read().await?;
-        let version =
-            unique("version", &asked.version, db.find_versions(&asked.version).await?)?.version;
+        let version = find_version(&mut db, &asked.version).await?.version;
         if version.is_agents() {
             return Err(Invalid::new("version", "this version is an agent's, and a gateway calls only models; give its prompt to your own program").into());
         }

@@ -64,6 +64,7 @@ impl RouteService for ProjectApi {
     ) -> Reply<v1::ForgetUserResponse> {
         respond(request, async |v1::ForgetUserRequest { name, user }| {
             let mut tx = self.store.begin().await?;
+            tx.take_turn_at_route(&name).await?;
             find(&mut tx, &name).await?;
             let requests = tx.forget_caller(&name, user_key(&self.project(), &user)).await?;
             tx.commit().await?;

@@ -97,7 +97,7 @@ impl ProjectApi {
                 let row = rows.read(&mut tx, part, number).await?.ok_or_else(unknown)?;
                 let label = RowLabel {
                     columns: rows.scoring.inputs.clone(),
-                    replaces: rows.scoring.expected(&row),
+                    replaces: rows.scoring.expected(&row).as_ref().map(RowLabel::digest),
                 };
                 (
                     Topic::Rows(&rows.job.name),

@@ -2,11 +2,7 @@
 
 mod formats;
 
-use std::{
-    io,
-    ops::ControlFlow,
-    path::{Path, PathBuf},
-};
+use std::{io, ops::ControlFlow, path::PathBuf};
 
 use futures::TryStreamExt;
 use lathe_domain::{dataset::Row, text::clip};
@@ -49,7 +45,7 @@ impl Application {
         if out.canonicalize().is_ok_and(|out| file.canonicalize().is_ok_and(|file| file == out)) {
             return Err(Error::input("--out is the file of rows itself; name another"));
         }
-        disk::check_writable(&out).map_err(|error| Error::input(unwritable(&out, &error)))?;
+        disk::check_writable(&out).map_err(|error| Error::input(disk::unwritable(&out, &error)))?;
 
         let Overrides { access, budget, mut tags, layout } = overrides;
         let mut options =
@@ -119,7 +115,7 @@ impl Application {
                 })?;
                 table.finish()
             });
-            written.map_err(|error| Error::other(unwritable(&self.out, &error)))
+            written.map_err(|error| Error::other(disk::unwritable(&self.out, &error)))
         };
         spawn_blocking(write).await.map_err(Error::other)?.map(|()| errors)
     }
@@ -148,8 +144,4 @@ fn each_row(input: &Checked, mut take: impl FnMut(Row) -> io::Result<()>) -> io:
     };
     lathe_ingest::read_verbatim(&input.path, &input.options, take).map_err(io::Error::other)?;
     result
-}
-
-fn unwritable(path: &Path, error: &io::Error) -> String {
-    format!("cannot write {}: {}", path.display(), disk::explain(error))
 }

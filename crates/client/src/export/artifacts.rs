@@ -73,7 +73,5 @@ fn write(folder: &Path, name: &str, text: &str) -> Result<()> {
     let path = folder.join(name);
     let written = fs::create_dir_all(path.parent().unwrap_or(folder));
     let written = written.and_then(|()| disk::write(&path, text.as_bytes()));
-    written.map_err(|error| {
-        Error::other(format!("cannot write {}: {}", path.display(), disk::explain(&error)))
-    })
+    written.map_err(|error| Error::other(disk::unwritable(&path, &error)))
 }

@@ -11,7 +11,10 @@ use std::{
 
 use lathe_domain::{
     dataset::chat,
-    prompt::components::{SYSTEM, WHOLE},
+    prompt::{
+        components::{SYSTEM, WHOLE},
+        template::{Template, literal},
+    },
 };
 use lathe_proto::v1::{self, run::Details};
 use serde_json::Value;
@@ -49,12 +52,13 @@ pub async fn write_back(
                 "a server names this file, which is outside the present folder; run this from the job's",
             ));
         }
+        let is_either =
+            |text: &str| [before, after].iter().any(|it| it.trim_end() == text.trim_end());
         let text = match in_messages {
             Some(_) => with_message(contents.get(&path).unwrap_or(&on_disk), &key, before, after),
-            None => [before, after]
-                .iter()
-                .any(|it| it.trim_end() == on_disk.trim_end())
-                .then(|| after.to_owned()),
+            None if is_either(&on_disk) => Some(after.to_owned()),
+            // A rubric is no template, so what looks like a placeholder in it was stored escaped.
+            None => is_either(&literal(&on_disk)).then(|| Template(after.into()).prose()),
         };
         let text = text.ok_or_else(|| {
             refuse("it has changed since the job read it; undo that, or run the job again")

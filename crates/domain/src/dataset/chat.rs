@@ -27,6 +27,13 @@ pub fn text(message: &Value) -> String {
     Vec::from_iter(parts.filter(|part| !part.is_object()).map(shown)).join("\n")
 }
 
+/// The image's URL of each part that is not text, or null where it has none.
+pub fn image_urls(message: &Value) -> impl Iterator<Item = &Value> {
+    let parts =
+        items(content(message)).iter().filter(|it| it.is_object() && it.get("text").is_none());
+    parts.map(|part| part["image_url"].get("url").unwrap_or(&part["image_url"]))
+}
+
 /// The messages of a value that is a conversation.
 pub fn messages(value: &Value) -> Option<Vec<Value>> {
     let list = value.as_str().map_or_else(|| Some(value.clone()), literal::parse)?;

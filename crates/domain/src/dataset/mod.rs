@@ -99,14 +99,16 @@ impl Intake {
 }
 
 pub fn is_too_deep(row: &Row) -> bool {
-    fn depth(value: &Value) -> usize {
-        match value {
-            Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
-            Value::Object(members) => 1 + members.values().map(depth).max().unwrap_or(0),
-            _ => 0,
-        }
-    }
     row.values().any(|value| depth(value) > MAX_NESTING)
+}
+
+/// How many lists and objects lie within each other.
+pub fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(members) => 1 + members.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
 }
 
 /// The row's answer, unless it has none.

@@ -13,15 +13,12 @@ use crate::{
         cell::{Grade, RowCells, mean},
         goal::TIE,
     },
-    stats::{Paired, sign_test},
+    stats::{DETECTABLE, Paired, sign_test},
     text::{clip, count, percent},
 };
 
 /// Free text makes a class of nearly every row.
 const MAX_PARTS: usize = 10_000;
-
-/// The sum of the normal quantiles for a one-sided 2.5% and a power of 80%.
-const DETECTABLE: f64 = 2.8;
 
 /// The paired scores within each class and each field.
 #[derive(Clone, Debug, Default)]

@@ -29,10 +29,11 @@ impl OutputCap {
         }
         let is_needed =
             model.program.is_none() && (needs_bound || model.provider == Provider::Anthropic);
-        let named = request.output_cap(model);
         if let Some(users) = model.users_cap() {
+            let named = request.max_output_tokens.or(model.named_cap());
             return Self { first: named.or(is_needed.then_some(users)), second: None };
         }
+        let named = request.output_cap(model);
         let window = model.context_window.unwrap_or(u32::MAX);
         let implied = request.answer_tokens.unwrap_or(ANSWER_TOKENS).min(window / 4);
         let Some(answer) = named.or(is_needed.then_some(implied)) else {
@@ -52,7 +53,10 @@ impl Model {
     /// The cap that the user has set, under its own key or in `extra_body`.
     pub fn users_cap(&self) -> Option<u32> {
         let written = |name| self.extra_body.get(name)?.as_u64()?.try_into().ok();
-        let own = self.max_output_tokens.filter(|_| !self.settings.has_default_cap);
-        own.or_else(|| CAP_NAMES.into_iter().find_map(written))
+        self.named_cap().or_else(|| CAP_NAMES.into_iter().find_map(written))
+    }
+
+    fn named_cap(&self) -> Option<u32> {
+        self.max_output_tokens.filter(|_| !self.settings.has_default_cap)
     }
 }

@@ -104,7 +104,8 @@ impl Family {
 
     fn claude(name: &str) -> Self {
         let (size, rest) = name.split_once('-').unwrap_or_default();
-        let version = version(rest);
+        // Up to 3.7 the version stood before the size.
+        let version = version(if size.parse::<u8>().is_ok() { name } else { rest });
         let is_haiku = size == "haiku";
         let least = if is_haiku { Effort::None } else { Effort::Low };
         let read = if version >= (5, 5) && !is_haiku { 0.05 } else { 0.1 };
@@ -132,6 +133,7 @@ mod tests {
     fn a_name_says_whether_its_model_thinks_and_how_little_it_can() {
         for (name, least) in [
             ("gpt-6-luna", Some(Effort::None)),
+            ("claude-3-7-sonnet-20250219", None),
             ("gpt-5.5-2026-04-23", Some(Effort::None)),
             ("gpt-6.2-sol", Some(Effort::Low)),
             ("gpt-6-astra", Some(Effort::Low)),

@@ -125,7 +125,8 @@ impl Model {
         if self.program.is_some() { "program" } else { &self.name }
     }
 
-    /// All of the model's settings that can change a reply, and no secret.
+    /// The model's settings that can change a reply, and no secret. `api` is not among them, since
+    /// both protocols carry the same request.
     pub fn behaviour(&self) -> Value {
         let mut parts = serde_json::json!([
             self.provider,

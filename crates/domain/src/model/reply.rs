@@ -69,6 +69,16 @@ impl Flaw {
 }
 
 impl Reply {
+    /// Why it ended, in OpenAI's words.
+    pub fn finish_reason(&self) -> &'static str {
+        match self.flaw {
+            Some(Flaw::CutOff) => "length",
+            Some(Flaw::Refused) => "content_filter",
+            _ if !self.tool_calls.is_empty() => "tool_calls",
+            _ => "stop",
+        }
+    }
+
     /// Whether its cap on output went on thinking, and left no room for the answer.
     pub fn has_run_out_thinking(&self, tokens: Tokens) -> bool {
         let has_thought =
@@ -119,8 +129,7 @@ pub fn json_in(text: &str) -> Option<Value> {
 }
 
 /// All of the text, else its first fenced block, else from the first bracket to the last, else to its
-/// partner. Trailing
-/// commas and raw line breaks are mended.
+/// partner. Trailing commas and raw line breaks are mended.
 fn embedded<T: DeserializeOwned>(text: &str, [open, close]: [char; 2]) -> Option<T> {
     let text = &*without_half_characters(text);
     let parse =

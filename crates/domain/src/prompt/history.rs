@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    dataset::{Row, chat, field, image::Image, is_empty, items},
+    dataset::{Row, chat, field, image::Image, is_empty},
     model::{
         call::{Message, Speaker},
         tool::{ToolCall, Turn},
@@ -63,8 +63,7 @@ impl History {
 }
 
 fn with_images(message: &Value, text: String) -> Result<Message, String> {
-    let image = |part: &Value| {
-        let url = part["image_url"].get("url").unwrap_or(&part["image_url"]);
+    let image = |url: &Value| {
         let remedy = "it holds a part that is neither text nor an image's URL; put images in a column of their own";
         shown(url)
             .parse()
@@ -73,10 +72,7 @@ fn with_images(message: &Value, text: String) -> Result<Message, String> {
             .map(|image| (text.len(), image))
             .ok_or(remedy)
     };
-    let others = items(chat::content(message))
-        .iter()
-        .filter(|part| part.is_object() && part.get("text").is_none());
-    let images = others.map(image).collect::<Result<_, _>>()?;
+    let images = chat::image_urls(message).map(image).collect::<Result<_, _>>()?;
     Ok(Message { images, ..Message::user(text) })
 }
 

@@ -49,8 +49,9 @@ crate::words! {
 pub struct RowLabel {
     /// The columns that the row is known by, in any file.
     pub columns: Vec<String>,
-    /// What the file had. Once it has anything else, the file stands.
-    pub replaces: Option<Value>,
+    /// A digest of what the file had, since a label outlasts its dataset. Once the file has anything
+    /// else, that stands.
+    pub replaces: Option<u64>,
 }
 
 /// What a subject's labels come to.
@@ -67,6 +68,10 @@ impl RowLabel {
     pub fn subject(columns: &[String], row: &Row) -> Uuid {
         Digest::of(&(columns, key(row, columns))).uuid()
     }
+
+    pub fn digest(answer: &Value) -> u64 {
+        Digest::of(&fold(&shown(answer))).number()
+    }
 }
 
 impl Standing {
@@ -76,11 +81,9 @@ impl Standing {
         for label in labels {
             let Judged::Expected(expected) = &label.judged else { continue };
             let is_blind = label.source == Source::Random;
-            let before = standing
-                .as_ref()
-                .map(|it| &it.expected)
-                .or(label.row.as_ref().and_then(|row| row.replaces.as_ref()));
-            let is_same = before.map(|it| fold(&shown(it)) == fold(&shown(expected)));
+            let before = standing.as_ref().map(|it| RowLabel::digest(&it.expected));
+            let before = before.or(label.row.as_ref().and_then(|row| row.replaces));
+            let is_same = before.map(|it| it == RowLabel::digest(expected));
             let is_revised = !is_blind
                 && (is_same == Some(false) || standing.as_ref().is_some_and(|it| it.is_revised));
             let is_fair = is_blind || standing.is_some_and(|it| it.is_fair);

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::{
-    dataset::{Row, chat, field, image::Image, is_empty, is_too_deep, items, only_fields},
+    dataset::{Row, chat, field, image::Image, is_empty, is_too_deep, only_fields},
     invalid::{Invalid, listed},
     model::tool::Tool,
     prompt::Prompt,
@@ -51,12 +51,7 @@ impl Prompt {
     }
 
     fn values_in(&self, message: &Value, names: &[&str]) -> Result<Row, String> {
-        let parts = items(chat::content(message))
-            .iter()
-            .filter(|part| part.is_object() && part.get("text").is_none());
-        let urls = Vec::from_iter(
-            parts.map(|part| part["image_url"].get("url").unwrap_or(&part["image_url"]).clone()),
-        );
+        let urls = Vec::from_iter(chat::image_urls(message).cloned());
         let (text, is_image) =
             (chat::text(message), |name: &str| self.images.iter().any(|it| it == name));
         let row = match names {

@@ -148,7 +148,7 @@ impl Record {
             _ if answer.fault.is_some() => Some(0.0),
             (Judged::Score(score), _) => (place == 0).then_some(*score),
             (Judged::Expected(expected), Some(Output { answer: Some(given), .. })) => {
-                scoring.judgment.grade(Ok(given.clone()), Some(expected), &scoring.classes).score()
+                scoring.grade_by_label(expected, given).score()
             }
             (Judged::Expected(_), Some(_)) => Some(0.0),
             (Judged::Expected(expected), None) => {

@@ -17,7 +17,7 @@ crate::words! {
         Precision = "precision",
         Recall = "recall",
         F1 = "f1",
-        /// The mean of the cells' scores, which without judges is accuracy.
+        /// The mean of the cells' scores, which without judges or partial credit is accuracy.
         Score = "score",
     }
 }
@@ -240,6 +240,16 @@ impl Confusion {
             supposed.classes.clear();
         }
         supposed
+    }
+
+    /// The same if each of these cells had been taken for every class but its own. That cannot
+    /// happen, but for any one class it is the worst that can.
+    pub fn mistaking(mut self, cells: &BTreeMap<Option<usize>, u32>) -> Self {
+        let all: u32 = cells.values().sum();
+        for (class, matches) in self.classes.iter_mut().enumerate() {
+            matches.invented += all - cells.get(&Some(class)).unwrap_or(&0);
+        }
+        self
     }
 
     pub fn get(&self, metric: Metric, class: Option<usize>) -> Option<f64> {

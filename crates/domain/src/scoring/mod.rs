@@ -78,16 +78,21 @@ impl Scoring {
 
     /// Scores an answer to a row by the built-in judgment.
     pub fn grade(&self, row: &Row, answer: Result<Value, Flaw>) -> Graded {
-        // Where the file writes a list as "4,27", a reply may too.
-        let as_list = |answer: &Value| {
-            let list = self
-                .expected
-                .as_ref()?
-                .split(answer.as_str().filter(|text| !text.contains(['[', '{', '\n', ':']))?)?;
-            list.get(1).is_some().then_some(list)
-        };
-        let answer = answer.map(|answer| as_list(&answer).unwrap_or(answer));
+        let answer = answer.map(|answer| self.parted(answer));
         self.judgment.grade(answer, self.expected(row).as_ref(), &self.classes)
+    }
+
+    /// The same by a label that comes from no file, such as a caller's feedback.
+    pub fn grade_by_label(&self, label: &Value, answer: &Value) -> Graded {
+        let [label, answer] = [label, answer].map(|it| self.parted(it.clone()));
+        self.judgment.grade(Ok(answer), Some(&label), &self.classes)
+    }
+
+    /// Where the file writes a list as "4,27", a reply may too.
+    fn parted(&self, answer: Value) -> Value {
+        let text = answer.as_str().filter(|text| !text.contains(['[', '{', '\n', ':']));
+        let list = self.expected.as_ref().zip(text).and_then(|(it, text)| it.split(text));
+        list.filter(|list| list.get(1).is_some()).unwrap_or(answer)
     }
 
     pub fn expected(&self, row: &Row) -> Option<Value> {

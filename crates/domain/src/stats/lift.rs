@@ -1,7 +1,5 @@
 //! Two arms' scores on the same rows, and by how much the second is ahead.
 
-use serde::{Deserialize, Serialize};
-
 use super::{
     bootstrap::{Bootstrap, Grouped, Observation},
     sign_test, with_zero,
@@ -19,7 +17,7 @@ struct Pair {
     candidate: f64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Lift {
     pub rows: u32,
     /// Rows, with each group counted once. So are `median`, `wins` and `losses`.

@@ -17,6 +17,9 @@ pub use power::{Power, rows_to_detect};
 
 pub const ALPHA: f64 = 0.05;
 pub const RESAMPLES: usize = 2_000;
+/// The standard errors that a difference must have to be shown: the sum of the normal quantiles for
+/// a one-sided 2.5% and a power of 80%.
+pub(crate) const DETECTABLE: f64 = 2.8;
 
 /// The level for rows that are judging their `looks`th search. With each at `alpha`, one search in
 /// a few dozen would pass by luck. These add up to 1.65 `alpha` however many there are, and since

@@ -1,9 +1,9 @@
 //! What a test of some size could show, before it is paid for.
 
-use super::Histogram;
+use super::{DETECTABLE, Histogram};
 
 /// For 95% confidence and 80% power, in the difference of two arms.
-const REACH: f64 = 2.80 * std::f64::consts::SQRT_2;
+const REACH: f64 = DETECTABLE * std::f64::consts::SQRT_2;
 /// The most that scores from 0 to 1 can deviate.
 const WIDEST_DEVIATION: f64 = 0.5;
 const FEWEST_SCORES: u32 = 3;

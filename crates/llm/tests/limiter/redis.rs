@@ -18,7 +18,7 @@ use crate::{
 };
 
 pub fn worker(redis: &Redis, lease: Duration) -> Worker {
-    Arc::new(RedisLimiter::new(&redis.url(), lease).unwrap())
+    Arc::new(RedisLimiter::new(&redis.url(), None, lease).unwrap())
 }
 
 /// Runs a worker that then dies: its tasks end with its runtime, before they can report again.
@@ -39,7 +39,7 @@ async fn a_user_without_channels_is_not_ready_and_is_told_which_it_needs() {
     let redis = Redis::start().await;
     redis.order("ACL SETUSER lathe on >secret ~lathe:* resetchannels +@all").await;
     let url = redis.url().replace("//", "//lathe:secret@");
-    let limiter = RedisLimiter::new(&url, LONG_LEASE).unwrap();
+    let limiter = RedisLimiter::new(&url, None, LONG_LEASE).unwrap();
     let refusal = limiter.check().await.unwrap_err().to_string();
     assert!(refusal.contains("&lathe:*"), "{refusal}");
 
@@ -131,7 +131,7 @@ async fn waiters_do_not_each_ask_redis() {
 async fn without_redis_a_worker_keeps_to_a_share_until_it_is_back() {
     let mut redis = Redis::start().await;
     redis.stop().await;
-    let limiter = Arc::new(RedisLimiter::new(&redis.url(), LONG_LEASE).unwrap());
+    let limiter = Arc::new(RedisLimiter::new(&redis.url(), None, LONG_LEASE).unwrap());
     let (a, call): (Worker, _) = (limiter.clone(), demand(concurrency(8)));
 
     limiter.check().await.unwrap_err();
@@ -176,7 +176,7 @@ async fn an_outage_does_not_cut_a_providers_wait_short() {
 async fn a_silent_redis_is_given_up_on() {
     let silent = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("redis://{}", silent.local_addr().unwrap());
-    let worker: Worker = Arc::new(RedisLimiter::new(&url, LONG_LEASE).unwrap());
+    let worker: Worker = Arc::new(RedisLimiter::new(&url, None, LONG_LEASE).unwrap());
 
     let call = demand(rpm(1200));
     admit(&worker, &call).await;
@@ -189,12 +189,12 @@ async fn a_silent_redis_is_given_up_on() {
 async fn errors_keep_the_password_to_themselves() {
     let redis = Redis::start().await;
     let url = redis.url().replace("//", "//nobody:hunter2@");
-    let limiter = RedisLimiter::new(&url, LONG_LEASE).unwrap();
+    let limiter = RedisLimiter::new(&url, None, LONG_LEASE).unwrap();
     let refused = eventually(limiter.check()).await.unwrap_err();
     assert!(!format!("{refused:?}").contains("hunter2"), "{refused}");
 
     for url in [url.replace("redis:", "http:"), format!("{url}/first")] {
-        let malformed = RedisLimiter::new(&url, LONG_LEASE).err().unwrap();
+        let malformed = RedisLimiter::new(&url, None, LONG_LEASE).err().unwrap();
         assert!(!format!("{malformed:?}").contains("hunter2"), "{malformed}");
     }
 }

@@ -11,14 +11,13 @@ use axum::{
     response::{IntoResponse, Redirect},
 };
 use lathe_client::{
-    Client, Error, Notice, administer, call,
+    Client, Error, Notices, administer, call,
     draft::{Draft, trial},
     follow::watch,
     request_id,
 };
 use lathe_domain::{access::Right, prompt::template::Template, run::Kind};
 use lathe_proto::{v1, word::Word};
-use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::{io::AsyncWriteExt, sync::Notify};
 use tonic::Status;
@@ -37,15 +36,6 @@ const TRIAL_PATIENCE: Duration = Duration::from_secs(120);
 const ROWS_SHOWN: i32 = 5;
 
 /// What a step has to tell, beside its result.
-#[derive(Default)]
-struct Notices(Mutex<Vec<String>>);
-
-impl Notices {
-    fn add(&self, (Notice::Note(text) | Notice::Warning(text)): Notice) {
-        self.0.lock().push(text);
-    }
-}
-
 pub async fn choose_file(visit: Visit) -> Reply {
     visit.require(Right::Write)?;
     file_page(&visit, "", None)
@@ -82,7 +72,7 @@ pub async fn upload(visit: Visit, parts: Result<Multipart, MultipartRejection>) 
     form.mark_prompt();
     form.0.set("file", &name);
     suggest_model(&visit, &mut form).await?;
-    let notices = Vec::from_iter(notices.0.lock().iter().map(|it| unplaced(it)));
+    let notices = Vec::from_iter(notices.all().iter().flatten().map(|it| unplaced(it)));
     job_page(&visit, &form, Ok(json!({"notices": notices}))).await
 }
 
@@ -211,7 +201,7 @@ async fn guess_again(client: &Client, form: &mut Form) -> Result<Value, Error> {
             form.mark_prompt();
         }
     }
-    Ok(json!({"is_guessed": !inputs.is_empty(), "notices": notices.0.into_inner()}))
+    Ok(json!({"is_guessed": !inputs.is_empty(), "notices": notices.all().unwrap_or_default()}))
 }
 
 async fn plan(client: &Client, form: &Form) -> Result<Value, Error> {

@@ -10,11 +10,7 @@ use lathe_proto::{v1, word::Word};
 use serde_json::{Value, json};
 
 use super::View;
-use crate::{
-    diff::Diff,
-    reader::{Reader, Result},
-    tree,
-};
+use crate::{diff::Diff, reader::Result, tree};
 
 const A_PAGE: i32 = 25;
 const MAX_COLUMNS: usize = 12;
@@ -89,9 +85,9 @@ pub async fn version(client: &Client, id: &str) -> Result<View> {
         |it: &v1::Version| json!({"id": it.id, "number": it.number, "summary": it.change_summary});
 
     let change = match &version.parent {
-        Some(parent) => match Diff::between(&Reader::new(client), parent, &version.id).await {
+        Some(parent) => match client.version(parent).await {
             Err(deleted) if deleted.code() == tonic::Code::NotFound => None,
-            change => Some(change?),
+            parent => Some(Diff::new(&parent?, &version)),
         },
         None => None,
     };

@@ -27,12 +27,8 @@ pub struct RabbitQueue {
 }
 
 impl RabbitQueue {
-    pub fn new(url: &str) -> Result<Self, MalformedUrl> {
-        Self::trusting(url, None)
-    }
-
     /// For `amqps://`, `ca_pem` holds authorities to trust beside the system's.
-    pub fn trusting(url: &str, ca_pem: Option<&str>) -> Result<Self, MalformedUrl> {
+    pub fn new(url: &str, ca_pem: Option<&str>) -> Result<Self, MalformedUrl> {
         let mut uri: AMQPUri = url.parse().map_err(MalformedUrl)?;
         // A URL that ends in a slash names the empty virtual host, which RabbitMQ cannot have.
         if uri.vhost.is_empty() {

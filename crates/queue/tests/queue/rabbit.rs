@@ -24,7 +24,7 @@ async fn queue_and_channel() -> (RabbitQueue, Channel) {
 
 /// A new virtual host's queues are slow to declare on a busy machine.
 pub async fn ready(url: &str) -> RabbitQueue {
-    let queue = RabbitQueue::new(url).unwrap();
+    let queue = RabbitQueue::new(url, None).unwrap();
     until_ready(&queue).await;
     queue
 }
@@ -66,7 +66,7 @@ async fn a_broker_may_be_purged_run_short_of_memory_and_crash() {
     queue.publish(&[ticket(Experiment)]).await.unwrap_err();
     queue.check().await.unwrap_err();
     in_hand.ack().await;
-    let mut late = RabbitQueue::new(&broker.url()).unwrap().consume(&[Analyze]);
+    let mut late = RabbitQueue::new(&broker.url(), None).unwrap().consume(&[Analyze]);
     assert_nothing_comes(&mut late).await;
 
     broker.restart().await;
@@ -132,7 +132,8 @@ async fn unreadable_tickets_become_dead_letters() {
 #[tokio::test]
 async fn a_silent_broker_is_given_up_on() {
     let silent = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let queue = RabbitQueue::new(&format!("amqp://{}", silent.local_addr().unwrap())).unwrap();
+    let queue =
+        RabbitQueue::new(&format!("amqp://{}", silent.local_addr().unwrap()), None).unwrap();
 
     let error = eventually(queue.publish(&[ticket(Analyze)])).await.unwrap_err();
     assert!(error.to_string().contains("did not answer"), "{error}");
@@ -141,11 +142,11 @@ async fn a_silent_broker_is_given_up_on() {
 #[tokio::test]
 async fn errors_keep_the_password_to_themselves() {
     let url = RabbitMq::shared().await.url().replace(":guest@", ":hunter2@");
-    let refused = RabbitQueue::new(&url).unwrap().check().await.unwrap_err();
+    let refused = RabbitQueue::new(&url, None).unwrap().check().await.unwrap_err();
     assert!(!format!("{refused:?}").contains("hunter2"), "{refused}");
 
     for url in [url.replace("amqp:", "http:"), url.replace("amqp://", ""), format!("{url}#a")] {
-        let malformed = RabbitQueue::new(&url).err().unwrap();
+        let malformed = RabbitQueue::new(&url, None).err().unwrap();
         assert!(!format!("{malformed:?}").contains("hunter2"), "{malformed}");
     }
 }

@@ -155,7 +155,7 @@ impl Drop for Link {
 
 /// Opens a file so that nothing can change it.
 pub fn inspect(path: &Path) -> Result<Connection> {
-    Ok(Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?)
+    Ok(Connection::open_with_flags(Path::new(".").join(path), OpenFlags::SQLITE_OPEN_READ_ONLY)?)
 }
 
 pub fn is_transient(error: &rusqlite::Error) -> bool {
@@ -190,7 +190,7 @@ async fn when_unlocked<T>(it: T, attempt: impl Fn(&T) -> rusqlite::Result<()>) -
 }
 
 /// For what may take long. The thread's other tasks move to another meanwhile, if there is one.
-fn at_length<T>(work: impl FnOnce() -> T) -> T {
+pub fn at_length<T>(work: impl FnOnce() -> T) -> T {
     match Handle::current().runtime_flavor() {
         RuntimeFlavor::MultiThread => tokio::task::block_in_place(work),
         _ => work(),

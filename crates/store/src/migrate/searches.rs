@@ -16,8 +16,6 @@ use crate::{
     value::{Columns, params},
 };
 
-const PAGE: u32 = 512;
-
 pub async fn remember_all(tx: &mut Db) -> Result<()> {
     let sql = "SELECT id FROM runs WHERE project = :project AND parent IS NULL ORDER BY seq";
     for root in tx.all(sql, params![], Columns::get).await? {
@@ -70,7 +68,7 @@ async fn remember_part(
 ) -> Result<Vec<u64>> {
     let (likeness, mut old_keys) = (design.fields.likeness(), Vec::new());
     let is_rekeyed = has_rows && likeness.columns != design.fields.identifying;
-    for page in span.chunks(PAGE) {
+    for page in tx.pages(span).await? {
         let mut members = Vec::new();
         for placed in tx.placed(page, is_rekeyed).await? {
             let key = if is_rekeyed { likeness.key(&placed.row) } else { placed.group };

@@ -3,6 +3,7 @@
 
 use lathe_domain::{
     id::{RunId, VersionId},
+    run::State,
     version::Measurement,
 };
 use lathe_workflows::workflow::Workflow;
@@ -42,7 +43,11 @@ async fn convert_tree(tx: &mut Db, root: RunId) -> Result<()> {
         move_judgment(&mut machine, &judgment);
         let sql = "UPDATE machines SET machine = ? WHERE project = :project AND run = ?";
         tx.execute(sql, params![value::json(&machine)?, run.id]).await?;
-        if let Workflow::Experiment(experiment) = tx.machine(run.id).await?.workflow {
+        // An experiment that never completed may have named a model that does not exist.
+        if let Workflow::Experiment(experiment) = tx.machine(run.id).await?.workflow
+            && (run.state == State::Completed
+                || tx.version(experiment.version).await?.model.is_none())
+        {
             let measurement = Measurement {
                 scoring: experiment.scoring,
                 embedder: None,

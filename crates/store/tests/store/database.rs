@@ -25,7 +25,7 @@ impl Database {
     pub async fn open(&self) -> Result<Store> {
         let store = match self {
             Self::Sqlite(folder) => Store::sqlite(&folder.path().join(FILE)).await?,
-            Self::Postgres(url) => Store::postgres(url)?,
+            Self::Postgres(url) => Store::postgres(url, None, false)?,
         };
         store.check().await.map(|()| store)
     }

@@ -114,7 +114,7 @@ async fn the_clock_is_in_unix_milliseconds(database: &Database) -> Result<()> {
 #[tokio::test]
 async fn a_crash_of_postgres_is_transient_and_loses_no_commit() -> Result<()> {
     let mut postgres = Postgres::start().await;
-    let store = Store::postgres(&postgres.url())?;
+    let store = Store::postgres(&postgres.url(), None, false)?;
     let mut tx = store.begin().await?;
     let root = add_root(&mut tx).await?;
     tx.commit().await?;

@@ -182,7 +182,10 @@ impl<'a> Given<'a> {
         }
         if self.choices().next().is_some() {
             let real = self.choices().filter(|choice| choice.own["type"] != "null");
-            return real.map(|choice| choice.admits(value)).reduce(Result::or).unwrap_or(Ok(()));
+            // Choices among choices may refer to each other, and would multiply at every level.
+            let admits =
+                |it: Self| if it.choices().next().is_some() { Ok(()) } else { it.admits(value) };
+            return real.map(admits).reduce(Result::or).unwrap_or(Ok(()));
         }
         let allows =
             |kind: &str| items(&self.own["type"]).iter().any(|own| own.is_null() || own == kind);

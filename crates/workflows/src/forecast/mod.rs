@@ -37,11 +37,12 @@ impl Forecast {
         let consults = search.map(|it| Range::from(it.optimizer_calls())).unwrap_or_default();
         let Range { least, most } = workflow.forecast_of_its_model().into();
         let a_cell = f64::from(inventory.scoring.calls_a_cell());
-        let cells = Range::new((least - consults.least) / a_cell, (most - consults.most) / a_cell);
+        let confirming = search.map_or(0.0, |it| it.confirming_calls() as f64);
+        let others = Range::new(consults.least + confirming, consults.most + 2.0 * confirming);
+        let cells = Range::new((least - others.least) / a_cell, (most - others.most) / a_cell);
         let (alternatives, each) = workflow.forecast_of_alternatives();
         let each = Range::from(each);
-        let alternative_cells =
-            Range::new(each.least / a_cell, (each.most - consults.most) / a_cell);
+        let alternative_cells = Range::new(each.least / a_cell, (each.most - others.most) / a_cell);
         let consults = Range::new(consults.least, consults.most * (1 + alternatives) as f64);
         let work = Work { search, inventory, spent, cells, alternative_cells };
 

@@ -49,7 +49,7 @@ impl Work<'_> {
         // If a search's start is stored its candidates may be too, but never its test.
         let test = search.design.test.filter(|_| is_new).map_or(0, |test| test.len());
         let sure = f64::from(test) * f64::from(self.inventory.scoring.repetitions);
-        let done = stored.max(self.paid(self.target()));
+        let done = stored.max(self.paid(&self.target()));
         Range::new(sure, (self.cells.most - done).max(sure))
     }
 
@@ -58,8 +58,8 @@ impl Work<'_> {
         own.map(|(_, usage)| usage.calls - usage.unanswered_calls).sum::<u64>() as f64
     }
 
-    fn target(&self) -> &'static str {
-        if self.inventory.job.model.program.is_some() { "agent" } else { "model" }
+    fn target(&self) -> String {
+        Role::Task.account(&self.inventory.job.model)
     }
 
     fn batches(&self) -> f64 {
@@ -71,7 +71,7 @@ impl Forecast {
     pub(super) fn add_target(&mut self, work: &Work) {
         let (model, calls, batches) = (&work.inventory.job.model, self.cells, work.batches());
         let (input, output) = (self.input(work.search, work.inventory), self.output(model));
-        let seconds = self.seconds(work.target(), model, work.inventory.target.seconds());
+        let seconds = self.seconds(&work.target(), model, work.inventory.target.seconds());
         if work.inventory.job.agent_model.is_some() {
             self.assume(
                 "The agent's own calls to the model are left out. A budget counts them.".into(),
@@ -79,7 +79,7 @@ impl Forecast {
         }
         self.add_answering(
             work,
-            work.target(),
+            &work.target(),
             Load { model, calls, input, output, seconds, batches },
         );
     }

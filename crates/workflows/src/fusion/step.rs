@@ -153,11 +153,10 @@ impl Step {
         self.form == Form::Review
     }
 
-    /// Whether this is a review of evidence whose text these turns have not shown.
+    /// Whether there is evidence, and these turns have shown none of its text.
     pub fn is_unread(&self, turns: &[Turn]) -> bool {
         let mut uses = turns.iter().flat_map(|turn| &turn.uses);
-        self.is_review()
-            && !self.evidence.is_empty()
+        !self.evidence.is_empty()
             && !uses.any(|(call, result)| tools::shows_text(call) && result.is_ok())
     }
 

@@ -117,7 +117,7 @@ impl TryFrom<String> for RowId {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Charge {
     pub calls: u64,
-    /// The calls calls that others paid for.
+    /// Those of the calls that others paid for.
     pub borrowed: u64,
     pub input_tokens: u64,
     pub output_tokens: u64,

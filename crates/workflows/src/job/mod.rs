@@ -332,7 +332,7 @@ impl Job {
 
     /// The models that a run of this kind may call, each with its table in the job file.
     pub fn models(&self, kind: Kind) -> Vec<(String, &Model)> {
-        let target = if self.model.program.is_some() { "agent" } else { "model" };
+        let target = Role::Task.account(&self.model);
         let seats = Seat::ALL.iter().map(|&seat| {
             // An open seat has no table of its own.
             let model = self.model(Role::Seat(seat));

@@ -81,13 +81,9 @@ impl<'a> Picker<'a> {
             return;
         }
         let Pick { fields, parent, judgment, max_chars, .. } = self.pick;
-        let Some(answer) = expected(row, fields.expected.as_ref()) else { return };
-        let inputs = only_fields(row, &fields.inputs);
-        let example = Example {
-            row: number,
-            inputs,
-            expected: worked_answer(parent, judgment, &self.pick.labels, &answer),
-            reply: reply.map(Into::into),
+        let example = worked_example(parent, fields, judgment, &self.pick.labels, number, row);
+        let Some(example) = example.map(|it| Example { reply: reply.map(Into::into), ..it }) else {
+            return;
         };
         if parent.example_chars(&example) > *max_chars
             || !self.seen.insert(key(row, &fields.identifying))
@@ -143,8 +139,22 @@ impl Offers {
     }
 }
 
+/// A training row as an example for `parent`, if it has an answer.
+pub fn worked_example(
+    parent: &Prompt,
+    fields: &Fields,
+    judgment: &Judgment,
+    labels: &[String],
+    number: u32,
+    row: &Row,
+) -> Option<Example> {
+    let answer = expected(row, fields.expected.as_ref())?;
+    let expected = worked_answer(parent, judgment, labels, &answer);
+    Some(Example { row: number, inputs: only_fields(row, &fields.inputs), expected, reply: None })
+}
+
 /// The reply that an example shows for a row that expects this.
-pub(crate) fn worked_answer(
+fn worked_answer(
     parent: &Prompt,
     judgment: &Judgment,
     labels: &[String],

@@ -3,15 +3,15 @@
 use std::collections::HashSet;
 
 use lathe_domain::{
-    dataset::{expected, only_fields, split::Span},
+    dataset::split::Span,
     digest::{Digest, to_json},
     id::PoolId,
     pool::{Entry, MAX_BYTES, MAX_ROWS},
-    prompt::{Example, Prompt, retrieval::Pool},
+    prompt::{Prompt, retrieval::Pool},
     scoring::cell::Record,
 };
 
-use super::examples::worked_answer;
+use super::examples::worked_example;
 use crate::design::{Design, RetrievalDesign};
 
 /// Folds a stream of training rows into a pool.
@@ -40,14 +40,8 @@ impl Pooler {
 
     pub fn push(&mut self, Record { number, group, row, .. }: Record) {
         let Design { fields, scoring, labels, .. } = &self.design;
-        let Some(answer) = expected(row, fields.expected.as_ref()) else { return };
-        let expected = worked_answer(&self.prompt, &scoring.judgment, labels, &answer);
-        let example = Example {
-            row: number,
-            inputs: only_fields(row, &fields.inputs),
-            expected,
-            reply: None,
-        };
+        let example = worked_example(&self.prompt, fields, &scoring.judgment, labels, number, row);
+        let Some(example) = example else { return };
         let (keys, bytes) =
             (self.retrieval.comparing.keys(row), to_json(&example).to_string().len());
         // Copies of one row would fill every place among another's neighbours.

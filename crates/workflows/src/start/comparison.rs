@@ -33,6 +33,10 @@ impl Inputs<'_> {
                 "a comparison needs one test for all its methods; remove this",
             ));
         }
+        if let Some(index) = job.judges.iter().position(|judge| judge.confirms) {
+            let message = "a comparison ranks its methods without a second judge; remove this";
+            return Err(Invalid::new(format!("judge[{index}].confirms"), message));
+        }
         let baseline = start.ok_or_else(|| {
             Invalid::new("prompt", "methods need one baseline to start from; add a [prompt] table")
         })?;

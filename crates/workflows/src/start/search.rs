@@ -19,7 +19,7 @@ use crate::{
         survey::Split,
     },
     fusion::{Input, window::Panel},
-    job::{Job, Search, Strategy, Values},
+    job::{Job, Strategy, Values},
 };
 
 /// So many rows of selection tell a gain of a few points. More would cost more than they decide.
@@ -43,7 +43,7 @@ impl Inputs<'_> {
         }
         let scoring = self.scoring(start, answer.as_ref());
         let (has_examples, retrieval) = (self.has_examples(&scoring), self.retrieval(&scoring));
-        let strategy = match job.search.strategy {
+        match job.search.strategy {
             Strategy::Examples | Strategy::Retrieve if !has_examples => {
                 let message = "worked examples need a [model], dataset.expected, and answers that are no tool calls and need no output.pattern; use \"auto\"";
                 return Err(Invalid::new("search.strategy", message));
@@ -53,8 +53,8 @@ impl Inputs<'_> {
                     "retrieval takes rows without images, and a retrieval.k above 0; use \"auto\"";
                 return Err(Invalid::new("search.strategy", message));
             }
-            strategy => strategy,
-        };
+            _ => {}
+        }
         let selection = self.span(Part::Selection)?;
         self.check_goal_support(selection.part)?;
         self.check_answers_are_kept_back()?;
@@ -77,7 +77,7 @@ impl Inputs<'_> {
             start: start.map(|version| version.id),
             answer,
             language: job.language.or(inherited).unwrap_or(Language::English),
-            search: Search { strategy, ..job.search.clone() },
+            search: job.search.clone(),
             panel: panel(job)?,
             seed: job.data.seed,
             model_digest: start.is_none().then(|| job.model.digest()),

@@ -170,7 +170,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn child_name(&self, suffix: &str) -> String {
-        let suffix = format!(" · {suffix}");
+        let suffix = clip(&format!(" · {suffix}"), MAX_NAME_CHARS / 2);
         clip(self.name, MAX_NAME_CHARS - suffix.chars().count()) + &suffix
     }
 
@@ -182,7 +182,7 @@ impl<'a> Context<'a> {
         question: impl FnOnce() -> Question,
     ) -> Flow<T> {
         let scan = || Scan { span, experiments: experiments.to_vec(), question: question() };
-        self.ask(key, || Need::Query(Query::Scan(Box::new(scan()))))
+        self.ask(key, || Need::Query(Query::Scan(vec![scan()])))
     }
 
     /// The version, remembered under `scope`.
@@ -190,9 +190,10 @@ impl<'a> Context<'a> {
         self.ask(&format!("{scope}version/{id}"), || Need::Query(Query::Version(id)))
     }
 
-    /// The named artifacts that `run` has, by name. They are read anew each time, so that they
+    /// The run's own artifacts of these names. They are read anew each time, so that they
     /// never rest in the state. So a step may read them only once, before its other asks.
-    pub fn artifacts(&mut self, run: RunId, names: Vec<String>) -> Flow<BTreeMap<String, String>> {
+    pub fn artifacts(&mut self, names: Vec<String>) -> Flow<BTreeMap<String, String>> {
+        let run = self.run;
         let texts = self.ask("artifacts", || Need::Query(Query::Artifacts(run, names)))?;
         self.forget("artifacts");
         Ok(texts)

@@ -250,7 +250,7 @@ fn warn(cx: &mut Context, warning: String) {
 impl Texts {
     /// The input and these others.
     fn read<const N: usize>(cx: &mut Context, others: [String; N]) -> Flow<Self> {
-        cx.artifacts(cx.run, others.into_iter().chain([names::INPUT.into()]).collect()).map(Self)
+        cx.artifacts(others.into_iter().chain([names::INPUT.into()]).collect()).map(Self)
     }
 
     fn text(&self, name: &str) -> &str {

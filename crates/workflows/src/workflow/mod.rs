@@ -222,6 +222,7 @@ impl Workflow {
     pub fn looks(&self) -> Option<u32> {
         match self {
             Self::Optimization(search) => {
+                // A test of release 0.1.0 counted its looks, but did not allow for them.
                 search.test.as_ref().map(|test| looks_at(test.gain.confidence))
             }
             Self::Comparison(comparison) => comparison.standings.as_ref().map(|test| test.looks),

@@ -50,7 +50,7 @@ pub fn whole_number(text: &str) -> Option<f64> {
     }
     let is_short = |side: &str| {
         side.chars().filter(|it| it.is_alphanumeric()).count() <= 3
-            && !side.contains(['\\', 'π', '√', '^'])
+            && !side.contains(['\\', 'π', '√', '^', '<', '>', '≤', '≥'])
             && side.trim() != "not"
     };
     match numbers(&text)[..] {
@@ -175,7 +175,9 @@ fn numbers(text: &str) -> Vec<Found<'_>> {
 fn in_words(text: &str) -> Option<f64> {
     let words = text.split(|it: char| !it.is_alphabetic()).filter(|word| *word != "one");
     let mut numbers = words.filter_map(|word| WORDS.iter().position(|known| *known == word));
-    let is_part = ["hundred", "thousand", "ty-", "ty "].iter().any(|larger| text.contains(larger));
+    static LARGER: LazyLock<Regex> =
+        LazyLock::new(|| regex("hundred|thousand|(?:twen|thir|for|fif|six|seven|eigh|nine)ty[- ]"));
+    let is_part = LARGER.is_match(text);
     numbers.next().filter(|_| numbers.next().is_none() && !is_part).map(|number| number as f64)
 }
 
@@ -202,7 +204,7 @@ mod tests {
         ] {
             assert_eq!(whole_number(text), Some(number), "{text}");
         }
-        assert_eq!(["2026-01-03", "1.2.3", "chapter 7"].map(whole_number), [None; 3]);
+        assert_eq!(["2026-01-03", "1.2.3", "chapter 7", "<5", "≥5"].map(whole_number), [None; 5]);
     }
 
     #[test]
@@ -228,7 +230,9 @@ mod tests {
             assert_eq!(final_number(reply), Some(64.0), "{reply}");
         }
         assert_eq!(final_number("So there are \\boxed{1{,}000}."), Some(1000.0));
-        assert_eq!(final_number("She has three eggs."), Some(3.0));
+        for reply in ["She has three eggs.", "The city has three parks."] {
+            assert_eq!(final_number(reply), Some(3.0), "{reply}");
+        }
     }
 
     #[test]

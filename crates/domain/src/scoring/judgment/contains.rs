@@ -34,6 +34,7 @@ impl Rule for Contains {
         let given = decision.unwrap_or(&reply);
         let (given_words, accepted) = (words(given), items(expected).iter().map(shown));
         let is_right = accepted.into_iter().any(|wanted| match &words(&wanted)[..] {
+            _ if fold(&wanted).is_empty() => false,
             _ if fold(&wanted) == fold(&reply) => true,
             [] => fold(given).contains(&fold(&wanted)),
             wanted => holds(&given_words, wanted),
@@ -122,5 +123,6 @@ mod tests {
         ] {
             assert_eq!(grade(rule, answer, expected), Incorrect, "{answer}");
         }
+        assert_eq!(grade(rule, "Bergen", json!(["Oslo", "", null])), Incorrect);
     }
 }

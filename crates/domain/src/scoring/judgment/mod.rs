@@ -279,7 +279,7 @@ impl Judgment {
         self.kind() == Some(Kind::Regex) && self.pattern.as_ref().is_some_and(|it| !it.captures())
     }
 
-    /// The same for an answer that is a field of a JSON reply.
+    /// This judgment for a field of a JSON reply, which its pattern need not match.
     pub fn for_a_field(self) -> Self {
         Self { may_not_match: self.pattern.is_some() && self.kind() != Some(Kind::Regex), ..self }
     }

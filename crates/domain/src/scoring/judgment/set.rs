@@ -108,7 +108,12 @@ fn given(answer: &Value, known: &[&str]) -> Vec<String> {
     }
     let known: BTreeSet<_> = known.iter().map(|label| bare(label)).collect();
     let is_known = |text: &str| known.contains(&bare(text));
-    let text = stated(reply).filter(|line| !line.starts_with(['-', '•'])).unwrap_or(reply);
+    // What a reply states is one line, which may be only the first of a list.
+    let goes_on = |line: &str| {
+        let next = reply.rsplit_once(line).and_then(|(_, rest)| rest.lines().nth(1));
+        line.starts_with(['-', '•']) || next.is_some_and(is_known)
+    };
+    let text = stated(reply).filter(|line| !goes_on(line)).unwrap_or(reply);
     // What stands before a colon introduces the list.
     let text = text
         .rsplit_once(':')
@@ -155,6 +160,8 @@ mod tests {
             json!("urgent, billing."),
             json!("The labels are:\n- **billing**\n- urgent"),
             json!("Answer: billing and urgent"),
+            json!("Answer:\n* billing\n* urgent"),
+            json!("Answer:\nbilling\nurgent"),
             json!("billing, urgent\n\nThey paid twice, today."),
         ] {
             assert_eq!(grade(rule, answer.clone(), expected.clone()), Correct, "{answer}");

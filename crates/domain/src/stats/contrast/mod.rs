@@ -133,11 +133,7 @@ impl Pairing {
     }
 
     /// A paired bootstrap, in which a group's rows are drawn together.
-    pub fn gain(self, goals: &Goals, bootstrap: Bootstrap) -> Gain {
-        self.gain_on(Terms::default(), goals, bootstrap)
-    }
-
-    pub fn gain_on(mut self, terms: Terms, goals: &Goals, bootstrap: Bootstrap) -> Gain {
+    pub fn gain(mut self, terms: Terms, goals: &Goals, bootstrap: Bootstrap) -> Gain {
         let (measure, direction) = goals.headline();
         let class = measure.class.as_deref().map(|class| self.names.index(class));
         let test = Test {
@@ -316,13 +312,16 @@ mod tests {
     }
 
     fn verdict(runs: &[(usize, (&str, &str))]) -> Verdict {
-        pairing(runs).gain(&Goals::default(), Bootstrap::new(0)).verdict
+        pairing(runs).gain(Terms::default(), &Goals::default(), Bootstrap::new(0)).verdict
     }
 
     #[test]
     fn a_clear_gain_lies_inside_its_interval() {
-        let gain = pairing(&[(30, FIXED), (5, BROKEN), (65, SAME)])
-            .gain(&Goals::default(), Bootstrap::new(0));
+        let gain = pairing(&[(30, FIXED), (5, BROKEN), (65, SAME)]).gain(
+            Terms::default(),
+            &Goals::default(),
+            Bootstrap::new(0),
+        );
         let (low, high) = gain.interval.unwrap();
         assert!((gain.gain.unwrap() - 0.25).abs() < TIE);
         assert!((0.12..0.17).contains(&low) && (0.33..0.38).contains(&high), "{low} {high}");
@@ -340,8 +339,11 @@ mod tests {
     fn a_class_of_a_few_rows_proves_nothing_however_many_others_there_are() {
         let goals = Goals::from(vec![goal(Metric::Recall, Some("a"), Bound::AtLeast, 0.9)]);
         let others = (30, ("b>c", "b>b"));
-        let verdict =
-            |fixed| pairing(&[(fixed, FIXED), others]).gain(&goals, Bootstrap::new(0)).verdict;
+        let verdict = |fixed| {
+            pairing(&[(fixed, FIXED), others])
+                .gain(Terms::default(), &goals, Bootstrap::new(0))
+                .verdict
+        };
         assert_eq!([5, 6].map(verdict), [Verdict::Inconclusive, Verdict::Improved]);
     }
 
@@ -363,7 +365,7 @@ mod tests {
                 pairing.push(at as u64, &judged(1.0, 0.5).into(), &judged(1.0, tone).into());
             }
             let goals = vec![goal(Metric::Score, figure, Bound::AtLeast, 0.9)];
-            let gain = pairing.gain(&goals.into(), Bootstrap::new(0));
+            let gain = pairing.gain(Terms::default(), &goals.into(), Bootstrap::new(0));
             (gain.gain, gain.verdict)
         };
         assert_eq!(gain(None), (Some(0.125), Verdict::Improved));
@@ -376,7 +378,7 @@ mod tests {
         let mut pairing = pairing(&[(40, SAME)]);
         (0..20).for_each(|_| pairing.push(999, &row(FIXED.0), &row(FIXED.1)));
         assert_eq!(
-            pairing.gain(&Goals::default(), Bootstrap::new(0)).verdict,
+            pairing.gain(Terms::default(), &Goals::default(), Bootstrap::new(0)).verdict,
             Verdict::Inconclusive
         );
     }
@@ -403,14 +405,19 @@ mod tests {
 
     #[test]
     fn an_inconclusive_interval_holds_zero() {
-        let gain = pairing(&[(5, FIXED), (7, SAME)]).gain(&Goals::default(), Bootstrap::new(0));
+        let gain = pairing(&[(5, FIXED), (7, SAME)]).gain(
+            Terms::default(),
+            &Goals::default(),
+            Bootstrap::new(0),
+        );
         assert_eq!((gain.verdict, gain.interval.unwrap().0), (Verdict::Inconclusive, 0.0));
     }
 
     #[test]
     fn the_gain_is_in_the_goals_measure_and_direction() {
         let goals = Goals::from(vec![goal(Metric::Recall, Some("a"), Bound::AtMost, 0.1)]);
-        let gain = pairing(&[(20, BROKEN), (60, SAME)]).gain(&goals, Bootstrap::new(0));
+        let gain =
+            pairing(&[(20, BROKEN), (60, SAME)]).gain(Terms::default(), &goals, Bootstrap::new(0));
         assert_eq!((gain.gain, gain.verdict), (Some(1.0), Verdict::Improved));
     }
 }

@@ -72,7 +72,7 @@ mod tests {
         }
         let terms = Terms { tolerance: Some(TOLERANCE), ..Terms::default() };
         let bootstrap = Bootstrap { resamples: 400, ..Bootstrap::new(seed) };
-        pairing.gain_on(terms, &Goals::default(), bootstrap).verdict
+        pairing.gain(terms, &Goals::default(), bootstrap).verdict
     }
 
     fn passes(rows: u64, broken: f64, fixed: f64) -> usize {

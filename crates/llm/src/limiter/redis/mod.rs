@@ -48,12 +48,8 @@ pub struct RedisLimiter {
 
 impl RedisLimiter {
     /// Connects on first use. If this worker dies, its slots are free again after `lease`.
-    pub fn new(url: &str, lease: Duration) -> Result<Self, RedisError> {
-        Self::trusting(url, None, lease)
-    }
-
     /// For `rediss://`, `ca_pem` takes the place of the system's authorities.
-    pub fn trusting(url: &str, ca_pem: Option<&str>, lease: Duration) -> Result<Self, RedisError> {
+    pub fn new(url: &str, ca_pem: Option<&str>, lease: Duration) -> Result<Self, RedisError> {
         let session = Arc::new(Session::new(url, ca_pem, lease)?);
         Ok(Self { session, dispatchers: Arc::default(), listener: OnceLock::new() })
     }

@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 
 use lathe_domain::{
-    dataset::{Row, expected, only_fields},
+    dataset::Row,
     invalid::Invalid,
     prompt::{
-        Example, Prompt,
+        Prompt,
         components::{Rewritable, RewriteError},
     },
     version::{Notes, Version},
 };
 
 use super::External;
-use crate::search::examples::worked_answer;
+use crate::{design::Design, search::examples::worked_example};
 
 const MAX_CANDIDATE_CHARS: usize = 200_000;
 
@@ -37,18 +37,8 @@ pub fn candidate(
 
     if !examples.is_empty() {
         let example = |&(number, row): &(u32, &Row)| {
-            let answer = worked_answer(
-                &prompt,
-                &design.scoring.judgment,
-                &design.labels,
-                &expected(row, design.fields.expected.as_ref())?,
-            );
-            Some(Example {
-                row: number,
-                inputs: only_fields(row, &design.fields.inputs),
-                expected: answer,
-                reply: None,
-            })
+            let Design { fields, scoring, labels, .. } = design;
+            worked_example(&prompt, fields, &scoring.judgment, labels, number, row)
         };
         let unanswered =
             || Invalid::new("candidate.examples", "an example needs an expected answer");

@@ -11,7 +11,6 @@ use crate::{
     workflow::{
         Context,
         context::{Break, Flow, at},
-        experiment::Measured,
     },
 };
 
@@ -83,9 +82,7 @@ impl Optimization {
             cx.scan(&format!("{SCOPE}threshold/{}", parent.id), all, &arms, question)?;
 
         let version = self.register(cx, behind_vote(threshold), alternative);
-        let Measured { experiment, summary } =
-            self.experiment(cx, SCOPE, version, all, "behind the vote")?;
-        let (metrics, per_row) = (summary.metrics, summary.per_row);
-        self.enlist(cx, Contender { version, experiment, metrics, per_row, ..*finalist }, true)
+        let measured = self.experiment(cx, SCOPE, version, all, "behind the vote")?;
+        self.enlist(cx, Contender::new(version, finalist.round, all, measured), true)
     }
 }

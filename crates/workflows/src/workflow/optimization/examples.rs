@@ -83,10 +83,9 @@ impl Proposer for Examples {
                 let summary = design.language.pick("No worked examples.", "不含示例。");
                 return Ok(Proposal::new(parent.bare(), summary.into()));
             }
-            candidate.extended = candidate.place == 0 && !parent.examples.is_empty();
             let pick = Pick {
                 parent: parent.showing(parent.examples.clone()),
-                extend: candidate.extended,
+                extend: candidate.place == 0 && !parent.examples.is_empty(),
                 scale: SCALES[candidate.place as usize],
                 // One set has every class, also those that the model never gets right.
                 with_working: has_working && candidate.place != 2,

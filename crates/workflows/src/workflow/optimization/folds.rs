@@ -87,7 +87,7 @@ impl Optimization {
             experiments,
             question: question.clone(),
         });
-        let gain = cx.ask("folds/gain", || Need::Query(Query::Pooled(scans.collect())))?;
+        let gain = cx.ask("folds/gain", || Need::Query(Query::Scan(scans.collect())))?;
         cx.forget("folds");
         self.cross_validation = Some(CrossValidation { folds, gain });
         if let Some(&[train, selection, _]) = parts.last() {

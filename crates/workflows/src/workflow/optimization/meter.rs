@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use lathe_domain::{
     dataset::split::Span,
     id::VersionId,
+    invalid::Invalid,
     run::{Cause, Reason},
 };
 use serde::{Deserialize, Serialize};
@@ -65,6 +66,28 @@ pub(super) fn spent() -> Break {
 
 pub(super) fn cells(design: &Design, rows: u32) -> u64 {
     u64::from(rows) * u64::from(design.scoring.repetitions)
+}
+
+impl Design {
+    pub fn check_evaluations(&self) -> Result<(), Invalid> {
+        let baseline = cells(self, self.judged().len());
+        match self.search.max_evaluations {
+            Some(limit) if limit <= baseline => {
+                let message = format!("the baseline alone takes {baseline}; allow more than that");
+                Err(Invalid::new("search.max_evaluations", message))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn few_evaluations(&self) -> Option<String> {
+        let baseline = cells(self, self.judged().len());
+        let limit = self.search.max_evaluations.filter(|&limit| limit < 3 * baseline)?;
+        Some(format!(
+            "search.max_evaluations is {limit}, and the baseline alone takes {baseline}, so a \
+             search may end before it has measured a candidate."
+        ))
+    }
 }
 
 #[cfg(test)]

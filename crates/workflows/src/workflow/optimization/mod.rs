@@ -8,6 +8,7 @@ mod cascade;
 mod combine;
 mod examples;
 mod folds;
+mod forecast;
 mod fusion;
 mod history;
 mod meter;
@@ -246,14 +247,14 @@ impl Optimization {
         let probe = Experiment::new(version, selection, self.design.scoring.clone(), false);
         probe.check_batch_endpoints(cx, &self.design.alternatives)?;
         let measured = self.experiment(cx, "", version, selection, "baseline");
-        let Measured { experiment, summary } = at("baseline", measured)?;
+        let measured = at("baseline", measured)?;
+        let summary = &measured.summary;
         summary.advice().into_iter().for_each(|advice| cx.warn(format!("Baseline: {advice}")));
         if self.design.target.is_agent {
             let chats = summary.calls.saturating_sub(self.design.scoring.calls(selection.len()));
             self.chats_a_cell = chats.div_ceil(summary.counts.done().max(1).into()) as u32;
         }
-        let (rows, metrics, per_row) = (selection.len(), summary.metrics, summary.per_row);
-        let baseline = Contender { version, round: 0, experiment, rows, metrics, per_row };
+        let baseline = Contender::new(version, 0, selection, measured);
         self.warn_of_little_headroom(cx, &baseline);
         self.hold_back(cx);
         cx.forget("r0/");

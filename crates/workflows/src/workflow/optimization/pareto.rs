@@ -104,7 +104,7 @@ fn deal(cx: &mut Context, turn: &Turn, cohort: &mut [Candidate]) -> Flow<()> {
             lot < 0
         });
         let parent = drawn.map_or(turn.best, |(member, _)| member);
-        (candidate.parent, candidate.parent_round) = (parent.version, parent.round);
+        candidate.parent = parent.version;
         candidate.analyzed = Some(parent.version);
         candidate.studied = Some(minibatch(design, earlier + candidate.place));
     }

@@ -5,7 +5,7 @@
 //! take the best's place. No answer is acted on until the whole batch is in.
 //!
 //! Racing helps early, and takes more optimizer calls. By the end it costs `reflect` and `pareto` a
-//! little, so they do not race by default.
+//! little, so they do not race by default. Nor does `fusion`.
 
 use lathe_domain::{
     dataset::split::Span,
@@ -28,7 +28,8 @@ use crate::{
     },
 };
 
-/// The first batch has this many rows, or half as many if they are all that selection has.
+/// The first batch has a tenth of selection and at least this many rows, or half as many if
+/// selection is small.
 const FIRST_ROWS: u32 = 32;
 /// By batch, the odds under which a candidate is dropped, and those at which it wins. They are
 /// lax, since a wrong call costs one step of the search, and certainty would cost several.
@@ -189,14 +190,8 @@ fn price(new: Burden, old: Burden) -> f64 {
 }
 
 impl Contender {
-    fn further(&self, Measured { experiment, summary }: Measured, span: Span) -> Self {
-        Self {
-            experiment,
-            rows: span.len(),
-            metrics: summary.metrics,
-            per_row: summary.per_row,
-            ..*self
-        }
+    fn further(&self, measured: Measured, span: Span) -> Self {
+        Self::new(self.version, self.round, span, measured)
     }
 }
 

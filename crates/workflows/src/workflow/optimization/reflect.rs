@@ -1,5 +1,6 @@
 //! The `reflect` strategy: study the errors on train, then rewrite the instruction.
 
+use lathe_domain::model::reply::Flaw;
 use lathe_domain::{id::VersionId, prompt::Prompt, scoring::metrics::Metrics};
 
 use super::{
@@ -22,8 +23,8 @@ use crate::{
     workflow::context::{Context, Flow},
 };
 
-/// Five confusions, as many again for regressions and unparsed replies, and a summary.
-const BUCKET_CALLS: u32 = 11;
+/// Five confusions, ten regressions, each flaw, and a summary.
+const BUCKET_CALLS: u32 = 5 + 10 + Flaw::ALL.len() as u32 + 1;
 
 pub(super) struct Reflect;
 

@@ -50,8 +50,6 @@ pub struct Candidate {
     /// The candidate's place in its cohort, from 0.
     pub place: u32,
     pub parent: VersionId,
-    /// The round that the parent came from; 0 for the baseline.
-    pub parent_round: u32,
     pub steps: Steps,
     /// The version whose errors were studied.
     pub analyzed: Option<VersionId>,
@@ -77,8 +75,6 @@ pub struct Candidate {
     pub rows: u32,
     pub metrics: Option<Metrics>,
     pub standing: Option<Standing>,
-    /// The candidate added to its parent's worked examples, rather than start over.
-    pub(super) extended: bool,
     #[serde(default)]
     pub(super) trace: Trace,
 }
@@ -136,6 +132,20 @@ pub struct Contender {
     pub rows: u32,
     pub metrics: Metrics,
     pub per_row: Option<PerRow>,
+}
+
+impl Contender {
+    pub(super) fn new(version: VersionId, round: u32, span: Span, measured: Measured) -> Self {
+        let Measured { experiment, summary } = measured;
+        Self {
+            version,
+            round,
+            experiment,
+            rows: span.len(),
+            metrics: summary.metrics,
+            per_row: summary.per_row,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -201,7 +211,6 @@ impl Candidate {
             number,
             place,
             parent: parent.version,
-            parent_round: parent.round,
             steps: Steps::default(),
             analyzed: None,
             studied: None,
@@ -220,7 +229,6 @@ impl Candidate {
             rows: 0,
             metrics: None,
             standing: None,
-            extended: false,
             trace: Trace::default(),
         }
     }

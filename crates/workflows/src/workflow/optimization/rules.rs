@@ -69,9 +69,11 @@ impl Proposer for Rules {
             )]
         } else {
             let evidence = evidence(cx, turn, cohort)?;
-            let drop = needless(turn, &text, &evidence).filter(|_| cohort.len() > 1);
+            let drop = needless(turn, &text, &evidence);
             let topics =
                 Vec::from_iter(evidence.buckets.into_iter().filter_map(|it| topic(turn, it)));
+            // A cohort of one drops a rule only if it has none to add.
+            let drop = drop.filter(|_| cohort.len() > 1 || topics.is_empty());
             // Any other kind of error would be asked about again, in the same words.
             let confusions = topics.iter().take_while(|it| class_of(&it.0).is_some()).count();
             let leaves_topics = confusions > cohort.len();

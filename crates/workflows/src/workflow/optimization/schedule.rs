@@ -1,16 +1,10 @@
-//! Which strategies play in a round, and what that will cost.
+//! Which strategies play in a round.
 //!
-//! `auto` keeps one lineage and no Pareto front, which on the simulated tasks cost more than it
-//! found. It gives each strategy a turn, the cheap ones first, and then goes by what they have gained
-//! for their cost.
+//! `auto` keeps one lineage and no Pareto front, which costs more calls than it gains. It gives each
+//! strategy a turn, the cheap ones first, and then goes by what they have gained for their cost.
 
-use lathe_domain::invalid::Invalid;
-
-use super::{
-    Candidate, Optimization, Round, Standing, examples::max_examples, meter::cells, race,
-    retrieve::USUAL_K, turn::proposer,
-};
-use crate::{design::Design, job::Strategy, workflow::CallRange};
+use super::{Candidate, Optimization, Round, Standing, race, turn::proposer};
+use crate::job::Strategy;
 
 /// What an optimizer's call is taken to cost, in cells.
 const OPTIMIZER_CALL: u32 = 30;
@@ -32,28 +26,6 @@ fn returns<'a>(strategy: Strategy, candidates: impl Iterator<Item = &'a Candidat
         cost += candidate.rows + studied + calls * OPTIMIZER_CALL;
     }
     gain / f64::from(cost)
-}
-
-impl Design {
-    pub fn check_evaluations(&self) -> Result<(), Invalid> {
-        let baseline = cells(self, self.judged().len());
-        match self.search.max_evaluations {
-            Some(limit) if limit <= baseline => {
-                let message = format!("the baseline alone takes {baseline}; allow more than that");
-                Err(Invalid::new("search.max_evaluations", message))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    pub fn few_evaluations(&self) -> Option<String> {
-        let baseline = cells(self, self.judged().len());
-        let limit = self.search.max_evaluations.filter(|&limit| limit < 3 * baseline)?;
-        Some(format!(
-            "search.max_evaluations is {limit}, and the baseline alone takes {baseline}, so a \
-             search may end before it has measured a candidate."
-        ))
-    }
 }
 
 impl Optimization {
@@ -121,70 +93,5 @@ impl Optimization {
         };
         let rows_left = self.meter.rows_left(&self.design).unwrap_or(u32::MAX);
         (most >> halvings).min(rows_left / sharers / race::batch(&self.design, 1).len()).max(1)
-    }
-
-    /// How many worked examples the search may give a prompt.
-    pub fn most_examples(&self) -> usize {
-        let retrieved = self.design.retrieval.as_ref().map_or(0, |it| it.k.unwrap_or(2 * USUAL_K));
-        let fixed =
-            self.strategies().contains(&Strategy::Examples).then(|| max_examples(&self.design));
-        fixed.unwrap_or(0).max(retrieved as usize)
-    }
-
-    fn searches(&self) -> u32 {
-        1 + self.design.folds.unwrap_or(0)
-    }
-
-    /// The part of the forecast that goes to the optimizer.
-    pub fn optimizer_calls(&self) -> CallRange {
-        let design = &self.design;
-        let draft = u64::from(!self.opening.0.is_empty() || design.start.is_none());
-        let round: u32 =
-            self.strategies().iter().map(|&it| proposer(it).study(design).optimizer_calls).sum();
-        CallRange {
-            least: draft,
-            most: draft + u64::from(round * design.search.max_rounds * self.searches()),
-        }
-    }
-
-    /// From being dropped on the first rows, to a whole search and the best's arm of the test.
-    pub(in crate::workflow) fn forecast_of_an_alternative(&self) -> CallRange {
-        let design = &self.design;
-        let first = design.scoring.calls(race::first_rows(design, 0).len());
-        let test = design.test.map_or(0, |test| design.scoring.calls(test.len()));
-        CallRange {
-            least: first,
-            most: self.forecast().most - test
-                + design.scoring.calls(design.judged().len())
-                + 2 * first,
-        }
-    }
-
-    /// From a baseline that leaves nothing to gain, to every round played in full.
-    pub(in crate::workflow) fn forecast(&self) -> CallRange {
-        let design = &self.design;
-        let selection = cells(design, design.judged().len());
-        let test = design.test.map_or(0, |test| cells(design, test.len()));
-        let mut round = 0;
-        for proposer in self.strategies().into_iter().map(proposer) {
-            let study = proposer.study(design);
-            let studied = if design.train == design.judged() { 0 } else { study.train_rows };
-            let candidates = proposer.width() + u32::from(proposer.has_siblings());
-            round += cells(design, studied) + u64::from(candidates) * selection;
-        }
-        let optimizer = self.optimizer_calls();
-        let room =
-            design.search.max_evaluations.map_or(u64::MAX, |it| it.saturating_sub(selection));
-        let search = selection + room.min(round * u64::from(design.search.max_rounds));
-        let folded =
-            design.folds.map_or(0, |_| cells(design, design.train.len() + design.selection.len()));
-        let confirming = design.confirming_judge.as_ref().map_or(0, |_| test);
-        let calls = |cells: u64| cells * u64::from(design.scoring.calls_a_cell());
-        CallRange {
-            least: optimizer.least + calls(selection + test) + confirming,
-            most: optimizer.most
-                + 2 * confirming
-                + calls(search * u64::from(self.searches()) + 2 * (test + folded)),
-        }
     }
 }

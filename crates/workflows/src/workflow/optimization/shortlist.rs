@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::{Contender, Optimization, Trial, meter};
 use crate::{
     query::Question,
-    workflow::{Context, Effect, context::Flow, experiment::Measured},
+    workflow::{Context, Effect, context::Flow},
 };
 
 /// A version is good enough at these odds of clearing the bar, which is a margin of one standard
@@ -187,16 +187,8 @@ impl Optimization {
         if !self.meter.admits(&self.design, version, span) {
             return Err(meter::spent());
         }
-        let Measured { experiment, summary } = self.experiment(cx, SCOPE, version, span, label)?;
-        let (round, rows) = (self.rounds.len() as u32, span.len());
-        Ok(Contender {
-            version,
-            round,
-            experiment,
-            rows,
-            metrics: summary.metrics,
-            per_row: summary.per_row,
-        })
+        let measured = self.experiment(cx, SCOPE, version, span, label)?;
+        Ok(Contender::new(version, self.rounds.len() as u32, span, measured))
     }
 
     /// The index of the job's alternative model that a version is for, unless it is for the task model.

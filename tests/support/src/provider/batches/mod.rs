@@ -78,7 +78,9 @@ impl Batches {
     }
 
     pub async fn hangs(&self) {
-        self.hanging.subscribe().wait_for(|hangs| *hangs).await.expect("a sender");
+        let mut hanging = self.hanging.subscribe();
+        let hangs = tokio::time::timeout(crate::wait::PATIENCE, hanging.wait_for(|hangs| *hangs));
+        hangs.await.expect("the step in time").expect("a sender");
     }
 
     pub fn steps(&self) -> usize {

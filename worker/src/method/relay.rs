@@ -19,7 +19,7 @@ type Reply<T> = Result<Response<T>, Status>;
 
 const BAD_TOKEN: &str = "present LATHE_METHOD_TOKEN as a bearer token";
 
-pub struct Gateway {
+pub struct Relay {
     pub coordinator: CoordinatorClient,
     pub lease: Lease,
     pub proxy: Arc<Proxy>,
@@ -28,12 +28,12 @@ pub struct Gateway {
 
 /// Passes a request on to a coordinator, under the task's lease in place of the token.
 macro_rules! pass_on {
-    ($gateway:ident.$method:ident($request:ident)) => {{
-        let (lease, (metadata, _, message)) = ($gateway.lease, $request.into_parts());
-        if $gateway.proxy.caller(&metadata.into_headers()).is_none() {
+    ($relay:ident.$method:ident($request:ident)) => {{
+        let (lease, (metadata, _, message)) = ($relay.lease, $request.into_parts());
+        if $relay.proxy.caller(&metadata.into_headers()).is_none() {
             return Err(ErrorReason::BadToken.status(BAD_TOKEN));
         }
-        let answer = $gateway.coordinator.0.retry(move |transport| {
+        let answer = $relay.coordinator.0.retry(move |transport| {
             let (mut client, request) = (transport.method(), under_lease(lease, message.clone()));
             async move { client.$method(request).await }
         });
@@ -42,7 +42,7 @@ macro_rules! pass_on {
 }
 
 #[tonic::async_trait]
-impl MethodService for Gateway {
+impl MethodService for Relay {
     async fn begin(&self, request: Request<v1::BeginRequest>) -> Reply<v1::BeginResponse> {
         pass_on!(self.begin(request))
     }
