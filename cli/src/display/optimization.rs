@@ -143,7 +143,7 @@ fn vote(test: &Test) -> Option<String> {
         percent(Some(test.neighbours?))
     );
     Some(match test.neighbours >= test.best {
-        true => format!("{told}. That is as good as the model, and takes no call to it."),
+        true => format!("{told}. That is at least as good as the model, and takes no call to it."),
         false => format!("{told}, with no call to the model."),
     })
 }
