@@ -1,7 +1,6 @@
 """An external optimiser's side of `lathe compare`."""
 
 import hashlib
-import json
 import os
 import platform
 import threading
