@@ -102,7 +102,7 @@ impl Db {
     /// Those whose record has not come by now are about no request.
     pub async fn delete_stray_labels(&mut self, before: Timestamp) -> Result<()> {
         let sql = "DELETE FROM labels WHERE project = COALESCE(:any_project, project) AND pending = 1 AND at < ?
-                   AND NOT EXISTS (SELECT 1 FROM route_requests WHERE project = labels.project AND id = labels.subject)";
+                   AND NOT EXISTS (SELECT 1 FROM route_requests WHERE project = COALESCE(:any_project, project) AND id = labels.subject)";
         self.execute(sql, params![before]).await.map(drop)
     }
 }
