@@ -1,5 +1,5 @@
 .PHONY: demo replies two-steps banking77 compare-methods cluster test simulate replay lint bench bench-search generated debug services
-.PHONY: test-slow chaos fuzz guards dist check-release
+.PHONY: test-rust test-python test-slow chaos fuzz guards dist check-release
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 # The model sets the pace of the examples, so they use the build that is quickest to make.
@@ -42,7 +42,12 @@ cluster: debug services
 test test-slow: export RUST_TEST_THREADS ?= $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN))))
 
 test: services debug $(VENV)/installed
+	@$(MAKE) --no-print-directory --jobs 2 test-rust test-python
+
+test-rust:
 	cargo test --workspace --locked -- $(FLAGS)
+
+test-python:
 	LATHE_BINARY=$(abspath $(LATHE)) $(VENV)/bin/pytest --quiet clients/python
 
 # Hundreds of whole searches, and a minute's outage.

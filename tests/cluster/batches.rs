@@ -9,12 +9,14 @@ use lathe_tests::{
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::{Fixture, ROWS, id, job};
+use crate::{Fixture, id, job};
 
+const ROWS: usize = 80;
 const CAP: u64 = 10_000_000;
 
 async fn shop(vendor: &str) -> (Fixture, Bill) {
     let (it, bill) = (Fixture::new(3, 1, 1).await, Bill::default());
+    it.project().write_rows(tickets::FILE, tickets::rows(ROWS));
     let till = bill.clone();
     it.provider.answer_with(move |request| till.charge(request, tickets::models(request)));
     let job =

@@ -12,7 +12,10 @@ impl Store {
     /// Writes one moment of the database to a file that is new or empty, while others go on. It
     /// migrates nothing, so a copy that is made ahead of an upgrade still opens in the old release.
     pub fn back_up(database: &Path, file: &Path) -> Result<()> {
-        sqlite::inspect(database)?.execute("VACUUM INTO ?", [&*file.to_string_lossy()])?;
+        sqlite_file::check_size(database)?;
+        let original = sqlite::inspect(database)?;
+        sqlite_file::check_format_of(&original)?;
+        original.execute("VACUUM INTO ?", [&*file.to_string_lossy()])?;
         Ok(())
     }
 

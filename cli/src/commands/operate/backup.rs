@@ -24,7 +24,7 @@ pub fn back_up(global: &Global, file: &Path) -> Result<()> {
     let failed =
         |error: &dyn Display| Failure::other(format!("cannot write {}: {error}", file.display()));
     let copy = NamedTempFile::new_in(file.with_file_name(".")).map_err(|error| failed(&error))?;
-    Store::back_up(&global.folder().database(), copy.path()).map_err(|error| failed(&error))?;
+    Store::back_up(&global.folder().database(), copy.path()).map_err(Failure::other)?;
     copy.as_file().sync_all().map_err(|error| failed(&error))?;
     copy.persist_noclobber(file).map_err(|error| failed(&error))?;
     show(global, &json!({"path": file}), &format!("Wrote {}.", file.display()))
