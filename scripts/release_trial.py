@@ -1,5 +1,5 @@
-"""Has an installed `lathe` optimise a prompt: from a job file, then for the installed client.
-The wheel then does so in one call.
+"""Has an installed `lathe` optimise a prompt from a job file, and serve the winner. It then
+optimises for the installed client, and the wheel does so in one call.
 
 The provider is a fake, whose task model says "no" until a rule or an example teaches it "yes".
 """
@@ -11,6 +11,8 @@ import subprocess
 import sys
 import tempfile
 import threading
+import urllib.request
+from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.metadata import version
 from pathlib import Path
@@ -46,6 +48,24 @@ class Provider(BaseHTTPRequestHandler):
         pass
 
 
+def free_address() -> str:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return f"127.0.0.1:{free.getsockname()[1]}"
+
+
+@contextlib.contextmanager
+def serving(binary: str, folder: Path) -> Iterator[tuple[Client, str]]:
+    """A client of `lathe serve`, which has answered it, and the address of its routes."""
+    address, http = free_address(), free_address()
+    command = [binary, "serve", "--listen", address, "--http", http]
+    with subprocess.Popen(command, cwd=folder, env={}) as server, Client(address) as client:
+        try:
+            client.upload(ROWS)
+            yield client, http
+        finally:
+            server.terminate()
+
+
 def from_a_job_file(binary: str, folder: Path, url: str) -> None:
     def lathe(*arguments: str) -> Any:
         command = [binary, *arguments, "--json"]
@@ -64,24 +84,25 @@ def from_a_job_file(binary: str, folder: Path, url: str) -> None:
     assert (run["test"]["verdict"], run["test"]["gain"]) == ("improved", 0.5), run
     assert RULE in (folder / lathe("report", run["id"])["path"]).read_text()
 
+    lathe("deploy", run["id"], "--route", "urgency")
+    with serving(binary, folder) as (_, http):
+        question = {"role": "user", "content": "Report 99 is of a fire."}
+        body = json.dumps({"model": "urgency", "messages": [question]}).encode()
+        with urllib.request.urlopen(f"http://{http}/v1/chat/completions", body) as reply:
+            assert json.load(reply)["choices"][0]["message"]["content"] == "yes"
+
 
 def for_the_client(binary: str, folder: Path, url: str) -> None:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
-    command = [binary, "serve", "--listen", address, "--http", "127.0.0.1:0"]
-    with subprocess.Popen(command, cwd=folder, env={}) as server, Client(address) as client:
-        try:
-            job = {
-                "name": "urgency",
-                "dataset": {"id": client.upload(ROWS).id, "expected": "label"},
-                "prompt": {"text": PROMPT},
-                "model": {"name": "model", "base_url": url},
-                "search": {"strategy": "STRATEGY_EXAMPLES", "max_rounds": 1},
-            }
-            run = client.wait(client.optimize(job).id)
-            assert run.optimization.test.gain == 0.5, run
-        finally:
-            server.terminate()
+    with serving(binary, folder) as (client, _):
+        job = {
+            "name": "urgency",
+            "dataset": {"id": client.upload(ROWS).id, "expected": "label"},
+            "prompt": {"text": PROMPT},
+            "model": {"name": "model", "base_url": url},
+            "search": {"strategy": "STRATEGY_EXAMPLES", "max_rounds": 1},
+        }
+        run = client.wait(client.optimize(job).id)
+        assert run.optimization.test.gain == 0.5, run
 
 
 def in_one_call(_: str, folder: Path, url: str) -> None:
