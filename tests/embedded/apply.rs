@@ -125,7 +125,7 @@ async fn what_would_keep_the_file_from_being_written_is_refused_before_any_call(
         ("new.csv --out out.doc", ".parquet"),
         ("new.csv --out new.csv", "itself"),
         ("new.csv --out nowhere/out.csv", "does not exist"),
-        ("other.csv --out out.csv", "{{text}} names no column"),
+        ("other.csv --out out.csv", "reads a column \"text\""),
         ("long.jsonl --out out.xlsx", "32,767"),
         ("new.csv --out out.csv --set model.temperature=1", "not be what was measured"),
         ("new.csv --out out.csv --set search.max_rounds=1", "give a key of"),

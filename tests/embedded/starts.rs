@@ -106,3 +106,13 @@ async fn evaluating_a_name_again_measures_its_newest_version() {
     scene.json("run").await;
     assert_eq!(scene.json("eval newest.toml").await["metrics"]["accuracy"], 1.0);
 }
+
+#[tokio::test]
+async fn a_search_from_another_models_version_says_what_its_baseline_is() {
+    let scene = Scene::new().await;
+    let measured = scene.evaluate(scene.job().with("model.name", "other")).await;
+    scene.write_job(
+        &scene.job().without("prompt").with("prompt.version", measured["version"].clone()),
+    );
+    scene.run("plan").await.exits(0).says("The starting version is for other");
+}

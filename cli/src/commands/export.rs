@@ -28,7 +28,7 @@ use crate::{
 pub struct Args {
     /// A run's id; for prompt, messages, version, bundle and seen, also a prompt version's
     id: String,
-    /// What to write [default: prompt, unless that would leave out part of what a search found]
+    /// What to write [default: prompt, which is refused if it would leave out part of the result]
     #[arg(long, value_enum, default_value_if("out", ArgPredicate::IsPresent, "artifacts"))]
     #[arg(default_value_if("row", ArgPredicate::IsPresent, "messages"))]
     format: Option<Format>,

@@ -25,6 +25,16 @@ pub fn lines(baseline: &Contender, best: &Contender) -> Vec<String> {
                 .filter_map(|(tag, it)| Some(marked(*tag, &inline(&it.as_ref()?.describe())))),
         );
     }
+    if let Some(kept) = best.retrieval.as_ref().filter(|_| baseline.retrieval == best.retrieval) {
+        lines.push(marked(ChangeTag::Equal, &inline(&kept.describe())));
+    }
+    let kept = best.examples.iter().filter(|it| baseline.examples.contains(it)).count();
+    if kept > 0 {
+        lines.push(marked(
+            ChangeTag::Equal,
+            &format!("{}, as in the baseline", count(kept as u64, "worked example")),
+        ));
+    }
     let dropped = baseline.examples.iter().filter(|it| !best.examples.contains(it)).count();
     if dropped > 0 {
         lines.push(marked(ChangeTag::Delete, &count(dropped as u64, "worked example")));

@@ -80,7 +80,7 @@ fn power(kind: Kind, power: &Power) -> String {
         Some(headroom) => {
             format!("going by the stored baseline of {}", percent(Some(1.0 - headroom)))
         }
-        None => "at worst, as no baseline is stored".into(),
+        None => "and perhaps a smaller one, depending on the baseline".into(),
     };
     let (rows, gain) = (count(power.rows, "distinct row"), power.detectable_gain * 100.0);
     format!("{test} {rows} can show a gain of {gain:.1} points or more, {basis}.")

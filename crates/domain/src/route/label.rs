@@ -104,6 +104,9 @@ impl Judged {
             (Some(expected), None) => expected,
             (None, Some(score @ 0.0..=1.0)) => return Ok(Self::Score(score)),
             (None, Some(_)) => return Err(Invalid::new("score", "give a number from 0 to 1")),
+            (None, None) => {
+                return Err(Invalid::new("expected", "give the right answer here, or a score"));
+            }
             _ => return Err(Invalid::new("expected", "give this or score, and not both")),
         };
         let lists =

@@ -123,6 +123,11 @@ impl Fields {
             let open = placeholder(name);
             let message = if shows_answer(self.expected.as_ref(), columns, name) {
                 format!("{open} is the expected answer, which the model must not see; remove it")
+            } else if path::column(columns, name).is_none() && job.data.is_unlabelled {
+                format!(
+                    "the version reads a column \"{name}\", and the file has only {}; rename one",
+                    listed(columns)
+                )
             } else if path::column(columns, name).is_none() {
                 let usable =
                     columns.iter().filter(|it| !shows_answer(self.expected.as_ref(), columns, it));

@@ -130,6 +130,7 @@ impl Inputs<'_> {
         check_embedder(job, start.as_ref())?;
         let mut warnings = split.warnings.clone();
         warnings.extend(self_grading(job));
+        warnings.extend(self.other_model());
         let workflow = match (self.kind, &start) {
             (Kind::Experiment, Some(start)) => {
                 let mut scoring = self.scoring(Some(start), answer.as_ref());
@@ -166,6 +167,16 @@ impl Inputs<'_> {
             warnings.push("A comparison or a cross-validation sends no batches, so its calls are at the full price.".into());
         }
         Ok((Machine::new(workflow, warnings), start))
+    }
+
+    /// Whoever starts a search from a stored version may take its baseline for that version as it is in use.
+    fn other_model(&self) -> Option<String> {
+        let (own, new) =
+            (self.start.as_ref()?.model.as_ref()?.public_name(), self.job.model.public_name());
+        let is_stored = !matches!(self.job.start, Start::Text { .. });
+        (self.kind.searches() && is_stored && own != new).then(|| format!(
+            "The starting version is for {own}, but the baseline is its prompt on {new}. To compare with the version as it is, set [model] to {own}."
+        ))
     }
 
     /// The rows of an experiment.

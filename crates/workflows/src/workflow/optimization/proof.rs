@@ -171,7 +171,9 @@ impl Optimization {
     /// Says how many rows would show a gain that these could not. That replaces any earlier guess.
     fn warn_of_too_few_rows(&self, cx: &mut Context, gain: &Gain) {
         let Contrast { rows, incumbent, .. } = &gain.contrast;
-        if gain.verdict == Verdict::Inconclusive
+        if gain.verdict == Verdict::Improved {
+            cx.retract(TOO_FEW_ROWS);
+        } else if gain.verdict == Verdict::Inconclusive
             && self.design.search.minimize.is_none()
             && !self.design.goals.go_by_score()
             && let Some((size, accuracy)) =
