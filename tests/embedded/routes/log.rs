@@ -105,4 +105,14 @@ async fn a_user_can_be_forgotten_and_a_route_can_keep_no_text() {
         );
     }
     assert!(!is_on_disk(&shop, "of Bob's") && !is_on_disk(&shop, "of Cy's"));
+
+    // A label may quote the text, so it goes too, although that was never stored.
+    shop.caller.correct(&shop.caller.ask(1).await, 1).await;
+    let has_labels = async || shop.log(3).await.iter().any(|it| it["labels"][0].is_object());
+    assert!(has_labels().await);
+    lathe_tests::wait::eventually("the label's end", async || {
+        shop.json("route set support --keep-text-days 0").await;
+        (!has_labels().await).then_some(())
+    })
+    .await;
 }

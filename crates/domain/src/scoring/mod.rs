@@ -120,3 +120,24 @@ impl Scoring {
         (Digest::of(&(self.seed, key(row, &self.seed_group), repetition)).number() >> 33) as u32
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_label_and_its_answer_are_parted_as_the_files_lists_are() {
+        let expected = Expected { list_separator: Some(",".into()), .."tags".into() };
+        let scoring = Scoring {
+            expected: Some(expected),
+            judgment: judgment::Kind::Equals.parse(&Default::default()).unwrap(),
+            ..Scoring::default()
+        };
+        for label in [json!(["billing", "urgent"]), json!("billing,urgent")] {
+            assert_eq!(scoring.grade_by_label(&label, &json!("billing,urgent")).score(), Some(1.0));
+        }
+        assert_eq!(scoring.grade_by_label(&json!("a,b"), &json!("a,c")).score(), Some(0.0));
+    }
+}
