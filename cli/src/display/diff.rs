@@ -24,8 +24,7 @@ pub fn lines(baseline: &Contender, best: &Contender) -> Vec<String> {
             both.iter()
                 .filter_map(|(tag, it)| Some(marked(*tag, &inline(&it.as_ref()?.describe())))),
         );
-    }
-    if let Some(kept) = best.retrieval.as_ref().filter(|_| baseline.retrieval == best.retrieval) {
+    } else if let Some(kept) = &best.retrieval {
         lines.push(marked(ChangeTag::Equal, &inline(&kept.describe())));
     }
     let kept = best.examples.iter().filter(|it| baseline.examples.contains(it)).count();

@@ -35,7 +35,6 @@ pub const MAX_FORM_BYTES: usize = 32 << 20;
 const TRIAL_PATIENCE: Duration = Duration::from_secs(120);
 const ROWS_SHOWN: i32 = 5;
 
-/// What a step has to tell, beside its result.
 pub async fn choose_file(visit: Visit) -> Reply {
     visit.require(Right::Write)?;
     file_page(&visit, "", None)
