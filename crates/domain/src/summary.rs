@@ -206,11 +206,10 @@ impl Tally {
         );
         let mut metrics = self.confusion.metrics(&self.names);
         if self.incomplete_rows > 0 {
-            let [wrong, right] =
-                [false, true].map(|it| self.confusion.supposing(&self.left_out, it));
-            let mut worst = wrong.metrics(&self.names);
-            worst.classes = wrong.mistaking(&self.left_out).metrics(&self.names).classes;
-            metrics.extremes = vec![worst, right.metrics(&self.names)];
+            metrics.extremes = vec![
+                self.confusion.at_worst(&self.left_out, &self.names),
+                self.confusion.supposing(&self.left_out, true).metrics(&self.names),
+            ];
         }
         let Self {
             counts, incomplete_rows, first_error, flaws, models, values, judged, calls, ..
@@ -297,6 +296,23 @@ mod tests {
         let metrics = summary(["a>a", "b>b", "b>!", "b>!", "b>!"].map(row)).metrics;
         assert_eq!(metrics.classes["a"].precision, 1.0);
         assert_eq!(metrics.extremes[0].classes["a"].precision, 0.25);
+    }
+
+    #[test]
+    fn the_worst_means_over_classes_are_those_of_the_worst_answers() {
+        let answered = ["a>a", "b>b", "b>b", "b>b", "b>c", "c>c", "c>c", "c>a"];
+        let with = |rest: [&str; 3]| summary(answered.into_iter().chain(rest).map(row)).metrics;
+        let mut outcomes = Vec::new();
+        for first in ["a>b", "a>c"] {
+            for second in ["a>b", "a>c"] {
+                outcomes.extend(["b>a", "b>c"].map(|third| with([first, second, third])));
+            }
+        }
+        let worst = &with(["a>!", "a>!", "b>!"]).extremes[0];
+        for metric in [Metric::Precision, Metric::Recall, Metric::F1] {
+            let lowest = outcomes.iter().filter_map(|it| it.get(metric, None)).reduce(f64::min);
+            assert_eq!(worst.get(metric, None), lowest, "{metric}");
+        }
     }
 
     #[test]

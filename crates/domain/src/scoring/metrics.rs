@@ -1,6 +1,6 @@
 //! From cells to accuracy, precision, recall, F1 and scores.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BinaryHeap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
@@ -242,14 +242,40 @@ impl Confusion {
         supposed
     }
 
-    /// The same if each of these cells had been taken for every class but its own. That cannot
-    /// happen, but for any one class it is the worst that can.
-    pub fn mistaking(mut self, cells: &BTreeMap<Option<usize>, u32>) -> Self {
-        let all: u32 = cells.values().sum();
-        for (class, matches) in self.classes.iter_mut().enumerate() {
+    /// The metrics with more cells, all of them wrong, and for each figure in its own worst way.
+    pub fn at_worst(&self, cells: &BTreeMap<Option<usize>, u32>, names: &Names) -> Metrics {
+        let (missed, all) = (self.supposing(cells, false), cells.values().sum());
+        // For one class, the worst is that every cell of another was taken for it.
+        let mut each = missed.clone();
+        for (class, matches) in each.classes.iter_mut().enumerate() {
             matches.invented += all - cells.get(&Some(class)).unwrap_or(&0);
         }
-        self
+        let lowest = |metric| missed.clone().lowest_mean(metric, all, &each);
+        Metrics {
+            precision: lowest(Metric::Precision),
+            f1: lowest(Metric::F1),
+            ..each.metrics(names)
+        }
+    }
+
+    /// The least that a mean over classes can be after so many more mistakes, if no class gets more
+    /// than it has in `most`. Each mistake costs a class less than the one before, so it is exact to
+    /// put one after another where it costs most.
+    fn lowest_mean(mut self, metric: Metric, mistakes: u32, most: &Self) -> Option<f64> {
+        let next = |class: usize, now: Matches| {
+            let at = |invented| ClassMetrics::of(Matches { invented, ..now })?.get(metric);
+            let cost = at(now.invented)? - at(now.invented + 1)?;
+            // Floats that are not negative sort as their bits do.
+            (now.invented < most.classes[class].invented).then_some((cost.to_bits(), class))
+        };
+        let mut costs: BinaryHeap<_> =
+            self.classes.iter().enumerate().filter_map(|(class, &now)| next(class, now)).collect();
+        for _ in 0..mistakes {
+            let Some((_, class)) = costs.pop() else { break };
+            self.classes[class].invented += 1;
+            costs.extend(next(class, self.classes[class]));
+        }
+        self.get(metric, None)
     }
 
     pub fn get(&self, metric: Metric, class: Option<usize>) -> Option<f64> {
