@@ -77,6 +77,9 @@ impl ControlPlane {
             }
         });
         tracing::info!("pages at {}", self.http.url());
+        if roles.contains(&Role::Gateway) {
+            tracing::info!("routes at {}/v1", self.http.url());
+        }
         let mut open = probes.merge(metrics);
         if self.http.address.ip().is_loopback() && !coordinator.requires_tokens() {
             open = open.layer(from_fn(site::refuse_names));

@@ -12,8 +12,8 @@ def gpt(project):
     project.write_job()
     project.lathe("deploy", project.lathe("eval")["id"], "--route=support")
     with served(project):
-        url = re.search(r"pages at (\S+)", (project.folder / "serve.log").read_text())[1]
-        yield openai.OpenAI(base_url=f"{url}/v1", api_key="-", _strict_response_validation=True)
+        url = re.search(r"routes at (\S+)", (project.folder / "serve.log").read_text())[1]
+        yield openai.OpenAI(base_url=url, api_key="-", _strict_response_validation=True)
 
 
 def test_it_is_called_whole_and_as_a_stream_and_sends_what_was_measured(project, gpt):
