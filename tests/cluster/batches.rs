@@ -7,7 +7,7 @@ use lathe_tests::{
     wait::eventually,
 };
 use rustix::process::Signal;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{Fixture, id, job};
 
@@ -55,15 +55,21 @@ async fn a_lost_reply_and_a_kill_at_any_step_buy_each_row_once() {
     tokio::join!(try_every_step("openai"), try_every_step("anthropic"));
 }
 
-#[tokio::test]
-async fn a_waiting_batch_holds_no_worker_and_a_cancel_reaches_it() {
-    let (it, bill) = shop("openai").await;
+/// Starts an evaluation, and returns it once all that it does is wait for its batch.
+async fn waiting_run(it: &Fixture) -> Value {
     it.provider.batches().hold(true);
-    let run = it.project().json("eval --detach").await;
+    it.project().json("eval --detach").await;
     let is_waiting = async || {
         Some(it.run().await).filter(|run| run["waiting"].is_string() && run["active_tasks"] == 0)
     };
-    assert_eq!(eventually("the wait", is_waiting).await["open_batches"], 1);
+    eventually("the wait", is_waiting).await
+}
+
+#[tokio::test]
+async fn a_waiting_batch_holds_no_worker_and_a_cancel_reaches_it() {
+    let (it, bill) = shop("openai").await;
+    let run = waiting_run(&it).await;
+    assert_eq!(run["open_batches"], 1);
 
     it.project().json(&format!("cancel {}", id(&run))).await;
     let run =
@@ -71,4 +77,23 @@ async fn a_waiting_batch_holds_no_worker_and_a_cancel_reaches_it() {
             .await;
     assert_eq!((it.provider.batches().cancelled(), &run["usage"]["calls"]), (1, &json!(ROWS / 2)));
     assert_eq!(booked(&run), bill.total());
+}
+
+#[tokio::test]
+async fn a_run_cannot_be_deleted_until_its_provider_has_heard_of_the_cancel() {
+    let (mut it, bill) = shop("openai").await;
+    let run = waiting_run(&it).await;
+    it.cluster.workers[0].end(Signal::TERM).await;
+    // The command waits for a worker to tell the provider.
+    let cancel = it.project().spawn(&format!("cancel {}", id(&run)));
+    eventually("the cancel", async || (it.run().await["state"] == "cancelled").then_some(())).await;
+    let delete = format!("delete {}", id(&run));
+    it.project().run(&delete).await.exits(2).says("try again shortly");
+
+    it.cluster.add_worker("");
+    cancel.finish().await.exits(0);
+    it.project().json(&delete).await;
+    assert_eq!(it.provider.batches().cancelled(), 1);
+    let projects = it.project().json("project list").await;
+    assert_eq!(projects[0]["monthly_cost_usd"], dollars(bill.total()));
 }

@@ -79,6 +79,14 @@ async fn a_rubric_scores_free_text_and_never_sees_the_prompt() {
 }
 
 #[tokio::test]
+async fn a_cap_in_a_judges_extra_body_takes_the_place_of_the_usual_one() {
+    let (scene, mut capped) = (Scene::scripted(models).await, judge(1));
+    capped["model"]["extra_body"] = json!({"max_tokens": 5_000});
+    scene.evaluate(job(&scene).with("judge", json!([capped]))).await;
+    assert_eq!(scene.requests_to(JUDGE)[0].body["max_tokens"], 5_000);
+}
+
+#[tokio::test]
 async fn a_new_judge_rescores_stored_outputs_and_a_new_weight_costs_nothing() {
     let scene = Scene::scripted(models).await;
     let first = scene.evaluate(job(&scene)).await;

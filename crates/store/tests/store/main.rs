@@ -20,6 +20,7 @@ macro_rules! on_both {
 
 mod database;
 mod fixtures;
+mod labels;
 mod ledger;
 mod projects;
 mod records;
