@@ -92,7 +92,8 @@ async fn a_run_cannot_be_deleted_until_its_provider_has_heard_of_the_cancel() {
 
     it.cluster.add_worker("");
     cancel.finish().await.exits(0);
-    it.project().json(&delete).await;
+    let is_deleted = async || (it.project().run(&delete).await.code == Some(0)).then_some(());
+    eventually("the deletion", is_deleted).await;
     assert_eq!(it.provider.batches().cancelled(), 1);
     let projects = it.project().json("project list").await;
     assert_eq!(projects[0]["monthly_cost_usd"], dollars(bill.total()));
