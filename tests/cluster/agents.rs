@@ -69,7 +69,8 @@ async fn a_killed_worker_leaves_no_agent_and_repeats_only_the_chats_in_flight() 
 #[tokio::test]
 async fn a_cap_holds_its_chats_on_every_worker() {
     let it = with_an_agent(15, 2).await;
-    let run = it.project().run("eval --json --set budget.max_calls=70").await.exits(4).json();
+    let output = it.project().run("eval --json --set budget.max_calls=70").await.exits(4);
+    let run = output.says("leaves out the agent's own calls").json();
     let booked = run["usage"]["calls"].as_u64().unwrap() as usize;
     assert!(run["reason"] == "budget" && (it.provider.calls()..=70).contains(&booked), "{run}");
 

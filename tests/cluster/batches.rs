@@ -84,9 +84,8 @@ async fn a_run_cannot_be_deleted_until_its_provider_has_heard_of_the_cancel() {
     let (mut it, bill) = shop("openai").await;
     let run = waiting_run(&it).await;
     it.cluster.workers[0].end(Signal::TERM).await;
-    // The command waits for a worker to tell the provider.
     let cancel = it.project().spawn(&format!("cancel {}", id(&run)));
-    eventually("the cancel", async || (it.run().await["state"] == "cancelled").then_some(())).await;
+    cancel.wait_for_stderr("Waiting until a worker has cancelled the batch").await;
     let delete = format!("delete {}", id(&run));
     it.project().run(&delete).await.exits(2).says("try again shortly");
 

@@ -35,6 +35,7 @@ async fn halt(
     let mut backend = Backend::of_run(global, id).await?;
     let mut run = command(&backend.client).await?;
     if run.open_batches > 0 {
+        display::log::note("Waiting until a worker has cancelled the batch at its provider.");
         let root = backend.client.root(id).await?;
         backend.drive(env_file::read(global, &env_file::of_run(global, &root.id))?);
         lathe_client::follow::watch(&backend.client, id, |latest| run = latest).await?;

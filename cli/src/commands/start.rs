@@ -6,7 +6,7 @@ use lathe_client::{Notify, call, prepare::Prepared, request_id, seen_file};
 use lathe_domain::{invalid::Invalid, run::Kind};
 use lathe_llm::Keys;
 use lathe_proto::{v1, word::Word};
-use lathe_workflows::job::Job;
+use lathe_workflows::{forecast::AGENTS_OWN_CALLS, job::Job};
 
 use crate::{
     backend::Backend,
@@ -118,6 +118,8 @@ pub async fn launch(
     }
     if !is_new && run.state() == v1::State::Completed {
         display::log::note("This job has run already, so no call is made. --fresh runs it again.");
+    } else if prepared.checked.agent_model.is_some() {
+        display::log::note(AGENTS_OWN_CALLS);
     }
     follower.follow(run).await
 }

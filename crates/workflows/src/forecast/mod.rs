@@ -18,6 +18,10 @@ use roles::Work;
 
 use crate::workflow::Workflow;
 
+/// Nothing tells beforehand how often an agent will call the job's model.
+pub const AGENTS_OWN_CALLS: &str =
+    "The forecast leaves out the agent's own calls to the model. A budget counts them.";
+
 #[derive(Clone, Debug, Default)]
 pub struct Forecast {
     pub stored: u64,

@@ -3,7 +3,7 @@
 use lathe_domain::{ledger::Spending, model::Model, pool};
 
 use super::{
-    Estimate, Forecast, Inventory, Range,
+    AGENTS_OWN_CALLS, Estimate, Forecast, Inventory, Range,
     load::{BYTES_A_TOKEN, Load},
 };
 use crate::{job::Role, workflow::Optimization};
@@ -73,9 +73,7 @@ impl Forecast {
         let (input, output) = (self.input(work.search, work.inventory), self.output(model));
         let seconds = self.seconds(&work.target(), model, work.inventory.target.seconds());
         if work.inventory.job.agent_model.is_some() {
-            self.assume(
-                "The agent's own calls to the model are left out. A budget counts them.".into(),
-            );
+            self.assume(AGENTS_OWN_CALLS.into());
         }
         self.add_answering(
             work,

@@ -189,6 +189,24 @@ fn examples_must_gain_more_than_one_row_and_a_short_edit_need_not() {
 }
 
 #[test]
+fn a_search_that_ends_unchanged_tells_of_a_large_lead_that_few_rows_could_not_confirm() {
+    // Examples mend `mended` of the odd rows, and break two of the even ones.
+    let warnings = |selection, mended: u32| {
+        let search = Search { max_rounds: 1, racing: Some(false), ..search(Strategy::Examples) };
+        let played = play(design(search, [40, selection, 0], 1), 0, |prompt, row, _| {
+            let flips = !prompt.examples.is_empty() && row < [4, 2 * mended][row as usize % 2];
+            (row % 2 == 0) != flips
+        });
+        played.warnings
+    };
+    let told = "A longer candidate led on selection (+10.0 points), but on 30 rows that could \
+                be luck, so it was not kept. Add rows.";
+    assert_eq!(warnings(30, 5), [told]);
+    // One lead is too small to matter, and the other wins.
+    assert_eq!([warnings(100, 5), warnings(30, 12)], [[""; 0]; 2]);
+}
+
+#[test]
 fn auto_begins_with_what_is_free_and_goes_on_with_what_pays() {
     let is_right = |prompt: &Prompt, row, _| {
         (row as usize % 100) < 20 + prompt.template.0.matches("generate").count()

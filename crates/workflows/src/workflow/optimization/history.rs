@@ -1,13 +1,19 @@
 //! A search looking back: its past candidates, their names, and what the optimizer is told of them.
 
-use lathe_domain::id::VersionId;
+use lathe_domain::{
+    id::VersionId,
+    text::{count, points},
+};
 
-use super::{Candidate, Contender, Optimization, turn::proposer};
+use super::{Candidate, Contender, Optimization, Standing, turn::proposer};
 use crate::{
     design::Design,
     search::analysis::{Brief, Guidance, PastCandidate},
     workflow::Context,
 };
+
+/// A lead that pays for any length on the usual 300 rows of selection.
+const WORTHWHILE_LEAD: f64 = 0.05;
 
 impl Optimization {
     pub(super) fn label(
@@ -110,6 +116,20 @@ impl Optimization {
                      the best prompt for their text before you use it."
                 ));
             }
+        }
+    }
+
+    /// For a search that ends on its baseline, which would else suggest that nothing came near.
+    pub(super) fn warn_of_a_refused_lead(&self, cx: &mut Context) {
+        let refused = self.past().filter(|(_, it)| it.standing == Some(Standing::Costlier));
+        let lead = refused.filter_map(|(_, it)| it.trace.gain).fold(0.0, f64::max);
+        if lead >= WORTHWHILE_LEAD {
+            cx.warn(format!(
+                "A longer candidate led on selection ({} points), but on {} that could be luck, \
+                 so it was not kept. Add rows.",
+                points(lead),
+                count(self.design.judged().len(), "row"),
+            ));
         }
     }
 

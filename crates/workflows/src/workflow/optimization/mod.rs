@@ -162,6 +162,9 @@ impl Optimization {
     ) -> Flow<(Reason, Value)> {
         let best = self.best.clone().unwrap_or_else(|| baseline.clone());
         self.warn_of_pasted_rows(cx, &best);
+        if best.version == baseline.version {
+            self.warn_of_a_refused_lead(cx);
+        }
         self.prove(cx, baseline, &best)?;
         cx.forget("");
         let mut result = to_json(&Choice::of(best.version));
