@@ -97,3 +97,21 @@ async fn a_run_cannot_be_deleted_until_its_provider_has_heard_of_the_cancel() {
     let projects = it.project().json("project list").await;
     assert_eq!(projects[0]["monthly_cost_usd"], dollars(bill.total()));
 }
+
+#[tokio::test]
+async fn a_run_deleted_while_its_provider_is_cancelling_is_booked_at_its_worst() {
+    let (it, bill) = shop("openai").await;
+    it.provider.batches().suffer(&[Mishap::Lingers]);
+    let run = waiting_run(&it).await;
+    it.project().run(&format!("cancel {}", id(&run))).await.exits(0).says("still cancelling");
+    let delete = format!("delete {}", id(&run));
+    let is_deleted = async || (it.project().run(&delete).await.code == Some(0)).then_some(());
+    eventually("the deletion", is_deleted).await;
+    let booked = it.project().json("project list").await[0]["monthly_cost_usd"].as_f64().unwrap();
+
+    // A batch that runs to its end shows what the provider might yet have billed.
+    it.provider.batches().hold(false);
+    it.project().json("eval").await;
+    assert_eq!((it.provider.batches().cancelled(), it.provider.calls()), (1, ROWS));
+    assert!(booked >= dollars(bill.total()), "{booked}");
+}

@@ -60,7 +60,13 @@ fn heading(run: &Run) -> Vec<String> {
 
 fn notes(run: &Run) -> Vec<String> {
     let agreement = run.agreement_with.iter().map(|model| format!("The expected answers are those of {}. Agreeing with them is not the same as being right.", inline(model)));
-    let batches = (run.open_batches > 0).then(|| format!("Batches at the provider: {}. Their replies are fetched when the run goes on, and are not bought again.", run.open_batches));
+    let batches = (run.open_batches > 0).then(|| {
+        let fate = match run.state() {
+            State::Cancelled => "It is still cancelling them, and may bill some of their calls.",
+            _ => "Their replies are fetched when the run goes on, and are not bought again.",
+        };
+        format!("Batches at the provider: {}. {fate}", run.open_batches)
+    });
     agreement.chain(batches.filter(|_| run.state() != State::Running)).collect()
 }
 

@@ -27,6 +27,8 @@ pub enum Mishap {
     LosesRequest,
     /// Its last line is never run. The results come with a repeat, an unknown id and a torn line.
     Garbles,
+    /// Once cancelled, it never gets further than cancelling.
+    Lingers,
 }
 
 #[derive(Default)]
@@ -112,8 +114,10 @@ impl Batches {
 impl State {
     /// A batch is run, and charged for, whether or not anybody asks after it.
     fn work(&mut self, provider: &Shared) {
-        let is_due =
-            |batch: &&mut Batch| batch.replies.is_none() && (!self.is_held || batch.is_cancelled);
+        let is_due = |batch: &&mut Batch| {
+            let lingers = batch.mishap == Some(Mishap::Lingers);
+            batch.replies.is_none() && if batch.is_cancelled { !lingers } else { !self.is_held }
+        };
         for batch in self.batches.iter_mut().filter(is_due) {
             let lines = match batch.mishap {
                 _ if batch.is_cancelled => batch.lines.len() / 2,
