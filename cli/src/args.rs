@@ -23,7 +23,8 @@ To begin, `lathe init DATA` writes a job file, `lathe plan` forecasts its cost, 
 improves its prompt.
 
 Exit status: 0 done; 1 failed or cancelled; 2 bad input, nothing spent; 3 a goal is unmet or a \
-diff does not ship, with --check, or `ci` finds a regression; 4 stopped and resumable; 130 interrupted and resumable."
+diff does not ship, with --check, or `ci` finds a regression; 4 stopped and resumable; \
+130 interrupted and resumable."
 )]
 pub struct Args {
     #[command(subcommand)]

@@ -39,7 +39,14 @@ pub async fn models(
     let project = gateway.routes.admit(&headers).await?.project;
     let serving =
         gateway.routes.of_project(&project).into_iter().filter(|it| !it.entry.route.is_stopped);
-    let model = |it: Arc<Served>| json!({"id": it.entry.route.name, "object": "model", "created": 0, "owned_by": project});
+    let model = |it: Arc<Served>| {
+        json!({
+            "id": it.entry.route.name,
+            "object": "model",
+            "created": 0,
+            "owned_by": project,
+        })
+    };
     Ok(Json(json!({"object": "list", "data": Value::from_iter(serving.map(model))})))
 }
 

@@ -93,7 +93,12 @@ pub fn response(head: &Head, asked: &Value, outcome: &Outcome) -> Response {
                 .into_response()
         }
         Some(reply) => {
-            let choice = json!({"index": 0, "message": message(reply), "finish_reason": reply.finish_reason(), "logprobs": null});
+            let choice = json!({
+                "index": 0,
+                "message": message(reply),
+                "finish_reason": reply.finish_reason(),
+                "logprobs": null,
+            });
             let mut completion = envelope(head, "chat.completion", json!([choice]));
             (completion["usage"], completion["decision"]) =
                 (usage(outcome), json!(output.decision));
@@ -142,14 +147,25 @@ fn chunks(head: &Head, outcome: &Outcome, reply: &Reply, has_usage: bool) -> Str
 }
 
 fn envelope(head: &Head, object: &str, choices: Value) -> Value {
-    json!({"id": head.id.to_string(), "object": object, "created": head.time / 1_000, "model": head.route, "choices": choices})
+    json!({
+        "id": head.id.to_string(),
+        "object": object,
+        "created": head.time / 1_000,
+        "model": head.route,
+        "choices": choices,
+    })
 }
 
 fn message(reply: &Reply) -> Value {
     let mut message = json!({"role": "assistant", "content": reply.text});
     if !reply.tool_calls.is_empty() {
         let calls = reply.tool_calls.iter().enumerate().map(|(index, call)| {
-            json!({"index": index, "id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}})
+            json!({
+                "index": index,
+                "id": call.id,
+                "type": "function",
+                "function": {"name": call.name, "arguments": call.arguments},
+            })
         });
         (message["tool_calls"], message["content"]) =
             (calls.collect(), json!(Some(&reply.text).filter(|it| !it.is_empty())));

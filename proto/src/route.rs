@@ -76,7 +76,8 @@ impl v1::CanaryTrial {
             _ if self.labels == 0 => "It has had no label yet.".into(),
             Some(finding) => format!("{scores}, and is proved {finding}."),
             None => format!(
-                "{scores}, which could be luck: the evidence is {:.1} for it and {:.1} against, of the {:.0} needed.",
+                "{scores}, which could be luck: the evidence is {:.1} for it and {:.1} against, \
+                 of the {:.0} needed.",
                 self.evidence_better, self.evidence_worse, self.evidence_needed
             ),
         }

@@ -80,7 +80,8 @@ impl v1::Retrieval {
             None => format!("Each row is shown {nearest}{narrowed}."),
             Some(0.0) => format!("Each row is put to the vote of {nearest}."),
             Some(share) => format!(
-                "Each row is put to the vote of {nearest}. Where less than {:.0}% agrees, the model{shown}.",
+                "Each row is put to the vote of {nearest}. Where less than {:.0}% agrees, the \
+                 model{shown}.",
                 100.0 * share
             ),
         }

@@ -104,7 +104,8 @@ pub async fn apply(global: &Global, mut args: Args) -> Result<Exit> {
     if errors > 0 {
         let (rows, id) = (count(errors as u64, "row"), short(&run.id));
         log::warning(&format!(
-            "There is an error in place of the answer to {rows}. `lathe resume {id}` sends any failed calls again; then give this command once more."
+            "There is an error in place of the answer to {rows}. `lathe resume {id}` sends any \
+             failed calls again; then give this command once more."
         ));
     }
     Ok(Exit::Done)

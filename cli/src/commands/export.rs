@@ -123,7 +123,8 @@ pub async fn export(global: &Global, Args { id, format, out, row, write }: Args)
             display::json(&export::messages(client, &id, &version, row).await?)?;
             if version.output_schema.is_some() || version.tools.is_some() {
                 note(
-                    "These were sent with a response schema or tools, which `--format version` includes.",
+                    "These were sent with a response schema or tools, which `--format version` \
+                     includes.",
                 );
             }
         }

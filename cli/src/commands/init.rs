@@ -60,9 +60,14 @@ pub fn init(global: &Global, args: &Args) -> Result<Exit> {
     let out = args.out.display();
     if global.json {
         let path = out.to_string();
-        display::json(
-            &json!({"path": path, "rows": rows, "expected": expected, "inputs": inputs, "task": task, "preview": preview}),
-        )?;
+        display::json(&json!({
+            "path": path,
+            "rows": rows,
+            "expected": expected,
+            "inputs": inputs,
+            "task": task,
+            "preview": preview,
+        }))?;
     } else {
         let is_usual = args.out == Path::new("lathe.toml");
         let job = if is_usual { String::new() } else { format!(" {out}") };

@@ -173,7 +173,8 @@ pub(super) async fn unless_interrupted_twice<T>(
 pub(super) fn note_labelling(prepared: &Prepared) {
     let model = inline(&prepared.checked.model.name);
     display::log::note(&format!(
-        "The rows have no expected answers, so {model} answers them first. The other models are scored by their agreement with it."
+        "The rows have no expected answers, so {model} answers them first. The other models are \
+         scored by their agreement with it."
     ));
 }
 

@@ -151,9 +151,15 @@ fn vote(test: &Test) -> Option<String> {
 fn cross_validation(it: &v1::CrossValidation) -> [String; 2] {
     let gain = gain(it.gain, it.low.zip(it.high), it.confidence);
     [
-format!("{} {gain} on rows that each fold's search never saw: {}.", style("Cross-validated:").bold(), word(it.verdict())),
-"That measures the search as a method. The final prompt was made from all rows, and none has tested it.".into(),
-]
+        format!(
+            "{} {gain} on rows that each fold's search never saw: {}.",
+            style("Cross-validated:").bold(),
+            word(it.verdict())
+        ),
+        "That measures the search as a method. The final prompt was made from all rows, and none \
+         has tested it."
+            .into(),
+    ]
 }
 
 fn gain(gain: Option<f64>, interval: Option<(f64, f64)>, level: f64) -> String {

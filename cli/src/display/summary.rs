@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use console::style;
-use lathe_proto::v1::{self, Run, State, Verdict, run::Details};
+use lathe_proto::v1::{self, Run, State, Test, Verdict, run::Details};
 
 use super::{
     experiment, fusion, rounds, spending,
@@ -59,7 +59,13 @@ fn heading(run: &Run) -> Vec<String> {
 }
 
 fn notes(run: &Run) -> Vec<String> {
-    let agreement = run.agreement_with.iter().map(|model| format!("The expected answers are those of {}. Agreeing with them is not the same as being right.", inline(model)));
+    let agreement = run.agreement_with.iter().map(|model| {
+        format!(
+            "The expected answers are those of {}. Agreeing with them is not the same as being \
+             right.",
+            inline(model)
+        )
+    });
     let batches = (run.open_batches > 0).then(|| {
         let fate = match run.state() {
             State::Cancelled => "It is still cancelling them, and may bill some of their calls.",
@@ -101,8 +107,10 @@ fn next_steps(global: &Global, run: &Run) -> Vec<String> {
         (Some("budget"), _) => " --max-cost USD",
         _ => "",
     };
+    let has_a_difference =
+        |test: &Test| ![Verdict::Unchanged, Verdict::NoWorse].contains(&test.verdict());
     let is_tested = matches!(&run.details, Some(Details::Optimization(search))
-        if search.test.as_ref().is_some_and(|test| ![Verdict::Unchanged, Verdict::NoWorse].contains(&test.verdict())));
+        if search.test.as_ref().is_some_and(has_a_difference));
     let retrieves = matches!(&run.details, Some(Details::Optimization(search))
         if search.best.as_ref().is_some_and(|best| best.retrieval.is_some()));
     let steps = [

@@ -97,9 +97,12 @@ impl Tools {
             call!(client, plan_run, request).await.map_err(|it| prepared.file.refusal(it))?;
         let plan = planned.plan.unwrap_or_default();
         let v1::Estimate { calls, cost_usd, .. } = plan.total.unwrap_or_default();
-        Ok(
-            json!({"calls": calls, "cost_usd": cost_usd, "summary": display::plan::of(&plan), "notices": notices.all()}),
-        )
+        Ok(json!({
+            "calls": calls,
+            "cost_usd": cost_usd,
+            "summary": display::plan::of(&plan),
+            "notices": notices.all(),
+        }))
     }
 
     pub(super) async fn start(&self, it: arguments::Job) -> Result<Value> {
@@ -131,7 +134,9 @@ impl Tools {
                 }
                 run => {
                     notices.add(Notice::Note(
-                        "The rows have no expected answers, so this run has the job's model give them. Once it has completed, call start_run again.".into(),
+                        "The rows have no expected answers, so this run has the job's model give \
+                         them. Once it has completed, call start_run again."
+                            .into(),
                     ));
                     run
                 }

@@ -22,7 +22,8 @@ impl ProjectApi {
         let run = self.find_run(run).await?;
         let mut db = self.store.read().await?;
         let refusal = || {
-            let message = "suspects need the neighbours' vote, which a search by auto or retrieve measures with its test, if each row has one class";
+            let message = "suspects need the neighbours' vote, which a search by auto or retrieve \
+                           measures with its test, if each row has one class";
             Error::Precondition(message.into())
         };
         let Workflow::Optimization(search) = db.machine(run.id).await?.workflow else {

@@ -91,7 +91,8 @@ impl Engine {
     pub async fn erase_deleted(&self) -> Result<()> {
         self.store.erase_deleted().await.map_err(|error| {
             Error::Precondition(format!(
-                "it is deleted, but stays in the database's file until that is next opened with room for a copy: {error}"
+                "it is deleted, but stays in the database's file until that is next opened with \
+                 room for a copy: {error}"
             ))
         })
     }

@@ -77,7 +77,13 @@ impl Bundle {
     pub fn write(mut self) -> Result<String, BadBundle> {
         self.remove_credentials()?;
         let contents = to_json(&self);
-        Ok(json!({"format": FORMAT, "revision": REVISION, "sha256": checksum(&contents), "contents": contents}).to_string())
+        Ok(json!({
+            "format": FORMAT,
+            "revision": REVISION,
+            "sha256": checksum(&contents),
+            "contents": contents,
+        })
+        .to_string())
     }
 
     pub fn read(text: &str) -> Result<Self, BadBundle> {

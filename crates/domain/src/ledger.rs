@@ -190,7 +190,8 @@ impl Limit {
         let beside = if is_held_back { " beside what the test needs" } else { "" };
         let message = match self {
             Self::Cost => format!(
-                "budget.max_cost is {}, and the next call, which may cost up to {}, does not fit{beside}",
+                "budget.max_cost is {}, and the next call, which may cost up to {}, does not \
+                 fit{beside}",
                 Dollars(cap),
                 Dollars(wanted),
             ),

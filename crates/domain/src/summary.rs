@@ -69,11 +69,13 @@ impl Summary {
         let doubt = |(judge, &agreement): (&String, &f64)| {
             let (low, _) = self.spreads.get(&format!("score[{judge}]"))?.interval?;
             (low <= chance + TIE).then(|| {
-            let [agreement, chance] = [agreement, chance].map(|it| percent(Some(it)));
-            format!(
-                "The judge \"{judge}\" agrees with people on {agreement} of the rows, and always saying \"{verdict}\" would on {chance}. It is not shown to do better, so do not optimise against it yet."
-            )
-        })
+                let [agreement, chance] = [agreement, chance].map(|it| percent(Some(it)));
+                format!(
+                    "The judge \"{judge}\" agrees with people on {agreement} of the rows, and \
+                     always saying \"{verdict}\" would on {chance}. It is not shown to do better, \
+                     so do not optimise against it yet."
+                )
+            })
         };
         self.metrics
             .judges

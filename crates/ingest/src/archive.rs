@@ -109,7 +109,8 @@ fn table<'a>(files: &'a [(usize, PathBuf)], member: Option<&str>) -> Reading<&'a
     match (&chosen[..], Vec::from_iter(tables.iter().map(|name| name.to_string_lossy()))) {
         ([only], _) => Ok(only),
         (_, names) if names.is_empty() => Err(Fault::new(
-            "the archive holds no file of rows; add one, such as a CSV that names each image and its label",
+            "the archive holds no file of rows; add one, such as a CSV that names each image and \
+             its label",
         )),
         (_, names) => Err(Fault::new(format!(
             "set dataset.member to the file that holds the rows, among {}",

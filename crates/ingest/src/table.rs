@@ -113,8 +113,8 @@ fn take_header(
         && is_like_its_rows(&names, sample)
     {
         let message = format!(
-            "this looks like a row, not a header; name the columns in dataset.columns, like [\"text\", \"label\"], \
-             or set dataset.header_row = {} if it is the header",
+            "this looks like a row, not a header; name the columns in dataset.columns, like \
+             [\"text\", \"label\"], or set dataset.header_row = {} if it is the header",
             names.line
         );
         return Err(Fault::at(names.line, message));

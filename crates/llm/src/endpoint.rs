@@ -318,7 +318,8 @@ impl Endpoint {
         let findings = [
             (
                 lacks_cache_price,
-                "reports cached tokens, so the bill is unknown without cache_read_price and cache_write_price",
+                "reports cached tokens, so the bill is unknown without cache_read_price and \
+                 cache_write_price",
             ),
             (
                 draft.leaves_schema_out(),
@@ -326,7 +327,8 @@ impl Endpoint {
             ),
             (
                 self.model.lowered_effort().is_some(),
-                "has no room to think under this max_output_tokens, so it is asked to think as little as it can; set reasoning_effort to choose",
+                "has no room to think under this max_output_tokens, so it is asked to think as \
+                 little as it can; set reasoning_effort to choose",
             ),
         ];
         findings.into_iter().filter(|(holds, _)| *holds).for_each(|(_, text)| self.warn(text));

@@ -107,7 +107,8 @@ impl Endpoint {
         let answer: Value = without_half_characters(&line).parse().unwrap_or_default();
         if answer["cell"] != json!(request.fingerprint(&self.model)) {
             return Err(rejected(format!(
-                "its line is no JSON object with the request's \"cell\"; print all else to standard error: {}",
+                "its line is no JSON object with the request's \"cell\"; print all else to \
+                 standard error: {}",
                 clip(line.trim(), 4_000)
             )));
         }

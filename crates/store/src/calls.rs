@@ -33,8 +33,9 @@ type ByModel = BTreeMap<String, i64>;
 
 /// What [`call`] reads.
 const CALL: &str = "calls.id, receipt, fingerprint, calls.key, role, phase, model, answered,
-    reply, reasoning, flaw, tool_calls, verbatim, trace, reported_model, replayable, input_tokens, output_tokens, reasoning_tokens,
-    cache_read, cache_write, estimated, cost, reserved, latency_ms, batched";
+    reply, reasoning, flaw, tool_calls, verbatim, trace, reported_model, replayable, input_tokens,
+    output_tokens, reasoning_tokens, cache_read, cache_write, estimated, cost, reserved, latency_ms,
+    batched";
 
 impl Db {
     /// Books calls and stores cells, each once however often it is reported. Cells come too late

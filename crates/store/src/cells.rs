@@ -16,7 +16,8 @@ use crate::{
 
 /// What [`read`] reads and [`row`] writes.
 const COLUMNS: &str = "position, repetition, grade, scores, class, decision, cause, reply,
-    reasoning, latency_ms, reused, receipts, failure, reported_model, credit, input_tokens, output_tokens, cost, retrieved, trace";
+    reasoning, latency_ms, reused, receipts, failure, reported_model, credit, input_tokens,
+    output_tokens, cost, retrieved, trace";
 
 fn read(row: &mut Columns) -> Result<Cell> {
     let receipts =

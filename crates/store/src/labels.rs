@@ -65,7 +65,8 @@ impl Db {
     ) -> Result<Vec<StoredLabel>> {
         let (marks, subjects) = crate::db::list(subjects);
         let sql = format!(
-            "SELECT at, actor, label FROM labels WHERE project = :project AND topic = ? AND subject IN ({marks}) ORDER BY seq + 0"
+            "SELECT at, actor, label FROM labels WHERE project = :project AND topic = ?
+             AND subject IN ({marks}) ORDER BY seq + 0"
         );
         let params = [topic.into()].into_iter().chain(subjects).collect();
         self.all(&sql, params, |row| {
@@ -76,9 +77,10 @@ impl Db {
 
     /// The routes that have a pending label whose record has come.
     pub async fn routes_with_news(&mut self) -> Result<Vec<(Project, String)>> {
-        let sql = "SELECT DISTINCT project, topic FROM labels WHERE project = COALESCE(:any_project, project) AND pending = 1
-                   AND EXISTS (SELECT 1 FROM route_requests WHERE project = COALESCE(:any_project, project)
-                               AND project = labels.project AND name = labels.topic AND id = labels.subject)";
+        let sql = "SELECT DISTINCT project, topic FROM labels
+            WHERE project = COALESCE(:any_project, project) AND pending = 1
+            AND EXISTS (SELECT 1 FROM route_requests WHERE project = COALESCE(:any_project, project)
+                AND project = labels.project AND name = labels.topic AND id = labels.subject)";
         self.all(sql, params![], |row| Ok((row.get()?, row.get()?))).await
     }
 
@@ -86,7 +88,8 @@ impl Db {
     pub async fn take_news(&mut self, name: &str, limit: u32) -> Result<Vec<(Label, Record)>> {
         let sql = "SELECT label, record, text FROM labels JOIN route_requests ON route_requests.id = subject
                    AND route_requests.project = :project AND name = topic
-                   WHERE labels.project = :project AND topic = ? AND pending = 1 ORDER BY labels.seq LIMIT ?";
+                   WHERE labels.project = :project AND topic = ? AND pending = 1
+                   ORDER BY labels.seq LIMIT ?";
         let news: Vec<(Label, _)> = self
             .all(sql, params![name, limit], |row| Ok((row.json()?, route_log::read(row)?)))
             .await?;
@@ -101,8 +104,10 @@ impl Db {
 
     /// Those whose record has not come by now are about no request.
     pub async fn delete_stray_labels(&mut self, before: Timestamp) -> Result<()> {
-        let sql = "DELETE FROM labels WHERE project = COALESCE(:any_project, project) AND pending = 1 AND at < ?
-                   AND NOT EXISTS (SELECT 1 FROM route_requests WHERE project = COALESCE(:any_project, project) AND id = labels.subject)";
+        let sql = "DELETE FROM labels
+            WHERE project = COALESCE(:any_project, project) AND pending = 1 AND at < ?
+            AND NOT EXISTS (SELECT 1 FROM route_requests
+                WHERE project = COALESCE(:any_project, project) AND id = labels.subject)";
         self.execute(sql, params![before]).await.map(drop)
     }
 }

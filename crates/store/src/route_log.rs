@@ -60,7 +60,8 @@ impl Db {
             self.add_route_expense(name, version, cost).await?;
             let mut tally = self.tally(name, lane, version).await?;
             answers.into_iter().for_each(|answer| tally.add(answer));
-            let sql = "INSERT INTO route_tallies (project, name, lane, version, tally) VALUES (:project, ?, ?, ?, ?)
+            let sql = "INSERT INTO route_tallies (project, name, lane, version, tally)
+                       VALUES (:project, ?, ?, ?, ?)
                        ON CONFLICT (project, name, lane, version) DO UPDATE SET tally = excluded.tally";
             self.execute(sql, params![name, lane, version, json(&tally)?]).await?;
         }
@@ -92,7 +93,8 @@ impl Db {
     }
 
     pub async fn tally(&mut self, name: &str, lane: Lane, version: VersionId) -> Result<Tally> {
-        let sql = "SELECT tally FROM route_tallies WHERE project = :project AND name = ? AND lane = ? AND version = ?";
+        let sql = "SELECT tally FROM route_tallies
+                   WHERE project = :project AND name = ? AND lane = ? AND version = ?";
         Ok(self.first(sql, params![name, lane, version], Columns::json).await?.unwrap_or_default())
     }
 
@@ -108,12 +110,14 @@ impl Db {
         after: i64,
         limit: u32,
     ) -> Result<Vec<(i64, Record)>> {
-        let sql = "SELECT seq, record, text FROM route_requests WHERE project = :project AND name = ? AND seq > ? ORDER BY seq LIMIT ?";
+        let sql = "SELECT seq, record, text FROM route_requests
+                   WHERE project = :project AND name = ? AND seq > ? ORDER BY seq LIMIT ?";
         self.all(sql, params![name, after, limit], |row| Ok((row.get()?, read(row)?))).await
     }
 
     pub async fn route_request(&mut self, name: &str, id: Uuid) -> Result<Option<Record>> {
-        let sql = "SELECT record, text FROM route_requests WHERE project = :project AND name = ? AND id = ?";
+        let sql = "SELECT record, text FROM route_requests
+                   WHERE project = :project AND name = ? AND id = ?";
         self.first(sql, params![name, id], read).await
     }
 
@@ -128,14 +132,17 @@ impl Db {
         let mut ends = [0; 2];
         for (end, order) in ends.iter_mut().zip(["ASC", "DESC"]) {
             let sql = format!(
-                "SELECT seq FROM route_requests WHERE project = :project AND name = ? AND review > 0 ORDER BY seq {order} LIMIT 1"
+                "SELECT seq FROM route_requests WHERE project = :project AND name = ? AND review > 0
+                 ORDER BY seq {order} LIMIT 1"
             );
             *end = self.first(&sql, params![name], Columns::get::<i64>).await?.unwrap_or(0);
         }
-        let sql = "SELECT record, text FROM route_requests WHERE project = :project AND name = ? AND seq >= ? AND review > ?
-                   AND NOT EXISTS (SELECT 1 FROM labels WHERE project = :project AND topic = route_requests.name
-                                   AND subject = route_requests.id AND source <> 'feedback')
-                   ORDER BY seq LIMIT 1";
+        let sql = "SELECT record, text FROM route_requests
+            WHERE project = :project AND name = ? AND seq >= ? AND review > ?
+            AND NOT EXISTS (SELECT 1 FROM labels
+                WHERE project = :project AND topic = route_requests.name
+                AND subject = route_requests.id AND source <> 'feedback')
+            ORDER BY seq LIMIT 1";
         let start = ends[0] + (along * (ends[1] + 1 - ends[0]) as f64) as i64;
         match self.first(sql, params![name, start, is_disputed], read).await? {
             None => self.first(sql, params![name, ends[0], is_disputed], read).await,
@@ -145,8 +152,9 @@ impl Db {
 
     /// Deletes a user's records and their labels, and returns how many records there were.
     pub async fn forget_caller(&mut self, name: &str, user: u64) -> Result<u64> {
-        let sql = "DELETE FROM labels WHERE project = :project AND topic = ? AND subject IN
-                   (SELECT id FROM route_requests WHERE project = :project AND name = ? AND caller = ?)";
+        let sql = "DELETE FROM labels WHERE project = :project AND topic = ?
+            AND subject IN (SELECT id FROM route_requests
+                WHERE project = :project AND name = ? AND caller = ?)";
         self.execute(sql, params![name, name, user]).await?;
         self.owe_erasure().await?;
         self.execute(
@@ -158,10 +166,12 @@ impl Db {
 
     /// A label goes with the text that it is about, since it may quote that.
     pub async fn expire_text(&mut self, name: &str, before: Timestamp) -> Result<()> {
-        let sql = "DELETE FROM labels WHERE project = :project AND topic = ? AND pending = 0 AND EXISTS
-                   (SELECT 1 FROM route_requests WHERE project = :project AND id = labels.subject AND at < ?)";
+        let sql = "DELETE FROM labels WHERE project = :project AND topic = ? AND pending = 0
+            AND EXISTS (SELECT 1 FROM route_requests
+                WHERE project = :project AND id = labels.subject AND at < ?)";
         let labels = self.execute(sql, params![name, before]).await?;
-        let sql = "UPDATE route_requests SET text = NULL, review = 0 WHERE project = :project AND name = ? AND at < ? AND text IS NOT NULL";
+        let sql = "UPDATE route_requests SET text = NULL, review = 0
+                   WHERE project = :project AND name = ? AND at < ? AND text IS NOT NULL";
         if labels + self.execute(sql, params![name, before]).await? > 0 {
             self.owe_erasure().await?;
         }

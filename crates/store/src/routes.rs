@@ -44,14 +44,16 @@ impl Db {
 
     /// By name. For the fleet, those of every project.
     pub async fn routes(&mut self) -> Result<Vec<(Project, Route)>> {
-        let sql = "SELECT project, route FROM routes WHERE project = COALESCE(:any_project, project) ORDER BY project, name";
+        let sql = "SELECT project, route FROM routes
+                   WHERE project = COALESCE(:any_project, project) ORDER BY project, name";
         self.all(sql, params![], |row| Ok((row.get()?, row.json()?))).await
     }
 
     /// Differs after any change to a route or a token.
     pub async fn routes_revision(&mut self) -> Result<[u64; 3]> {
         let sql = "SELECT count(*), coalesce(max(seq), 0),
-                   (SELECT count(*) + count(revoked_at) FROM tokens WHERE project = COALESCE(:any_project, project))
+                   (SELECT count(*) + count(revoked_at) FROM tokens
+                     WHERE project = COALESCE(:any_project, project))
                    FROM route_events WHERE project = COALESCE(:any_project, project)";
         self.one(sql, params![], |row| Ok([row.get()?, row.get()?, row.get()?])).await
     }
@@ -122,7 +124,8 @@ impl Db {
 
     /// Notes that the trial has heard from a caller, and says whether it had not before.
     pub async fn hear_caller(&mut self, name: &str, place: u64) -> Result<bool> {
-        let sql = "INSERT INTO route_callers (project, name, place) VALUES (:project, ?, ?) ON CONFLICT DO NOTHING";
+        let sql = "INSERT INTO route_callers (project, name, place)
+                   VALUES (:project, ?, ?) ON CONFLICT DO NOTHING";
         Ok(self.execute(sql, params![name, place]).await? > 0)
     }
 
@@ -134,8 +137,10 @@ impl Db {
 
     /// The latest completed runs that name the version, and so may have measured it.
     pub async fn runs_naming(&mut self, id: VersionId) -> Result<Vec<RunId>> {
-        let sql = "SELECT id FROM runs JOIN machines ON machines.run = runs.id AND machines.project = :project
-                   WHERE runs.project = :project AND state = 'completed' AND machine LIKE ? ORDER BY seq DESC LIMIT 100";
+        let sql = "SELECT id FROM runs
+            JOIN machines ON machines.run = runs.id AND machines.project = :project
+            WHERE runs.project = :project AND state = 'completed' AND machine LIKE ?
+            ORDER BY seq DESC LIMIT 100";
         self.all(sql, params![format!("%{id}%")], Columns::get).await
     }
 

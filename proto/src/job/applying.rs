@@ -89,7 +89,8 @@ fn reached(
         .iter()
         .find(|key| is_set(key) && (!is_access(key) || own.program.is_some()))
     {
-        let message = "that would not be what was measured; run `lathe eval` with this setting and prompt.version, and take its version";
+        let message = "that would not be what was measured; run `lathe eval` with this setting \
+                       and prompt.version, and take its version";
         return Err(Invalid::new(key.name(), message));
     }
     model.batch = given.batch();
@@ -101,7 +102,8 @@ fn reached(
         && given.base_url.is_none()
         && given != (v1::Model { batch: given.batch, ..Default::default() })
     {
-        let message = "this version's model is registered, and has its own limits and prices; change those with `lathe model set`";
+        let message = "this version's model is registered, and has its own limits and prices; \
+                       change those with `lathe model set`";
         return Err(Invalid::new("registered", message));
     }
 

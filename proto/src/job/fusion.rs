@@ -60,7 +60,8 @@ fn input(spec: v1::FusionSpec, is_asked: bool) -> Result<Option<Input>, Invalid>
             ("evidence", !spec.evidence.is_empty()),
         ];
         let in_vain = settings.into_iter().find(|(_, is_set)| *is_set);
-        let message = "this goes with the question of `lathe fuse` only; a search has search.analysis = \"validate\"";
+        let message = "this goes with the question of `lathe fuse` only; a search has \
+                       search.analysis = \"validate\"";
         return in_vain.map_or(Ok(None), |(field, _)| Err(Invalid::new(field, message)));
     }
     let question = spec.question.unwrap_or_default();

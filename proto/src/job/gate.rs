@@ -30,8 +30,9 @@ pub fn gate(spec: v1::Gate) -> Result<Gate, Invalid> {
             ));
         }
         (GateKind::CriticalDimension | GateKind::Placebo | GateKind::Regression, _) => {
-            let message = "this gate only stands beside another; use \"held_out\", \"sequential\" or \"objectives\", \
-                           with gate.placebo = true or a judge's critical dimension";
+            let message = "this gate only stands beside another; use \"held_out\", \"sequential\" \
+                           or \"objectives\", with gate.placebo = true or a judge's critical \
+                           dimension";
             return Err(Invalid::new("kind", message));
         }
     };

@@ -140,7 +140,8 @@ fn data(spec: v1::DatasetSpec) -> Result<Data, Invalid> {
     let is_given = spec.selection.is_some() || spec.test.is_some();
     let shares = match spec.split {
         _ if spec.folds.is_some() && (is_given || spec.split.is_some()) => {
-            let message = "the folds divide all rows themselves; remove this, or split and any selection or test file";
+            let message = "the folds divide all rows themselves; remove this, or split and any \
+                           selection or test file";
             return Err(Invalid::new("folds", message));
         }
         None => spec.folds.is_none().then(Shares::default),

@@ -26,7 +26,8 @@ pub fn agent(mut spec: v1::Program) -> Result<Model, Invalid> {
 /// An agent that calls `model` through the proxy. What it spends is known, so it need not say.
 pub fn proxied_agent(mut spec: v1::Program, model: &Model) -> Result<Model, Invalid> {
     if spec.url.is_some() {
-        let message = "only a command can reach the proxy for [model]; remove that table, and name the model that rewrites in [optimizer]";
+        let message = "only a command can reach the proxy for [model]; remove that table, and \
+                       name the model that rewrites in [optimizer]";
         return Err(Invalid::new("url", message));
     } else if spec.max_call_cost.replace(0.0).is_some_and(|cost| cost > 0.0) {
         return Err(Invalid::new(

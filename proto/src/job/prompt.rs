@@ -40,7 +40,8 @@ pub(super) fn start(spec: v1::PromptSpec, data: &Data) -> Result<Start, Invalid>
                 .find_map(|(_, text)| Template(text.clone()).placeholders().next().map(placeholder))
             {
                 let message = format!(
-                    "{name} would be sent as it is; move it to the first system message or the last user message"
+                    "{name} would be sent as it is; move it to the first system message or the \
+                     last user message"
                 );
                 return Err(Invalid::new("messages_file", message));
             }
@@ -78,7 +79,10 @@ fn messages(json: &str) -> Result<Vec<(Speaker, String)>, &'static str> {
     let messages = chat::messages(whole.get("messages").unwrap_or(&whole));
     let message = |message: &Value| Some((chat::role(message)?.parse().ok()?, chat::text(message)));
     let turns = messages.and_then(|messages| messages.iter().map(message).collect());
-    turns.ok_or("give a JSON list of messages, each with its content and the role system, user or assistant")
+    turns.ok_or(
+        "give a JSON list of messages, each with its content and the role system, user or \
+         assistant",
+    )
 }
 
 fn dialogue(
@@ -138,7 +142,8 @@ fn written(
     let prompt = Prompt { system, frozen, ..Prompt::plain(template) };
     if prompt.variables().len() > MAX_COLUMNS {
         let message = format!(
-            "the prompt names more than {MAX_COLUMNS} fields, which no dataset has; write \\{{{{ for braces that are text"
+            "the prompt names more than {MAX_COLUMNS} fields, which no dataset has; write \\{{{{ \
+             for braces that are text"
         );
         return Err(Invalid::new("text", message));
     }

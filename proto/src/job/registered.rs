@@ -34,7 +34,8 @@ pub fn placeholder(name: String, spec: v1::Model) -> Result<Model, Invalid> {
         let allowed = keys(Giver::Either).chain(keys(Giver::Job)).map(|key| key.name().to_owned());
         let allowed = Vec::from_iter(allowed.filter(|name| name != "registered")).join(", ");
         let message = format!(
-            "a registered model has its own name, server, key, limits and prices; beside it set only {allowed}"
+            "a registered model has its own name, server, key, limits and prices; beside it set \
+             only {allowed}"
         );
         return Err(Invalid::new("registered", message));
     }

@@ -97,7 +97,12 @@ fn value(key: &Key, tables: &mut Map<String, Value>) -> Value {
             }
         }
         _ if field.name() == "components" => {
-            let file = json!({"type": "object", "required": ["file"], "additionalProperties": false, "properties": {"file": {"type": "string"}}});
+            let file = json!({
+                "type": "object",
+                "required": ["file"],
+                "additionalProperties": false,
+                "properties": {"file": {"type": "string"}},
+            });
             json!({"type": "object", "additionalProperties": {"anyOf": [{"type": "string"}, file]}})
         }
         _ if field.is_map() => {

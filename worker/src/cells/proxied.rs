@@ -90,7 +90,11 @@ impl CellRun<'_> {
             (proxy.admit(), CancellationToken::new(), Mutex::new(Chats::default()));
         let (key, repetition, reuse) =
             (self.key(), self.cell.repetition, self.context.work.slice.reuse);
-        let access = json!({"name": attempt.model.name, "base_url": format!("http://{address}/v1"), "api_key": caller.token});
+        let access = json!({
+            "name": attempt.model.name,
+            "base_url": format!("http://{address}/v1"),
+            "api_key": caller.token,
+        });
         let request = Request { proxy: Some(access.into()), ..request };
 
         let shared = &chats;

@@ -172,7 +172,12 @@ impl ProjectApi {
         let mut db = self.store.read().await?;
         let version = find_version(&mut db, &asked.version).await?.version;
         if version.is_agents() {
-            return Err(Invalid::new("version", "this version is an agent's, and a gateway calls only models; give its prompt to your own program").into());
+            return Err(Invalid::new(
+                "version",
+                "this version is an agent's, and a gateway calls only models; give its prompt to \
+                 your own program",
+            )
+            .into());
         }
         let mut job =
             applying::job(&version, asked.access.clone().unwrap_or_default(), Default::default())?;
@@ -212,7 +217,8 @@ fn check_prices(route: &Route) -> Result<()> {
         .filter(|_| route.settings.daily_cap.is_some())
     {
         Some((model, key)) => Err(Error::Precondition(format!(
-            "a daily cap cannot be kept without the {key} of {}; deploy with --set model.input_price=… and model.output_price=…",
+            "a daily cap cannot be kept without the {key} of {}; deploy with --set \
+             model.input_price=… and model.output_price=…",
             model.name
         ))),
         None => Ok(()),

@@ -42,11 +42,16 @@ impl ProjectApi {
             return Ok(Some(tested));
         }
         for (candidate, span) in evaluations(&own, version) {
-            if let Some((baseline, _)) = evaluations(&theirs, production).find(|(_, other)| *other == span)
-                && let request = (v1::DiffRunsRequest { baseline: baseline.to_string(), candidate: candidate.to_string(), limit: 0 })
-                // Two that cannot be compared tell nothing.
-                && let Ok(v1::Diff { lift: Some(v1::Lift { mean, low, high, .. }), rows, .. }) = Box::pin(self.diff(request)).await
-            {
+            let alike = evaluations(&theirs, production).find(|(_, other)| *other == span);
+            let Some((baseline, _)) = alike else { continue };
+            let request = v1::DiffRunsRequest {
+                baseline: baseline.to_string(),
+                candidate: candidate.to_string(),
+                limit: 0,
+            };
+            // Two that cannot be compared tell nothing.
+            let diff = Box::pin(self.diff(request)).await;
+            if let Ok(v1::Diff { lift: Some(v1::Lift { mean, low, high, .. }), rows, .. }) = diff {
                 let (source, run) = ("evaluations".into(), Some(candidate.to_string()));
                 return Ok(Some(v1::Precedent {
                     source,

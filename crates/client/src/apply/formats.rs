@@ -119,7 +119,8 @@ impl Format {
         if self == Self::Excel && (rows > EXCEL_ROWS || columns.longest_value > EXCEL_CHARS) {
             let (rows, chars) = (number(EXCEL_ROWS), number(EXCEL_CHARS as u64));
             return Err(format!(
-                "a workbook holds {rows} rows, and {chars} characters a cell; end the name in --out with .csv"
+                "a workbook holds {rows} rows, and {chars} characters a cell; end the name in \
+                 --out with .csv"
             ));
         }
         Ok(())

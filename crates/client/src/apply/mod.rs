@@ -98,7 +98,8 @@ impl Application {
         let Checked { path, options, id, .. } = &self.input;
         if Checked::new(path.clone(), options.clone(), &|_| {}).await?.id != *id {
             return Err(Error::input(format!(
-                "{} changed while it was answered; give the command again, which pays only for new rows",
+                "{} changed while it was answered; give the command again, which pays only for \
+                 new rows",
                 path.display()
             )));
         }

@@ -50,8 +50,8 @@ pub async fn messages(
         None if version.retrieval.is_none() => return Ok(version.messages.clone()),
         None => {
             return Err(Error::input(
-                "this version retrieves other examples for each row, so no one list of messages was measured; give \
-                 --row N for one row's, or --format bundle for all of it",
+                "this version retrieves other examples for each row, so no one list of messages \
+                 was measured; give --row N for one row's, or --format bundle for all of it",
             ));
         }
     };

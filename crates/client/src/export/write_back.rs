@@ -40,16 +40,21 @@ pub async fn write_back(
     for (key, before, after) in changes(&old, &new) {
         let in_messages =
             search.prompt_files.get("messages").filter(|_| !key.starts_with("components."));
-        let path = PathBuf::from(in_messages.or(search.prompt_files.get(&key)).ok_or_else(|| {
-            Error::input(format!("prompt.{key} has changed, and the job did not read it from a file; `--format version` prints it"))
-        })?);
+        let path =
+            PathBuf::from(in_messages.or(search.prompt_files.get(&key)).ok_or_else(|| {
+                Error::input(format!(
+                    "prompt.{key} has changed, and the job did not read it from a file; `--format \
+                     version` prints it"
+                ))
+            })?);
         let refuse =
             |why: &str| Error::input(format!("{}: {why}. Nothing was written", path.display()));
         let on_disk = read_prompt(&path).map_err(Error::input)?;
         if within.is_some_and(|folder| !path.canonicalize().is_ok_and(|it| it.starts_with(folder)))
         {
             return Err(refuse(
-                "a server names this file, which is outside the present folder; run this from the job's",
+                "a server names this file, which is outside the present folder; run this from the \
+                 job's",
             ));
         }
         let is_either =
@@ -89,7 +94,8 @@ fn ensure_texts_are_all(old: &v1::Version, new: &v1::Version) -> Result<()> {
     ];
     others.into_iter().find(|(differs, _)| *differs).map_or(Ok(()), |(_, part)| {
         Err(Error::input(format!(
-            "the winner's score rests on {part}, which the job's files cannot hold; save it with `--format bundle`, and name that in prompt.bundle"
+            "the winner's score rests on {part}, which the job's files cannot hold; save it with \
+             `--format bundle`, and name that in prompt.bundle"
         )))
     })
 }

@@ -154,7 +154,11 @@ impl Columns {
             .or(self.conversation(names))
             .or(CLASSES.iter().find_map(named));
         let name = found.or(by_values).ok_or_else(|| {
-            format!("cannot tell which of {} holds the right answers; give --set dataset.expected=COLUMN", listed(names))
+            format!(
+                "cannot tell which of {} holds the right answers; give --set \
+                 dataset.expected=COLUMN",
+                listed(names)
+            )
         })?;
         // A model can do more with a label's name than with its code.
         let spelled_out = names

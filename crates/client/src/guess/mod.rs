@@ -232,7 +232,10 @@ impl Source<'_> {
             }
         })?;
         if let Some(label) = answers.placeholder() {
-            return Err(self.refuse(&format!("every row's answer is \"{label}\", so they are withheld or still to come; use labelled rows")));
+            return Err(self.refuse(&format!(
+                "every row's answer is \"{label}\", so they are withheld or still to come; use \
+                 labelled rows"
+            )));
         }
         let is_leak = |column: &String| {
             leaks.is_transcript(column) || leaks.is_leak(column) && leaks.has_sound_input()

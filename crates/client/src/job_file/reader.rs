@@ -282,7 +282,9 @@ fn contents(key: &Key, path: &Value, folder: Folder) -> Result<Field, String> {
         let json: Value = serde_json::from_str(&text).unwrap_or_default();
         let first = &json.get("messages").unwrap_or(&json)[0];
         if first["role"].is_string() && !first["content"].is_null() {
-            return Err("this file holds chat messages as JSON, and would be sent as one text; name it in prompt.messages_file".into());
+            return Err("this file holds chat messages as JSON, and would be sent as one text; \
+                        name it in prompt.messages_file"
+                .into());
         }
     }
     Ok(Field::String(text))

@@ -63,7 +63,8 @@ pub struct Query<'a> {
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
-    "the embedder now gives {given} dimensions, and gave the pool {wanted}; serve the same model under that name"
+    "the embedder now gives {given} dimensions, and gave the pool {wanted}; serve the same model \
+     under that name"
 )]
 pub struct OtherEmbedder {
     given: usize,

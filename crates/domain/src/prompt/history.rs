@@ -33,7 +33,9 @@ impl History {
         let awaits_reply = |last: &Message| last.role == Speaker::User || last.tool_turn.is_some();
         match has_text || messages.last().is_some_and(awaits_reply) {
             true => Ok(()),
-            false => Err("it is no list of chat messages that ends with the user's turn; correct it, or add prompt.text".into()),
+            false => Err("it is no list of chat messages that ends with the user's turn; correct \
+                          it, or add prompt.text"
+                .into()),
         }
     }
 
@@ -64,7 +66,8 @@ impl History {
 
 fn with_images(message: &Value, text: String) -> Result<Message, String> {
     let image = |url: &Value| {
-        let remedy = "it holds a part that is neither text nor an image's URL; put images in a column of their own";
+        let remedy = "it holds a part that is neither text nor an image's URL; put images in a \
+                      column of their own";
         shown(url)
             .parse()
             .ok()

@@ -36,7 +36,8 @@ impl Prompt {
             None if turns.is_empty() => {}
             None => {
                 return Err(refusal(
-                    "this route has its own prompt, and was measured with no earlier turns; send one user message alone",
+                    "this route has its own prompt, and was measured with no earlier turns; send \
+                     one user message alone",
                 ));
             }
         }
@@ -55,14 +56,27 @@ impl Prompt {
         let (text, is_image) =
             (chat::text(message), |name: &str| self.images.iter().any(|it| it == name));
         let row = match names {
-            [name] if is_image(name) && !urls.is_empty() && text.is_empty() => Row::from_iter([((*name).into(), urls.into())]),
-            _ if !urls.is_empty() => return Err("the last message may hold only text here; give an image's URL as its variable's value".into()),
-            [name] if chat::content(message).is_null() || is_empty(&text.as_str().into()) => return Err(format!("the last message is the value of \"{name}\", and is empty")),
+            [name] if is_image(name) && !urls.is_empty() && text.is_empty() => {
+                Row::from_iter([((*name).into(), urls.into())])
+            }
+            _ if !urls.is_empty() => {
+                let refusal = "the last message may hold only text here; give an image's URL as \
+                               its variable's value";
+                return Err(refusal.into());
+            }
+            [name] if chat::content(message).is_null() || is_empty(&text.as_str().into()) => {
+                return Err(format!("the last message is the value of \"{name}\", and is empty"));
+            }
             [name] => Row::from_iter([((*name).into(), text.into())]),
             _ => {
-                let object = serde_json::from_str(&text).map_err(|_| format!("the last message must be a JSON object with {}", listed(names)))?;
+                let object = serde_json::from_str(&text).map_err(|_| {
+                    format!("the last message must be a JSON object with {}", listed(names))
+                })?;
                 if let Some(name) = names.iter().find(|name| field(&object, name).is_none()) {
-                    return Err(format!("the last message lacks \"{name}\"; the route reads {}", listed(names)));
+                    return Err(format!(
+                        "the last message lacks \"{name}\"; the route reads {}",
+                        listed(names)
+                    ));
                 }
                 only_fields(&object, names)
             }

@@ -47,7 +47,8 @@ impl Drift {
             .as_ref()
             .map_or("model".into(), |judge| format!("model of the judge \"{judge}\""));
         Some(format!(
-            "the {role} has changed: \"{old}\" answered for the baseline, and \"{new}\" for the candidate"
+            "the {role} has changed: \"{old}\" answered for the baseline, and \"{new}\" for the \
+             candidate"
         ))
     }
 }

@@ -92,7 +92,10 @@ impl<R: Read> Scanner<R> {
     pub fn rest_of_list(&mut self, columns: &[String]) -> Reading<(u64, Row)> {
         let (line, mut row, mut bytes, mut has_more) = (self.text.line(), Row::new(), 0, true);
         if columns.is_empty() {
-            return Err(self.fault("a row is a list here; name its values in dataset.columns, like [\"text\", \"label\"]"));
+            return Err(self.fault(
+                "a row is a list here; name its values in dataset.columns, like [\"text\", \
+                 \"label\"]",
+            ));
         }
         while let Some(name) =
             columns.get(row.len()).filter(|name| has_more && !row.contains_key(*name))

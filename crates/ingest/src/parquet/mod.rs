@@ -59,7 +59,8 @@ pub fn read(file: File, options: &Options, remarks: &mut Remarks, sink: Sink) ->
             };
             if value.is_none() && is_among(&options.columns) {
                 let message = format!(
-                    "\"{name}\" holds binary data that is no PNG, JPEG, GIF or WebP image; convert it, or leave it out"
+                    "\"{name}\" holds binary data that is no PNG, JPEG, GIF or WebP image; \
+                     convert it, or leave it out"
                 );
                 return Err(Fault::at(number, message));
             } else if value.is_none() && binary.insert(name.clone()) {

@@ -45,9 +45,12 @@ impl Vendor for OpenAi {
         let id = uploaded["id"]
             .as_str()
             .ok_or_else(|| Fault::new(Kind::Transient, "its reply to an upload names no file"))?;
-        Ok(
-            json!({"input_file_id": id, "endpoint": url, "completion_window": "24h", "metadata": {LABEL: label}}),
-        )
+        Ok(json!({
+            "input_file_id": id,
+            "endpoint": url,
+            "completion_window": "24h",
+            "metadata": {LABEL: label},
+        }))
     }
 
     fn batch(&self, json: &Value) -> Option<Batch> {

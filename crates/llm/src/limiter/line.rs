@@ -36,8 +36,8 @@ pub struct Run {
 }
 
 impl Run {
-    /// The lowest goes first, so live requests do. A run's wait starts anew at each of its turns, or those with many
-    /// waiters would keep a newcomer out for as long as they had any.
+    /// The lowest goes first, so live requests do. A run's wait starts anew at each of its turns,
+    /// or those with many waiters would keep a newcomer out for as long as they had any.
     pub fn rank(&self, head: &Call) -> impl Ord + use<> {
         (head.run != RunId::LIVE, self.held, self.turn.max(Some(head.arrived)), head.number)
     }

@@ -25,7 +25,15 @@ pub async fn route(visit: Visit, Path(name): Path<String>) -> Reply {
         v1::ListRouteEventsRequest { name, page_size: EVENTS_SHOWN, ..Default::default() };
     let events = routes.list_route_events(request).await?.into_inner().events;
     let standing = route.trial.as_ref().map(v1::CanaryTrial::describe);
-    visit.show(View { template: "route.html", values: json!({"classes": route.classes(), "route": route, "standing": standing, "events": events}) })
+    visit.show(View {
+        template: "route.html",
+        values: json!({
+            "classes": route.classes(),
+            "route": route,
+            "standing": standing,
+            "events": events,
+        }),
+    })
 }
 
 pub async fn promote(visit: Visit, Path(name): Path<String>, form: String) -> Reply {
@@ -74,7 +82,12 @@ async fn review(visit: Visit, of: Of) -> Reply {
         disputed,
     };
     let item = visit.visitor.routes().draw_for_review(request).await?.into_inner();
-    let values = json!({"item": item, "disputed": disputed, "home": home(&of), "is_route": matches!(of, Of::Route(_))});
+    let values = json!({
+        "item": item,
+        "disputed": disputed,
+        "home": home(&of),
+        "is_route": matches!(of, Of::Route(_)),
+    });
     visit.show(View { template: "review.html", values })
 }
 

@@ -69,7 +69,11 @@ impl Visit {
     pub fn show(&self, View { template, mut values }: View) -> Reply {
         let Visitor { caller, has_token, .. } = &self.visitor;
         let name = has_token.then(|| format!("{} in {}", caller.name, self.project));
-        values["visitor"] = json!({"name": name, "may_control": caller.may(Right::Write), "may_operate": *has_token && caller.may(Right::Operate)});
+        values["visitor"] = json!({
+            "name": name,
+            "may_control": caller.may(Right::Write),
+            "may_operate": *has_token && caller.may(Right::Operate),
+        });
         Ok(Html(render::page(template, &values, Mode::Live, PageLimits::LARGEST)?).into_response())
     }
 }

@@ -57,7 +57,8 @@ impl AnswerFormat {
             && !labels.shape.is_list()
         {
             let message = format!(
-                "every row expects {}, so a model that may give no other answer is always right; use rows with their real labels",
+                "every row expects {}, so a model that may give no other answer is always right; \
+                 use rows with their real labels",
                 values[0]
             );
             return Err(Invalid::new("output.values", message));
@@ -81,7 +82,8 @@ impl AnswerFormat {
         }
         match &output {
             Some(_) if judgment.kind() == Some(Kind::ToolCall) => {
-                let message = "a tool call is no JSON reply; remove field, type, values, schema_file and reasoning";
+                let message = "a tool call is no JSON reply; remove field, type, values, \
+                               schema_file and reasoning";
                 Err(Invalid::new("output", message))
             }
             Some(_) => Ok(Self { output, judgment: judgment.for_a_field() }),

@@ -242,7 +242,8 @@ fn expected_column(
     if expected.paths.is_empty() && judgment.uses_expected() && wants_scores && !is_labelling {
         let all = listed(columns);
         let message = format!(
-            "there is no column \"{DEFAULT_EXPECTED}\"; set this to the one with the right answers, among {all}"
+            "there is no column \"{DEFAULT_EXPECTED}\"; set this to the one with the right \
+             answers, among {all}"
         );
         return Err(Invalid::new("dataset.expected", message));
     }

@@ -51,7 +51,8 @@ impl<'a> RowCheck<'a> {
         let is_read = |name: &&String| fields.inputs.contains(name);
         if let Some(name) = job.data.images.iter().find(|it| !is_read(it) || !images.contains(it)) {
             let message = format!(
-                "the prompt does not read \"{name}\" as an image; remove it here, or add its placeholder"
+                "the prompt does not read \"{name}\" as an image; remove it here, or add its \
+                 placeholder"
             );
             return Err(Invalid::new("dataset.images", message));
         }
@@ -87,7 +88,8 @@ impl<'a> RowCheck<'a> {
     pub fn check(&self, number: u32, row: &Row) -> Result<Vec<ImageId>, Invalid> {
         if !self.footprint.fits_row(row) {
             let message = format!(
-                "with row {number} filled in, the prompt is larger than {} MiB; name each field once, or shorten the row",
+                "with row {number} filled in, the prompt is larger than {} MiB; name each field \
+                 once, or shorten the row",
                 MAX_FILLED_BYTES >> 20
             );
             return Err(Invalid::new(self.job.start.field(), message));

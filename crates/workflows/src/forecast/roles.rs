@@ -169,7 +169,8 @@ impl Forecast {
             seats.map(estimate).fold(estimate(&job.optimizer), Estimate::or),
         ));
         self.assume(format!(
-            "An optimizer's call takes {} to {} s, and writes up to its cap or {OPTIMIZER_REPLY_TOKENS} tokens.",
+            "An optimizer's call takes {} to {} s, and writes up to its cap or \
+             {OPTIMIZER_REPLY_TOKENS} tokens.",
             seconds.least, seconds.most
         ));
     }

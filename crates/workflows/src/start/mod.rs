@@ -164,7 +164,11 @@ impl Inputs<'_> {
         if job.model.batch
             && (self.kind == Kind::Comparison || self.kind.searches() && job.data.folds.is_some())
         {
-            warnings.push("A comparison or a cross-validation sends no batches, so its calls are at the full price.".into());
+            warnings.push(
+                "A comparison or a cross-validation sends no batches, so its calls are at the \
+                 full price."
+                    .into(),
+            );
         }
         Ok((Machine::new(workflow, warnings), start))
     }
@@ -174,9 +178,12 @@ impl Inputs<'_> {
         let (own, new) =
             (self.start.as_ref()?.model.as_ref()?.public_name(), self.job.model.public_name());
         let is_stored = !matches!(self.job.start, Start::Text { .. });
-        (self.kind.searches() && is_stored && own != new).then(|| format!(
-            "The starting version is for {own}, but the baseline is its prompt on {new}. To compare with the version as it is, set [model] to {own}."
-        ))
+        (self.kind.searches() && is_stored && own != new).then(|| {
+            format!(
+                "The starting version is for {own}, but the baseline is its prompt on {new}. To \
+                 compare with the version as it is, set [model] to {own}."
+            )
+        })
     }
 
     /// The rows of an experiment.
@@ -255,7 +262,8 @@ fn self_grading(job: &Job) -> Option<String> {
     };
     let judge = job.judges.iter().find(is_own).filter(|_| job.data.outputs.is_none())?;
     Some(format!(
-        "The task model grades its own replies, as the judge \"{}\", and models tend to favour their own. Give that judge another model.",
+        "The task model grades its own replies, as the judge \"{}\", and models tend to favour \
+         their own. Give that judge another model.",
         judge.name
     ))
 }

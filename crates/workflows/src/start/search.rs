@@ -45,7 +45,8 @@ impl Inputs<'_> {
         let (has_examples, retrieval) = (self.has_examples(&scoring), self.retrieval(&scoring));
         match job.search.strategy {
             Strategy::Examples | Strategy::Retrieve if !has_examples => {
-                let message = "worked examples need a [model], dataset.expected, and answers that are no tool calls and need no output.pattern; use \"auto\"";
+                let message = "worked examples need a [model], dataset.expected, and answers that \
+                               are no tool calls and need no output.pattern; use \"auto\"";
                 return Err(Invalid::new("search.strategy", message));
             }
             Strategy::Retrieve if retrieval.is_none() => {
@@ -132,7 +133,8 @@ impl Inputs<'_> {
         match (&data.outputs, &judges[..]) {
             (Some(outputs), _) if outputs.grade.is_none() => Err(Invalid::new(
                 "dataset.grade",
-                "with dataset.outputs a search improves the judge's rubric; name the column of people's grades",
+                "with dataset.outputs a search improves the judge's rubric; name the column of \
+                 people's grades",
             )),
             (Some(_), [_, _, ..] | [Judge { rubric: None, .. }]) => Err(Invalid::new(
                 "judge",
@@ -141,7 +143,8 @@ impl Inputs<'_> {
             _ if let Some(index) = confirming.filter(|_| self.split.span(Part::Test).is_none()) => {
                 Err(Invalid::new(
                     format!("judge[{index}].confirms"),
-                    "no rows are held out for a test that it could confirm; hold some out, or remove this",
+                    "no rows are held out for a test that it could confirm; hold some out, or \
+                     remove this",
                 ))
             }
             _ => Ok(()),
@@ -226,10 +229,13 @@ impl Inputs<'_> {
         let message = if start.is_none() {
             "the folds need one baseline to start from; add a [prompt] table".into()
         } else if members.iter().any(|member| member.is_seen) {
-            "the starting version was tuned on some of these rows, so they cannot test it; start from a prompt that was not".into()
+            "the starting version was tuned on some of these rows, so they cannot test it; start \
+             from a prompt that was not"
+                .into()
         } else if members.len() > MAX_FOLDED_ROWS {
             format!(
-                "this is for up to {MAX_FOLDED_ROWS} rows; remove it, and the search holds out a test"
+                "this is for up to {MAX_FOLDED_ROWS} rows; remove it, and the search holds out a \
+                 test"
             )
         } else if distinct < 2 * folds.max(4) {
             format!(
@@ -282,8 +288,8 @@ pub(super) fn weak_proof(design: &Design, split: &Split) -> Option<String> {
         let needed = rows_to_detect(0.2, 0.5);
         let in_all = (u64::from(needed) * split.members.len() as u64).div_ceil(test.len().into());
         format!(
-            "{TOO_FEW_ROWS}: the test has {}. Showing a gain of 20 points \
-             takes about {needed}, or {in_all} rows in all. With few rows, dataset.folds tests on every one.",
+            "{TOO_FEW_ROWS}: the test has {}. Showing a gain of 20 points takes about {needed}, \
+             or {in_all} rows in all. With few rows, dataset.folds tests on every one.",
             count(distinct, "distinct row"),
         )
     })

@@ -43,10 +43,14 @@ impl Rule for Contains {
     }
 
     fn describe(&self, language: Language) -> String {
-        language.pick(
-            "An answer is right if it contains the expected value, or any one of an expected list, as whole words in any letter case.",
-            "答案以完整词语包含期望值（期望值是列表时，包含其中任一项）即为正确，不区分大小写。",
-        ).into()
+        language
+            .pick(
+                "An answer is right if it contains the expected value, or any one of an expected \
+                 list, as whole words in any letter case.",
+                "答案以完整词语包含期望值（期望值是列表时，包含其中任一项）即为正确，\
+                 不区分大小写。",
+            )
+            .into()
     }
 }
 

@@ -21,8 +21,8 @@ pub struct ExactMatch;
 
 impl Rule for ExactMatch {
     fn about() -> About {
-        let summary = "It is the expected answer, case, emphasis and a full stop aside, or a reply that concludes with it. \
-            An expected list means any of its items.";
+        let summary = "It is the expected answer, case, emphasis and a full stop aside, or a \
+                       reply that concludes with it. An expected list means any of its items.";
         About { is_literal: true, ..About::new(summary) }
     }
 
@@ -52,10 +52,14 @@ impl Rule for ExactMatch {
     }
 
     fn describe(&self, language: Language) -> String {
-        language.pick(
-            "An answer is right if it is the expected value, or any one of an expected list. Letter case, emphasis and a full stop do not count.",
-            "答案与期望值相同（期望值是列表时，与其中任一项相同）即为正确，不计大小写、强调符号和句号。",
-        ).into()
+        language
+            .pick(
+                "An answer is right if it is the expected value, or any one of an expected list. \
+                 Letter case, emphasis and a full stop do not count.",
+                "答案与期望值相同（期望值是列表时，与其中任一项相同）即为正确，不计大小写、\
+                 强调符号和句号。",
+            )
+            .into()
     }
 }
 

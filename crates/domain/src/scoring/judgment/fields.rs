@@ -59,19 +59,20 @@ impl Rule for Fields {
 
     fn check_expected(&self, expected: &Value) -> Result<(), String> {
         if !items(expected).iter().all(Value::is_object) {
-            return Err(
-                "is no JSON object; correct the row, or list several columns in dataset.expected"
-                    .into(),
-            );
+            return Err("is no JSON object; correct the row, or list several columns in \
+                        dataset.expected"
+                .into());
         }
         self.check("", expected)
     }
 
     fn describe(&self, language: Language) -> String {
         let general = language.pick(
-            "An answer scores the share of its fields that have the expected value. Letter case, the spelling of numbers and \
-             dates, and the order of lists do not count. A field must be null where no value is expected.",
-            "得分是取值正确的字段所占的比例。不计大小写、数字和日期的写法以及列表的顺序。没有期望值的字段必须为 null。",
+            "An answer scores the share of its fields that have the expected value. Letter case, \
+             the spelling of numbers and dates, and the order of lists do not count. A field must \
+             be null where no value is expected.",
+            "得分是取值正确的字段所占的比例。不计大小写、数字和日期的写法以及列表的顺序。\
+             没有期望值的字段必须为 null。",
         );
         let own =
             self.rules.iter().map(|(path, rule)| format!("\n{path}: {}", rule.describe(language)));

@@ -333,7 +333,8 @@ impl Judgment {
         match rule.judge(&rule.ideal(&expected), &expected, &Classes::new()) {
             Ok(Ruling { is_right: true, .. }) => Ok(()),
             _ => Err(format!(
-                "the judge \"{}\" would score as wrong even as the reply; correct the row, or choose another judge",
+                "the judge \"{}\" would score as wrong even as the reply; correct the row, or \
+                 choose another judge",
                 self.name()
             )),
         }
@@ -361,7 +362,10 @@ impl Judgment {
                 format!("答案能被正则表达式 {pattern} 匹配即为正确。"),
             ),
             Some(pattern) => language.pick(
-                format!("The answer is what the last match of the regular expression {pattern} captures. {rule}"),
+                format!(
+                    "The answer is what the last match of the regular expression {pattern} \
+                     captures. {rule}"
+                ),
                 format!("正则表达式 {pattern} 最后一次匹配所捕获的内容即为答案。{rule}"),
             ),
         }

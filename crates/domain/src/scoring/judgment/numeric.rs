@@ -19,7 +19,8 @@ pub struct Numeric {
 
 impl Rule for Numeric {
     fn about() -> About {
-        let summary = "The number that it concludes with is within output.tolerance of the expected one. 1,200 is read as 1200.";
+        let summary = "The number that it concludes with is within output.tolerance of the \
+                       expected one. 1,200 is read as 1200.";
         About { keys: &["tolerance"], field_type: Some(FieldType::Number), ..About::new(summary) }
     }
 
@@ -42,7 +43,9 @@ impl Rule for Numeric {
         items(expected).iter().try_for_each(|item| match wanted(item) {
             None => Err(remedy.into()),
             Some(number) if number.abs() >= 1e15 && self.tolerance == 0.0 => {
-                Err("has too many digits to compare as a number; set output.tolerance, or use \"exact_match\"".into())
+                Err("has too many digits to compare as a number; set output.tolerance, or use \
+                     \"exact_match\""
+                    .into())
             }
             Some(_) => Ok(()),
         })
@@ -59,7 +62,10 @@ impl Rule for Numeric {
             return language.pick(english, "答案最终给出的数字与期望值相同即为正确。").into();
         }
         language.pick(
-            format!("An answer is right if the number that it concludes with is within {tolerance} of the expected one."),
+            format!(
+                "An answer is right if the number that it concludes with is within {tolerance} of \
+                 the expected one."
+            ),
             format!("答案最终给出的数字与期望值相差不超过 {tolerance} 即为正确。"),
         )
     }

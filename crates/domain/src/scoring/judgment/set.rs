@@ -86,10 +86,13 @@ impl Rule for Set {
     }
 
     fn describe(&self, language: Language) -> String {
-        language.pick(
-            "An answer is a list of labels, in any order. It scores their F1 against the expected ones, so a missed label and an added one both cost.",
-            "答案是标签列表，顺序不限。得分是它与期望标签的 F1，漏掉或多给标签都会扣分。",
-        ).into()
+        language
+            .pick(
+                "An answer is a list of labels, in any order. It scores their F1 against the \
+                 expected ones, so a missed label and an added one both cost.",
+                "答案是标签列表，顺序不限。得分是它与期望标签的 F1，漏掉或多给标签都会扣分。",
+            )
+            .into()
     }
 }
 

@@ -51,10 +51,13 @@ impl Rule for TokenF1 {
     }
 
     fn describe(&self, language: Language) -> String {
-        language.pick(
-            "An answer scores the F1 of its words against the expected value, or the best one of an expected list. So every extra word costs.",
-            "得分是答案与期望值（期望值是列表时取最高的一项）在词语上的 F1，多余的词都会扣分。",
-        ).into()
+        language
+            .pick(
+                "An answer scores the F1 of its words against the expected value, or the best one \
+                 of an expected list. So every extra word costs.",
+                "得分是答案与期望值（期望值是列表时取最高的一项）在词语上的 F1，多余的词都会扣分。",
+            )
+            .into()
     }
 }
 

@@ -22,7 +22,8 @@ pub struct ToolCall;
 
 impl Rule for ToolCall {
     fn about() -> About {
-        let summary = "It calls the expected functions, in any order, with their arguments if the row gives any.";
+        let summary = "It calls the expected functions, in any order, with their arguments if the \
+                       row gives any.";
         About { takes_examples: false, ..About::new(summary) }
     }
 
@@ -82,7 +83,8 @@ impl Rule for ToolCall {
     }
 
     fn check_expected(&self, expected: &Value) -> Result<(), String> {
-        let remedy = "is no call; give a function's name, {\"name\": …, \"arguments\": …}, a list of those, or [] for none";
+        let remedy = "is no call; give a function's name, {\"name\": …, \"arguments\": …}, a list \
+                      of those, or [] for none";
         calls(expected).map(drop).ok_or(remedy.into())
     }
 
@@ -91,10 +93,13 @@ impl Rule for ToolCall {
     }
 
     fn describe(&self, language: Language) -> String {
-        language.pick(
-            "An answer is right if it calls the expected functions and no others, with the expected arguments if any are given.",
-            "答案恰好调用期望的函数，且参数（如有给出）与期望一致，即为正确。",
-        ).into()
+        language
+            .pick(
+                "An answer is right if it calls the expected functions and no others, with the \
+                 expected arguments if any are given.",
+                "答案恰好调用期望的函数，且参数（如有给出）与期望一致，即为正确。",
+            )
+            .into()
     }
 }
 

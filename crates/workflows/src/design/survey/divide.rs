@@ -62,7 +62,8 @@ impl Survey<'_> {
         };
         let rows = self.set_aside(|member| is_unfair(member) && is_like_one(member))?;
         Some(format!(
-            "Set aside {rows} of the route that may only be learnt from, and that selection or test also holds, or nearly."
+            "Set aside {rows} of the route that may only be learnt from, and that selection or \
+             test also holds, or nearly."
         ))
     }
 
@@ -73,7 +74,13 @@ impl Survey<'_> {
             .iter()
             .filter(|it| it.part == Part::Test && revised.contains(&(it.file, it.row)))
             .count() as u32;
-        (tested > 0).then(|| format!("The test has {} whose label was changed by somebody who had seen a model's answer, which may favour that model.", count(tested, "row")))
+        (tested > 0).then(|| {
+            format!(
+                "The test has {} whose label was changed by somebody who had seen a model's \
+                 answer, which may favour that model.",
+                count(tested, "row")
+            )
+        })
     }
 
     /// Refuses rows of two files that have the same `value`.

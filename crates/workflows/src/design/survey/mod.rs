@@ -185,7 +185,8 @@ impl<'a> Survey<'a> {
             (
                 "dataset.expected",
                 format!(
-                    "every row has \"{label}\" here, so its answers are withheld or still to come; use labelled rows"
+                    "every row has \"{label}\" here, so its answers are withheld or still to \
+                     come; use labelled rows"
                 ),
             )
         } else if let Some(path) = self.unfound.first() {

@@ -151,7 +151,10 @@ fn needless(turn: &Turn, text: &str, evidence: &Evidence) -> Option<Rule> {
             }
             Topic::Errors(_) => return 0,
         };
-        let is_drawn = |it: &&Bucket| matches!(&it.likeness, Likeness::Confusion { predicted, .. } if *predicted == favoured);
+        let is_drawn = |it: &&Bucket| match &it.likeness {
+            Likeness::Confusion { predicted, .. } => *predicted == favoured,
+            _ => false,
+        };
         evidence.buckets.iter().filter(is_drawn).map(|bucket| bucket.count).sum()
     };
     let held = rules(false)

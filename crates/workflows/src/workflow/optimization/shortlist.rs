@@ -153,7 +153,11 @@ impl Optimization {
         let Some(list) = &self.shortlist else { return };
         let (goals, minimizes) = (&self.design.goals, self.design.search.minimize.is_some());
         if minimizes && list.finalists.iter().any(|it| it.contender.cost().is_none()) {
-            cx.warn("Some versions could not be chosen for their cost, since their server reports no tokens.".into());
+            cx.warn(
+                "Some versions could not be chosen for their cost, since their server reports no \
+                 tokens."
+                    .into(),
+            );
         }
         self.best = list.cheapest(goals).filter(|_| minimizes).or(list.highest(goals)).cloned();
     }
