@@ -12,7 +12,7 @@ use crate::{
     workflow::Context,
 };
 
-/// A lead that pays for any length on the usual 300 rows of selection.
+/// A smaller lead might not pay for its length even on the 300 rows that a search reads.
 const WORTHWHILE_LEAD: f64 = 0.05;
 
 impl Optimization {
