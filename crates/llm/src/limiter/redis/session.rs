@@ -108,8 +108,8 @@ impl Session {
     /// Adds to a count that lasts two days, and returns it. A count that is new begins at `start`.
     pub async fn add(&self, count: Uuid, start: u64, amount: u64) -> Result<u64, RedisError> {
         let script = Script::new(
-            "redis.call('SET', KEYS[1], ARGV[1], 'NX', 'EX', 172800) return redis.call('INCRBY', \
-             KEYS[1], ARGV[2])",
+            "redis.call('SET', KEYS[1], ARGV[1], 'NX', 'EX', 172800)
+             return redis.call('INCRBY', KEYS[1], ARGV[2])",
         );
         let mut script = script.key(format!("{COUNTS}{count}"));
         self.invoke(&mut self.connection().await?, script.arg(start).arg(amount)).await
