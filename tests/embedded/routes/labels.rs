@@ -96,6 +96,7 @@ async fn the_whole_loop_tests_on_no_row_that_an_ancestor_saw() {
 
     browser.open(&format!("http://127.0.0.1:{}/routes/support", shop.server.http)).await;
     browser.press("#ask-to-rollback").await;
+    browser.wait_until("document.activeElement.name == 'reason'").await;
     browser.press("#rollback .danger").await;
     browser.wait_for("#history", "Rolled back").await;
     assert_eq!(browser.complaints, Vec::<Value>::new());

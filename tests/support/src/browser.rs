@@ -73,8 +73,11 @@ impl Browser {
             read.expect("a reply in time").expect(gone);
             bytes.pop();
             let mut message: Value = serde_json::from_slice(&bytes).expect(gone);
+            let level = message["params"]["entry"]["level"].as_str();
             match message["method"].as_str() {
-                Some("Log.entryAdded") if message["params"]["entry"]["level"] == "verbose" => {}
+                // Chromium's own remarks depend on timing: it says that it skipped `autofocus`
+                // whenever a test takes the focus before the page's first frame.
+                Some("Log.entryAdded") if matches!(level, Some("verbose" | "info")) => {}
                 Some("Log.entryAdded" | "Runtime.exceptionThrown" | "Runtime.consoleAPICalled") => {
                     self.complaints.push(message["params"].take());
                 }
