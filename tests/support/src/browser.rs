@@ -16,6 +16,9 @@ const FLAGS: &str = "--headless --remote-debugging-pipe --disable-gpu --no-first
     --disable-component-update --disable-sync --no-proxy-server";
 /// No name resolves, so it can reach nothing but the test's own servers.
 const NO_NAMES: &str = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1";
+/// False while the page loads, then a promise of its next frame. Chromium sees to `autofocus` in
+/// the first, and complains if a test has moved the focus sooner than a user could.
+const DRAWN: &str = "document.readyState == 'complete' && new Promise(requestAnimationFrame)";
 
 /// One tab. The browser ends when this is dropped.
 pub struct Browser {
@@ -73,11 +76,8 @@ impl Browser {
             read.expect("a reply in time").expect(gone);
             bytes.pop();
             let mut message: Value = serde_json::from_slice(&bytes).expect(gone);
-            let level = message["params"]["entry"]["level"].as_str();
             match message["method"].as_str() {
-                // Chromium's own remarks depend on timing: it says that it skipped `autofocus`
-                // whenever a test takes the focus before the page's first frame.
-                Some("Log.entryAdded") if matches!(level, Some("verbose" | "info")) => {}
+                Some("Log.entryAdded") if message["params"]["entry"]["level"] == "verbose" => {}
                 Some("Log.entryAdded" | "Runtime.exceptionThrown" | "Runtime.consoleAPICalled") => {
                     self.complaints.push(message["params"].take());
                 }
@@ -149,6 +149,7 @@ impl Browser {
     /// Presses Tab until the element has the focus, which shows that a keyboard can reach it.
     pub async fn tab_to(&mut self, selector: &str) {
         self.wait_for(selector, "").await;
+        self.evaluate(DRAWN).await;
         for _ in 0..200 {
             if self.evaluate(&format!("document.activeElement.matches({})", json!(selector))).await
                 == true
@@ -173,6 +174,7 @@ impl Browser {
 
     async fn focus(&mut self, selector: &str) {
         let element = format!("document.querySelector({})", json!(selector));
-        self.wait_until(&format!("{element}?.focus(), document.activeElement == {element}")).await;
+        let take = format!("{element}?.focus(), document.activeElement == {element}");
+        self.wait_until(&format!("{DRAWN}.then(() => ({take}))")).await;
     }
 }
