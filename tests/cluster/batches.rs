@@ -65,13 +65,6 @@ async fn waiting_run(it: &Fixture) -> Value {
     eventually("the wait", is_waiting).await
 }
 
-/// A deletion is refused while a worker still sees to the batch.
-async fn delete_once_allowed(it: &Fixture, run: &Value) {
-    let delete = format!("delete {}", id(run));
-    let is_deleted = async || (it.project().run(&delete).await.code == Some(0)).then_some(());
-    eventually("the deletion", is_deleted).await;
-}
-
 #[tokio::test]
 async fn a_waiting_batch_holds_no_worker_and_a_cancel_reaches_it() {
     let (it, bill) = shop("openai").await;
@@ -98,7 +91,7 @@ async fn a_run_cannot_be_deleted_until_its_provider_has_heard_of_the_cancel() {
 
     it.cluster.add_worker("");
     cancel.finish().await.exits(0);
-    delete_once_allowed(&it, &run).await;
+    it.project().delete_once_allowed(id(&run)).await;
     assert_eq!(it.provider.batches().cancelled(), 1);
     let projects = it.project().json("project list").await;
     assert_eq!(projects[0]["monthly_cost_usd"], dollars(bill.total()));
@@ -110,7 +103,7 @@ async fn a_run_deleted_while_its_provider_is_cancelling_is_booked_at_its_worst()
     it.provider.batches().suffer(&[Mishap::Lingers]);
     let run = waiting_run(&it).await;
     it.project().run(&format!("cancel {}", id(&run))).await.exits(0).says("still cancelling");
-    delete_once_allowed(&it, &run).await;
+    it.project().delete_once_allowed(id(&run)).await;
     let booked = it.project().json("project list").await[0]["monthly_cost_usd"].as_f64().unwrap();
 
     // A batch that runs to its end shows what the provider might yet have billed.

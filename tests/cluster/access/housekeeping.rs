@@ -1,7 +1,7 @@
 //! Deletion, retention, and backups of both databases.
 
 use lathe_proto::v1;
-use lathe_tests::{project::Project, services::Postgres, wait::eventually};
+use lathe_tests::{project::Project, services::Postgres};
 use serde_json::{Value, json};
 
 use super::{ADMIN_TOKEN, ROWS, Server};
@@ -19,9 +19,7 @@ async fn deletes_only_what_no_unfinished_run_needs(server: Server) {
     red.run(&format!("dataset delete {dataset}")).await.exits(2).says(run);
     red.run(&format!("delete {}", id(&search["children"][0]))).await.exits(2).says("a part of");
     red.json(&format!("cancel {run}")).await;
-    let is_deleted =
-        async || (red.run(&format!("delete {run}")).await.code == Some(0)).then_some(());
-    eventually("its worker to let go", is_deleted).await;
+    red.delete_once_allowed(run).await;
     server.provider.release();
 
     let export = format!("export {} --format jsonl", id(&search["children"][0]));

@@ -12,6 +12,7 @@ pub use self::{
     job::Job,
     process::{Output, Process},
 };
+use crate::wait::eventually;
 
 /// The folder goes when this is dropped.
 pub struct Project {
@@ -82,5 +83,12 @@ impl Project {
     /// What a command that must succeed prints with `--json`.
     pub async fn json(&self, arguments: &str) -> Value {
         self.run(&format!("{arguments} --json")).await.exits(0).json()
+    }
+
+    /// Deletes a run, which is refused until its workers have let go of it.
+    pub async fn delete_once_allowed(&self, run: &str) {
+        let delete = format!("delete {run}");
+        let is_deleted = async || (self.run(&delete).await.code == Some(0)).then_some(());
+        eventually("the deletion", is_deleted).await;
     }
 }
